@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+CLIENT_VARIABLES = ("BACKSTORY_", "CLAUDE_", "CODEX_", "GEMINI_", "GIT_", "XDG_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """The store's folder. Every test gets its own, and its own HOME, which is where it starts."""
+    user = tmp_path / "user"
+    user.mkdir()
+    for name in list(os.environ):
+        if name.startswith(CLIENT_VARIABLES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("USERPROFILE", str(user))
+    monkeypatch.setenv("BACKSTORY_HOME", str(user / ".backstory"))
+    monkeypatch.setenv("BACKSTORY_EMBEDDINGS", "off")
+    monkeypatch.chdir(user)
+    return user / ".backstory"
