@@ -1,0 +1,5 @@
+"""The installer: wires the coding clients to backstory, and takes that back."""
+
+from backstory.setup.plan import Change, Plan, installed_clients, plan_setup, plan_uninstall
+
+__all__ = ["Change", "Plan", "installed_clients", "plan_setup", "plan_uninstall"]

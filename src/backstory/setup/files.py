@@ -1,0 +1,82 @@
+"""A settings file's bytes: read once, and replaced in one step."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from backstory.core.errors import UnreadableFile
+from backstory.setup.document import Document, Malformed
+from backstory.setup.json_document import JsonDocument
+from backstory.setup.receipt import Found
+from backstory.setup.staging import staged
+from backstory.setup.toml_document import TomlDocument
+
+_BOM = "\ufeff"
+_BLANK = re.compile(rf"{_BOM}?\s*(\{{\s*\}}\s*)?")
+
+
+class SettingsFile:
+    """One file and the edits made to it in memory. Raises UnreadableFile."""
+
+    def __init__(self, path: Path, found: Found) -> None:
+        self.path, self.found = path, found
+        self.summary: list[str] = []
+        with self.blamed():
+            self._bytes = _read(path)
+            self._source = (self._bytes or b"").decode("utf-8")
+            self._crlf = 0 < self._source.count("\r\n") == self._source.count("\n")
+            text = self._source.removeprefix(_BOM)
+            text = text.replace("\r\n", "\n") if self._crlf else text
+            self.document: Document = (
+                TomlDocument(text) if path.suffix == ".toml" else JsonDocument(text, found.hollows)
+            )
+        if self._bytes is not None and _BLANK.fullmatch(self._source):
+            found.blank = self._source
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Report what goes wrong inside as a fault of this file."""
+        try:
+            yield
+        except Malformed as error:
+            raise UnreadableFile(f"{self.path}, {error}. Correct it") from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UnreadableFile(f"{self.path}, line {line}: not UTF-8. Save it as UTF-8") from None
+        except OSError as error:
+            raise UnreadableFile(f"{self.path}: {error.strerror}. Make it readable") from None
+
+    def check_writable(self) -> None:
+        target = self.path.resolve()
+        folder = next(parent for parent in target.parents if parent.exists())
+        if not all(os.access(path, os.W_OK) for path in (target, folder) if path.exists()):
+            raise UnreadableFile(f"{self.path} or its folder is read-only. Make it writable")
+
+    def save(self) -> bool:
+        """Write the edits. False, with nothing written, if the file changed since it was read."""
+        text = self.document.text
+        if not _BLANK.fullmatch(text):
+            text = text.replace("\n", "\r\n") if self._crlf else text
+            text = _BOM + text if self._source.startswith(_BOM) else text
+        elif self.found.blank is not None:
+            text = self.found.blank
+        elif not self.path.is_symlink():
+            if unchanged := _read(self.path) == self._bytes:
+                self.path.unlink()
+            return unchanged
+
+        target = self.path.resolve()  # so that a link into the user's dotfiles stays a link
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with staged(target, text.encode("utf-8")) as draft:
+            if unchanged := _read(target) == self._bytes:
+                draft.replace(target)
+        return unchanged
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None

@@ -1,0 +1,145 @@
+"""What setup or uninstall would change, worked out before anything is written."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from backstory.clients import CLIENTS
+from backstory.clients.wiring import WIRING
+from backstory.core.errors import BackstoryError, InvalidInput, UnreadableFile
+from backstory.setup import receipt
+from backstory.setup.commands import executable
+from backstory.setup.entries import Entries
+from backstory.setup.receipt import Site
+
+_ATTEMPTS = 5
+_CACHES = {".cache", "Caches", "archive-v0"}  # where `uvx` and `pipx run` unpack a package
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One file that will be written, with a line for each kind of entry added or removed."""
+
+    client: str
+    path: Path
+    summary: list[str]
+
+
+class Plan:
+    """The changes to make, the clients skipped and why, and what is left for the user to do."""
+
+    def __init__(self, home: Path, edit: Callable[[Entries], None], *, removing: bool) -> None:
+        self.changes: list[Change] = []
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self._home, self._edit, self._removing = home, edit, removing
+        self._sites: list[Site] = []
+
+    def apply(self) -> None:
+        """Make the changes, to the files as they are now.
+
+        Raises BackstoryError for the clients that failed, once the others are done.
+        """
+        failures = []
+        for site in self._sites:
+            try:
+                # A running client may rewrite its settings at any moment.
+                if not any(self._write(site) for _ in range(_ATTEMPTS)):
+                    failures.append(_failure(site, "its settings keep changing. Close it"))
+            except UnreadableFile as error:
+                failures.append(_failure(site, str(error)))
+            except OSError as error:
+                failures.append(_failure(site, f"{error}. Make sure that it can be written"))
+        if failures:
+            raise BackstoryError("\n".join(failures))
+
+    def _draft(self, site: Site) -> Entries:
+        recorded = receipt.read_receipt(self._home).get(site.hooks_file, site)
+        entries = Entries(replace(site, made_folder=recorded.made_folder, found=recorded.found))
+        self._edit(entries)
+        for file in entries.changed:
+            file.check_writable()
+        return entries
+
+    def _include(self, site: Site) -> Entries | None:
+        try:
+            entries = self._draft(site)
+        except UnreadableFile as error:
+            self.problems.append(f"{_failure(site, str(error))} Its settings are untouched.")
+            return None
+        if entries.changed:
+            self._sites.append(site)
+        for file in entries.changed:
+            self.changes.append(Change(client=site.client, path=file.path, summary=file.summary))
+        return entries
+
+    def _write(self, site: Site) -> bool:
+        entries = self._draft(site)
+        # The receipt is there for as long as any entry is, wherever a run is cut short.
+        if not self._removing:
+            receipt.remember(self._home, entries.site)
+        if not all(file.save() for file in entries.changed):
+            return False
+        if self._removing:
+            if entries.site.made_folder:
+                with suppress(OSError):  # the client has put files there since
+                    Path(site.hooks_file).parent.rmdir()
+            receipt.discard(self._home, site)
+        return True
+
+
+def installed_clients() -> list[str]:
+    """The clients that have a folder, or a command on PATH."""
+    return [
+        name
+        for name, wiring in WIRING.items()
+        if CLIENTS[name].folder().is_dir() or shutil.which(wiring.command)
+    ]
+
+
+def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -> Plan:
+    """Plan to wire `clients` to the store at `home`. Raises InvalidInput for an unknown name."""
+    for name in clients:
+        if name not in WIRING:
+            raise InvalidInput(f"Unknown client {name!r}. Choose from {', '.join(WIRING)}.")
+    home = home.expanduser().absolute()
+    named = None if home.resolve() == (Path.home() / ".backstory").resolve() else home
+    plan = Plan(home, lambda entries: entries.add(named, on_prompt), removing=False)
+    for name in dict.fromkeys(clients):
+        site = _site(name)
+        if entries := plan._include(site):
+            if entries.wiring.note:
+                plan.notes.append(entries.wiring.note)
+            if entries.hooks_are_off:
+                plan.notes.append(
+                    f"{site.hooks_file} turns all hooks off. {CLIENTS[name].title} sessions "
+                    "are not captured until you turn them on."
+                )
+    if plan.changes and _CACHES.intersection((hook := executable("backstory-hook")).parts):
+        plan.notes.append(
+            f"{hook} is in a cache, and the hooks stop working when that is cleared. "
+            "Install backstory with `uv tool install` or `pipx install`, then run setup again."
+        )
+    return plan
+
+
+def plan_uninstall(home: Path) -> Plan:
+    """Plan to take our entries out of every client. The memories stay."""
+    home = home.expanduser().absolute()
+    plan = Plan(home, Entries.remove, removing=True)
+    sites = {site.hooks_file: site for site in map(_site, WIRING)} | receipt.read_receipt(home)
+    for site in sites.values():
+        if site.client in WIRING:  # a later version may have written the receipt
+            plan._include(site)
+    return plan
+
+
+def _site(client: str) -> Site:
+    folder, wiring = CLIENTS[client].folder().absolute(), WIRING[client]
+    return Site(client, str(wiring.hooks_file(folder)), str(wiring.servers_file(folder)))
+
+
+def _failure(site: Site, cause_and_cure: str) -> str:
+    return f"Skipped {CLIENTS[site.client].title}: {cause_and_cure}, then run this again."

@@ -1,0 +1,59 @@
+"""What the user had that uninstall could otherwise take for ours."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from backstory.setup.staging import staged
+
+_NAME = "local/setup.json"
+
+
+@dataclass(slots=True)
+class Found:
+    """What setup found in one file. It holds none of the user's settings."""
+
+    blank: str | None = None  # the whole text, if it set nothing
+    hollows: dict[str, str] = field(default_factory=dict)  # see JsonDocument
+    allow_rule: bool = False
+
+
+@dataclass(slots=True)
+class Site:
+    """One configuration of a client. A variable such as CODEX_HOME can give it several."""
+
+    client: str
+    hooks_file: str
+    servers_file: str
+    made_folder: bool = False
+    found: dict[str, Found] = field(default_factory=dict)  # by file
+
+
+def read_receipt(home: Path) -> dict[str, Site]:
+    """The sites that setup wired, by hooks file. A lost or damaged receipt lists none."""
+    try:
+        return msgspec.json.decode((home / _NAME).read_bytes(), type=dict[str, Site])
+    except (OSError, ValueError, msgspec.DecodeError):
+        return {}
+
+
+def remember(home: Path, site: Site) -> None:
+    _write(home, read_receipt(home) | {site.hooks_file: site})
+
+
+def discard(home: Path, site: Site) -> None:
+    sites = read_receipt(home)
+    if sites.pop(site.hooks_file, None):
+        _write(home, sites)
+
+
+def _write(home: Path, sites: dict[str, Site]) -> None:
+    path = home / _NAME
+    if not sites:
+        path.unlink()
+        return
+    for folder in (home, path.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with staged(path, msgspec.json.encode(sites)) as draft:
+        draft.replace(path)
