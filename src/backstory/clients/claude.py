@@ -1,0 +1,225 @@
+"""Claude Code's transcripts."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from backstory.clients import calls, shell, words
+from backstory.clients.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
+from backstory.clients.entries import UNDECODABLE, Source, parse, string, text_of
+from backstory.clients.reader import REMEMBERED, Reader, State, checksum
+from backstory.core.turns import Call, Via
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_REFUSALS = ("The user doesn't want to", "[Request interrupted by user", "Permission to use ")
+_REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\n\nNote: |\Z)", re.S)
+_REPORT_FOOTER = re.compile(r"^agentId: \w+ \(", re.M)
+
+
+class ClaudeState(State, omit_defaults=True):
+    leaf: str | None = None  # the latest message's uuid
+    named: bool = False  # the title is one that the person chose
+    # What was typed in mid-turn and still waits; None stands for a notice of the client's.
+    queue: list[tuple[str, Via | None] | None] = msgspec.field(default_factory=list)
+    dequeued: bool = False
+    echoes: list[int] = msgspec.field(default_factory=list)  # just taken from the queue
+
+
+class ClaudeReader(Reader[ClaudeState, Line]):
+    state_type = ClaudeState
+    decoder = msgspec.json.Decoder(Line)
+    id_at_end = True
+
+    @staticmethod
+    def recognises(entry: dict[str, Any]) -> bool:
+        match entry:
+            case {"type": "user" | "assistant", "message": {"content": _}}:
+                return True
+            case {"type": "summary", "leafUuid": _} | {"type": "file-history-snapshot"}:
+                return True
+            case {"type": str(kind), "sessionId": _}:
+                return kind in BOOKKEEPING or kind in ("progress", "queue-operation", "attachment")
+        return False
+
+    def read(self, line: Line) -> None:
+        state = self.state
+        match line.type:
+            case "user" | "assistant" if line.message:
+                self._message(line, line.message)
+            case "progress":
+                data = line.data
+                if data and isinstance(data.message, Nested) and data.message.message:
+                    self.is_new(f"agent {data.agent_id}")  # its own file would repeat these
+                    self._subagent(line, data.message.message)
+            case "queue-operation":
+                self._queue(line)
+            case "attachment":
+                note = line.attachment
+                if note and note.type == "queued_command" and not line.is_sidechain:
+                    self.clock(line.timestamp)
+                    self._typed(text_of(note.prompt), note.origin, note.is_meta, attached=True)
+            case "custom-title" | "ai-title" | "summary":
+                # A summary is filed in whichever session was open, and mostly describes another.
+                summary = line.summary if state.leaf and line.leaf_uuid == state.leaf else None
+                made = None if state.named else line.ai_title or string(summary)
+                if title := words.clean(line.custom_title or made or ""):
+                    state.title, state.named = title[:200], bool(line.custom_title)
+            case "pr-link":
+                for link in shell.pull_requests(line.pr_url or ""):
+                    if self.is_new(link.note):
+                        call = Call(name="pr-link", action="other", artefacts=(link,))
+                        self.add("tool", link.note, call=call)
+            case kind:
+                self.skipped += kind not in BOOKKEEPING
+
+    def _message(self, line: Line, message: Message) -> None:
+        state = self.state
+        if line.is_sidechain:
+            state.is_subagent = state.leaf is None
+            return self._subagent(line, message)
+        if line.uuid and line.uuid == state.leaf and _UUID.fullmatch(line.uuid):
+            return None
+        self._locate(line)
+        self.clock(line.timestamp)
+        if line.type == "user":
+            texts = []
+            for block in message.blocks:
+                if block.type == "tool_result":
+                    self._result(block, line)
+                elif block.text:
+                    texts.append(block.text)
+            if texts:
+                self._typed("\n".join(texts), line.origin, line.is_meta or line.is_compact_summary)
+        elif message.model != "<synthetic>" and not line.is_api_error_message:
+            state.echoes.clear()
+            for block in message.blocks:
+                if block.type == "tool_use":
+                    self._call(block)
+                elif block.type == "text" and block.text:
+                    self.say("assistant", block.text)
+        return None
+
+    def _locate(self, line: Line) -> None:
+        state = self.state
+        if state.leaf is None and _UUID.fullmatch(line.uuid or ""):
+            state.lineage = line.uuid
+        state.leaf = line.uuid or ""
+        state.folder = state.folder or line.cwd or None
+        if line.git_branch and line.git_branch != "HEAD":
+            state.branch = line.git_branch
+        # A session that continues another opens under the other's id, but answers under its own.
+        if line.session_id and not state.settled:
+            state.settled = line.session_id == self.path.stem
+            if state.settled or line.type == "assistant" or not state.session_id:
+                state.session_id = line.session_id
+
+    def _typed(self, text: str, origin: Any, is_meta: bool | None, attached: bool = False) -> None:
+        state = self.state
+        dequeued, state.dequeued = state.dequeued, False
+        if text.startswith(words.NOTIFICATIONS):
+            return self._notification(text)
+        if text.startswith("<bash-input>"):
+            return self.begin("!", "Bash", words.inside("bash-input", text))
+        if text.startswith("<bash-std") and (pending := state.pending.pop("!", None)):
+            output = f"{words.inside('bash-stdout', text)}\n{words.inside('bash-stderr', text)}"
+            return self.finish(pending, "ok", output)
+        by_client = is_meta or (isinstance(origin, dict) and origin.get("kind", "human") != "human")
+        if by_client or not (typed := words.typed(text)):
+            return None
+        if attached and typed in state.queue:
+            state.queue[state.queue.index(typed)] = None
+        elif not attached and not dequeued and typed[1] != "interruption":
+            # Whatever still waits was left by a client that was closed.
+            for waiting in state.queue:
+                if waiting and waiting[0] not in typed[0]:
+                    self.add("user", *waiting)
+            state.queue.clear()
+        if (mark := checksum(typed[0])) in state.echoes:
+            state.echoes.remove(mark)
+        else:
+            self.add("user", *typed)
+        return None
+
+    def _queue(self, line: Line) -> None:
+        """Words typed in mid-turn count when the agent gets them, which is on `remove`.
+
+        After `dequeue` they come as a message, and `popAll` takes them back for editing.
+        """
+        state, text = self.state, text_of(line.content)
+        typed = words.typed(text)
+        if line.operation == "enqueue":
+            if text.startswith(words.NOTIFICATIONS):
+                self._notification(text)
+            state.queue = [*state.queue, typed][-REMEMBERED:]
+        elif line.operation == "popAll":
+            state.queue = [waiting for waiting in state.queue if not waiting]
+        elif state.queue and (not text or typed in state.queue):
+            taken = state.queue.pop(state.queue.index(typed) if text else 0)
+            state.dequeued = line.operation == "dequeue"
+            if taken and line.operation == "remove":
+                self.clock(line.timestamp)
+                self.add("user", *taken)
+                state.echoes = [*state.echoes, checksum(taken[0])][-REMEMBERED:]
+
+    def _call(self, block: Block) -> None:
+        if block.name == "AskUserQuestion":
+            self.say("assistant", calls.questions(block.input))
+        elif block.name == "ExitPlanMode" and isinstance(block.input, dict):
+            self.say("assistant", string(block.input.get("plan")), "plan")
+        self.begin(block.id, block.name, block.input)
+
+    def _result(self, block: Block, line: Line) -> None:
+        pending = self.state.pending.pop(block.tool_use_id, None)
+        if pending is None and not block.is_error:
+            return
+        wanted = pending is None or block.is_error or pending.needs_output
+        output = text_of(parse(block.content)) if wanted else ""
+        if block.is_error and output.startswith(_REFUSALS):
+            if pending:
+                self.finish(pending, "rejected")
+            if reason := _REASON.search(output):
+                self.say("user", reason[1], "rejection")
+        elif pending is None or "Sibling tool call errored" in output[:50]:
+            pass  # it never ran
+        elif block.is_error:
+            self.finish(pending, "failed", output)
+        elif pending.name == "AskUserQuestion":
+            self.say("user", calls.answers(parse(line.tool_use_result)), "answer")
+        elif pending.name == "TaskOutput":
+            if "<task_type>local_agent" in output and "<status>completed" in output:
+                lines = words.inside("output", output).splitlines()
+                self.report("\n".join(text for text in lines if not text.startswith("[Tool: ")))
+        else:
+            self.finish(pending, "ok", output)
+            if pending.name in ("Task", "Agent") and not output.startswith("Async agent launched"):
+                if isinstance(details := parse(line.tool_use_result), dict):
+                    self._sidecar(string(details.get("agentId")))
+                self.report(_REPORT_FOOTER.split(output)[0])
+
+    def _notification(self, text: str) -> None:
+        if report := words.inside("result", text):
+            self._sidecar(words.inside("task-id", text))
+            self.report(report)
+
+    def _subagent(self, line: Line, message: Message) -> None:
+        for block in message.blocks:
+            if block.type == "tool_use":
+                self.begin(block.id, block.name, block.input, by_subagent=True)
+            elif block.tool_use_id in self.state.pending:
+                self.clock(line.timestamp)
+                self._result(block, line)
+
+    def _sidecar(self, agent: str) -> None:
+        """Take a finished subagent's edits and commands from its own file, if it has one."""
+        if not agent.isalnum() or not self.is_new(f"agent {agent}"):
+            return
+        path = self.path.parent / self.path.stem / "subagents" / f"agent-{agent}.jsonl"
+        now = self.state.at
+        with suppress(OSError), path.open("rb") as file:
+            for data, _ in Source(file).lines(0):
+                with suppress(*UNDECODABLE):
+                    line = self.decoder.decode(data)
+                    self._subagent(line, line.message or Message())
+        self.state.at = now

@@ -1,0 +1,211 @@
+"""Codex's rollouts. Most things are written twice, as an event and as an item sent to the model."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from backstory.clients import calls, words
+from backstory.clients.entries import parse, string, text_of
+from backstory.clients.reader import Reader, State, remember
+
+_BOOKKEEPING = re.compile(
+    r"turn_context|compacted|world_state|token_\w+|task_(started|complete)|turn_(started|complete)"
+    r"|message|agent_message|(agent_)?reasoning\w*|Reasoning|context_compacted|ContextCompaction"
+    r"|additional_tools|ghost_snapshot|compaction\w*|(collab|thread|undo|inter_agent|sub_agent)_\w+"
+    r"|(dynamic_tool|tool_search|image_generation|view_image|web_search|guardian)_\w+|error|warning"
+    r"|(entered|exited)_review_mode|item_(started|completed)|\w+_begin|(Entered|Exited)ReviewMode"
+    r"|Extension|ImageView|ImageGeneration|HookPrompt|Collab\w+|SubAgent\w+|DynamicToolCall"
+)
+_EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d{1,10})", re.M)
+_RUNNING = re.compile(r"^Process running with session ID (\d+)", re.M)
+_SCRIPTED = re.compile(
+    r"""\btools\.(?:exec_command|shell_command)\(\s*\{[^{}]{0,300}?\b(?:cmd|command)["']?\s*:\s*"""
+    r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`)"""
+)
+_REFUSED = re.compile(r"(?:rejected|aborted) by user")
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+
+
+class CodexState(State, omit_defaults=True):
+    started: bool = False
+    paginated: bool = False  # every command and edit has an event
+    # A running process, or a call that polls or scripts one -> its key in `pending`.
+    waiting: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class CodexReader(Reader[CodexState, dict[str, Any]]):
+    state_type = CodexState
+    decoder = msgspec.json.Decoder(dict[str, Any])
+
+    @staticmethod
+    def recognises(entry: dict[str, Any]) -> bool:
+        match entry:
+            case {"type": "session_meta" | "response_item" | "event_msg", "payload": dict()}:
+                return True
+            case {"id": _, "timestamp": _, "instructions": _} | {"record_type": "state"}:
+                return True
+        return False
+
+    def read(self, entry: dict[str, Any]) -> None:
+        self.clock(entry.get("timestamp"))
+        match entry:
+            case {"type": "session_meta", "payload": dict(header)}:
+                self._header(header)
+            case {"type": "event_msg", "payload": {"type": "item_completed", "item": dict(item)}}:
+                self._event(item)
+            case {"type": "event_msg", "payload": dict(event)}:
+                self._event(event)
+            case {"type": "response_item", "payload": dict(item)}:
+                self._item(item)
+            # The oldest files have bare items, and no events.
+            case {"type": "message", "role": "user", "content": content}:
+                text = text_of(content)
+                if text.startswith("<environment_context>") and not self.state.folder:
+                    self.state.folder = words.inside("cwd", text) or None
+                self.prompt(text)
+            case {"type": "message", "role": "assistant", "content": content}:
+                self.say("assistant", text_of(content))
+            case {"id": str(), "timestamp": _} if "type" not in entry:
+                self._header(entry)
+            case _ if "record_type" not in entry:
+                self._item(entry)
+
+    def _header(self, header: dict[str, Any]) -> None:
+        state = self.state
+        if state.started:  # a fork repeats its parent's
+            return
+        state.started = True
+        own = string(header.get("id")) or None
+        state.session_id = state.session_id or own
+        state.lineage = string(header.get("forked_from_id")) or own
+        state.folder = string(header.get("cwd")) or None
+        state.paginated = header.get("history_mode") == "paginated"
+        state.is_subagent = isinstance(source := header.get("source"), dict) and (
+            "subagent" in source
+        )
+        if isinstance(git := header.get("git"), dict):
+            state.branch = string(git.get("branch")) or None
+            state.remote = _CREDENTIALS.sub("", string(git.get("repository_url"))[:2000]) or None
+
+    def _event(self, event: dict[str, Any]) -> None:
+        folder = self.state.folder
+        match event:
+            case {"type": "user_message" | "UserMessage"}:
+                self.prompt(text_of(event.get("message") or event.get("content")))
+            case {"type": "agent_message" | "AgentMessage"}:
+                self.say("assistant", text_of(event.get("message") or event.get("content")))
+            case {"type": "Plan", "text": str(plan)}:
+                self.say("assistant", plan, "plan")
+            case {"type": "turn_aborted"}:
+                if event.get("reason") == "interrupted":
+                    self.add("user", "", "interruption")
+            case {"type": "thread_name_updated", "thread_name": str(title)}:
+                self.state.title = words.clean(title)[:200] or None
+            case {"type": "exec_command_end" | "CommandExecution"}:
+                self.state.pending.pop("script", None)  # the event tells it better
+                self._ended(event, calls.begin("shell", {"command": event.get("command")}, folder))
+            case {"type": "patch_apply_end" | "FileChange"}:
+                changes = event.get("changes")
+                paths = list(changes) if isinstance(changes, dict) else []
+                self._ended(event, calls.edit("apply_patch", paths, folder))
+            case {"type": "mcp_tool_call_end", "invocation": dict(tool)} | (
+                {"type": "McpToolCall"} as tool
+            ):
+                name = f"mcp__{string(tool.get('server'))}__{string(tool.get('tool'))}"
+                self._ended(event, calls.begin(name, tool.get("arguments"), folder))
+            case {"type": "web_search_end" | "WebSearch", "query": str(query)} if query:
+                self._ended(event, calls.begin("web_search", query, folder))
+            case {"type": "collab_waiting_end", "statuses": dict(statuses)}:
+                self._reports(statuses)
+            case _:
+                self.skipped += not _BOOKKEEPING.fullmatch(string(event.get("type")))
+
+    def _ended(self, event: dict[str, Any], described: calls.Pending | None) -> None:
+        key = string(event.get("call_id") or event.get("id"))
+        pending = self.state.pending.pop(key, None) or described
+        if pending is None or (key and not self.is_new(key)):
+            return
+        output = string(event.get("aggregated_output") or event.get("stderr"))
+        failed = (
+            event.get("exit_code") not in (0, None)
+            or event.get("success") is False
+            or event.get("status") == "failed"
+        )
+        match event.get("result"):
+            case {"Err": error}:
+                failed, output = True, string(error)
+            case {"Ok": dict(result)} | dict(result):
+                failed, output = (
+                    failed or bool(result.get("isError")),
+                    text_of(result.get("content")),
+                )
+        declined = event.get("status") == "declined"
+        self.finish(pending, "rejected" if declined else "failed" if failed else "ok", output)
+
+    def _item(self, item: dict[str, Any]) -> None:
+        key = string(item.get("call_id"))
+        match item:
+            case {"type": "custom_tool_call", "name": "exec", "input": str(script)}:
+                commands = [string(parse(s)) or s[1:-1] for s in _SCRIPTED.findall(script)]
+                if commands and not self.state.paginated:
+                    self.begin("script", "exec_command", "\n".join(commands))
+                    remember(self.state.waiting, key, "script")
+            case {"type": "function_call" | "custom_tool_call", "name": str(name)}:
+                given = item.get("arguments") or item.get("input")
+                self._call(key, name, (parse(given) or given) if isinstance(given, str) else given)
+            case {"type": "local_shell_call"}:
+                self._call(key, "local_shell", item.get("action"))
+            case {"type": "function_call_output" | "custom_tool_call_output"}:
+                self._output(self.state.waiting.pop(key, key), item.get("output"))
+            case _:
+                self.skipped += not _BOOKKEEPING.fullmatch(string(item.get("type")))
+
+    def _call(self, key: str, name: str, arguments: Any) -> None:
+        state = self.state
+        if name == "request_user_input":
+            self.say("assistant", calls.questions(arguments))
+        if name == "write_stdin":
+            process = arguments.get("session_id") if isinstance(arguments, dict) else None
+            if started := state.waiting.pop(f"process {process}", None):
+                remember(state.waiting, key, started)
+        elif not (state.paginated and calls.action_of(name) in ("run", "edit")):
+            self.begin(key, name, arguments)
+
+    def _output(self, key: str, content: object) -> None:
+        if key not in self.state.pending:
+            return
+        text = text_of(content)
+        heading, divided, body = text.partition("\nOutput:\n")
+        if running := _RUNNING.search(heading):
+            remember(self.state.waiting, f"process {running[1]}", key)
+            return
+        pending = self.state.pending.pop(key)
+        self.is_new(key)  # its event may still follow
+        codes, outputs = [int(code) for code in _EXIT_CODE.findall(heading)], []
+        for piece in body.splitlines() if key == "script" else [text]:
+            match parse(piece) if piece.startswith("{") else None:
+                case {"output": str(output), "exit_code": int(code)} | {
+                    "output": str(output),
+                    "metadata": {"exit_code": int(code)},
+                }:
+                    codes.append(code)
+                    outputs.append(output)
+                case {"answers": dict()} as result if pending.name == "request_user_input":
+                    self.say("user", calls.answers(result), "answer")
+                    return
+                case {"status": dict(statuses)} if pending.name in ("wait", "wait_agent"):
+                    self._reports(statuses)
+                    return
+        output = "\n".join(outputs) or (body if divided else text)
+        if not codes and _REFUSED.search(text[:200]):
+            self.finish(pending, "rejected")
+            return
+        # A command or a patch that could not even start has a message and no exit code.
+        unstarted = not codes and bool(re.match(r"[\w ]{0,40}(failed|error)\b", text, re.I))
+        self.finish(pending, "failed" if any(codes) or unstarted else "ok", output)
+
+    def _reports(self, statuses: dict[str, Any]) -> None:
+        for status in statuses.values():
+            if isinstance(status, dict):
+                self.report(string(status.get("completed")))

@@ -1,0 +1,169 @@
+"""JSON entries from a file that may be half-written, damaged or oddly encoded."""
+
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, BinaryIO
+
+import msgspec
+
+MAX_ENTRY = 64 << 20  # bytes; a longer line counts as damaged
+WINDOW = 2048  # bytes in a fingerprint
+UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
+
+_LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
+_PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_RESTARTS = 8
+
+
+class Source:
+    """A transcript, or a copy of its bytes from `base` on. Offsets are the transcript's."""
+
+    def __init__(self, file: BinaryIO, base: int = 0) -> None:
+        self.file = file
+        self.base = base
+        self.end = base + file.seek(0, io.SEEK_END)
+        start = self.read(base, 4)
+        marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+        self.encoding = marks.get(start[:2]) or json.detect_encoding(start)
+        if self.encoding not in marks.values():
+            self.encoding = "utf-8"
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.file.seek(offset - self.base)
+        return self.file.read(size)
+
+    def lines(self, offset: int) -> Iterator[tuple[bytes, int]]:
+        """Each line in UTF-8, with the offset of its end. A half-written last one is left out."""
+        self.file.seek(offset - self.base)
+        wide = self.encoding != "utf-8"
+        for line in iter(self._wide_line if wide else partial(self.file.readline, MAX_ENTRY), b""):
+            size = len(line)
+            offset += size
+            if wide:
+                line = line.decode(self.encoding, "replace").encode()
+            if line[-1] != 10 and size < MAX_ENTRY and salvage(line)[1]:
+                return
+            yield line, offset
+
+    def _wide_line(self) -> bytes:
+        line, newline = bytearray(), "\n".encode(self.encoding)
+        while len(line) < MAX_ENTRY and (piece := self.file.readline(MAX_ENTRY)):
+            line += piece
+            line += self.file.read(len(line) % 2)
+            if line.endswith(newline):
+                break
+        return bytes(line[: len(line) & ~1])
+
+    def document(self) -> bytes | None:
+        """The whole file, if it is one indented JSON value and not JSON Lines."""
+        start = self.read(self.base, 64).decode(self.encoding, "replace")
+        if self.base or not re.match(r"[\s\ufeff]*\{\s*\n", start):
+            return None
+        return self.read(0, MAX_ENTRY).decode(self.encoding, "replace").encode()
+
+    def fingerprint(self, offset: int, size: int = WINDOW) -> int:
+        """A checksum of the bytes before the offset, with their number, as a copy may hold few."""
+        size = min(size, offset - self.base)
+        position = self.file.tell()
+        checksum = zlib.crc32(self.read(offset - size, size))
+        self.file.seek(position)
+        return size << 32 | checksum
+
+    def continues(self, offset: int, fingerprint: int) -> bool:
+        """Whether this is the file that was read up to the offset, as far as can be told."""
+        size = fingerprint >> 32
+        if offset - size < self.base:
+            return offset <= self.end
+        return offset <= self.end and self.fingerprint(offset, size) == fingerprint
+
+
+def salvage(line: bytes) -> tuple[list[bytes], bool]:
+    """The objects on a line, each as strict JSON, and whether anything else was there."""
+    text = line.decode("utf-8", "replace")
+    found: list[bytes] = []
+    failures = position = 0
+    while failures < _RESTARTS and (position := _skip_padding(text, position)) < len(text):
+        try:
+            value, end = _LENIENT.raw_decode(text, position)
+            if not isinstance(value, dict):
+                return found, True
+            found.append(well_formed(json.dumps(value, ensure_ascii=False)).encode())
+            position = end
+        except UNDECODABLE:
+            # A writer that died in mid-entry is followed by an entry that opens the same way.
+            failures += 1
+            position = text.find(text[position : position + 8], position + 1)
+            if position < 0:
+                break
+    return found, failures > 0
+
+
+def _skip_padding(text: str, position: int) -> int:
+    return match.end() if (match := _PADDING.match(text, position)) else position
+
+
+def objects(line: bytes) -> tuple[list[dict[str, Any]], bool]:
+    """The objects on a line, decoded, and whether anything else was there."""
+    try:
+        value = msgspec.json.decode(line)
+    except UNDECODABLE:
+        found, damaged = salvage(line)
+        return [parse(entry) or {} for entry in found], damaged
+    return ([value], False) if isinstance(value, dict) else ([], True)
+
+
+def parse(data: str | bytes | msgspec.Raw) -> Any:
+    """The value of JSON that is nested in an entry, or None if it is not JSON."""
+    try:
+        return msgspec.json.decode(data)
+    except UNDECODABLE:
+        text = data if isinstance(data, str) else bytes(data).decode("utf-8", "replace")
+    try:
+        return json.loads(well_formed(json.dumps(_LENIENT.decode(text), ensure_ascii=False)))
+    except UNDECODABLE:
+        return None
+
+
+def well_formed(text: str) -> str:
+    """The text without lone surrogates, which cannot be written as UTF-8."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
+
+
+def text_of(content: object) -> str:
+    """The text of a message's content: a string, a part, or a list of either."""
+    if isinstance(content, str):
+        return content
+    parts = content if isinstance(content, list | tuple) else [content]
+    texts = (p.get("text") if isinstance(p, dict) and not p.get("thought") else p for p in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def moment(stamp: object) -> datetime | None:
+    """The instant of an ISO date or a Unix time. A date without a zone is local."""
+    try:
+        if isinstance(stamp, str):
+            at = datetime.fromisoformat(stamp.strip().upper())
+        elif isinstance(stamp, datetime):
+            at = stamp
+        elif isinstance(stamp, int | float) and not isinstance(stamp, bool):
+            at = datetime.fromtimestamp(stamp / 1000 if stamp > 1e11 else stamp, UTC)
+        else:
+            return None
+        # The calendar's first and last years overflow when moved to another zone.
+        return (at if at.tzinfo else at.astimezone()) if 1 < at.year < 9999 else None
+    except (ValueError, OverflowError, OSError):
+        return None

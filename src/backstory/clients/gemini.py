@@ -1,0 +1,134 @@
+"""Gemini CLI's chats: JSON Lines that write a message again as it changes, or one JSON object."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from backstory.clients import calls, words
+from backstory.clients.entries import moment, parse, string, text_of
+from backstory.clients.reader import Reader, State, checksum, remember
+
+_OUTCOMES: dict[str, calls.Outcome] = {"success": "ok", "error": "failed", "cancelled": "rejected"}
+_FAILED = re.compile(r"^(?:Exit Code: -?[1-9]|Command was automatically cancelled)", re.M)
+_WRAPPING = re.compile(
+    r"^(?:</?untrusted_context>$|Output: |(?:Process Group PGID|Exit Code): .*"
+    r"|\w[\w ]{0,20}: \(none\)$)",
+    re.M,
+)
+
+
+class GeminiState(State, omit_defaults=True):
+    # A recent message's id -> the length and checksum of its text.
+    texts: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)
+
+
+class GeminiReader(Reader[GeminiState, dict[str, Any]]):
+    state_type = GeminiState
+    decoder = msgspec.json.Decoder(dict[str, Any])
+
+    @staticmethod
+    def recognises(entry: dict[str, Any]) -> bool:
+        match entry:
+            case {"sessionId": str(), "projectHash": _} | {"$set": dict()}:
+                return True
+            case {"sessionId": str(), "startTime": _, "messages": list()}:
+                return True
+            case {"id": str(), "type": "user" | "gemini", "content": _}:
+                return True
+        return False
+
+    def read(self, entry: dict[str, Any]) -> None:
+        if self.state.session_id is None:
+            self.state.session_id = string(entry.get("sessionId") or entry.get("id")) or None
+        match entry:
+            case {"type": _}:
+                self._message(entry)
+            case {"$set": dict(fields)} | ({"sessionId": _} as fields):
+                self._fields(fields)
+            case {"$patch": _} | {"$rewindTo": _}:
+                pass  # these change what the model is shown, not what was said and done
+            case _:
+                self.skipped += 1
+
+    def _find_folder(self) -> None:
+        with suppress(OSError):
+            marker = self.path.absolute().parent.parent / ".project_root"
+            self.state.folder = marker.read_text("utf-8-sig", "replace").strip() or None
+
+    def _fields(self, fields: dict[str, Any]) -> None:
+        state = self.state
+        state.is_subagent = state.is_subagent or fields.get("kind") == "subagent"
+        state.title = words.clean(string(fields.get("summary")))[:200] or state.title
+        if not isinstance(listed := fields.get("messages"), list):
+            return
+        messages = [message for message in listed if isinstance(message, dict)]
+        self.skipped += len(listed) - len(messages)
+        # A snapshot repeats the history, of which only the end is remembered.
+        known = [
+            n for n, message in enumerate(messages) if string(message.get("id")) in state.texts
+        ]
+        if known:
+            messages = messages[known[-1] :]
+        elif state.texts and (latest := state.at):
+            messages = [m for m in messages if (moment(m.get("timestamp")) or latest) > latest]
+        for message in messages:
+            self._message(message)
+
+    def _message(self, message: dict[str, Any]) -> None:
+        if not self.state.texts and not self.state.folder:
+            self._find_folder()
+        self.clock(message.get("timestamp"))
+        key = string(message.get("id"))
+        text = self._unread(key, text_of(message.get("displayContent") or message.get("content")))
+        match message.get("type"):
+            case "user":
+                self.prompt(text)
+            case "gemini":
+                self.say("assistant", text)
+                requested = message.get("toolCalls")
+                for call in requested if isinstance(requested, list) else ():
+                    if isinstance(call, dict):
+                        self._call(key, call)
+            case "info" if text == "Request cancelled.":
+                self.add("user", "", "interruption")
+            case kind:
+                self.skipped += kind not in ("info", "warning", "error")
+
+    def _unread(self, key: str, text: str) -> str:
+        """What a message says that it did not say when it was last written."""
+        length, mark = self.state.texts.get(key, (0, 0))
+        if length and not text:
+            return ""
+        text = words.clean(text)  # before it is divided, which could split a secret
+        remember(self.state.texts, key, (len(text), checksum(text)))
+        return text[length:] if key and checksum(text[:length]) == mark else text
+
+    def _call(self, message_id: str, call: dict[str, Any]) -> None:
+        name, arguments = string(call.get("name")), call.get("args")
+        outcome = _OUTCOMES.get(string(call.get("status")))
+        if not outcome or not self.is_new(f"{message_id} {string(call.get('id'))}"):
+            return
+        if not (pending := calls.begin(name, arguments, self.state.folder)):
+            return
+        self.clock(call.get("timestamp"))
+        match call.get("result"):
+            case [{"functionResponse": {"response": dict(response)}}, *_]:
+                output = string(response.get("error") or response.get("output"))
+            case _:
+                output = string(call.get("resultDisplay"))
+        if outcome == "ok" and pending.action in ("run", "memory") and _FAILED.search(output):
+            outcome = "failed"
+        output = _WRAPPING.sub("", output) if pending.needs_output or outcome != "ok" else ""
+        if name == "ask_user":
+            self.say("assistant", calls.questions(arguments))
+            self.say("user", calls.answers(parse(output)), "answer")
+            return
+        self.finish(pending, outcome, output)
+        if output.lstrip().startswith("Subagent '"):
+            report = output.partition("\nResult:\n")[2]
+            fields = parse(report)
+            self.report(
+                string(fields.get("response") if isinstance(fields, dict) else "") or report
+            )

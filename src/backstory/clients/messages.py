@@ -1,0 +1,144 @@
+"""Conversations that come from no coding client: plain lines, API messages, a hook's own words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from backstory.clients import calls, words
+from backstory.clients.entries import Source, moment, objects, parse, string, text_of
+from backstory.clients.reader import remember
+from backstory.core.errors import InvalidInput
+from backstory.core.turns import Batch, Origin, Role, Turn
+
+BATCH_TURNS = 2000
+BATCH_CHARS = 2 << 20
+_HELD_BYTES = 32 << 20  # of all the open sessions of a file
+
+_ROLES: dict[str, Role | None] = {
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+    **dict.fromkeys(("system", "developer"), None),
+}
+
+
+def read_exchange(prompt: str | None, answer: str | None, at: datetime) -> list[Turn]:
+    """A hook's own prompt and answer, with the very text that a transcript would give them."""
+    turns = []
+    if typed := words.typed(prompt or ""):
+        turns.append(Turn(role="user", text=typed[0], via=typed[1], at=at))
+    if text := words.prose(answer or ""):
+        turns.append(Turn(role="assistant", text=text, at=at))
+    return turns
+
+
+def read_messages(messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
+    """The turns of plain conversation lines, or of OpenAI's or Anthropic's messages.
+
+    Raises InvalidInput, naming the first message that cannot be used.
+    """
+    conversation = _Conversation()
+    for number, message in enumerate(messages, 1):
+        try:
+            if not isinstance(message, Mapping):
+                raise InvalidInput(f"it is a {type(message).__name__}; give a dict")
+            if message.get("timestamp") and not moment(message["timestamp"]):
+                raise InvalidInput("its timestamp is not a date; write it as 2026-03-01T20:00:00Z")
+            conversation.add(message)
+        except InvalidInput as error:
+            raise InvalidInput(f"Cannot use message {number}: {error}.") from None
+    return conversation.turns
+
+
+def is_plain(entry: dict[str, Any]) -> bool:
+    return entry.keys() >= {"session", "role", "content"}
+
+
+def read_plain(source: Source, session_id: str | None) -> Iterator[Batch]:
+    """A batch for each session of a plain file; more, where one would not fit in memory."""
+    sessions: dict[str, _Conversation] = {}
+    skipped = emptied_at = 0
+
+    def batch(name: str) -> Batch:
+        nonlocal skipped
+        held = sessions[name]
+        origin = Origin(session_id=name)
+        made = Batch(origin=origin, turns=held.turns, from_start=held.is_first, skipped=skipped)
+        held.turns, held.size, held.is_first, skipped = [], 0, False, 0
+        return made
+
+    for line, offset in source.lines(source.base):
+        found, damaged = objects(line)
+        skipped += damaged
+        for entry in found:
+            given = session_id or entry.get("session")
+            if not isinstance(given, str | int) or not (name := str(given).strip()):
+                skipped += 1
+                continue
+            held = sessions.get(name) or sessions.setdefault(name, _Conversation())
+            try:
+                held.add(entry)
+            except InvalidInput:
+                skipped += 1
+            if len(held.turns) >= BATCH_TURNS or held.size >= BATCH_CHARS:
+                yield batch(name)
+        if offset - emptied_at > _HELD_BYTES:
+            yield from (batch(name) for name, held in sessions.items() if held.turns)
+            emptied_at = offset
+    yield from (batch(name) for name, held in sessions.items() if held.turns or skipped)
+
+
+class _Conversation:
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self.size = 0
+        self.is_first = True
+        self.pending: dict[str, calls.Pending] = {}
+
+    def add(self, message: Mapping[str, Any]) -> None:
+        at, content = moment(message.get("timestamp")), message.get("content")
+        if "role" not in message and isinstance(message.get("type"), str):
+            return self._add_part(dict(message), at)  # an item of OpenAI's Responses API
+        if (name := string(message.get("role")).strip().lower()) not in _ROLES:
+            raise InvalidInput('its role must be "user", "assistant", "tool" or "system"')
+        if (role := _ROLES[name]) is None:
+            return None
+        if role == "tool":
+            return self._finish(message.get("tool_call_id"), content, False, at)
+        requested = message.get("tool_calls")
+        silent = content is None and (role == "assistant" or "content" in message)
+        if not (silent or isinstance(content, str | list | tuple | dict)):
+            raise InvalidInput("its content must be a string or a list of parts")
+        for parts in (content, requested):
+            for part in parts if isinstance(parts, list | tuple) else ():
+                if isinstance(part, dict):
+                    self._add_part(part, at)
+        if text := words.prose(text_of(content)):
+            speaker = words.clean(string(message.get("speaker") or message.get("name")))
+            self.turns.append(Turn(role=role, text=text, at=at, speaker=speaker or None))
+            self.size += len(text)
+        return None
+
+    def _add_part(self, part: dict[str, Any], at: datetime | None) -> None:
+        match part:
+            case {"type": "tool_use", "id": key, "name": str(name)}:
+                self._begin(key, name, part.get("input"))
+            case {"id": key, "function": {"name": str(name)} as function}:
+                self._begin(key, name, function.get("arguments"))
+            case {"type": "function_call", "call_id": key, "name": str(name)}:
+                self._begin(key, name, part.get("arguments"))
+            case {"type": "tool_result", "tool_use_id": key}:
+                self._finish(key, part.get("content"), bool(part.get("is_error")), at)
+            case {"type": "function_call_output", "call_id": key}:
+                self._finish(key, part.get("output"), False, at)
+
+    def _begin(self, key: object, name: str, arguments: Any) -> None:
+        arguments = parse(arguments) if isinstance(arguments, str) else arguments
+        if pending := calls.begin(name, arguments, None):
+            remember(self.pending, string(key), pending)
+
+    def _finish(self, key: object, output: object, failed: bool, at: datetime | None) -> None:
+        if pending := self.pending.pop(string(key), None):
+            text = words.clean(text_of(output))
+            call = calls.finish(pending, "failed" if failed else "ok", text)
+            self.turns.append(Turn(role="tool", text=pending.text, at=at, call=call))
