@@ -1,69 +1,147 @@
 """What is kept of a session between its turns, and the gist made from that."""
 
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from backstory.core.turns import Origin, Turn
+from backstory.core.turns import Call, Origin, Turn
+from backstory.gist.artefacts import Work, is_edit
+from backstory.gist.decisions import Decisions
+from backstory.gist.lines import Gist, Quote
+from backstory.gist.proposals import Proposals, proposals
+from backstory.gist.sentences import abridge, sentences, shorten
+from backstory.gist.threads import TYPED, Threads
+from backstory.gist.title import Subject, plan_heading
+
+# Between tool calls, a short message only announces the next one, and a long one is a report.
+_REMARK, _REPORT = 120, 500
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
-    """One finished bullet."""
-
+class Message(Struct, array_like=True):
     text: str
-    turn: int | None = None
-    weight: float = 0.0
-
-
-@dataclass(frozen=True, slots=True)
-class Gist:
-    """What a colleague should know about a session."""
-
-    title: str
-    opening: Line | None
-    decisions: tuple[Line, ...]
-    threads: tuple[Line, ...]
-    artefacts: tuple[Line, ...]
+    turn: int
 
 
 class Draft(Struct):
-    """Everything needed to write the gist so far."""
+    """Everything needed to write the gist so far. Its size is bounded, whatever the session's."""
 
-    turns: int = 0
-    opening: Line | None = None
-    decisions: list[Line] = []
-    threads: list[Line] = []
-    made: list[str] = []
+    turns: int = 0  # the number of the last turn seen
+    subject: Subject = field(default_factory=Subject)
+    decisions: Decisions = field(default_factory=Decisions)
+    threads: Threads = field(default_factory=Threads)
+    proposals: Proposals = field(default_factory=Proposals)
+    work: Work = field(default_factory=Work)
+    held: Message | None = None  # the agent's latest: the next turn shows if it is a final answer
+    plan: Message | None = None  # put up for approval, and not yet acted on
+    interrupted: bool = False
+    edited: bool = False  # since the person last spoke
+    recalled: bool = False  # likewise
+    unreported: bool = False  # whether there are edits since the last final answer
 
 
 def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
-    """Take the session's next turns into the draft."""
+    """Take a session's next turns into its draft, which is changed in place and returned."""
     for turn in turns:
         draft.turns = turn.number
         if turn.call:
-            names = [artefact.name for artefact in turn.call.artefacts]
-            draft.made = list(dict.fromkeys(draft.made + names))[:20]
+            _release(draft, final=False)
+            _call(draft, turn, turn.call)
         elif turn.role == "user":
-            if not draft.opening and turn.text:
-                draft.opening = Line(f'"{" ".join(turn.text.split())[:300]}"', turn.number)
-        else:
-            for sentence in re.split(r"(?<=\.) |\n", turn.text):
-                line = Line(f'Agent: "{sentence[:380]}"', turn.number)
-                if sentence.startswith("Follow-up"):
-                    draft.threads = [*draft.threads[-7:], line]
-                elif "decided" in sentence or "because" in sentence:
-                    draft.decisions = [*draft.decisions[-7:], line]
+            _release(draft, final=turn.via in (None, "command", "plan"))
+            _hear(draft, turn)
+        elif turn.via == "plan":
+            _release(draft, final=False)
+            draft.subject.read_plan(turn.text)
+            draft.plan = Message(abridge(turn.text), turn.number)
+        elif turn.via is None:
+            _release(draft, final=False)
+            draft.held = Message(abridge(turn.text), turn.number)
     return draft
 
 
 def compose(draft: Draft, origin: Origin) -> Gist | None:
-    """The gist so far, or None for a session with nothing in it."""
-    if not (draft.opening or draft.decisions or draft.threads):
+    """The gist if the session ended here, or None if there is nothing in it."""
+    draft = msgspec.msgpack.decode(msgspec.msgpack.encode(draft), type=Draft)
+    _release(draft, final=True)
+    if draft.plan:
+        draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=False)
+    subject, work = draft.subject, draft.work
+    opening = subject.opening
+    threads = draft.threads.lines(_unfinished(draft))
+    about = " ".join([opening.text if opening else "", subject.plan, work.first_subject])
+    decisions = draft.decisions.lines(about, threads)
+    if not (subject.vague or decisions or threads or work.files or work.commits or work.prs):
         return None
-    title = origin.title or (draft.opening.text.strip('"')[:60] if draft.opening else "Session")
-    made = [f"Branch {origin.branch}"] * bool(origin.branch) + draft.made
-    artefacts = tuple(map(Line, made))
-    return Gist(title, draft.opening, tuple(draft.decisions), tuple(draft.threads), artefacts)
+    summary = decisions[0].text.partition('"')[2][:-1] if decisions else ""
+    title = subject.title(origin, [work.first_subject, *(c.subject for c in work.commits)], summary)
+    return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
+
+
+def _hear(draft: Draft, turn: Turn) -> None:
+    text = turn.text.strip()
+    draft.interrupted = not text
+    if not text:
+        return
+    said, speaker = sentences(text), shorten(turn.speaker or "You", 24)
+    offered, draft.proposals = draft.proposals, Proposals()
+    agreed = offered.accepted(text)
+    if turn.via == "plan":
+        draft.subject.read_plan(text)
+        draft.decisions.plan(said, turn.number, approved=True)
+    elif draft.subject.opening:
+        draft.decisions.keep([agreed] if agreed else [])
+        draft.decisions.reply(said, turn.number, speaker, typed=len(text) < TYPED)
+    draft.threads.ask(said, Quote(speaker, text, turn.number, 0), offered.advice)
+    draft.subject.hear(turn, said)
+    if turn.via != "answer":
+        draft.plan = None
+    if turn.via not in ("answer", "rejection"):
+        draft.edited = draft.recalled = False
+
+
+def _call(draft: Draft, turn: Turn, call: Call) -> None:
+    edits = any(map(is_edit, call.artefacts))
+    draft.edited |= edits
+    draft.unreported |= edits
+    draft.recalled |= call.action == "memory"
+    draft.threads.call(call, turn.text, turn.number, edits=edits)
+    for artefact in call.artefacts:
+        draft.work.add(artefact, turn.number)
+    if draft.plan and edits:
+        draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=True)
+        draft.plan = None
+
+
+def _release(draft: Draft, *, final: bool) -> None:
+    """Read the held message, now that it is known whether it ended the agent's turn."""
+    held, draft.held = draft.held, None
+    if held is None or (not final and len(held.text) < _REMARK):
+        return
+    said = sentences(held.text)
+    announces = bool(said) and len(held.text) < _REPORT and "narration" in said[-1].cues
+    if draft.recalled:
+        # What follows a look into memory is an echo of it, except for reports of new work.
+        said = [s for s in said if draft.edited and "change" in s.cues]
+    if final or len(held.text) >= _REPORT:
+        draft.decisions.answer(said, held.turn, worked=draft.unreported and final)
+        draft.proposals = proposals(said, held.turn)
+    else:
+        draft.decisions.aside(said, held.turn)
+    if final and not announces:
+        draft.threads.answer(said, held.turn, worked=draft.unreported)
+        draft.unreported = False
+
+
+def _unfinished(draft: Draft) -> Quote | None:
+    """The plan or the request that the session stopped in the middle of."""
+    if draft.plan and (heading := plan_heading(draft.plan.text)):
+        return Quote("Planned, not started", heading, draft.plan.turn, 5)
+    request = draft.threads.request
+    # After edits, a missing answer is more often a transcript that ends early.
+    if request is None or (draft.edited and not draft.interrupted):
+        return None
+    return replace(
+        request, label=f"{request.label}, {'unfinished' if draft.edited else 'unanswered'}"
+    )

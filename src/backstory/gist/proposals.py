@@ -1,0 +1,63 @@
+"""What the agent has put to the person, and which of it the next message accepts."""
+
+import re
+
+from msgspec import Struct
+
+from backstory.gist.cues import cues_of, topic
+from backstory.gist.lines import Quote
+from backstory.gist.sentences import LONGEST, Sentence
+
+_OPTION = re.compile(r"(?:option|approach) ([1-4a-d])\b", re.IGNORECASE)
+_PICK = re.compile(
+    r"(?:\w+,? )?(?:(?:let'?s )?(?:do|go with|go for|use|try|implement) )?(?:options? )?"
+    r"([1-4a-d])(?:[.!]|, \D|$| please)",
+    re.IGNORECASE,
+)
+_RESERVATION = re.compile(r"\?|\b(?:but|however|instead|wait|not|don'?t|no)\b", re.IGNORECASE)
+_BARE = 60  # characters; "ok" before a longer message only acknowledges
+
+
+class Proposals(Struct):
+    """Those of the latest answer."""
+
+    advice: Quote | None = None  # what a plain "yes" accepts
+    options: dict[str, Quote] = {}  # what "2" or "go with B" picks
+
+    def accepted(self, reply: str) -> Quote | None:
+        if pick := _PICK.match(reply):
+            return self.options.get(pick[1].lower())
+        if "assent" not in cues_of(reply[:_BARE]) or _RESERVATION.search(reply[:200]):
+            return None
+        # "ok, now add a changelog" moves on; it accepts nothing.
+        if self.advice and (len(topic(reply[:200]) - topic(self.advice.text)) < 2 or _yes(reply)):
+            return self.advice
+        return None
+
+
+def proposals(said: list[Sentence], turn: int) -> Proposals:
+    found = Proposals()
+    for sentence in said:
+        cues, text = sentence.cues, sentence.text
+        if "proposal" in cues and sentence.quotable and not cues & {"errand", "refers"}:
+            weight = 2 + min(len(topic(text)), 9) * 0.35 - sentence.question - ("chore" in cues)
+            either = sentence.question and " or " in text
+            if not either and weight >= (found.advice.weight if found.advice else 0):
+                found.advice = Quote("Agreed", text, turn, weight)
+        if "option" not in cues and "option" not in sentence.under:
+            continue
+        if option := _OPTION.match(text):
+            name = option[1]
+        elif option := _OPTION.match(sentence.lead):
+            name, text = option[1], f"{sentence.lead.rstrip(':')}: {text}"
+        elif sentence.marker in ("1.", "2.", "3.", "4."):
+            name = sentence.marker[0]
+        else:
+            continue
+        if len(text) <= LONGEST and len(topic(text)) > 3 and len(found.options) < 4:
+            found.options.setdefault(name.lower(), Quote("Agreed", text, turn, 4.5))
+    return found
+
+
+def _yes(reply: str) -> bool:
+    return reply.lower().startswith(("ye", "yup", "sure", "agreed", "go ahead", "do it"))

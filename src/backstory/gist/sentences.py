@@ -1,0 +1,181 @@
+"""Cuts a markdown message into sentences that can be quoted alone."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from backstory.gist.cues import Cue, cues_of
+
+LONGEST = 360  # characters of a quotation
+_JOINED = 280  # sentences are joined only up to this length
+_HEAD, _TAIL = 5000, 2000  # a long message makes its points at the two ends
+
+_WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
+_ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
+_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
+_CODE_OR_BOLD = re.compile(r"(`[^`]*`)|\*\*")
+_CODE_OR_STOP = re.compile(
+    r"""`[^`]*`|"[^"]{0,120}[^".!?]"|([.!?](?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.)["')]? |[。！？])"""
+)
+_INTERJECTION = re.compile(
+    r"(?:(?:and yes|yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|hmm+|mmm+|oh|"
+    r"now i see|i see|got it|found it|all done|perfect|great|also|you're (?:absolutely )?right|"
+    r"(?:good|great|nice|fair) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(
+    r"\b(?:is|are|was|were|be|by|with|to|in|at|from|like|as|of|for|this|that|because|has|have|"
+    r"here|shows?|does|do|now|when|\w+ing):$"
+)
+_ASIDES: set[Cue] = {"narration", "status", "offer", "hedge"}
+
+
+@dataclass(slots=True)
+class Sentence:
+    """A sentence, with any that cannot be understood without it."""
+
+    text: str
+    cues: set[Cue]
+    under: set[Cue]  # the cues of its heading and of its list's lead-in
+    lead: str = ""  # that lead-in, or else that heading
+    marker: str = ""  # of the list item that it opens: "-", "2."
+    whole: bool = True  # False if it introduces something that is left out, such as code
+
+    @property
+    def question(self) -> bool:
+        return self.text.rstrip("\"')").endswith(("?", "？"))
+
+    @property
+    def quotable(self) -> bool:
+        """Whether it has the size and shape to stand as a bullet."""
+        return self.whole and len(self.text) <= LONGEST and self.words >= 5
+
+    @property
+    def words(self) -> int:
+        """Its length in words, estimated for scripts that are written without spaces."""
+        spaced = self.text.count(" ") + 1
+        return max(spaced, (len(self.text.encode(errors="replace")) - len(self.text)) // 4)
+
+
+def abridge(message: str) -> str:
+    """A message of bounded size, cut between lines."""
+    if len(message) <= _HEAD + _TAIL + 10:
+        return message
+    head = message[:_HEAD].rpartition("\n")[0] or message[:_HEAD]
+    tail = message[-_TAIL:].partition("\n")[2] or message[-_TAIL:].partition(". ")[2]
+    # Each end must still know whether it is inside a code block.
+    close = "```\n" * (head.count("```") % 2)
+    reopen = "```\n" * (message.count("```", 0, len(message) - len(tail)) % 2)
+    return f"{head}\n{close}#\n{reopen}{tail}"
+
+
+def shorten(text: str, limit: int) -> str:
+    """The text on one line, cut at a word if it is over the limit."""
+    text = " ".join(text[: limit * 20].split())
+    if len(text) <= limit:
+        return text
+    cut = text.rfind(" ", limit // 2, limit)
+    return text[: cut if cut > 0 else limit - 1].rstrip(" ,;:-—") + "…"
+
+
+def sentences(message: str) -> list[Sentence]:
+    """The prose of a message, without its headings, code and quotations."""
+    found: list[Sentence] = []
+    heading = ""
+    section: set[Cue] = set()
+    leads: list[tuple[int, Sentence, str]] = []  # open lead-ins: depth, sentence, its own words
+    for indent, line in _prose(message):
+        marker = item[0].strip() if (item := _ITEM.match(line)) else ""
+        line = line[item.end() :] if item else line
+        if not item and _is_heading(line):
+            heading = _plain(line).strip("# :")
+            section, leads = cues_of(heading), []
+            continue
+        depth = indent + bool(item)
+        leads = [lead for lead in leads if lead[0] < depth]
+        lead, under = (leads[-1][2], section | leads[-1][1].cues) if leads else (heading, section)
+        parts = _paragraph(_plain(line), under, lead)
+        if not parts:
+            continue
+        parts[0].marker = marker
+        if leads and item:
+            _continue(leads[-1][1], leads[-1][2], parts[0])
+        last = parts[-1]
+        if last.text.endswith(":"):
+            leads.append((depth, last, last.text))
+            last.whole = not _UNFINISHED.search(last.text[-20:])
+        found += parts
+    for sentence in found:
+        sentence.text = sentence.text.removesuffix(":")
+    return found
+
+
+def _prose(message: str) -> Iterator[tuple[int, str]]:
+    fenced = False
+    for raw in _WRAPPED.sub(" ", abridge(message)).splitlines():
+        line = raw.lstrip()
+        if line.startswith(("```", "~~~")):
+            fenced ^= line.count("```") < 2
+        elif fenced or not line:
+            continue
+        elif line.startswith("|"):
+            # A table's row reads as a list item, if some cell is more than a value.
+            cells = [cell.strip() for cell in line.split("|") if len(cell.strip()) > 3]
+            if any(cell.count(" ") > 4 for cell in cells):
+                yield 0, " ".join(("- " + " — ".join(cells)).split())
+        elif not line.startswith((">", "---", "<", "{", "//", "$ ", "❯", "⏺", "⎿")):
+            yield len(raw) - len(line), " ".join(line.split())
+
+
+def _is_heading(line: str) -> bool:
+    if line.startswith("#"):
+        return line.lstrip("#")[:1] in ("", " ")
+    bold = line.startswith("**") and line.rstrip(":").endswith("**") and line.count("**") == 2
+    return bold and line.count(" ") < 7 and not line.endswith((".**", "?**"))
+
+
+def _plain(line: str) -> str:
+    if "**" in line:
+        line = _CODE_OR_BOLD.sub(r"\1", line) if "`" in line else line.replace("**", "")
+    return _LINK.sub(r"\1", line) if "](" in line else line
+
+
+def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]]
+    found: list[Sentence] = []
+    for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
+        text = line[start:end].strip()
+        if filler := _INTERJECTION.match(text):
+            text = text[filler.end() :]
+        if not text:
+            continue
+        sentence = Sentence(text, cues_of(text), under, lead)
+        if found and _leans(sentence, found[-1]):
+            found[-1].text += f" {text}"
+            found[-1].cues |= sentence.cues - {"refers"}
+        else:
+            found.append(sentence)
+    return found
+
+
+def _leans(sentence: Sentence, on: Sentence) -> bool:
+    return (
+        "refers" in sentence.cues
+        and len(on.text) + len(sentence.text) < _JOINED
+        and on.words > 3
+        and not (sentence.question or on.question or sentence.text.endswith(":"))
+        and not (sentence.cues | on.cues) & _ASIDES
+    )
+
+
+def _continue(lead: Sentence, own_words: str, item: Sentence) -> None:
+    """Finish a lead-in with the items of its list, as far as they fit."""
+    text = item.text.rstrip(".:")
+    if lead.text.endswith("…"):
+        return
+    first = lead.text == own_words
+    if len(lead.text) + len(text) > (LONGEST - 10 if first else _JOINED):
+        lead.text += "" if first else "; …"
+    else:
+        lead.text += f" {text}" if first else f"; {text}"
+        lead.whole = True

@@ -1,0 +1,138 @@
+"""What a session leaves open. A false thread is worse than a missed one."""
+
+import re
+
+from msgspec import Struct
+
+from backstory.core.turns import Call
+from backstory.gist.cues import Cue, overlap, topic
+from backstory.gist.lines import Line, Quote
+from backstory.gist.sentences import LONGEST, Sentence, shorten
+
+TYPED = 700  # characters; a longer message is mostly pasted: a log, a review, another's words
+_KEPT, _SHOWN = 8, 6
+_CHECK = re.compile(
+    r"(?:^|[;&|] *)(?:\w+=\S* +)*(?:(?:npx|uv run|poetry run|bundle exec|time|python3? -m) )?"
+    r"(?:(?:go|cargo|make|just|mise|npm|pnpm|yarn|bun|deno|dotnet|mvn|gradle|\./gradlew|swift|mix)"
+    r"(?: run)? (test|lint|build|check|typecheck|vet|clippy|verify)"
+    r"|(pytest|unittest|jest|vitest|rspec|phpunit|ctest|tox)|(ruff|eslint|golangci-lint)|(mypy|tsc))\b"
+)
+_REDIRECTION = re.compile(r" +(?:2>&1|\| *(?:head|tail|grep|tee)\b).*")
+_NOT_A_THREAD: set[Cue] = {"offer", "narration", "settled", "hearsay", "refers", "hedge"}
+
+
+class Threads(Struct):
+    """Candidates, by how long they live."""
+
+    postponed: list[Quote] = []  # until someone reports the work as done
+    pending: list[Quote] = []  # until the next edit or answer
+    question: Quote | None = None  # until the person speaks
+    request: Quote | None = None  # until it is answered
+    failed: dict[str, Line] = {}  # by kind of check, until one passes or the code changes
+
+    def ask(self, said: list[Sentence], request: Quote, advice: Quote | None) -> None:
+        """Take the person's message, and the proposal that it may put off."""
+        self.question = self.request = None
+        if any("errand" not in s.cues and len(topic(s.text)) > 1 for s in said[:3]):
+            self.request = Quote(request.label, shorten(request.text, 240), request.turn, 5)
+        for sentence in said if len(request.text) < TYPED else ():
+            if "postponed" not in sentence.cues or sentence.question or "settled" in sentence.cues:
+                continue
+            if sentence.quotable and len(topic(sentence.text)) > 4:
+                self._postpone(Quote(request.label, sentence.text, request.turn, 4))
+            elif advice and len(advice.text) + len(sentence.text) < LONGEST:
+                label = f'{request.label}, to "{advice.text}"'
+                self._postpone(Quote(label, sentence.text, request.turn, 4))
+
+    def answer(self, said: list[Sentence], turn: int, *, worked: bool) -> None:
+        self.request, self.pending, self.question = None, [], _choice(said, turn)
+        if worked and self.postponed:
+            done = [s.text for s in said if "change" in s.cues and "postponed" not in s.cues]
+            self.postponed = [
+                quote
+                for quote in self.postponed
+                if all(overlap(quote.label + quote.text, text) < 0.5 for text in done)
+            ]
+        for sentence in said:
+            cues, text = sentence.cues, sentence.text
+            listed = sentence.marker and "agenda" in sentence.under
+            if not (listed or "postponed" in cues or "pending" in cues):
+                continue
+            if cues & _NOT_A_THREAD or sentence.under & {"option", "offer", "settled"}:
+                continue
+            if sentence.question or not sentence.whole or len(text) > LONGEST:
+                continue
+            if listed:
+                self._list(sentence, turn)
+            elif "postponed" in cues and len(topic(text)) > 3:
+                self._postpone(Quote("Agent", text, turn, 4.5))
+            elif "pending" in cues and not sentence.marker and sentence.words > 3:
+                self.pending.append(Quote("Agent", text, turn, 3.5))
+        del self.pending[4:]
+
+    def call(self, call: Call, command: str, turn: int, *, edits: bool) -> None:
+        if edits:
+            self.pending, self.failed = [], {}
+        if any(artefact.kind in ("commit", "push", "pr") for artefact in call.artefacts):
+            self.request, self.failed = None, {}
+        if call.action != "run" or call.outcome == "rejected":
+            return
+        if call.outcome == "failed" or self.failed:
+            kinds = [_kind(check) for check in _CHECK.finditer(command[:400])]
+            if not kinds:
+                return
+            # A chain of checks does not tell which of them failed, so any later one speaks for it.
+            self.failed = {
+                old: line for old, line in self.failed.items() if set(old.split()).isdisjoint(kinds)
+            }
+            if call.outcome == "failed":
+                self.failed[" ".join(sorted(set(kinds)))] = _failure(command, call.error, turn)
+
+    def lines(self, unfinished: Quote | None) -> tuple[Line, ...]:
+        quotes = [*self.postponed, *self.pending, self.question, unfinished]
+        lines = [*(quote.line() for quote in quotes if quote), *self.failed.values()]
+        best = sorted(lines, key=lambda line: (-line.weight, -(line.turn or 0)))[:_SHOWN]
+        return tuple(sorted(best, key=lambda line: line.turn or 0))
+
+    def _list(self, item: Sentence, turn: int) -> None:
+        """Take an item under "Next steps" or the like, unless its lead-in has brought it along."""
+        text = f"{shorten(item.lead.rstrip(':'), 60)}: {item.text}"
+        known = any(item.text[:30].rstrip(".") in q.text for q in (*self.pending, *self.postponed))
+        if known or len(text) > LONGEST or len(topic(item.text)) < 2:
+            return
+        if "postponed" in item.under:
+            self._postpone(Quote("Agent", text, turn, 4))
+        else:
+            self.pending.append(Quote("Agent", text, turn, 3.5))
+
+    def _postpone(self, quote: Quote) -> None:
+        others = [
+            old
+            for old in self.postponed
+            if old.turn == quote.turn or overlap(old.text, quote.text) < 0.6
+        ]
+        self.postponed = [*others, quote][-_KEPT:]
+
+
+def _choice(said: list[Sentence], turn: int) -> Quote | None:
+    """The choice that an answer ends by asking for, with what it recommends."""
+    asked = next((s for s in said[-3:] if s.question and "asks" in s.cues), None)
+    if asked is None:
+        return None
+    text = asked.text
+    if len(topic(text)) < 5:  # "Which do you prefer?" says nothing alone
+        advice = [s for s in said if "proposal" in s.cues and s.quotable and not s.question]
+        if not advice:
+            return None
+        text = f"{advice[-1].text} … {text}"
+    return Quote("Agent, awaiting your choice", text, turn, 4) if len(text) < LONGEST else None
+
+
+def _kind(check: re.Match[str]) -> str:
+    return check[1] or ("test" if check[2] else "lint" if check[3] else "typecheck")
+
+
+def _failure(command: str, error: str, turn: int) -> Line:
+    command = shorten(_REDIRECTION.sub("", shorten(command, 400)), 100)
+    detail = shorten(error.strip().partition("\n")[0], 140)
+    return Line(f"Last run failed: `{command}`" + (f" ({detail})" if detail else ""), turn, 5)
