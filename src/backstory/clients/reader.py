@@ -63,22 +63,25 @@ class Reader(ABC, Generic[S, E]):
 
     def feed(self, line: bytes) -> None:
         try:
-            entry = self.decoder.decode(line)
+            entries = [self.decoder.decode(line)]
         except UNDECODABLE:
-            self._feed_damaged(line)
-        else:
-            self.read(entry)
+            entries = self._salvage(line)
+        for entry in entries:
+            try:
+                self.read(entry)
+            except RecursionError:  # nested just shallowly enough to be decoded
+                self.skipped += 1
 
-    def _feed_damaged(self, line: bytes) -> None:
+    def _salvage(self, line: bytes) -> list[E]:
+        entries = []
         found, damaged = salvage(line)
         self.skipped += damaged
         for data in found:
             try:
-                entry = self.decoder.decode(data)
+                entries.append(self.decoder.decode(data))
             except UNDECODABLE:
                 self.skipped += 1
-            else:
-                self.read(entry)
+        return entries
 
     def clock(self, stamp: object) -> None:
         self.state.at = moment(stamp) or self.state.at

@@ -33,6 +33,7 @@ _INFORMATIVE = re.compile(
 )
 
 _GIT = re.compile(r"\bgit (?:-[cC] \S{1,200} ){0,4}([a-z-]+)")
+_SCRATCH = re.compile(r"\bmktemp\b|\bcd [\"']?(?:(?:/private)?/tmp\b|\$\{?TMPDIR)")
 _COMMITTING = {"commit", "cherry-pick", "revert", "merge", "rebase"}
 _COMMIT = re.compile(r"^\[(?:detached )?\S+ (?:\(\S+\) )?([0-9a-f]{7,40})\] (.*)", re.M)
 _LOGGED = re.compile(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)\n]*\) )?(.+)", re.M)
@@ -76,6 +77,8 @@ def made_by(command: str, output: str, *, ok: bool) -> list[Artefact]:
     """The branches, commits, pushes and pull requests of a command, even one that failed later."""
     made: list[Artefact] = []
     verbs = set(_GIT.findall(command)) if "git " in command else set()
+    if "init" in verbs and _SCRATCH.search(command):
+        return made  # an experiment in a throwaway repository is no part of the project
     if verbs & {"checkout", "switch", "worktree", "branch"}:
         made += [
             Artefact("branch", name)
@@ -94,7 +97,7 @@ def made_by(command: str, output: str, *, ok: bool) -> list[Artefact]:
         report = ("\n" + output).split("\nTo ", 1)[-1].partition("\nFrom ")[0]
         made += [Artefact("push", clean(name)) for name in _PUSHED.findall(report)]
     if ("gh pr create" in command or "glab mr create" in command) and "already ex" not in output:
-        made += pull_requests("\n".join(re.findall(r"^ *https?://\S+", output, re.M)))
+        made += pull_requests("\n".join(re.findall(r"^ *https?://\S+", clean(output), re.M)))
     return list(dict.fromkeys(made))
 
 

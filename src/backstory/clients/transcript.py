@@ -64,7 +64,7 @@ def _read(
         start = max(cursor.offset, source.base)
         yield from _stream(source, start, cursor.reader, reader, session_id)
     elif document := source.document():
-        yield _read_document(document, path, client, session_id)
+        yield from _read_document(document, path, client, session_id)
     elif (name := client or _detect(source, path)) == PLAIN:
         yield from messages.read_plain(source, session_id)
     elif name and source.end > source.base:
@@ -101,7 +101,8 @@ def _stream(
             origin=origin, turns=turns, from_start=from_start, cursor=cursor, skipped=skipped
         )
 
-    for line, offset in source.lines(offset):  # noqa: B007, B020
+    for line, end in source.lines(offset):
+        offset = end
         reader.feed(line)
         if reader.state.is_subagent:
             return
@@ -139,7 +140,9 @@ def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
     )
 
 
-def _read_document(data: bytes, path: Path, client: str | None, session_id: str | None) -> Batch:
+def _read_document(
+    data: bytes, path: Path, client: str | None, session_id: str | None
+) -> Iterator[Batch]:
     found, damaged = objects(data)
     if damaged and not found:
         raise UnreadableFile(
@@ -151,9 +154,9 @@ def _read_document(data: bytes, path: Path, client: str | None, session_id: str 
         raise _unknown_format(path)
     reader = READERS[name](path)
     reader.feed(data)
-    turns = [] if reader.state.is_subagent else reader.turns
-    origin = _origin(reader, name, session_id)
-    return Batch(origin=origin, turns=turns, from_start=True, skipped=reader.skipped)
+    if not reader.state.is_subagent:
+        origin = _origin(reader, name, session_id)
+        yield Batch(origin=origin, turns=reader.turns, from_start=True, skipped=reader.skipped)
 
 
 def _detect(source: Source, path: Path) -> str | None:
