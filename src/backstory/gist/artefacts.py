@@ -12,7 +12,13 @@ from backstory.gist.sentences import shorten
 _KEPT_FILES, _KEPT = 60, 6
 _SHOWN_FILES, _SHOWN_COMMITS = 24, 3
 _TEMPORARY = re.compile(r"^(?:/private)?/(?:tmp|var/folders|var/tmp|dev)/|/AppData/Local/Temp/")
+_SUPPORTING = re.compile(r"[_./`](?:[Tt]est|spec)s?[_./A-Z]|^tests?[_/]|\.md\b")
 _CLIENTS_OWN = re.compile(r"(?:^|/)\.(?:claude/(?:plans|projects|todos)|gemini/tmp|git)/")
+
+
+def is_supporting(text: str) -> bool:
+    """Whether a path, or a sentence, names a test or a document rather than the work itself."""
+    return bool(_SUPPORTING.search(text))
 
 
 def is_edit(artefact: Artefact) -> bool:

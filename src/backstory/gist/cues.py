@@ -1,18 +1,20 @@
 """The words that tell what a sentence is doing. All of the gist writer's English is here.
 
-A phrase matches whole words in any case, ignoring punctuation and whatever is in backticks.
+A phrase matches whole words in any case, ignoring punctuation and short spans in quotes or
+backticks.
 `^` stands for the start of the sentence, `$` for its end, and `a|b` for either word. A colon or a
 dash is a `:`, which is how "Fix: ..." and "`cache.py` - Added ..." are told.
 """
 
 import re
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import Literal
 
 Cue = Literal[
-    "cause", "choice", "reason", "change", "state", "limit", "verdict",
-    "hedge", "narration", "status", "chore", "offer", "hearsay", "option", "refers", "points",
+    "cause", "choice", "reason", "change", "state", "measure", "limit", "verdict",
+    "hedge", "narration", "status", "chore", "offer", "hearsay", "advice", "stumble", "outdated",
+    "option", "refers", "points",
     "proposal", "assent", "dissent", "directive", "personal", "errand", "reversal",
     "postponed", "pending", "settled", "asks", "agenda",
 ]  # fmt: skip
@@ -23,13 +25,18 @@ _DID = (
     "simplified|consolidated|unified|reverted|restored|disabled|enabled|migrated|upgraded|pinned|"
     "bumped|raised|lowered|increased|reduced|extended|expanded|wired|wrapped|gave|corrected"
 )
+_DOING = (
+    "going|checking|reading|looking|running|rerunning|adding|removing|updating|switching|making|"
+    "fixing|tightening|tracing|inspecting|verifying|wiring|patching|moving|changing|doing|starting"
+)
 _FAULT = "problem|issue|bug|cause|culprit|reason|failure|error|leak|difference|catch|gap"
 
 PHRASES: dict[Cue, str] = {
     # What makes a sentence worth keeping.
-    "cause": f"""root cause, the {_FAULT} is|was, real|actual|underlying|core {_FAULT},
-        caused by, turns|turned out, found the {_FAULT}, found|discovered that, key insight|finding,
-        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why, that|this|which is why,
+    "cause": f"""root cause :|$|is|was|of, the {_FAULT} is|was, real|actual|underlying|core {_FAULT},
+        caused by, turns|turned out, found|see|that's|here's|understand the {_FAULT},
+        found it, now i see, that explains, found|discovered that, a race|deadlock|regression, key insight|finding,
+        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why, fixed|fixes a|the bug, that|this|which is why,
         fails|failed|failing|broke|breaks|broken|happens|happened|occurs|slow|flaky because,
         was|were never, was|were missing, wasn't|weren't being, stems|came from""",
     "choice": """decided, decision, we|i chose|picked|kept|agreed, went|going with, settled on, opted,
@@ -41,38 +48,46 @@ PHRASES: dict[Cue, str] = {
         prevents|preventing|avoids|avoiding|ensures|causing""",
     "change": f"""^|: {_DID}, i|i've|we|we've|also|and|been|successfully {_DID}, i|we have {_DID},
         ^ changes|fixes $|:, changes made, of changes|fixes, what was done, what changed""",
-    "state": """now, no longer, anymore, by default, defaults to, down|dropped from, faster|speedup,
+    "state": """now, no longer, anymore, by default, defaults to,
         ^|: uses|returns|rejects|skips|falls|requires|stores|keeps""",
+    "measure": "down|dropped|fell|rose|went|up from, faster|slower|speedup",
     "limit": """never, always, only, must, cannot|can't, doesn't|don't|won't|isn't|wasn't|weren't,
-        does|do|is|was not, requires, silently""",
+        does|do|is|was not, requires, silently,
+        don't|doesn't need, no need""",
     "verdict": """^ summary|conclusion|result|verdict|findings|approach|goal|context, short answer,
         bottom line""",
     # What makes it worthless.
     "hedge": """might|could|would|may|maybe|perhaps|probably|possibly|likely|potentially,
         seems|suspect|wonder|wondering|guess|consider|hypothesis, ^ if|unless|suppose|either|or,
         what if, not sure, we'd|you'd|it'd|that'd|wouldn't""",
-    "narration": """let me, ^ let's, now let's|i, i'll, i will, i need|want|should, i'm going,
-        i see|understand|apologize, ^ here's|here, here's|here what|the|a|my|how|are, ^ looking|checking,
+    "narration": f"""let me, ^ let's, now let's|i, i'll, i will, i need|want|should, i'm {_DOING}, i'm now|also {_DOING},
+        i understand|apologize, ^ here's|here, here's|here what|the|a|my|how|are, ^ looking|checking,
         ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake, sorry""",
     "status": """tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
         tests|checks still|now|are pass|passing, lint|build|everything|tree is clean, lint|all clean,
         0|no lint|issues|failures, compiles|builds cleanly|successfully, ^ committed|pushed|staged,
         and pushed|committed, pr|commit|branch created|updated, looks good|correct|great, working tree,
-        ready for|to review|merge|commit, unstaged, force pushed, plan complete, lgtm""",
-    "chore": """lint|linter|nolint|formatting|gofmt|typo|whitespace|unused|imports,
-        comment|comments|docstring|doc|replied|threads, test|tests|assertion|assertions|coverage,
+        ready for|to review|merge|commit, unstaged, remaining untracked, force pushed, commits :, plan complete, lgtm""",
+    "chore": """lint|linter|nolint|formatting|gofmt|typo|whitespace|unused|imports|variable,
+        comment|comments|docstring|doc|replied|threads, tests|assertion|assertions|coverage,
+        a|the|new|unit|integration test $|:|for|that|to|in, test case|cases|file|files|helper|helpers,
         pr description|body|title""",
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
         feel free, up to you, your call, say the word""",
     "hearsay": """previous|earlier|last|past|prior session|sessions|conversation, last time,
         from|in|to memory, memory|memories says|say|shows|show, backstory, recalled, i recall""",
+    "advice": """^|: use|add|create|update|remove|change|move|make|check|try|run|set|pass|keep|remember,
+        you can|should|need, we need|can, needs to, should""",
+    "stumble": """is|are|was|were failing, the test|tests|test's|lint|linter, test expectation|setup,
+        my change|edit|fix|test, compile|compilation error|errors, i was editing|using|running""",
+    "outdated": "right now, currently, at the moment, ^ before|old :, current state|behavior|code",
     "option": """option|options|alternative|alternatives|alternatively|approaches|pros|cons,
         suggestion|suggestions|example|examples|scenario|nit|nits|minor|strengths|verification,
         ^ before|usage $""",
     # What makes it lean on the sentence before, or on something that the gist does not hold.
     "refers": """^ this|that|these|those|it|they|it's|that's|they're|its|their|so|but|both|then,
         ^ which|otherwise|instead|however|same|and|because|neither|each|there|plus|hence|thus""",
-    "points": """above|below, as follows, the following, like this|so, that one, the former|latter,
+    "points": """above|below, as follows, the following, like this|so, that one, the former|latter, : this,
         option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
     # The exchange between the two.
     "proposal": """i|i'd recommend|suggest|propose, i would recommend|suggest, my recommendation,
@@ -82,24 +97,24 @@ PHRASES: dict[Cue, str] = {
     "assent": """^ yes|yeah|yep|yup|yea|y|ok|okay|sure|agreed|approved|lgtm|perfect|great|proceed,
         ^ go ahead|for, ^ do it|that, ^ please do, ^ sounds|looks good|great|right, ^ makes sense,
         ^ let's do|try it|that|this""",
-    "dissent": """^ no|nope|nah|wrong|stop, not correct|right|true, that's wrong|incorrect,
+    "dissent": """^ no|nope|nah|wrong, ^ stop using|doing, not correct|right|true, that's wrong|incorrect,
         you're|are wrong, ^ revert|undo, please revert|undo, revert|undo that|this|it,
         still fails|failing|broken|happening, didn't|doesn't work|help, not what i""",
     "directive": """let's, we should|shouldn't|must|decided|agreed|want|need, we don't|do want|need,
         i want|prefer, i'd like|prefer|rather, i don't want|like, ^ don't|never|always|use|keep|make,
-        please don't, do not, instead, rather than, from now on, should always|never|be|not, we'll""",
+        please don't, do not, from now on, should always|never|be|not, we'll""",
     "personal": """i|we prefer|like|love|hate|live|work|own|use|started|joined|moved|bought|got|went,
-        i|we just|recently|finally, i've|we've been|decided, i'm|we're planning|going|allergic|moving,
-        my favorite|favourite|name, yesterday, last|next week|weekend|month|year""",
-    "errand": """commit|committing|push|pr|rebase|merge|continue|proceed|retry,
+        i|we just|recently|finally, i've|we've been|decided, i'm|we're planning|going|moving|training|studying,
+        i'm|am allergic|vegetarian|vegan, i have|had a|an|two|three, my favorite|favourite|name, yesterday, last|next week|weekend|month|year""",
+    "errand": """commit|committing|push|pr|rebase|merge|continue|proceed|retry, begin|start with|by, subagent,
         run|rerun the|it|tests|lint, take|have a look, look at|into, check|investigate|review""",
     "reversal": """instead of, rather than, reverted|reverting|revert|undid|abandoned|scrap,
         removed|dropped|replaced|deleted|drop|remove, switched|moved|changed from, no longer, rolled back""",
     # Work that is left: put off to another day, or simply not done yet.
     "postponed": """follow up|ups, followup|followups, fast follow, separate|later|future|another pr|ticket,
         is|are|as out of scope, future work|enhancement|improvement|iteration, for a future,
-        known limitation, for later, deferred for now, deferred to|until a|later, ^|: deferred $|:,
-        revisit this|it|that|later, come back to, follow on, postponed, backlog,
+        known limitation, it|this|that|them for later, deferred for now, deferred to|until a|later, ^|: deferred $|:,
+        revisit this|it|that|later, come back to it|this|that, follow on, postponed, backlog,
         leave|left|leaving|park|skip|skipped it|that|this|those for""",
     "pending": """not yet, yet $, haven't|hasn't yet|been|tested|run|verified|pushed|committed,
         still need|needs|fails|fail|failing|open|missing|broken|pending|outstanding|unresolved,
@@ -117,8 +132,10 @@ PHRASES: dict[Cue, str] = {
         known issues|limitations""",
 }  # fmt: skip
 
-_CODE = re.compile(r"`[^`]*`")
-_WORD = re.compile(r"[\w']+|:")
+_MENTIONED = re.compile(r'`[^`]*`|"[^"]{1,60}"')
+_PUNCTUATION = b'!"#%&()*+,-./;<=>?@[\\]`{|}~'
+_BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))  # far quicker than a pattern
+_Key = str | tuple[str, ...]
 _PART = re.compile(r"[^\W\d_]{3,}")
 _COMMON = frozenset(
     """the and for that this with from into was were are has have had not but now all any can its
@@ -131,29 +148,43 @@ _COMMON = frozenset(
 )
 
 
-def _index() -> dict[str | tuple[str, ...], list[tuple[str, Cue]]]:
-    """Phrases by their first two words, so that a sentence costs two set intersections."""
-    index: dict[str | tuple[str, ...], list[tuple[str, Cue]]] = {}
+def _index() -> tuple[dict[_Key, list[Cue]], dict[_Key, list[tuple[str, Cue]]]]:
+    """Phrases by their first two words, so that a sentence is looked up and never searched."""
+    short: dict[_Key, list[Cue]] = {}
+    long: dict[_Key, list[tuple[str, Cue]]] = {}
     for cue, phrases in PHRASES.items():
         for phrase in phrases.split(","):
             for words in product(*(slot.split("|") for slot in phrase.split())):
-                key = words[:2] if len(words) > 1 else words[0]
-                index.setdefault(key, []).append((f" {' '.join(words)} ", cue))
-    return index
+                key = words[:2] if words[1:] else words[0]
+                short.setdefault(key, [])
+                if words[2:]:
+                    long.setdefault(key, []).append((f" {' '.join(words)} ", cue))
+                else:
+                    short[key].append(cue)
+    return short, long
 
 
-_INDEX = _index()
+_SHORT, _LONG = _index()
 
 
 def cues_of(text: str) -> set[Cue]:
     """The kinds of phrase that a sentence holds."""
-    if "`" in text:
-        text = _CODE.sub("_", text)
+    if "`" in text or '"' in text:
+        text = _MENTIONED.sub("_", text)
     text = text.lower().replace("’", "'").replace(" - ", ":").replace("—", ":")
-    words = ["^", *_WORD.findall(text), "$"]
-    spaced = f" {' '.join(words)} "
-    keys = _INDEX.keys() & [*words, *pairwise(words)]
-    return {cue for key in keys for phrase, cue in _INDEX[key] if phrase in spaced}
+    words = (
+        f"^ {text.replace(':', ' : ')} $".encode(errors="replace")
+        .translate(_BLANKS)
+        .decode()
+        .split()
+    )
+    cues: set[Cue] = set()
+    for key in _SHORT.keys() & chain(words, pairwise(words)):
+        cues.update(_SHORT[key])
+        if key in _LONG:
+            spaced = f" {' '.join(words)} "
+            cues.update([cue for phrase, cue in _LONG[key] if phrase in spaced])
+    return cues
 
 
 @lru_cache(maxsize=1024)

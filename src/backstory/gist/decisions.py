@@ -1,33 +1,36 @@
 """Weighs sentences as decisions and discoveries, and keeps the best that still stand."""
 
 import re
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstory.gist.artefacts import is_supporting
 from backstory.gist.cues import Cue, cues_of, overlap, topic
 from backstory.gist.lines import Line, Quote
 from backstory.gist.sentences import Sentence
 
 _KEPT, _SHOWN, _PER_MESSAGE = 28, 8, 6
 _WORTH = 3.0  # the least weight that earns a bullet
-_FLOOR = 1.8  # enough for the first two bullets
+_FLOOR = 2.0  # enough for the first two
 _SAME = 0.7  # the overlap at which two quotations say one thing
 
+Done = Literal["", "support", "work"]  # what was edited: nothing, tests and documents, or more
+_DONE: dict[Done, float] = {"": 0, "support": 0.2, "work": 1.2}
 _WEIGHTS: dict[Cue, float] = {
     "cause": 3.5,
-    "choice": 2.5,
+    "choice": 2.8,
     "change": 2.0,
     "reason": 1.5,
     "state": 1.0,
+    "measure": 3.0,
     "limit": 0.7,
     "verdict": 0.7,
-    "chore": -0.5,
     "points": -2.0,
     "hedge": -3.0,
-    "option": -1.0,
     "status": -3.0,
-    "proposal": -1.0,
+    "outdated": -2.0,
 }
 # What a heading or a list's lead-in passes on to the sentences under it.
 _INHERITED: dict[Cue, float] = {
@@ -42,8 +45,8 @@ _INHERITED: dict[Cue, float] = {
     "option": -4.0,
     "agenda": -4.0,
 }
+_FINDINGS: set[Cue] = {"cause", "choice", "reason", "measure"}
 _NEVER: set[Cue] = {"narration", "offer", "refers", "hearsay"}
-_SUPPORTING_FILE = re.compile(r"[_./](?:test|spec)s?[_./]|`[Tt]est|\.md\b")
 _DROPPED = re.compile(
     r"\b(?:instead of|rather than|revert(?:ed)?|undid|abandoned|scrap|removed?|drop(?:ped)?|"
     r"deleted|replaced|rolled back|no longer|(?:switched|moved|changed) from) "
@@ -53,17 +56,25 @@ _DROPPED = re.compile(
 
 
 def _weigh(sentence: Sentence) -> float:
-    # Sorted, so that the sum is the same to the last bit in every process.
-    weight = sum(_WEIGHTS.get(cue, 0) for cue in sorted(sentence.cues))
-    weight += sum(_INHERITED.get(cue, 0) for cue in sorted(sentence.under))
-    if "change" not in sentence.cues:
-        if sentence.marker and "change" not in sentence.under:
-            weight -= 0.7  # most such items are steps of an explanation
-    elif "chore" in sentence.cues or _SUPPORTING_FILE.search(sentence.text):
-        weight -= 1.5
+    cues, under, text = sentence.cues, sentence.under, sentence.text
+    weight = sum([_WEIGHTS[cue] for cue in cues & _WEIGHTS.keys()])
+    weight += sum([_INHERITED[cue] for cue in under & _INHERITED.keys()])
+    if under & {"cause", "choice"}:  # a section makes its point first
+        weight += 0.7 if sentence.opens else -0.7
+    weight = round(weight + min(sentence.words - 11, 9) * 0.11, 2)  # the same in any order of sets
+    if weight < 0:
+        return weight
     if weight > 4:
         weight = 2 + weight / 2  # a pile of cues is no better than the right one
-    return weight + min(sentence.words - 11, 9) * 0.11
+    if cues & {"change", "state"}:
+        weight -= 1.8 if "chore" in cues else is_supporting(text)
+    elif sentence.marker and not cues & _FINDINGS and "change" not in under:
+        weight -= 0.7  # most such items are steps of an explanation
+    if "proposal" in cues and "directive" not in cues:
+        weight -= 0.5 if "choice" in cues else 4  # "The fix is" may report; "I'd" cannot
+    if sum(map(len, text.split("`")[1::2])) > 0.55 * len(text):
+        weight -= 1  # mostly code, which the diff tells better
+    return weight
 
 
 def _statements(said: list[Sentence]) -> list[Sentence]:
@@ -76,21 +87,28 @@ class Decisions(Struct):
     kept: list[Quote] = []
     answered: int = 0  # the turn of the latest answer
 
-    def answer(self, said: list[Sentence], turn: int, *, worked: bool) -> None:
+    def answer(self, said: list[Sentence], turn: int, *, done: Done, asked: bool) -> None:
         """Take an answer. One that follows edits reports facts; others may only muse."""
         quotes = []
         for place, sentence in enumerate(_statements(said)):
-            lead = 0 if sentence.marker else (1.3, 0.5, 0)[min(place, 2)]
-            if worked:
+            weight = _weigh(sentence) + _DONE[done]
+            if place < 2 and not sentence.marker:  # an answer leads with its point
+                weight += (1.3 + asked) / (place + 1)
+            if done:
                 self._reverse(sentence, turn)
-            quotes.append(Quote("Agent", sentence.text, turn, _weigh(sentence) + lead + worked))
+                weight -= 1.5 * (sentence.cues >= {"stumble", "cause"})
+            elif "advice" in sentence.cues or "directive" in sentence.cues:
+                weight -= 2.5
+            quotes.append(Quote("Agent", sentence.text, turn, weight))
         self.keep(quotes)
         self.answered = turn
 
-    def aside(self, said: list[Sentence], turn: int) -> None:
+    def aside(self, said: list[Sentence], turn: int, *, edited: bool) -> None:
         """Take what the agent said between tool calls, which is often a guess."""
-        found = [s for s in _statements(said) if s.cues & {"cause", "choice", "reason"}]
-        self.keep([Quote("Agent", s.text, turn, _weigh(s) - 0.8) for s in found])
+        if edited and any("stumble" in s.cues for s in said):
+            return  # a slip of its own, about to be mended
+        found = [s for s in _statements(said) if _FINDINGS & (s.cues | s.under)]
+        self.keep([Quote("Agent", s.text, turn, _weigh(s) - 0.2 - 0.6 * edited) for s in found], 2)
 
     def plan(self, said: list[Sentence], turn: int, *, approved: bool) -> None:
         """Take a plan's diagnosis and, once the person has approved it, its choices."""
@@ -105,7 +123,8 @@ class Decisions(Struct):
         quotes = []
         for sentence in said:
             cues = sentence.cues
-            if not cues & {"directive", "dissent", "choice"} or cues & {"hedge", "refers"}:
+            instructs = cues & {"directive", "dissent"} or cues >= {"choice", "advice"}
+            if not instructs or cues & {"hedge", "refers"}:
                 continue
             if not sentence.question:
                 self._reverse(sentence, turn)
@@ -114,23 +133,32 @@ class Decisions(Struct):
                 quotes.append(Quote(speaker, sentence.text, turn, weight - 2 * (not typed)))
         self.keep(quotes, 2)
 
-    def lines(self, about: str, threads: tuple[Line, ...]) -> tuple[Line, ...]:
+    def confide(self, said: list[Sentence], turn: int, speaker: str) -> None:
+        """Take what people tell of themselves, which is what a plain conversation is kept for."""
+        found = [s for s in _statements(said) if "personal" in s.cues and "hedge" not in s.cues]
+        self.keep([Quote(speaker, s.text, turn, 3 + min(s.words, 20) / 10) for s in found], 2)
+
+    def lines(self, about: str, threads: tuple[Line, ...], *, chat: bool) -> tuple[Line, ...]:
         """The best, preferring those on the session's subject and spreading over its answers."""
         subject = topic(about)
         left = [
             replace(quote, weight=quote.weight + 0.4 * min(len(topic(quote.text) & subject), 3))
             for quote in self.kept
             if all(overlap(quote.text, thread.text) < _SAME for thread in threads)
+            # A chatbot's advice is general knowledge, unless it states a choice or a cause.
+            and not (chat and quote.label == "Agent" and quote.weight < 5)
         ]
         chosen: list[Quote] = []
-        while left and len(chosen) < _SHOWN:
-            best = max(left, key=lambda quote: quote.weight - _repeats(quote, chosen))
-            if best.weight - _repeats(best, chosen) < (_WORTH if chosen[1:] else _FLOOR + 0.4):
+        repeats = dict.fromkeys(left, 0.0)  # how much each would repeat those chosen
+        while repeats and len(chosen) < _SHOWN:
+            best = max(repeats, key=lambda quote: quote.weight - repeats[quote])
+            if best.weight - repeats.pop(best) < (_WORTH if chosen[1:] else _FLOOR):
                 break
-            left.remove(best)
             chosen.append(best)
-        order = {quote.text: place for place, quote in enumerate(self.kept)}
-        return tuple(q.line() for q in sorted(chosen, key=lambda q: (q.turn, order[q.text])))
+            for quote in repeats:
+                likeness = max(overlap(quote.text, best.text) - 0.3, 0)
+                repeats[quote] += 2.5 * likeness + 0.2 * (quote.turn == best.turn)
+        return tuple(q.line() for q in sorted(left, key=lambda q: q.turn) if q in chosen)
 
     def keep(self, quotes: list[Quote], most: int = _PER_MESSAGE) -> None:
         worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 3]
@@ -170,8 +198,3 @@ def _chose(text: str, thing: frozenset[str]) -> bool:
     if not thing <= topic(text) or any(thing & topic(words) for words in _DROPPED.findall(text)):
         return False
     return "cause" not in cues_of(text)
-
-
-def _repeats(quote: Quote, chosen: list[Quote]) -> float:
-    likeness = max((overlap(quote.text, other.text) for other in chosen), default=0)
-    return 3 * max(likeness - 0.3, 0) + 0.3 * sum(other.turn == quote.turn for other in chosen)

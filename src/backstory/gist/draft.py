@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from backstory.core.turns import Call, Origin, Turn
-from backstory.gist.artefacts import Work, is_edit
-from backstory.gist.decisions import Decisions
+from backstory.gist.artefacts import Work, is_edit, is_supporting
+from backstory.gist.decisions import Decisions, Done
 from backstory.gist.lines import Gist, Quote
 from backstory.gist.proposals import Proposals, proposals
 from backstory.gist.sentences import abridge, sentences, shorten
@@ -16,7 +16,7 @@ from backstory.gist.threads import TYPED, Threads
 from backstory.gist.title import Subject, plan_heading
 
 # Between tool calls, a short message only announces the next one, and a long one is a report.
-_REMARK, _REPORT = 120, 500
+_REMARK, _REPORT = 100, 500
 
 
 class Message(Struct, array_like=True):
@@ -38,7 +38,10 @@ class Draft(Struct):
     interrupted: bool = False
     edited: bool = False  # since the person last spoke
     recalled: bool = False  # likewise
-    unreported: bool = False  # whether there are edits since the last final answer
+    asked: bool = False  # whether they asked a question then
+    unreported: Done = ""  # edited since the last final answer
+    used_tools: bool = False
+    changed_code: bool = False
 
 
 def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
@@ -48,7 +51,7 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
         if turn.call:
             _release(draft, final=False)
             _call(draft, turn, turn.call)
-        elif turn.role == "user":
+        elif turn.role == "user" or turn.speaker:  # named speakers are people, whatever their role
             _release(draft, final=turn.via in (None, "command", "plan"))
             _hear(draft, turn)
         elif turn.via == "plan":
@@ -69,13 +72,15 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
         draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=False)
     subject, work = draft.subject, draft.work
     opening = subject.opening
-    threads = draft.threads.lines(_unfinished(draft))
-    about = " ".join([opening.text if opening else "", subject.plan, work.first_subject])
-    decisions = draft.decisions.lines(about, threads)
+    chat = not (origin.client or draft.used_tools)
+    threads = draft.threads.lines(_unfinished(draft), chat=chat)
+    commits = [work.first_subject, *(commit.subject for commit in work.commits)]
+    about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
+    decisions = draft.decisions.lines(about, threads, chat=chat)
     if not (subject.vague or decisions or threads or work.files or work.commits or work.prs):
         return None
     summary = decisions[0].text.partition('"')[2][:-1] if decisions else ""
-    title = subject.title(origin, [work.first_subject, *(c.subject for c in work.commits)], summary)
+    title = subject.title(origin, commits, summary)
     return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
 
 
@@ -93,6 +98,9 @@ def _hear(draft: Draft, turn: Turn) -> None:
     elif draft.subject.opening:
         draft.decisions.keep([agreed] if agreed else [])
         draft.decisions.reply(said, turn.number, speaker, typed=len(text) < TYPED)
+        if not draft.used_tools:
+            draft.decisions.confide(said, turn.number, speaker)
+    draft.asked = any(s.question and "errand" not in s.cues for s in said[:2])
     draft.threads.ask(said, Quote(speaker, text, turn.number, 0), offered.advice)
     draft.subject.hear(turn, said)
     if turn.via != "answer":
@@ -102,11 +110,17 @@ def _hear(draft: Draft, turn: Turn) -> None:
 
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
-    edits = any(map(is_edit, call.artefacts))
-    draft.edited |= edits
-    draft.unreported |= edits
+    edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
+    draft.used_tools = True
+    if edits:
+        draft.edited = True
+        # Tests and documents are the work itself in a session that has changed nothing else.
+        supporting = all(map(is_supporting, edits))
+        draft.changed_code |= not supporting
+        secondary = supporting and draft.changed_code and draft.unreported != "work"
+        draft.unreported = "support" if secondary else "work"
     draft.recalled |= call.action == "memory"
-    draft.threads.call(call, turn.text, turn.number, edits=edits)
+    draft.threads.call(call, turn.text, turn.number, edits=bool(edits))
     for artefact in call.artefacts:
         draft.work.add(artefact, turn.number)
     if draft.plan and edits:
@@ -125,13 +139,14 @@ def _release(draft: Draft, *, final: bool) -> None:
         # What follows a look into memory is an echo of it, except for reports of new work.
         said = [s for s in said if draft.edited and "change" in s.cues]
     if final or len(held.text) >= _REPORT:
-        draft.decisions.answer(said, held.turn, worked=draft.unreported and final)
+        done: Done = draft.unreported if final else ""
+        draft.decisions.answer(said, held.turn, done=done, asked=final and draft.asked)
         draft.proposals = proposals(said, held.turn)
-    else:
-        draft.decisions.aside(said, held.turn)
+    elif not (draft.edited and draft.threads.failed):  # or it is mending a slip of its own
+        draft.decisions.aside(said, held.turn, edited=draft.edited)
     if final and not announces:
-        draft.threads.answer(said, held.turn, worked=draft.unreported)
-        draft.unreported = False
+        draft.threads.answer(said, held.turn, worked=bool(draft.unreported))
+        draft.unreported = ""
 
 
 def _unfinished(draft: Draft) -> Quote | None:

@@ -44,7 +44,7 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
             either = sentence.question and " or " in text
             if not either and weight >= (found.advice.weight if found.advice else 0):
                 found.advice = Quote("Agreed", text, turn, weight)
-        if "option" not in cues and "option" not in sentence.under:
+        if "errand" in cues or ("option" not in cues and "option" not in sentence.under):
             continue
         if option := _OPTION.match(text):
             name = option[1]

@@ -19,10 +19,11 @@ _CODE_OR_STOP = re.compile(
 )
 _INTERJECTION = re.compile(
     r"(?:(?:and yes|yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|hmm+|mmm+|oh|"
-    r"now i see|i see|got it|found it|all done|perfect|great|also|you're (?:absolutely )?right|"
+    r"i see|got it|all done|perfect|great|also|you're (?:absolutely )?right|"
     r"(?:good|great|nice|fair) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
     re.IGNORECASE,
 )
+_NO_SUBJECT = re.compile(r"(?:Now:? )?(?!This|Tests|Always|Changes)[A-Z][a-z]+[^s\W]s |Now \w+s ")
 _UNFINISHED = re.compile(
     r"\b(?:is|are|was|were|be|by|with|to|in|at|from|like|as|of|for|this|that|because|has|have|"
     r"here|shows?|does|do|now|when|\w+ing):$"
@@ -39,6 +40,7 @@ class Sentence:
     under: set[Cue]  # the cues of its heading and of its list's lead-in
     lead: str = ""  # that lead-in, or else that heading
     marker: str = ""  # of the list item that it opens: "-", "2."
+    opens: bool = False  # whether it is the first under its heading
     whole: bool = True  # False if it introduces something that is left out, such as code
 
     @property
@@ -54,7 +56,7 @@ class Sentence:
     def words(self) -> int:
         """Its length in words, estimated for scripts that are written without spaces."""
         spaced = self.text.count(" ") + 1
-        return max(spaced, (len(self.text.encode(errors="replace")) - len(self.text)) // 4)
+        return spaced if spaced > 4 or self.text.isascii() else len(self.text) // 3
 
 
 def abridge(message: str) -> str:
@@ -81,7 +83,7 @@ def shorten(text: str, limit: int) -> str:
 def sentences(message: str) -> list[Sentence]:
     """The prose of a message, without its headings, code and quotations."""
     found: list[Sentence] = []
-    heading = ""
+    heading, fresh = "", False
     section: set[Cue] = set()
     leads: list[tuple[int, Sentence, str]] = []  # open lead-ins: depth, sentence, its own words
     for indent, line in _prose(message):
@@ -89,22 +91,31 @@ def sentences(message: str) -> list[Sentence]:
         line = line[item.end() :] if item else line
         if not item and _is_heading(line):
             heading = _plain(line).strip("# :")
-            section, leads = cues_of(heading), []
+            section, leads, fresh = cues_of(heading), [], True
             continue
         depth = indent + bool(item)
         leads = [lead for lead in leads if lead[0] < depth]
         lead, under = (leads[-1][2], section | leads[-1][1].cues) if leads else (heading, section)
+        if not item:
+            under = under - {"agenda"}  # only a list is an agenda
         parts = _paragraph(_plain(line), under, lead)
         if not parts:
             continue
-        parts[0].marker = marker
+        first = parts[0]
+        first.marker, first.opens, fresh = marker, fresh, False
         if leads and item:
-            _continue(leads[-1][1], leads[-1][2], parts[0])
+            _continue(leads[-1][1], leads[-1][2], first)
+        if item and _NO_SUBJECT.match(first.text):
+            first.whole = 0 < len(lead) < 50
+            first.text = f"{lead[:50].rstrip(':')}: {first.text}"
         last = parts[-1]
         if last.text.endswith(":"):
             leads.append((depth, last, last.text))
-            last.whole = not _UNFINISHED.search(last.text[-20:])
-        found += parts
+            last.whole &= not _UNFINISHED.search(last.text[-20:])
+        for part in parts:
+            if found and "cause" in found[-1].cues and found[-1].words < 8:  # "Found the bug!"
+                part.under, part.opens = part.under | {"cause"}, True
+            found.append(part)
     for sentence in found:
         sentence.text = sentence.text.removesuffix(":")
     return found
@@ -141,7 +152,8 @@ def _plain(line: str) -> str:
 
 
 def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]]
+    several = ". " in line or "? " in line or "! " in line or not line.isascii() or '" ' in line
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]] if several else []
     found: list[Sentence] = []
     for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
         text = line[start:end].strip()
@@ -174,7 +186,7 @@ def _continue(lead: Sentence, own_words: str, item: Sentence) -> None:
     if lead.text.endswith("…"):
         return
     first = lead.text == own_words
-    if len(lead.text) + len(text) > (LONGEST - 10 if first else _JOINED):
+    if item.text.endswith(":") or len(lead.text) + len(text) > (LONGEST - 10 if first else _JOINED):
         lead.text += "" if first else "; …"
     else:
         lead.text += f" {text}" if first else f"; {text}"

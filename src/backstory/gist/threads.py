@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from backstory.core.turns import Call
-from backstory.gist.cues import Cue, overlap, topic
+from backstory.gist.cues import Cue, cues_of, overlap, topic
 from backstory.gist.lines import Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence, shorten
 
@@ -17,6 +17,9 @@ _CHECK = re.compile(
     r"(?: run)? (test|lint|build|check|typecheck|vet|clippy|verify)"
     r"|(pytest|unittest|jest|vitest|rspec|phpunit|ctest|tox)|(ruff|eslint|golangci-lint)|(mypy|tsc))\b"
 )
+_OPTION = re.compile(r"Option (\w)\b[^.;]*(?:\.\S[^.;]*)*")
+_ERRAND = re.compile(r"commit|push|ahead of|\brun\b|tested|verif", re.IGNORECASE)
+_TO_COMMIT = re.compile(r"\b(?:to|I) commit\b")
 _REDIRECTION = re.compile(r" +(?:2>&1|\| *(?:head|tail|grep|tee)\b).*")
 _NOT_A_THREAD: set[Cue] = {"offer", "narration", "settled", "hearsay", "refers", "hedge"}
 
@@ -25,7 +28,7 @@ class Threads(Struct):
     """Candidates, by how long they live."""
 
     postponed: list[Quote] = []  # until someone reports the work as done
-    pending: list[Quote] = []  # until the next edit or answer
+    pending: list[Quote] = []  # until the next edit or request
     question: Quote | None = None  # until the person speaks
     request: Quote | None = None  # until it is answered
     failed: dict[str, Line] = {}  # by kind of check, until one passes or the code changes
@@ -34,6 +37,7 @@ class Threads(Struct):
         """Take the person's message, and the proposal that it may put off."""
         self.question = self.request = None
         if any("errand" not in s.cues and len(topic(s.text)) > 1 for s in said[:3]):
+            self.pending = []
             self.request = Quote(request.label, shorten(request.text, 240), request.turn, 5)
         for sentence in said if len(request.text) < TYPED else ():
             if "postponed" not in sentence.cues or sentence.question or "settled" in sentence.cues:
@@ -45,38 +49,46 @@ class Threads(Struct):
                 self._postpone(Quote(label, sentence.text, request.turn, 4))
 
     def answer(self, said: list[Sentence], turn: int, *, worked: bool) -> None:
-        self.request, self.pending, self.question = None, [], _choice(said, turn)
+        self.request, self.question = None, _choice(said, turn)
         if worked and self.postponed:
-            done = [s.text for s in said if "change" in s.cues and "postponed" not in s.cues]
-            self.postponed = [
-                quote
-                for quote in self.postponed
-                if all(overlap(quote.label + quote.text, text) < 0.5 for text in done)
-            ]
+            for sentence in said:
+                if sentence.cues & {"change", "state"} and "postponed" not in sentence.cues:
+                    self._close(sentence.text)
         for sentence in said:
             cues, text = sentence.cues, sentence.text
-            listed = sentence.marker and "agenda" in sentence.under
+            listed = (
+                sentence.marker
+                and "agenda" in sentence.under
+                and "agenda" in cues_of(sentence.lead)
+            )
             if not (listed or "postponed" in cues or "pending" in cues):
                 continue
             if cues & _NOT_A_THREAD or sentence.under & {"option", "offer", "settled"}:
                 continue
             if sentence.question or not sentence.whole or len(text) > LONGEST:
                 continue
-            if listed:
-                self._list(sentence, turn)
-            elif "postponed" in cues and len(topic(text)) > 3:
+            if sentence.marker and self.question:  # one of the choices
+                continue
+            if "postponed" in cues and len(topic(text)) > 3:
                 self._postpone(Quote("Agent", text, turn, 4.5))
+            elif listed:
+                self._list(sentence, turn)
             elif "pending" in cues and not sentence.marker and sentence.words > 3:
                 self.pending.append(Quote("Agent", text, turn, 3.5))
-        del self.pending[4:]
+        if worked and said and said[-1].question and _TO_COMMIT.search(said[-1].text[:LONGEST]):
+            self.pending.append(Quote("Edits not committed", shorten(said[-1].text, 200), turn, 2))
+        self.pending = list({quote.text: quote for quote in self.pending}.values())[:4]
 
     def call(self, call: Call, command: str, turn: int, *, edits: bool) -> None:
         if edits:
             self.pending, self.failed = [], {}
-        if any(artefact.kind in ("commit", "push", "pr") for artefact in call.artefacts):
-            self.request, self.failed = None, {}
+        for artefact in call.artefacts:
+            if artefact.kind in ("commit", "push", "pr"):
+                self.request, self.failed = None, {}
+                self._close(artefact.note[:200])
         if call.action != "run" or call.outcome == "rejected":
             return
+        self.pending = [quote for quote in self.pending if not _ERRAND.search(quote.text)]
         if call.outcome == "failed" or self.failed:
             kinds = [_kind(check) for check in _CHECK.finditer(command[:400])]
             if not kinds:
@@ -88,8 +100,9 @@ class Threads(Struct):
             if call.outcome == "failed":
                 self.failed[" ".join(sorted(set(kinds)))] = _failure(command, call.error, turn)
 
-    def lines(self, unfinished: Quote | None) -> tuple[Line, ...]:
-        quotes = [*self.postponed, *self.pending, self.question, unfinished]
+    def lines(self, unfinished: Quote | None, *, chat: bool) -> tuple[Line, ...]:
+        # In a chat, "next steps" are advice, and the last word needs no answer.
+        quotes = [*self.postponed, *([] if chat else [*self.pending, self.question, unfinished])]
         lines = [*(quote.line() for quote in quotes if quote), *self.failed.values()]
         best = sorted(lines, key=lambda line: (-line.weight, -(line.turn or 0)))[:_SHOWN]
         return tuple(sorted(best, key=lambda line: line.turn or 0))
@@ -105,6 +118,9 @@ class Threads(Struct):
         else:
             self.pending.append(Quote("Agent", text, turn, 3.5))
 
+    def _close(self, done: str) -> None:
+        self.postponed = [q for q in self.postponed if overlap(q.label + q.text, done) < 0.45]
+
     def _postpone(self, quote: Quote) -> None:
         others = [
             old
@@ -115,16 +131,21 @@ class Threads(Struct):
 
 
 def _choice(said: list[Sentence], turn: int) -> Quote | None:
-    """The choice that an answer ends by asking for, with what it recommends."""
+    """The choice that an answer ends by asking for, with what it recommends or lists."""
     asked = next((s for s in said[-3:] if s.question and "asks" in s.cues), None)
     if asked is None:
         return None
     text = asked.text
     if len(topic(text)) < 5:  # "Which do you prefer?" says nothing alone
-        advice = [s for s in said if "proposal" in s.cues and s.quotable and not s.question]
-        if not advice:
+        advice = [s.text for s in said if "proposal" in s.cues and s.quotable and not s.question]
+        options = {
+            m[1]: m[0] for s in said if (m := _OPTION.match(s.lead) or _OPTION.match(s.text))
+        }
+        lists = [s.text for s in said if s.quotable and ": " in s.text and not s.marker]
+        about = advice[-1] if advice else "; ".join(options.values()) or "".join(lists[-1:])
+        if not about:
             return None
-        text = f"{advice[-1].text} … {text}"
+        text = f"{shorten(about, 260)} … {text}"
     return Quote("Agent, awaiting your choice", text, turn, 4) if len(text) < LONGEST else None
 
 

@@ -29,7 +29,7 @@ _COMMIT_TYPE = re.compile(r"^[a-z]+(?:\([^)]*\))?!?: ")
 _SMALL_TALK = frozenset(
     """ok okay k yes yeah yep no nope sure continue go on ahead proceed resume please thanks thank
     you hi hey hello there good morning afternoon evening bye great cool nice do it that let s
-    test testing ping exit quit clear""".split()
+    how are doing test testing ping exit quit clear""".split()
 )
 _GENERIC = topic(
     """plan context summary overview look take check review branch changes code comments feedback
@@ -56,7 +56,7 @@ class Subject(Struct):
     opening: Line | None = None
     plan: str = ""
     request: str = ""  # the first that names something in particular
-    crisp: bool = False  # whether that is the opening, and reads as a title
+    late: bool = False  # whether that came after the opening, and so may be a side matter
     vague: str = ""  # the first words of any kind, as a last resort
 
     def hear(self, turn: Turn, said: list[Sentence]) -> None:
@@ -66,7 +66,7 @@ class Subject(Struct):
             asks = [text[ask.end() :] for text in named if (ask := _ASK.search(text))]
             cores = [c for c in map(_core, asks) if _is_particular(c) and not _VAGUE.search(c)]
             self.request = next(iter(cores), _core(named[0]) if named else "")
-            self.crisp = not (self.vague or _VAGUE.search(self.request))
+            self.late = bool(self.vague)
         if self.opening is None:
             self.opening = Line(f'"{_opening(turn)}"', turn.number)
         if not self.vague and not is_small_talk(turn.text):
@@ -77,6 +77,7 @@ class Subject(Struct):
 
     def title(self, origin: Origin, commits: list[str], summary: str) -> str:
         asked = topic(f"{self.opening.text if self.opening else ''} {self.request}")
+        commits = [subject for subject in commits if not subject.startswith("Merge ")] or [""]
         commit = _COMMIT_TYPE.sub("", max(commits, key=lambda subject: len(topic(subject) & asked)))
         branch = re.sub(r"[-_]", " ", (origin.branch or "").rpartition("/")[2]).lstrip(
             "0123456789 "
@@ -85,12 +86,13 @@ class Subject(Struct):
         names = [
             self.plan,
             origin.title,
-            self.request if self.crisp else "",
+            "" if self.late or _VAGUE.search(self.request) else self.request,
             commit if topic(commit) & asked else "",
             branch if len(topic(branch) & asked) > 1 else "",
-            self.request,
+            "" if self.late else self.request,
             commit,
             branch if " " in branch else "",
+            self.request,
             self.vague if topic(self.vague) else _core(summary),
             self.vague,
         ]
