@@ -1,0 +1,58 @@
+"""Events: every change to a bank is one of these. The hook writes the first three as JSON."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from backstory.core.records import Record
+from backstory.core.turns import Batch
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    pass
+
+
+class Start(_Event, frozen=True, kw_only=True, tag="start"):
+    """A session is waiting for its project's fragments to be brought up to date."""
+
+    checkout: dict[str, str]
+
+
+class Progress(_Event, frozen=True, kw_only=True):
+    """A session has gone on. Its words are not redacted until they are applied."""
+
+    client: str
+    session_id: str
+    at: float
+    checkout: dict[str, str]
+    prompt: str = ""
+    answer: str = ""  # it may not have reached the transcript yet
+    transcript: str = ""
+    spool: tuple[str, int] | None = None  # the hook's copy of it, and the offset that starts at
+    last: bool = False
+
+
+class Stop(Progress, frozen=True, kw_only=True, tag="stop"):
+    pass
+
+
+class PreCompact(Progress, frozen=True, kw_only=True, tag="pre_compact"):
+    pass
+
+
+class Note(_Event, frozen=True, kw_only=True, tag="note"):
+    record: Record
+
+
+class Conversation(_Event, frozen=True, kw_only=True, tag="conversation"):
+    batch: Batch
+    project: str
+    at: float
+    metadata: dict[str, Any] = {}
+
+
+class Forget(_Event, frozen=True, kw_only=True, tag="forget"):
+    id: str  # a record's, or a session's short id
+
+
+Event = Start | Stop | PreCompact | Note | Conversation | Forget

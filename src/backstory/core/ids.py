@@ -1,0 +1,55 @@
+"""Ids. They derive from content or from a session's own id, so two machines agree on them."""
+
+import hashlib
+import re
+
+from msgspec import Struct
+
+_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+_ADDRESS = re.compile(r"(?P<base>.+?)(?::t(?P<turn>\d{1,9})|:(?P<bullet>b\w{4})|#(?P<section>.+))?")
+
+
+def digest(*parts: str, length: int = 10) -> str:
+    data = hashlib.sha256("\0".join(parts).encode(errors="replace")).digest()
+    return "".join(_ALPHABET[byte % 32] for byte in data[:length])
+
+
+def gist_id(session_id: str) -> str:
+    """Also the short id of the session, whether or not it has a gist."""
+    return "g" + digest(session_id, length=9)
+
+
+def note_id(*parts: str) -> str:
+    return "n" + digest(*parts, length=9)
+
+
+def turn_id(session_id: str, number: int) -> str:
+    return f"{gist_id(session_id)}:t{number}"
+
+
+def bullet_id(text: str) -> str:
+    """Within its record. From its words, so that it holds while other bullets come and go."""
+    return "b" + digest(text, length=4)
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+class Address(Struct, frozen=True):
+    """`ID`, `ID#section`, `ID:t4` or `ID:b7k2q`, taken apart."""
+
+    base: str
+    turn: int | None = None
+    bullet: str | None = None
+    section: str | None = None
+
+
+def parse_address(text: str) -> Address:
+    match = _ADDRESS.fullmatch(text.strip().strip("[]"))
+    if match is None:
+        return Address(text)
+    turn, section = match["turn"], match["section"]
+    return Address(
+        match["base"], int(turn) if turn else None, match["bullet"], section and slug(section)
+    )

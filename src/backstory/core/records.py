@@ -1,0 +1,94 @@
+"""A record: one markdown file's worth of memory."""
+
+import re
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from backstory.core.ids import slug
+from backstory.core.text import one_line
+
+RecordType = Literal["gist", "note", "reflect", "summary", "observation", "mental_model"]
+RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
+
+TITLE_CHARS = 80
+
+OPENING = "opening-request"
+DECISIONS = "decisions-and-discoveries"
+THREADS = "open-threads"
+ARTEFACTS = "artefacts"
+
+_BULLET = re.compile(r"^[-*] +(.+(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_CITATION = re.compile(r" *\[t(\d+)\]$")
+
+
+class Seal(Struct, frozen=True, omit_defaults=True):
+    """What tells a generated record from one that a person has since edited."""
+
+    hash: str  # of the title and the body as they were written
+    turns: int = 0  # the last turn that the body covers
+    kept_chars: int = 0  # the body is the person's up to here...
+    kept_turns: int = 0  # ...and that part covers the session up to this turn
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    type: RecordType
+    title: str
+    project: str
+    occurred_at: datetime
+    written_by: str  # "rules", "user", "agent" or a model's name
+    updated_at: datetime | None = None
+    session_id: str | None = None
+    client: str | None = None
+    branch: str | None = None
+    sources: tuple[str, ...] = ()
+    superseded_by: str | None = None
+    metadata: dict[str, Any] = {}
+    highlights: tuple[str, ...] = ()  # the bullets that a brief quotes, best first
+    seal: Seal | None = None
+    body: str
+
+    @property
+    def latest_at(self) -> datetime:
+        return self.updated_at or self.occurred_at
+
+
+class Section(Struct, frozen=True):
+    heading: str  # empty for what comes before the first heading
+    text: str
+
+    @property
+    def slug(self) -> str:
+        return slug(self.heading)
+
+    @property
+    def bullets(self) -> list[str]:
+        return [" ".join(bullet.split()) for bullet in _BULLET.findall(self.text)]
+
+
+def sections(body: str) -> dict[str, Section]:
+    """By slug, in order. A heading that comes twice is one section."""
+    found: dict[str, tuple[str, list[str]]] = {"": ("", [])}
+    lines = found[""][1]
+    fenced = False
+    for line in body.split("\n"):
+        fenced ^= line.startswith(("```", "~~~"))
+        if not fenced and line.startswith("## ") and (key := slug(line)):
+            lines = found.setdefault(key, (line[3:].strip(), []))[1]
+        else:
+            lines.append(line)
+    texts = {key: Section(head, "\n".join(text).strip()) for key, (head, text) in found.items()}
+    return {key: section for key, section in texts.items() if key or section.text}
+
+
+def title_of(body: str) -> str:
+    line = next((line for line in body.split("\n", 50) if line.strip("#-` \t")), "Untitled")
+    return one_line(re.sub(r"^\s*#+ ", "", line), TITLE_CHARS)
+
+
+def split_citation(line: str) -> tuple[str, int | None]:
+    """A gist's line without its closing `[t4]`, and that turn's number."""
+    cited = _CITATION.search(line)
+    return (line[: cited.start()], int(cited[1])) if cited else (line, None)

@@ -1,0 +1,91 @@
+"""What the public API returns. The commands' JSON mirrors these."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MemoryHit:
+    """One memory that recall found."""
+
+    id: str  # for `expand`
+    type: str  # a record's type, or "turn"
+    text: str
+    score: float
+    bank_id: str
+    session_id: str | None  # the client's own
+    project: str
+    occurred_at: datetime
+    metadata: dict[str, Any] = field(default_factory=dict)  # as given to `retain`
+    title: str | None = None  # of the record, or of the turn's session
+    section: str | None = None
+    speaker: str | None = None  # of a turn: a name, "user", "assistant" or "tool"
+    client: str | None = None
+    branch: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecallResult:
+    hits: list[MemoryHit]
+    other_projects: list[str] = field(default_factory=list)  # where matches lie outside the scope
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Expansion:
+    """A record, a section, a bullet, or a turn among its neighbours."""
+
+    id: str
+    type: str
+    title: str | None
+    text: str
+    project: str
+    occurred_at: datetime
+    session_id: str | None = None
+    client: str | None = None
+    branch: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    bullets: dict[str, str] = field(default_factory=dict)  # by id
+    resume_command: str | None = None  # reopens the session in its client
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retained:
+    id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forgotten:
+    """What `forget` destroyed, or would."""
+
+    id: str
+    type: str  # a record's type, or "session" for one with its gist and turns
+    title: str | None
+    project: str
+    session_id: str | None = None
+    turns: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class ImportResult:
+    files: int = 0
+    sessions: int = 0  # those that gained turns
+    turns: int = 0
+    skipped_lines: int = 0  # damaged, or of an unknown type
+    excluded_sessions: int = 0  # by the config, or because they were forgotten
+    projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last
+    unreadable: dict[str, str] = field(default_factory=dict)  # path -> cause and cure
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    home: str
+    bank_id: str
+    projects: list[str]
+    sessions: int
+    turns: int
+    records: dict[str, int]  # by type
+    latest_gist_at: datetime | None
+    pending: int
+    failed: int
+    problems: list[str]

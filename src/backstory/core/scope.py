@@ -1,0 +1,50 @@
+"""Which of a bank's memories a read may see."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from backstory.core.errors import InvalidInput
+from backstory.lean.layout import GLOBAL, folder_name
+
+NAME_BYTES = 200
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """Every condition that is given must hold."""
+
+    projects: tuple[str, ...] | None = None
+    session_id: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    types: tuple[str, ...] | None = None
+    section: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+def parse_scope(scope: str | None, project: str | None = None) -> Filter:
+    """`project` is short for the scope `project:NAME`. With neither, the scope is `all`."""
+    if scope is not None and project is not None:
+        raise InvalidInput("Give a scope or a project, not both.")
+    if project is not None:
+        scope = f"project:{project}"
+    match ("all" if scope is None else scope).partition(":"):
+        case ("all", "", ""):
+            return Filter()
+        case ("global", "", ""):
+            return Filter(projects=(GLOBAL,))
+        case ("project", _, name) if name:
+            return Filter(projects=(check_name("project", name), GLOBAL))
+        case ("session", _, session_id) if session_id:
+            return Filter(session_id=session_id)
+    raise InvalidInput(f"{scope!r} is no scope. Use project:NAME, session:ID, global or all.")
+
+
+def check_name(kind: str, name: str) -> str:
+    """A bank's or a project's name. It is escaped on disk, so nearly any will do."""
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise InvalidInput(f"{name!r} cannot name a {kind}. Use text that can be printed.")
+    if len(folder_name(name, fold_safe=kind == "bank").encode()) > NAME_BYTES:
+        raise InvalidInput(f"The {kind} name {name[:30]!r}… is too long. Use a shorter one.")
+    return name

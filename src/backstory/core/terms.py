@@ -1,0 +1,80 @@
+"""Turn text into search terms, the same way for every back end and for queries.
+
+An identifier counts whole and in parts. Scripts written without spaces count as single characters
+and as pairs. Case, accents and English endings are dropped.
+"""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+VERSION = 1  # raise it with any change here, so that indexes are rebuilt
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
+_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?")
+_ASCII_WORD = re.compile(r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?", re.ASCII)  # the same, but quicker
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_ACCENT = re.compile("[\u0300-\u036f]")
+_FOLDED = {"’": "'", "đ": "d", "Đ": "D", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
+_UNDECOMPOSED = re.compile(f"[{''.join(_FOLDED)}]")
+_PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
+_HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
+_LONGEST = 64
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemming = threading.Lock()  # a Stemmer is not safe to share
+
+
+def words(text: str) -> list[str]:
+    if not text.isascii():
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+        text = _UNDECOMPOSED.sub(lambda match: _FOLDED[match[0]], text)
+        text = unicodedata.normalize("NFC", text)
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+
+
+def spaced_terms(text: str) -> str:
+    return " ".join(map(_known.__getitem__, words(text)))
+
+
+def terms(text: str) -> list[str]:
+    return spaced_terms(text).split()
+
+
+def query_terms(word: str) -> list[str]:
+    """As `terms`, but a run of unspaced script asks for its pairs: one character means little."""
+    found = _known[word].split()
+    return [t for t in found if len(t) > 1] if len(word) > 1 and _IS_UNSPACED(word) else found
+
+
+def _terms_of(word: str) -> list[str]:
+    if _IS_UNSPACED(word):
+        return [*word, *(word[i : i + 2] for i in range(len(word) - 1))]
+    if len(word) > _LONGEST:
+        return []
+    if _HASH.fullmatch(word):  # a commit is known by its first seven characters
+        return list(dict.fromkeys([word[:7], word]))
+    if word.endswith(("++", "#")):
+        bare = word.rstrip("+#")
+        return [word.casefold()] if len(bare) == 1 else _terms_of(bare)
+    parts = _PART.findall(word) if word.isascii() else word.split("_")
+    if "'" in word or len(parts) < 2:
+        parts = []
+    with _stemming:
+        stems = _stemmer.stemWords([part.casefold() for part in (word.replace("_", ""), *parts)])
+    return [stem.replace("'", "") for stem in stems if stem]
+
+
+class _Known(dict[str, str]):
+    """Most words have been seen before, and a dict's own lookup is the quickest cache."""
+
+    def __missing__(self, word: str) -> str:
+        if len(self) > 100_000:
+            self.clear()
+        self[word] = found = " ".join(_terms_of(word))
+        return found
+
+
+_known = _Known()

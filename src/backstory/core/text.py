@@ -1,0 +1,42 @@
+"""Make remembered text fit, and harmless, wherever it is shown."""
+
+import re
+
+CHARS_PER_TOKEN = 4
+
+# Escape sequences, other control characters, bidirectional overrides and lone surrogates.
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_FRAME = re.compile(r"<(?=\s*/?\s*backstory)", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("", text)
+
+
+def encodable(text: str) -> str:
+    """Without the lone surrogates that JSON and undecodable arguments can bring."""
+    return text.encode(errors="replace").decode()
+
+
+def unframed(text: str) -> str:
+    """Text that can neither close the frame around remembered words, nor open another."""
+    return _FRAME.sub("‹", printable(text))
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, ending at a word where there is one near."""
+    if len(text) <= limit:
+        return text
+    head = text[: max(limit - 1, 0)]
+    space = head.rfind(" ")
+    return (head[:space] if space > limit * 0.7 else head).rstrip() + "…"
+
+
+def one_line(text: str, limit: int) -> str:
+    return shorten(" ".join(printable(text[: limit * 8]).split()), limit)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,38 @@
+"""Instants. Every one carries its offset; one given without is in the user's zone."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+
+from backstory.core.errors import InvalidInput
+
+_AGO = re.compile(r"(\d{1,5}) ?([mhdwy])")
+_MINUTES = {"m": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60, "y": 365 * 24 * 60}
+
+
+def now() -> datetime:
+    return datetime.now(UTC).astimezone()
+
+
+def aware(at: datetime) -> datetime:
+    return at if at.tzinfo else at.astimezone()
+
+
+def from_timestamp(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC).astimezone()
+
+
+def parse_time(value: str | date, *, now: datetime, end: bool = False) -> datetime:
+    """An ISO date or time, or an age such as `3d`. With `end`, a date includes its whole day."""
+    if isinstance(value, datetime):
+        return aware(value)
+    text = str(value).strip()
+    try:
+        if ago := _AGO.fullmatch(text.lower()):
+            return now - timedelta(minutes=int(ago[1]) * _MINUTES[ago[2]])
+        at = datetime.fromisoformat(text)
+        return aware(at + timedelta(days=1, microseconds=-1) if end and len(text) <= 10 else at)
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInput(
+            f"Cannot read {text!r} as a time. Write a date (2026-03-01), a date and time "
+            "(2026-03-01T18:00), or an age (12h, 3d, 2w)."
+        ) from None

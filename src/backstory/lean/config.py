@@ -1,0 +1,69 @@
+"""Read config.toml, and answer the two questions that the hook has for it."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from backstory.lean.checkout import Checkout
+from backstory.lean.files import read_file, read_json, stamp, write_file
+from backstory.lean.layout import DEFAULT_BANK, local
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+
+def config_path(home: str) -> str:
+    return os.path.join(home, "config.toml")
+
+
+def decode(data: bytes) -> str:
+    """The text of a file as editors save it: UTF-8 or UTF-16, or failing those Windows-1252."""
+    try:
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_config(home: str) -> dict[str, Any]:
+    """Raises ValueError if the file is not TOML."""
+    data = read_file(config_path(home))
+    if not data:
+        return {}
+    import tomllib
+
+    return tomllib.loads(decode(data))
+
+
+def cached_config(home: str) -> dict[str, Any]:
+    """The same, through a copy in JSON: importing tomllib would cost more than the whole hook."""
+    current = stamp(config_path(home))
+    if not current:
+        return {}
+    path = local(home, "config.json")
+    cache = read_json(path)
+    if cache.get("stamp") != current:
+        cache = {"stamp": current, "config": read_config(home)}
+        write_file(path, json.dumps(cache, default=str).encode())
+    return dict(cache["config"])
+
+
+def first_match(entries: Iterable[str], project: str, checkout: Checkout) -> str | None:
+    """The first entry that is the project's name, or a folder that holds the checkout."""
+    for entry in entries:
+        if entry == project:
+            return entry
+        if os.path.isabs(folder := os.path.expanduser(entry)):
+            prefix = os.path.join(os.path.realpath(folder), "")
+            if any(f"{top}{os.sep}".startswith(prefix) for top in (checkout.folder, checkout.main)):
+                return entry
+    return None
+
+
+def choose_bank(bank: str | None, banks: dict[str, str], project: str, checkout: Checkout) -> str:
+    """The environment's bank, else the one that the project is mapped to, else the usual one."""
+    entry = first_match(banks, project, checkout)
+    return os.environ.get("BACKSTORY_BANK") or (entry and banks[entry]) or bank or DEFAULT_BANK

@@ -1,0 +1,118 @@
+"""Small files, written whole or not at all, and readable by their owner alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+
+from backstory.lean.layout import local
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, BinaryIO
+
+LOG_BYTES = 1_000_000
+
+
+def make_folder(path: str) -> None:
+    """Like `os.makedirs`, which would give the mode to the last folder only."""
+    if os.path.isdir(path):
+        return
+    if (parent := os.path.dirname(path)) != path:
+        make_folder(parent)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        if not os.path.isdir(path):
+            raise NotADirectoryError(20, "a file is in the folder's place", path) from None
+
+
+def open_private(path: str, *, append: bool = False) -> BinaryIO:
+    """Open for reading and writing, creating the file and its folders if need be."""
+    make_folder(os.path.dirname(path))
+    flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0) | (os.O_APPEND if append else 0)
+    return open(os.open(path, flags, 0o600), "r+b")
+
+
+def write_file(path: str, data: bytes, *, durable: bool = False) -> None:
+    """Replace a file in one step. A `durable` one also survives a power cut."""
+    unfinished = os.path.join(os.path.dirname(path), f".{os.urandom(6).hex()}.tmp")
+    try:
+        with open_private(unfinished) as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(unfinished, path)
+    except BaseException:
+        remove(unfinished)
+        raise
+
+
+def is_unfinished(name: str) -> bool:
+    """Whether `write_file` left this behind when it was cut short."""
+    return name.startswith(".") and name.endswith(".tmp") and len(name) == 17
+
+
+def read_file(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def read_json(path: str) -> dict[str, Any]:
+    """One of our own small files; empty if it is missing or damaged."""
+    try:
+        value = json.loads(read_file(path) or b"{}")
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def remove(path: str) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.unlink(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+
+
+def names_in(folder: str, suffix: str = "") -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if name.endswith(suffix))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def stamp(path: str) -> str:
+    """A value that changes whenever the file, or the folder's listing, does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ""
+    return f"{status.st_mtime_ns}-{status.st_size}"
+
+
+def recent_problems(home: str) -> list[str]:
+    """The last few that were logged within a week."""
+    lines = (read_file(local(home, "problems.log")) or b"").decode(errors="replace").splitlines()
+    week_ago = time.strftime("%Y-%m-%d", time.localtime(time.time() - 7 * 24 * 3600))
+    latest = {line.partition(" ")[2]: line for line in lines if line >= week_ago}
+    return sorted(latest.values())[-5:]
+
+
+def log_problem(home: str, message: str) -> None:
+    """Note what went wrong where no one is watching. Never give it remembered text."""
+    line = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {' '.join(message.split())}\n"
+    path = local(home, "problems.log")
+    try:
+        with open_private(path, append=True) as file:
+            file.write(line.encode(errors="replace"))
+            full = file.tell() > LOG_BYTES
+        if full:
+            os.replace(path, f"{path}.old")
+    except OSError:
+        sys.stderr.write(f"backstory: {line.encode('ascii', 'replace').decode()}")
