@@ -1,0 +1,45 @@
+"""`backstory-hook CLIENT`: what a coding client runs as a session starts, stops or compacts.
+
+It queues one event or prints the brief, and exits 0 whatever happens: any other status can make
+a client reject the prompt or take another turn.
+"""
+
+import os
+import sys
+
+from backstory.hook.payload import read_payload
+from backstory.hook.visit import Visit
+from backstory.lean.files import log_problem
+from backstory.lean.layout import find_home
+
+USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON on stdin"
+
+
+def main() -> None:
+    client, *options = sys.argv[1:] or [""]
+    home = find_home(options[1] if len(options) > 1 and options[0] == "--home" else None)
+    try:
+        if not client or client.startswith("-"):
+            sys.stderr.write(f"{USAGE}\n")
+        else:
+            _handle(Visit(home, client, read_payload()))
+    except BaseException as error:
+        log_problem(home, f"{client} hook: {type(error).__name__}: {error}")
+    finally:
+        os._exit(0)  # also spares the interpreter's shutdown; nothing is left in a buffer
+
+
+def _handle(visit: Visit) -> None:
+    if visit.excluded:
+        return
+    match visit.text("hook_event_name"):
+        case "SessionStart":
+            from backstory.hook.start import start
+
+            start(visit)
+        case "Stop" | "AfterAgent":
+            visit.queue("stop")
+        case "SessionEnd":
+            visit.queue("stop", last=True)
+        case "PreCompact":
+            visit.queue("pre_compact")

@@ -1,0 +1,104 @@
+"""One call of the hook: where it comes from, and how it becomes an event."""
+
+import json
+import os
+import sys
+import time
+
+from backstory.lean.aliases import free_name, read_aliases, recognise
+from backstory.lean.checkout import read_checkout
+from backstory.lean.config import cached_config, choose_bank, config_path, first_match
+from backstory.lean.files import open_private, read_json, write_file
+from backstory.lean.layout import Layout, tag
+
+
+class Visit:
+    def __init__(self, home: str, client: str, payload: dict[str, object]) -> None:
+        self.home, self.client, self.payload = home, client, payload
+        self.checkout = read_checkout(self.text("cwd") or os.getcwd())
+        self.aliases = read_aliases(home)
+        self.known_project = recognise(self.aliases, self.checkout)
+        self.project = self.known_project or free_name(self.aliases, self.checkout)
+        try:
+            self.config = config = cached_config(home)
+        except ValueError as error:  # it may hold an exclusion, so it cannot be passed over
+            raise ValueError(
+                f"{config_path(home)} is not valid TOML ({error}). Nothing is captured until it "
+                "is mended; `backstory import` then catches up."
+            ) from None
+        place = (self.project, self.checkout)
+        self.excluded = first_match(config.get("exclude", ()), *place) is not None
+        self.bank = choose_bank(config.get("bank"), config.get("banks", {}), *place)
+        self.layout = Layout(home, self.bank)
+        self.event_suffix = f"-{tag(self.project)}.json"
+
+    def text(self, key: str) -> str:
+        value = self.payload.get(key)
+        # JSON allows half a surrogate pair, and UTF-8 does not.
+        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+    def queue(self, kind: str, *, last: bool = False) -> None:
+        """Put the event in the inbox, and start a worker to apply it."""
+        event: dict[str, object] = {"kind": kind, "checkout": vars(self.checkout)}
+        if kind != "start":
+            if not self.text("session_id"):
+                raise ValueError("the payload has no session_id, so nothing was captured")
+            transcript = os.path.expanduser(self.text("transcript_path"))
+            transcript = transcript and os.path.realpath(transcript)
+            answers = map(self.text, ("last_assistant_message", "prompt_response", "summary"))
+            event |= {
+                "client": self.client,
+                "session_id": self.text("session_id"),
+                "at": time.time(),
+                "prompt": self.text("prompt"),
+                "answer": next(filter(None, answers), ""),
+                "transcript": transcript,
+                "spool": self._spool(transcript) if os.path.isfile(transcript) else None,
+                "last": last,
+            }
+        name = f"{time.time_ns():020}-{os.getpid()}{self.event_suffix}"
+        write_file(os.path.join(self.layout.pending, name), json.dumps(event).encode())
+        self.start_worker()
+
+    def _spool(self, transcript: str) -> tuple[str, int] | None:
+        """Copy what is new in the transcript, which may be gone before the worker gets to it."""
+        offset = read_json(self.layout.bookmark(transcript)).get("cursor", {}).get("offset", 0)
+        if offset > os.path.getsize(transcript):
+            offset = 0
+        # Hooks that start from the same offset share a copy, so a backlog takes no extra room.
+        name = f"{tag(self.text('session_id'))}-{tag(transcript)}-{offset}"
+        path = os.path.join(self.layout.spool, name)
+        try:
+            with open(transcript, "rb") as source, open_private(path) as copy:
+                source.seek(offset + copy.seek(0, os.SEEK_END))
+                while chunk := source.read(1 << 20):
+                    copy.write(chunk)
+        except OSError:  # the worker tries the transcript itself, and reports what it finds
+            return None
+        return name, offset
+
+    def start_worker(self) -> None:
+        """Detach it fully: clients wait for any child that holds the hook's pipes."""
+        # -P keeps the user's project, which is the working folder, off the import path.
+        command = [sys.executable, "-P", "-m", "backstory.worker", self.home, self.bank]
+        if sys.platform == "linux":  # spares importing subprocess
+            quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+            try:
+                os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
+                return
+            except NotImplementedError:  # built against an old C library
+                pass
+        import subprocess
+
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        null = subprocess.DEVNULL
+        subprocess.Popen(
+            command,
+            stdin=null,
+            stdout=null,
+            stderr=null,
+            start_new_session=True,
+            creationflags=flags,
+        )
