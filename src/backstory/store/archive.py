@@ -1,0 +1,108 @@
+"""The archive: for each session, `ID.json` with what is known of it and `ID.jsonl` with its turns.
+
+Turns are only appended, and are found by bisection, so no operation's cost grows with a session.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import msgspec
+
+from backstory.core.errors import UnreadableFile
+from backstory.core.ids import gist_id
+from backstory.core.sessions import Session
+from backstory.core.turns import Turn
+from backstory.lean.files import names_in, open_private, read_file, remove, write_file
+
+_encoder = msgspec.json.Encoder()
+_turn = msgspec.json.Decoder(Turn)
+_BLOCK = 4096
+
+
+class Archive:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def ids(self) -> list[str]:
+        return [name.removesuffix(".json") for name in names_in(self._folder, ".json")]
+
+    def session(self, id: str) -> Session | None:
+        path = self._path(id, ".json")
+        if (data := read_file(path)) is None:
+            return None
+        try:
+            session = msgspec.json.decode(data, type=Session)
+        except ValueError as error:
+            raise UnreadableFile(
+                f"{path} is damaged ({error}). Restore it, or delete it and import the session."
+            ) from None
+        # A crash can fall between the two files, and the turns are the ones to believe.
+        return msgspec.structs.replace(session, turns=self.length(id))
+
+    def length(self, id: str) -> int:
+        try:
+            with open(self._path(id, ".jsonl"), "rb") as file:
+                end, back = file.seek(0, os.SEEK_END), _BLOCK
+                while True:
+                    numbers = [turn.number for turn in _turns_from(file, max(end - back, 0))]
+                    if numbers or back >= end:
+                        return max(numbers, default=0)
+                    back *= 8
+        except FileNotFoundError:
+            return 0
+
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
+        try:
+            with open(self._path(id, ".jsonl"), "rb") as file:
+                low, high = 0, file.seek(0, os.SEEK_END) if after else 0
+                while high - low > _BLOCK:
+                    middle = (low + high) // 2
+                    turn = next(_turns_from(file, middle), None)
+                    low, high = (middle, high) if turn and turn.number <= after else (low, middle)
+                yield from (turn for turn in _turns_from(file, low) if turn.number > after)
+        except FileNotFoundError:
+            return
+
+    def append(self, session: Session, turns: Sequence[Turn], *, durable: bool) -> None:
+        id = gist_id(session.id)
+        write_file(self._path(id, ".json"), _encoder.encode(session) + b"\n", durable=durable)
+        if not turns:
+            return
+        with open_private(self._path(id, ".jsonl")) as file:
+            file.truncate(_end_of_whole_lines(file))
+            file.seek(0, os.SEEK_END)
+            file.write(_encoder.encode_lines(turns))
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def delete(self, id: str) -> None:
+        remove(self._path(id, ".jsonl"))
+        remove(self._path(id, ".json"))
+
+    def _path(self, id: str, suffix: str) -> str:
+        return os.path.join(self._folder, os.path.basename(id) + suffix)
+
+
+def _turns_from(file: BinaryIO, offset: int) -> Iterator[Turn]:
+    """The turns on whole lines that begin after `offset`, or all of them from 0."""
+    file.seek(offset)
+    if offset:
+        file.readline()
+    for line in file:
+        try:
+            if line.endswith(b"\n"):
+                yield _turn.decode(line)
+        except ValueError:  # a damaged line costs that turn alone
+            continue
+
+
+def _end_of_whole_lines(file: BinaryIO) -> int:
+    end = file.seek(0, os.SEEK_END)
+    while end:
+        start = file.seek(max(end - _BLOCK, 0))
+        if (newline := file.read(end - start).rfind(b"\n")) >= 0:
+            return start + newline + 1
+        end = start
+    return 0

@@ -1,0 +1,74 @@
+"""Bring the index up to date with the record files, whoever changed them."""
+
+from collections.abc import Callable, Container, Iterable
+
+from backstory.core.records import Record
+from backstory.lean.files import stamp
+from backstory.store.indexer import Indexer
+from backstory.store.shelf import File, Shelf, id_by_place, project_of
+
+
+class Catalogue:
+    def __init__(
+        self, shelf: Shelf, indexer: Indexer, forgotten: Callable[[], Container[str]]
+    ) -> None:
+        self._shelf, self._indexer, self._forgotten = shelf, indexer, forgotten
+        self.touched: set[str] = set()  # projects whose records have changed
+
+    def changed_paths(self) -> set[str]:
+        found, known = self._shelf.stamps(), self._indexer.stamps()
+        return set() if found == known else {path for path, _ in found.items() ^ known.items()}
+
+    def take_in(self, paths: Iterable[str]) -> None:
+        parsed: dict[str, Record | None] = {}
+        ids = set()
+        for path in sorted(paths):
+            ids.add(self._indexer.drop_file(path))
+            self.touched.add(project_of(path))
+            if stamp(self._shelf.absolute(path)):
+                file, parsed[path] = self._shelf.read(path)
+                # A new file where a forgotten one stood is a new note, though its id is the same.
+                if file.id in self._forgotten() and file.id != id_by_place(path):
+                    problem = f"{self._shelf.absolute(path)} holds a forgotten record. Delete it."
+                    file = File(path, file.stamp, file.id, problem)
+                self._indexer.put_file(file)
+                ids.add(file.id)
+        for id in sorted(filter(None, ids)):
+            if old := self._indexer.record(id):
+                self.touched.add(old.project)
+            sound = self._sound_file(id)
+            if record := sound and (parsed.get(sound.path) or self._shelf.read(sound.path)[1]):
+                self._indexer.put_record(record)
+                self.touched.add(record.project)
+            else:
+                self._indexer.drop_record(id)
+
+    def record(self, id: str) -> Record | None:
+        """As it is on disk this moment, for one who is about to write it."""
+        files = self._indexer.files(id)
+        self.take_in(f.path for f in files if f.stamp != stamp(self._shelf.absolute(f.path)))
+        return self._indexer.record(id)
+
+    def put(self, record: Record, *, durable: bool) -> None:
+        old, file = self._indexer.record(record.id), self._sound_file(record.id)
+        if old == record or (file is None and self._indexer.files(record.id)):
+            return  # a file that a person has broken is theirs to mend, and `status` names it
+        written = self._shelf.write(record, (file, old) if file and old else None, durable=durable)
+        if file:
+            self._indexer.drop_file(file.path)
+        self._indexer.put_file(written)
+        self._indexer.put_record(record)
+        self.touched.add(record.project)
+
+    def delete(self, id: str) -> None:
+        for file in self._indexer.files(id):
+            self._shelf.delete(file.path)
+            self.touched.add(project_of(file.path))
+        self._indexer.drop(id)
+
+    def paths(self, id: str) -> list[str]:
+        return [self._shelf.absolute(file.path) for file in self._indexer.files(id)]
+
+    def _sound_file(self, id: str) -> File | None:
+        """Of several copies, the last changed is the record."""
+        return next((file for file in self._indexer.files(id) if not file.problem), None)

@@ -1,0 +1,296 @@
+"""A bank in a folder: the files are the truth, and SQLite holds an index of them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from backstory.core.errors import StoreError, UnreadableFile
+from backstory.core.events import Event
+from backstory.core.ids import gist_id
+from backstory.core.records import Record
+from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.turns import Turn
+from backstory.lean import files
+from backstory.lean.layout import GLOBAL, Layout
+from backstory.store import database, schema
+from backstory.store.archive import Archive
+from backstory.store.catalogue import Catalogue
+from backstory.store.inbox import Inbox
+from backstory.store.indexer import Indexer
+from backstory.store.interface import Busy, Health
+from backstory.store.logs import append_log, read_log
+from backstory.store.search import SqliteSearch
+from backstory.store.shelf import Shelf
+
+if TYPE_CHECKING:
+    import sqlite3
+
+    from backstory.lean.brief import Fragments
+
+FORMAT = 1
+_RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
+
+
+class FolderStore:
+    """Use it in a `with` block, which also turns failures of the disk into StoreError.
+
+    Writes are synced to the disk unless `durable` is off, as for an import, which can be repeated.
+    `rebuild` throws the index away unread.
+    """
+
+    def __init__(self, layout: Layout, *, durable: bool = True, rebuild: bool = False) -> None:
+        self._layout, self._durable, self._rebuild = layout, durable, rebuild
+        self._archive = Archive(layout.processed)
+        self._inbox = Inbox(layout)
+        self._shelf = Shelf(layout)
+        self._tombstones: dict[str, Tombstone] | None = None
+        self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
+        self._scanned = -float("inf")
+        self._db: sqlite3.Connection | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._check_format()
+            self._attach(None if self._rebuild else database.open_to_read(self._layout.index))
+        except Exception as error:
+            self.__exit__(None, error, None)
+            raise
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if self._db:
+            self._db.close()
+        if error and (explained := database.explain(error, self._layout.root)):
+            raise explained from error
+
+    def _attach(self, db: sqlite3.Connection | None) -> sqlite3.Connection:
+        if self._db:
+            self._db.close()
+        self._indexed, self._db = db is not None, db or database.open_empty()
+        self._indexer = Indexer(self._db)
+        self._catalogue = Catalogue(self._shelf, self._indexer, self.tombstones)
+        self.search = SqliteSearch(self._db)
+        return self._db
+
+    def _check_format(self) -> None:
+        if os.path.isfile(self._layout.home):
+            raise NotADirectoryError("a file is in the folder's place")
+        found = (files.read_file(self._layout.format) or b"").decode(errors="replace").strip()
+        if found not in ("", str(FORMAT)):
+            raise StoreError(
+                f"The store at {self._layout.root} has format {found[:20]}, and this backstory "
+                f"reads format {FORMAT}. It is untouched; upgrade backstory to use it."
+            )
+
+    # Writing
+
+    @contextmanager
+    def writing(self, wait: float | None = None) -> Iterator[set[str]]:
+        from filelock import FileLock, Timeout
+
+        files.make_folder(os.path.dirname(self._layout.lock))
+        lock = FileLock(self._layout.lock, mode=0o600)
+        try:
+            # With no index there is nothing to read meanwhile, so there is no giving up.
+            lock.acquire(wait if wait is not None and self._indexed else -1, poll_interval=0.01)
+        except Timeout:
+            raise Busy(f"Another process is writing to {self._layout.root}.") from None
+        try:
+            interrupted = os.path.exists(self._layout.unfinished)
+            files.open_private(self._layout.unfinished).close()
+            self._tombstones, self._on_commit = None, []
+            db = self._begin(interrupted)
+            try:
+                yield self._catalogue.touched
+                db.execute("COMMIT")
+            except BaseException:
+                db.rollback()
+                raise
+            for step in self._on_commit:
+                step()
+            files.remove(self._layout.unfinished)
+        finally:
+            self._on_commit = None
+            lock.release()
+
+    def _begin(self, interrupted: bool) -> sqlite3.Connection:
+        if not files.read_file(self._layout.format):
+            files.write_file(self._layout.format, b"%d\n" % FORMAT, durable=True)
+        # Opened again, since another writer may have replaced the file.
+        self._attach(None)
+        found = None if self._rebuild else database.open_to_read(self._layout.index)
+        db = self._attach(found or database.open_anew(self._layout.index))
+        self._rebuild = False
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("BEGIN IMMEDIATE")
+        if not found:
+            self.reindex()
+        elif interrupted:
+            self._catch_up()
+        elif time.monotonic() - self._scanned > _RESCAN_SECONDS:
+            self._catalogue.take_in(self._catalogue.changed_paths())
+            self._scanned = time.monotonic()
+        return db
+
+    def _later(self, step: Callable[[], None]) -> None:
+        assert self._on_commit is not None
+        self._on_commit.append(step)
+
+    def is_behind(self) -> bool:
+        if not self._indexed:
+            return bool(self._archive.ids() or self._shelf.stamps())
+        return os.path.exists(self._layout.unfinished) or bool(self._catalogue.changed_paths())
+
+    def is_own_failure(self, error: Exception) -> bool:
+        return database.explain(error, self._layout.root) is not None
+
+    def reindex(self) -> None:
+        assert self._db
+        schema.create(self._db)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        """Index whatever the files hold and the index does not."""
+        for id in self._archive.ids():
+            if id not in self.tombstones() and self._archive.length(id) > self._indexer.turns(id):
+                try:
+                    if session := self._archive.session(id):
+                        self._index_turns(session, ())
+                except UnreadableFile as error:
+                    files.log_problem(self._layout.home, str(error))
+        self._catalogue.take_in(self._catalogue.changed_paths())
+        self._catalogue.touched.update(self.search.projects())
+        for name in files.names_in(self._layout.briefs, ".json"):
+            path = os.path.join(self._layout.briefs, name)
+            self._catalogue.touched.add(files.read_json(path).get("project", GLOBAL))
+        self._sweep()
+
+    def _sweep(self) -> None:
+        """Remove what writers left half written. Hooks hold no lock, so theirs are left alone."""
+        layout = self._layout
+        shelves = [path for p in self.search.projects() for path in self._shelf.folders(p)]
+        for folder in (layout.processed, layout.bookmarks, layout.drafts, layout.failed, *shelves):
+            for name in filter(files.is_unfinished, files.names_in(folder)):
+                files.remove(os.path.join(folder, name))
+
+    # The inbox
+
+    def enqueue(self, event: Event) -> str:
+        return self._inbox.add(event)
+
+    def pending(self) -> list[str]:
+        return self._inbox.pending()
+
+    def event(self, name: str) -> Event:
+        return self._inbox.read(name)
+
+    def settle(self, name: str, failure: str | None = None) -> None:
+        if failure is not None:
+            self._inbox.keep_failed(name, failure)
+        self._later(partial(self._inbox.remove, name))
+
+    # Sessions
+
+    def session(self, id: str) -> Session | None:
+        return self._archive.session(id)
+
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
+        return self._archive.turns(id, after)
+
+    def append(self, session: Session, turns: Sequence[Turn]) -> None:
+        self._archive.append(session, turns, durable=self._durable)
+        self._index_turns(session, turns)
+        self._catalogue.touched.add(session.project)
+
+    def _index_turns(self, session: Session, latest: Sequence[Turn]) -> None:
+        id = gist_id(session.id)
+        indexed = self._indexer.turns(id)
+        in_step = indexed + len(latest) == session.turns
+        self._indexer.add_turns(session, latest if in_step else self._archive.turns(id, indexed))
+
+    def bookmark(self, transcript: str) -> Bookmark | None:
+        with suppress(ValueError):
+            data = files.read_file(self._layout.bookmark(transcript))
+            return msgspec.json.decode(data or b"", type=Bookmark)
+        return None
+
+    def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
+        id, data = gist_id(bookmark.session_id), msgspec.json.encode(bookmark)
+        self._later(partial(self._keep, id, self._layout.bookmark(transcript), data))
+
+    def draft(self, id: str) -> bytes | None:
+        return files.read_file(self._draft_path(id))
+
+    def put_draft(self, id: str, draft: bytes) -> None:
+        self._keep(id, self._draft_path(id), draft)
+
+    def _draft_path(self, id: str) -> str:
+        return os.path.join(self._layout.drafts, f"{os.path.basename(id)}.json")
+
+    def _keep(self, id: str, path: str, data: bytes) -> None:
+        if id not in self.tombstones():  # it may have been forgotten later in the same batch
+            files.write_file(path, data)
+
+    # Records and briefs
+
+    def record(self, id: str) -> Record | None:
+        return (self._indexer if self._on_commit is None else self._catalogue).record(id)
+
+    def put_record(self, record: Record) -> None:
+        self._catalogue.put(record, durable=self._durable)
+
+    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+        # With these the hook notices a person's edits, however many records there are.
+        watched = self._shelf.folders(project) + [
+            p for id in quoted for p in self._catalogue.paths(id)
+        ]
+        stamps = {path: files.stamp(path) for path in watched}
+        content = {"project": project, "fragments": fragments, "stamps": stamps}
+        files.write_file(self._layout.fragments(project), msgspec.json.encode(content))
+
+    def last_brief(self, project: str) -> str:
+        return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")
+
+    # Forgetting
+
+    def tombstones(self) -> dict[str, Tombstone]:
+        if self._tombstones is None:
+            entries = read_log(self._layout.tombstones, Tombstone)
+            self._tombstones = {tombstone.id: tombstone for tombstone in entries}
+        return self._tombstones
+
+    def erase(self, tombstone: Tombstone) -> None:
+        id, layout = tombstone.id, self._layout
+        if id not in self.tombstones():
+            append_log(layout.tombstones, layout.home, tombstone)
+            self.tombstones()[id] = tombstone
+        self._catalogue.delete(id)
+        self._archive.delete(id)
+        self._inbox.erase(id)
+        files.remove(self._draft_path(id))
+        for name in files.names_in(layout.bookmarks):
+            path = os.path.join(layout.bookmarks, name)
+            if gist_id(files.read_json(path).get("session_id", "")) == id:
+                files.remove(path)
+        for name in files.names_in(layout.briefs):
+            path = os.path.join(layout.briefs, name)
+            if id.encode() in (files.read_file(path) or b""):
+                if project := files.read_json(path).get("project"):
+                    self._catalogue.touched.add(project)
+                files.remove(path)
+        self._later(self._indexer.scrub)
+
+    def health(self) -> Health:
+        failed = self._inbox.failed()
+        problems = [
+            f"An event could not be applied: {files.read_json(path).get('reason')} (see {path})"
+            for path in failed[-3:]
+        ]
+        return Health(len(self.pending()), len(failed), self._indexer.problems() + problems)

@@ -1,0 +1,170 @@
+"""Keep the SQLite index in step with the files."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from backstory.core.ids import digest, gist_id
+from backstory.core.passages import (
+    PROSE,
+    RECORD,
+    TOOLS,
+    Passage,
+    first_id,
+    record_passages,
+    turn_passages,
+)
+from backstory.core.records import Record
+from backstory.core.sessions import Session
+from backstory.core.terms import spaced_terms
+from backstory.core.turns import Turn
+from backstory.store.shelf import File
+
+
+class Indexer:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def stamps(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT path, stamp FROM files"))
+
+    def files(self, id: str) -> list[File]:
+        """The files that hold a record, the last changed first."""
+        rows = self._db.execute("SELECT * FROM files WHERE id = ?", [id])
+        files = [File(*row) for row in rows]
+        return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
+
+    def problems(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT problem FROM files WHERE problem > ''")]
+
+    def put_file(self, file: File) -> None:
+        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))
+
+    def drop_file(self, path: str) -> str | None:
+        """Returns the id that the file held."""
+        row = self._db.execute("SELECT id FROM files WHERE path = ?", [path]).fetchone()
+        self._db.execute("DELETE FROM files WHERE path = ?", [path])
+        return row[0] if row else None
+
+    def record(self, id: str) -> Record | None:
+        row = self._db.execute("SELECT json FROM records WHERE id = ?", [id]).fetchone()
+        return msgspec.json.decode(row[0], type=Record) if row else None
+
+    def put_record(self, record: Record) -> None:
+        passages = record_passages(record)
+        self._db.execute(
+            "REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                *(record.id, record.type, record.project, record.branch),
+                *(record.occurred_at.timestamp(), record.latest_at.timestamp()),
+                *(note_digest(record), msgspec.json.encode(record)),
+            ],
+        )
+        source = self._source(record.id, record.project)
+        self._db.execute(
+            "UPDATE sources SET project = ?, session_id = ?, title = ?, client = ?, branch = ?,"
+            " metadata = ? WHERE number = ?",
+            [
+                *(record.project, record.session_id, record.title, record.client, record.branch),
+                *(_json(record.metadata), source),
+            ],
+        )
+        self._clear(source, RECORD)
+        self._add(source, RECORD, passages)
+
+    def drop_record(self, id: str) -> None:
+        self._db.execute("DELETE FROM records WHERE id = ?", [id])
+        self._clear(self._source(id, ""), RECORD)
+        self._db.execute("DELETE FROM sources WHERE id = ? AND turns = 0", [id])
+
+    def turns(self, id: str) -> int:
+        row = self._db.execute("SELECT turns FROM sources WHERE id = ?", [id]).fetchone()
+        return int(row[0]) if row else 0
+
+    def add_turns(self, session: Session, turns: Iterable[Turn]) -> None:
+        origin = session.origin
+        source = self._source(gist_id(session.id), session.project)
+        lanes: dict[int, list[Passage]] = {PROSE: [], TOOLS: []}
+        for turn in turns:
+            lanes[TOOLS if turn.call else PROSE] += turn_passages(turn)
+        for lane, passages in lanes.items():
+            self._add(source, lane, passages)
+        self._db.execute(
+            "UPDATE sources SET session_id = ?, lineage = ?, client = ?, branch = ?, metadata = ?,"
+            " turns = ? WHERE number = ?",
+            [
+                *(session.id, origin.lineage, origin.client, origin.branch),
+                *(_json(session.metadata), session.turns, source),
+            ],
+        )
+
+    def drop(self, id: str) -> None:
+        """A record or a session, with all its passages."""
+        source = self._source(id, "")
+        for lane in (PROSE, TOOLS, RECORD):
+            self._clear(source, lane)
+        for table in ("sources", "records", "files"):
+            self._db.execute(f"DELETE FROM {table} WHERE id = ?", [id])
+
+    def scrub(self) -> None:
+        """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""
+        self._db.execute("INSERT INTO postings (postings) VALUES ('optimize')")
+        self._db.execute("VACUUM")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _source(self, id: str, project: str) -> int:
+        self._db.execute("INSERT OR IGNORE INTO sources (id, project) VALUES (?, ?)", [id, project])
+        return int(self._db.execute("SELECT number FROM sources WHERE id = ?", [id]).fetchone()[0])
+
+    def _add(self, source: int, lane: int, passages: Sequence[Passage]) -> None:
+        if not passages:
+            return
+        last = "SELECT id FROM passages WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
+        row = self._db.execute(last, _span(source, lane)).fetchone()
+        numbered = list(enumerate(passages, row[0] + 1 if row else first_id(source, lane)))
+        self._db.executemany(
+            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (id, p.type, p.at, p.turn, p.role, p.via, p.speaker, p.section, p.context, p.text)
+                for id, p in numbered
+            ],
+        )
+        self._db.executemany(
+            "INSERT INTO postings (rowid, terms) VALUES (?, ?)",
+            [(id, _terms(p.context, p.text)) for id, p in numbered],
+        )
+        self._grow(source, len(passages))
+
+    def _clear(self, source: int, lane: int) -> None:
+        span = _span(source, lane)
+        listing = "SELECT id, context, text FROM passages WHERE id BETWEEN ? AND ?"
+        if rows := self._db.execute(listing, span).fetchall():
+            self._db.executemany(
+                "INSERT INTO postings (postings, rowid, terms) VALUES ('delete', ?, ?)",
+                [(id, _terms(context, text)) for id, context, text in rows],
+            )
+            self._db.execute("DELETE FROM passages WHERE id BETWEEN ? AND ?", span)
+            self._grow(source, -len(rows))
+
+    def _grow(self, source: int, by: int) -> None:
+        self._db.execute("UPDATE sources SET size = size + ? WHERE number = ?", [by, source])
+
+
+def note_digest(record: Record) -> str | None:
+    if record.type != "note":
+        return None
+    return digest(record.project, record.body, _json(record.metadata) or "", length=20)
+
+
+def _span(source: int, lane: int) -> tuple[int, int]:
+    return first_id(source, lane), first_id(source, lane + 1) - 1
+
+
+def _terms(context: str, text: str) -> str:
+    return spaced_terms(f"{context} {text}")
+
+
+def _json(metadata: dict[str, object]) -> str | None:
+    return json.dumps(metadata, sort_keys=True, default=str) if metadata else None

@@ -1,0 +1,126 @@
+"""What the rest of backstory asks of a back end. It speaks of no paths, locks or SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Protocol
+
+from msgspec import Struct
+
+from backstory.core.errors import StoreError
+from backstory.core.events import Event
+from backstory.core.passages import Passage, Postings, Source
+from backstory.core.records import Record
+from backstory.core.scope import Filter
+from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.turns import Turn
+
+if TYPE_CHECKING:
+    from backstory.lean.brief import Fragments
+
+
+class Busy(StoreError):
+    """Another writer held the bank for longer than the caller would wait."""
+
+
+class IndexDamaged(StoreError):
+    """The index cannot be read. It holds nothing that records and archive do not."""
+
+
+class Health(Struct, frozen=True):
+    pending: int
+    failed: int
+    problems: list[str]  # each names its cause and its cure
+
+
+class Search(Protocol):
+    """The questions that an index answers."""
+
+    def postings(self, terms: Sequence[str], where: Filter) -> Postings: ...
+
+    def passages(self, ids: Collection[int]) -> dict[int, Passage]: ...
+
+    def sources(self, numbers: Collection[int]) -> dict[int, Source]: ...
+
+    def ids_like(self, prefix: str) -> list[str]:
+        """Records and sessions whose id, or whose client's id, begins so; an exact one alone."""
+
+    def records(self, where: Filter, limit: int) -> list[Record]:
+        """Newest first."""
+
+    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
+        """The newest gist of each branch, newest first."""
+
+    def twin(self, note: Record) -> str | None:
+        """The id of a note that says the same in the same project."""
+
+    def relatives(self, lineage: str) -> list[str]:
+        """The short ids of the sessions of a lineage."""
+
+    def counts(self, project: str | None = None) -> dict[str, int]:
+        """Records by type, and "session" and "turn"."""
+
+    def projects(self) -> list[str]: ...
+
+
+class Store(Protocol):
+    """One bank, open for one operation in one thread. Sessions go by their short ids."""
+
+    @property
+    def search(self) -> Search: ...
+
+    def writing(self, wait: float | None = None) -> AbstractContextManager[set[str]]:
+        """Be the only writer. Gives the set of projects whose records change meanwhile.
+
+        Every write but `enqueue` happens in here. A batch that is cut short can be run again:
+        its events stay pending and its bookmarks stay where they were.
+        """
+
+    def is_behind(self) -> bool:
+        """Whether something changed from outside, which `writing` would take in."""
+
+    def is_own_failure(self, error: Exception) -> bool:
+        """Whether the store failed, as with a full disk, rather than what it was given."""
+
+    def enqueue(self, event: Event) -> str: ...
+
+    def pending(self) -> list[str]: ...
+
+    def event(self, name: str) -> Event: ...
+
+    def settle(self, name: str, failure: str | None = None) -> None:
+        """Take an event out of the queue; one that failed is kept aside with the reason."""
+
+    def session(self, id: str) -> Session | None: ...
+
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]: ...
+
+    def append(self, session: Session, turns: Sequence[Turn]) -> None: ...
+
+    def bookmark(self, transcript: str) -> Bookmark | None: ...
+
+    def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None: ...
+
+    def draft(self, id: str) -> bytes | None:
+        """The gist writer's state. Losing it costs only time."""
+
+    def put_draft(self, id: str, draft: bytes) -> None: ...
+
+    def record(self, id: str) -> Record | None: ...
+
+    def put_record(self, record: Record) -> None: ...
+
+    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+        """`quoted` are the ids of the records that they were made from."""
+
+    def last_brief(self, project: str) -> str: ...
+
+    def tombstones(self) -> dict[str, Tombstone]: ...
+
+    def erase(self, tombstone: Tombstone) -> None:
+        """Keep the tombstone, and destroy every byte of what it names."""
+
+    def reindex(self) -> None: ...
+
+    def health(self) -> Health: ...

@@ -1,0 +1,121 @@
+"""A record as a markdown file: YAML frontmatter, which a person may leave out, then the body."""
+
+import io
+import json
+import re
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from backstory.core.records import RECORD_TYPES, Record, title_of
+from backstory.core.redact import redact
+from backstory.core.time import parse_time
+
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_ID = re.compile(r"""^id: *["']?([\w.-]+)["']? *$""", re.MULTILINE)
+_BARE = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", re.ASCII | re.I)
+_TEXT_FIELDS = ("id", "title", "written_by", "session_id", "client", "branch", "superseded_by")
+
+
+def render(record: Record, before: tuple[Record, str] | None = None) -> str:
+    """`before` is the record as it stood and its text, whose comments and extra keys are kept."""
+    head = _head(_fields(record))
+    if before and (found := _FRONTMATTER.match(before[1])):
+        old = _fields(before[0])
+        if found[1] != _head(old):
+            head = _amend(found[1], old, _fields(record))
+    return f"---\n{head}---\n\n{record.body}\n"
+
+
+def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
+    """The keywords stand in for what the file leaves out. Raises ValueError with the reason."""
+    found = _FRONTMATTER.match(text)
+    given = _load(found[1]) if found else {}
+    if found and isinstance(given, dict):
+        text = text[found.end() :]
+    else:  # only a ruled line, with prose below it
+        given = {}
+    body = redact(text.lstrip("\n").rstrip())
+    given = {str(key): value for key, value in given.items() if value not in (None, "")}
+    fields = given | {key: redact(str(given[key])) for key in _TEXT_FIELDS if key in given}
+    for key in ("occurred_at", "updated_at"):
+        if key in given:
+            fields[key] = parse_time(str(given[key]), now=modified)
+    if fields.get("type") not in RECORD_TYPES:
+        fields["type"] = "note"
+    if re.search(r"[\s:#]", fields.get("id", "")):
+        raise ValueError("its id has a space, a colon or a # in it")
+    usual = {"id": id, "title": title_of(body), "occurred_at": modified, "written_by": "user"}
+    return msgspec.convert(usual | fields | {"project": project, "body": body}, Record)
+
+
+def claimed_id(text: str) -> str | None:
+    """The id in frontmatter too damaged to parse."""
+    found = _ID.search(text[:2000])
+    return found[1] if found else None
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(record, builtin_types=[datetime])
+    del fields["body"]
+    return fields
+
+
+def _head(fields: dict[str, Any]) -> str:
+    # JSON is YAML, and writing it is a hundred times quicker.
+    return "".join(f"{key}: {_value(value)}\n" for key, value in fields.items())
+
+
+def _value(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, str) and _BARE.fullmatch(value):
+        return value
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub(
+        "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):04x}", text
+    )
+
+
+def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    from ruamel.yaml import YAML
+
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    document = yaml.load(head) or {}
+    for key in old.keys() - new.keys():
+        document.pop(key, None)
+    changed = {k: value for k, value in new.items() if k not in document or value != old.get(k)}
+    document.update(yaml.load(_head(changed)) or {})
+    yaml.dump(document, out := io.StringIO())
+    return out.getvalue()
+
+
+def _load(head: str) -> object:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _constructor()
+    try:
+        return yaml.load(head) or {}
+    except (YAMLError, RecursionError, TypeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 2}" if mark else ""
+        raise ValueError(
+            f"its frontmatter is not valid YAML{where} (a value with a colon or a * needs quotes)"
+        ) from None
+
+
+@cache
+def _constructor() -> type:
+    """Leaves what looks like a date as text: it may be a title, and its offset must survive."""
+    from ruamel.yaml.constructor import SafeConstructor
+
+    class Constructor(SafeConstructor):
+        pass
+
+    Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    return Constructor

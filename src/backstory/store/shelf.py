@@ -1,0 +1,118 @@
+"""The record files. People add, edit, move and copy them, so each is looked for where it now is."""
+
+import os
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from backstory.core.ids import note_id, slug
+from backstory.core.records import Record
+from backstory.core.time import from_timestamp
+from backstory.lean.config import decode
+from backstory.lean.files import read_file, remove, stamp, write_file
+from backstory.lean.layout import GLOBAL, Layout
+from backstory.store import markdown
+
+FILE_BYTES = 10_000_000
+
+
+class File(Struct, frozen=True):
+    path: str  # from the bank's folder
+    stamp: str
+    id: str | None  # of the record that it holds, or was meant to
+    problem: str | None = None
+
+
+class Shelf:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._prefix = os.path.join(layout.root, "")
+
+    def absolute(self, path: str) -> str:
+        return self._prefix + path
+
+    def stamps(self) -> dict[str, str]:
+        """Every markdown file. This runs before each read, so it is kept tight."""
+        found, cut = {}, len(self._prefix)
+        for entry in _walk([self._layout.projects, self._layout.record_folders(GLOBAL)[-1]]):
+            if entry.name[-3:].lower() == ".md":
+                try:
+                    status = entry.stat()
+                except OSError:  # gone since the listing, or a broken link
+                    continue
+                found[entry.path[cut:]] = f"{status.st_mtime_ns}-{status.st_size}"
+        return found
+
+    def folders(self, project: str) -> list[str]:
+        """Those in which a new record of the project could appear."""
+        tops = self._layout.record_folders(project)
+        return [*tops, *(entry.path for entry in _walk(tops) if entry.is_dir())]
+
+    def read(self, path: str) -> tuple[File, Record | None]:
+        full, text = self.absolute(path), ""
+        before = stamp(full)
+        try:
+            if os.path.getsize(full) > FILE_BYTES:
+                raise ValueError(f"it is over {FILE_BYTES // 1_000_000} MB")
+            if not (text := decode(read_file(full) or b"")).strip():
+                return File(path, before, None), None
+            record = markdown.parse(
+                text,
+                project=project_of(path),
+                id=id_by_place(path),
+                modified=from_timestamp(int(os.path.getmtime(full))),
+            )
+        except (OSError, ValueError) as error:
+            problem = f"{full} is not remembered, because {error}. Mend the file."
+            return File(path, before, markdown.claimed_id(text), problem), None
+        return File(path, before, record.id), record
+
+    def write(self, record: Record, before: tuple[File, Record] | None, *, durable: bool) -> File:
+        path, standing = self._place(record), None
+        if before:
+            file, old = before
+            standing = old, decode(read_file(self.absolute(file.path)) or b"")
+            if file.path != path and file.path == self._place(old):  # ours to name, and retitled
+                os.replace(self.absolute(file.path), self.absolute(path))
+            else:
+                path = file.path
+        full = self.absolute(path)
+        text = markdown.render(record, standing)
+        write_file(os.path.realpath(full), text.encode(errors="replace"), durable=durable)
+        return File(path, stamp(full), record.id)
+
+    def delete(self, path: str) -> None:
+        remove(self.absolute(path))
+
+    def _place(self, record: Record) -> str:
+        # A note's name has none of its words: the path is kept in more places than the text.
+        words = slug(record.title)[:40].strip("-") if record.type == "gist" else ""
+        name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, record.id)))
+        folder = os.path.join(self._layout.project(record.project), f"{record.type}s")
+        return os.path.join(folder, f"{name}.md").removeprefix(self._prefix)
+
+
+def project_of(path: str) -> str:
+    """The folder decides, so that moving a file moves the record."""
+    top, *rest = path.split(os.sep)
+    return unquote(rest[0]) if top == "projects" and len(rest) > 1 else GLOBAL
+
+
+def id_by_place(path: str) -> str:
+    """For a file that gives no id."""
+    return note_id(path.replace(os.sep, "/"))
+
+
+def _walk(folders: list[str]) -> Iterator[os.DirEntry[str]]:
+    folders = list(folders)
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.name[0] != ".":
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(entry.path)
+                        yield entry
+        except OSError:
+            continue
