@@ -1,0 +1,1 @@
+"""The only writer: events and transcripts go in; archive, records and fragments come out."""

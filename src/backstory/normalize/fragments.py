@@ -1,0 +1,100 @@
+"""Render, ahead of time, the lines among which a project's brief is chosen."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from backstory.core.ids import bullet_id
+from backstory.core.records import (
+    ARTEFACTS,
+    DECISIONS,
+    OPENING,
+    THREADS,
+    Record,
+    Section,
+    sections,
+    split_citation,
+)
+from backstory.core.scope import Filter
+from backstory.core.text import one_line, unframed
+from backstory.store import Store
+
+if TYPE_CHECKING:
+    from backstory.lean.brief import Fragments, GistFragment
+
+_NOTES = 60
+_LATEST_GISTS = 12
+_BRANCHES = 20
+_LINE_CHARS = 240
+_WRITERS = {"user": "you"}
+
+
+def render_fragments(store: Store, project: str | None) -> tuple[Fragments, list[str]]:
+    """The fragments of a project, or of all, and the ids of the records that they quote."""
+    search, projects = store.search, (project,) if project else None
+    notes = search.records(Filter(projects=projects, types=("note",)), _NOTES)
+    latest = search.records(Filter(projects=projects, types=("gist",)), _LATEST_GISTS)
+    of_branches = search.latest_of_branches(project, _BRANCHES) if project else []
+    by_id = {gist.id: gist for gist in latest + of_branches}
+    gists = sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
+    counts = search.counts(project)
+    fragments: Fragments = {
+        "notes": [_note(note) for note in notes],
+        "gists": [_gist(gist, live=gist in latest and _is_live(store, gist)) for gist in gists],
+        "note_count": counts.get("note", 0),
+        "gist_count": counts.get("gist", 0),
+    }
+    return fragments, [record.id for record in notes + gists]
+
+
+def _is_live(store: Store, gist: Record) -> bool:
+    session = store.session(gist.id)
+    return session is not None and session.live
+
+
+def _note(note: Record) -> str:
+    text = re.sub(r"^#+ +(.*)", r"\1:", note.body[:4000], flags=re.MULTILINE)
+    who = _line(_WRITERS.get(note.written_by, note.written_by), 40)
+    return f'- "{_line(text or note.title)}" ({who}, {note.occurred_at:%Y-%m-%d}) [{_id(note)}]'
+
+
+def _gist(gist: Record, *, live: bool) -> GistFragment:
+    parts = sections(gist.body)
+    opening, decisions, threads, artefacts = (
+        parts.get(key, Section("", "")) for key in (OPENING, DECISIONS, THREADS, ARTEFACTS)
+    )
+    request = split_citation(opening.text)[0].strip('".?! ')
+    opened = [f"Opened with: {opening.text}"] * (request.lower() not in gist.title.lower())
+    best = [bullet for bullet in decisions.bullets if bullet_id(bullet) in gist.highlights]
+    summary = opened + (best or decisions.bullets[-2:])
+    whole = opened + threads.bullets + decisions.bullets[::-1][:5] + artefacts.bullets[:2]
+    pr = re.search(r"\bPR #\d+", artefacts.text)
+    title = _line(gist.title, 100)
+    return {
+        "id": _id(gist),
+        "session_id": gist.session_id or gist.id,
+        "title": title,
+        "client": _line(gist.client or "", 40),
+        "branch": _line(gist.branch or "", 120),
+        "pr": pr[0] if pr else "",
+        "at": gist.latest_at.timestamp(),
+        "live": live,
+        "summary": [f"- {_line(split_citation(line)[0])}" for line in summary],
+        "whole": [f"{title} [{_id(gist)}]", *(f"- {_cited(gist, line)}" for line in whole)],
+        "threads": [_cited(gist, line) for line in threads.bullets],
+    }
+
+
+def _cited(gist: Record, line: str) -> str:
+    text, turn = split_citation(line)
+    return f"{_line(text)} [{_id(gist)}{f':t{turn}' if turn else ''}]"
+
+
+def _id(record: Record) -> str:
+    return _line(record.id, 60)
+
+
+def _line(text: str, limit: int = _LINE_CHARS) -> str:
+    line = unframed(one_line(text, limit))
+    return f'{line}"' if text.endswith('"') and line.endswith("…") else line

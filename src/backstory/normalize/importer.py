@@ -1,0 +1,109 @@
+"""Import transcripts and conversations from files."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from backstory.clients import read_transcript
+from backstory.core import time
+from backstory.core.errors import UnreadableFile
+from backstory.core.results import ImportResult
+from backstory.core.sessions import Bookmark
+from backstory.core.turns import Batch, Origin
+from backstory.normalize.normalizer import Normalizer
+from backstory.normalize.sessions import Arrival
+
+TURNS_PER_BATCH = 4000  # a few tenths of a second under the lock
+
+# The normalizer of a session's bank, and its project; None if it is excluded.
+Route = Callable[[Origin], tuple[Normalizer, str] | None]
+OnProgress = Callable[[int, int], None]  # bytes done, and in all
+
+
+class _Parcel(Struct):
+    batch: Batch
+    arrival: Arrival
+    transcript: str
+    bookmark: Bookmark
+
+
+class Importer:
+    """Files are read outside the lock, and their turns are applied in batches."""
+
+    def __init__(self, usual: Normalizer, route: Route) -> None:
+        self._usual, self._route = usual, route
+        self._waiting: dict[Normalizer, list[_Parcel]] = {}
+        self._waiting_turns = 0
+        self._grown: set[str] = set()
+        self._excluded: set[str] = set()
+        self._result = ImportResult()
+
+    def run(self, paths: Iterable[Path], on_progress: OnProgress | None = None) -> ImportResult:
+        result = self._result
+        found = {}
+        for path in _files(paths):
+            try:
+                found[path] = path.stat()
+            except OSError as error:
+                result.unreadable[str(path)] = f"Cannot read {path}: {error.strerror}."
+        done, total = 0, sum(status.st_size for status in found.values())
+        # Oldest first, so that a session comes before its forks.
+        for path, status in sorted(found.items(), key=lambda item: (item[1].st_mtime, item[0])):
+            try:
+                self._read(path, status.st_mtime)
+                result.files += 1
+            except UnreadableFile as error:
+                result.unreadable[str(path)] = str(error)
+            done += status.st_size
+            if on_progress:
+                on_progress(done, total)
+        self._apply()
+        result.sessions, result.excluded_sessions = len(self._grown), len(self._excluded)
+        return result
+
+    def _read(self, path: Path, modified: float) -> None:
+        transcript = os.path.realpath(path)
+        saved = self._usual.resume(transcript)
+        bookmarks = {saved.session_id: saved} if saved else {}
+        for batch in read_transcript(path, cursor=saved.cursor if saved else None):
+            self._result.skipped_lines += batch.skipped
+            session_id = batch.origin.session_id
+            bookmark = bookmarks.setdefault(session_id, Bookmark(session_id=session_id))
+            route = self._route(batch.origin)
+            if route is None or route[0].is_forgotten(session_id):
+                self._excluded.add(session_id)
+                continue
+            if self._waiting_turns >= TURNS_PER_BATCH:
+                self._apply()
+            arrival = Arrival(project=route[1], at=time.from_timestamp(modified))
+            parcels = self._waiting.setdefault(route[0], [])
+            parcels.append(_Parcel(batch, arrival, transcript, bookmark))
+            self._waiting_turns += len(batch.turns) + 10  # a session has a cost of its own
+
+    def _apply(self) -> None:
+        waiting, self._waiting, self._waiting_turns = self._waiting, {}, 0
+        for normalizer, parcels in waiting.items():
+            with normalizer.batch():
+                for parcel in parcels:
+                    if added := normalizer.add(parcel.batch, parcel.bookmark, parcel.arrival):
+                        self._count(parcel, added)
+                    if parcel.bookmark.cursor:
+                        normalizer.store.put_bookmark(parcel.transcript, parcel.bookmark)
+
+    def _count(self, parcel: _Parcel, turns: int) -> None:
+        result, project = self._result, parcel.arrival.project
+        self._grown.add(parcel.batch.origin.session_id)
+        result.turns += turns
+        result.projects = [*(name for name in result.projects if name != project), project]
+
+
+def _files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = [name for name in subfolders if name not in (".git", "node_modules")]
+            yield from (Path(folder, n) for n in names if n.lower().endswith((".jsonl", ".json")))

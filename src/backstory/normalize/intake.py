@@ -1,0 +1,85 @@
+"""Check and redact what a caller hands over, and make it ready for the inbox."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from backstory.clients import read_messages
+from backstory.core import time
+from backstory.core.errors import InvalidInput
+from backstory.core.events import Conversation
+from backstory.core.ids import note_id
+from backstory.core.records import Record, title_of
+from backstory.core.redact import redact
+from backstory.core.scope import check_name
+from backstory.core.text import encodable
+from backstory.core.turns import Batch, Origin
+from backstory.core.values import redact_within
+from backstory.lean.layout import GLOBAL
+
+NOTE_CHARS = 1_000_000
+
+
+def make_note(
+    text: str,
+    project: str | None,
+    metadata: Mapping[str, Any] | None,
+    occurred_at: datetime | None,
+    idempotency_key: str | None,
+    written_by: str,
+) -> Record:
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidInput("There is nothing to remember. Give the note some text.")
+    if len(text) > NOTE_CHARS:
+        raise InvalidInput(
+            f"The note has {len(text):,} characters, and the limit is {NOTE_CHARS:,}. Split it."
+        )
+    body = redact(encodable(text)).replace("\r\n", "\n").lstrip("\n").rstrip()
+    at = time.aware(occurred_at) if occurred_at else time.now()
+    project, checked = _project(project), _metadata(metadata)
+    # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
+    content = (project, body, at.isoformat(), json.dumps(checked, sort_keys=True))
+    return Record(
+        id=note_id(*content) if idempotency_key is None else note_id(idempotency_key),
+        type="note",
+        title=title_of(body),
+        project=project,
+        occurred_at=at,
+        written_by=written_by,
+        metadata=checked,
+        body=body,
+    )
+
+
+def make_conversation(
+    messages: Iterable[Mapping[str, Any]],
+    session_id: str,
+    project: str | None,
+    metadata: Mapping[str, Any] | None,
+) -> Conversation:
+    if not isinstance(session_id, str) or not session_id.strip() or not session_id.isprintable():
+        raise InvalidInput(
+            f"{session_id!r} cannot be a session's id. Use text that can be printed."
+        )
+    if isinstance(messages, str | Mapping):
+        raise InvalidInput('Give a list of messages, each like {"role": "user", "content": "…"}.')
+    origin = Origin(session_id=session_id)
+    return Conversation(
+        batch=Batch(origin=origin, turns=read_messages(messages), from_start=True),
+        project=_project(project),
+        at=time.now().timestamp(),
+        metadata=_metadata(metadata),
+    )
+
+
+def _project(name: str | None) -> str:
+    return GLOBAL if name is None else check_name("project", name)
+
+
+def _metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    try:
+        text = json.dumps(dict(metadata or {}), allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"Metadata must be a dict that JSON can hold: {error}.") from None
+    return dict(redact_within(json.loads(encodable(text))))

@@ -1,0 +1,171 @@
+"""Apply events to a bank, idempotently, a small batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from backstory.clients import CLIENTS, read_exchange, read_transcript
+from backstory.core import time
+from backstory.core.errors import UnreadableFile
+from backstory.core.events import Conversation, Event, Forget, Note, PreCompact, Start, Stop
+from backstory.core.ids import gist_id
+from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.turns import Batch, Origin, Turn
+from backstory.lean.checkout import Checkout
+from backstory.lean.files import log_problem
+from backstory.lean.layout import GLOBAL
+from backstory.normalize import gists, repeats
+from backstory.normalize.fragments import render_fragments
+from backstory.normalize.projects import Projects
+from backstory.normalize.sessions import Arrival, extend
+from backstory.normalize.templating import Templates
+from backstory.store import Store
+
+EVENTS_PER_BATCH = 25
+_KEPT_AHEAD = 200
+
+
+class Normalizer:
+    def __init__(self, store: Store, projects: Projects, templates: Templates, home: str) -> None:
+        self.store = store
+        self._projects, self._templates, self._home = projects, templates, home
+        self._touched: set[str] = set()
+        self.applied = 0
+        self.failures: dict[str, str] = {}  # event -> reason
+
+    def drain(self, wait: float | None = None) -> None:
+        """Apply the events that are pending now, and take in what changed on disk."""
+        awaited = set(self.store.pending())
+        while True:
+            with self.batch(wait):
+                pass
+            if awaited.isdisjoint(self.store.pending()):
+                return
+
+    @contextmanager
+    def batch(self, wait: float | None = None) -> Iterator[None]:
+        """Write under the lock. Pending events go first, so an import cannot starve a session."""
+        with self.store.writing(wait) as self._touched:
+            for name in self.store.pending()[:EVENTS_PER_BATCH]:
+                self._settle(name)
+            yield
+            for project in sorted(self._touched):
+                self.store.put_fragments(project, *render_fragments(self.store, project))
+
+    def _settle(self, name: str) -> None:
+        failure = None
+        try:
+            self._apply(self.store.event(name))
+            self.applied += 1
+        except Exception as error:
+            if self.store.is_own_failure(error):  # the event is sound, and stays pending
+                raise
+            self.failures[name] = failure = f"{type(error).__name__}: {error}"
+        self.store.settle(name, failure)
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Stop() | PreCompact():
+                self._follow(event)
+            case Start(checkout=checkout):
+                project = self._projects.identify(Checkout(**checkout), create=True)
+                self._touched |= {project, GLOBAL}
+            case Note(record=record):
+                if record.id not in self.store.tombstones() and not self.store.record(record.id):
+                    self.store.put_record(record)
+            case Conversation(batch=batch, project=project, at=at, metadata=metadata):
+                arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
+                self.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
+            case Forget(id=id):
+                self._forget(id)
+            case _:
+                assert_never(event)
+
+    def resume(self, transcript: str, session_id: str | None = None) -> Bookmark | None:
+        """The transcript's bookmark, if the archive still holds all that it stands for."""
+        bookmark = self.store.bookmark(transcript)
+        if bookmark is None or session_id not in (None, bookmark.session_id):
+            return None
+        session = self.store.session(gist_id(bookmark.session_id))
+        return bookmark if bookmark.archived <= (session.turns if session else 0) else None
+
+    def is_forgotten(self, session_id: str) -> bool:
+        return gist_id(session_id) in self.store.tombstones()
+
+    def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
+        """Archive the batch's new turns and update the gist; returns how many there were."""
+        if self.is_forgotten(batch.origin.session_id):
+            return 0
+        session = self.store.session(gist_id(batch.origin.session_id))
+        new, inherited = repeats.new_turns(self.store, session, batch, bookmark)
+        self._extend(session, batch.origin, new, arrival, inherited)
+        return len(new)
+
+    def _extend(
+        self,
+        before: Session | None,
+        origin: Origin,
+        turns: Sequence[Turn],
+        arrival: Arrival,
+        inherited: int = 0,
+    ) -> None:
+        if before is None and not turns:
+            return
+        session, numbered = extend(before, origin, turns, arrival, inherited)
+        if session != before or not gists.is_written(self.store, session):
+            self.store.append(session, numbered)
+            gists.write_gist(self.store, self._templates, session, numbered)
+
+    def _follow(self, event: Stop | PreCompact) -> None:
+        if self.is_forgotten(event.session_id):
+            return
+        checkout = Checkout(**event.checkout)
+        arrival = Arrival(
+            project=self._projects.identify(checkout, create=True),
+            at=time.from_timestamp(event.at),
+            branch=checkout.branch,
+            stopped=isinstance(event, Stop),
+            live=not event.last,
+        )
+        if event.transcript:
+            self._read_on(event, arrival)
+        session = self.store.session(gist_id(event.session_id))
+        said = read_exchange(event.prompt, event.answer, arrival.at)
+        origin = Origin(session_id=event.session_id, client=event.client, folder=checkout.folder)
+        self._extend(session, origin, repeats.beyond_transcript(self.store, session, said), arrival)
+
+    def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> None:
+        bookmark = self.resume(event.transcript, event.session_id)
+        bookmark = bookmark or Bookmark(session_id=event.session_id)
+        skipped = 0
+        try:
+            for batch in read_transcript(
+                Path(event.transcript),
+                client=event.client if event.client in CLIENTS else None,
+                session_id=event.session_id,
+                cursor=bookmark.cursor,
+                spool=event.spool and (Path(event.spool[0]), event.spool[1]),
+            ):
+                folder = batch.origin.folder or event.checkout["folder"]
+                origin = replace(batch.origin, session_id=event.session_id, folder=folder)
+                self.add(replace(batch, origin=origin), bookmark, arrival)
+                skipped += batch.skipped
+        except UnreadableFile as error:
+            if event.spool:  # otherwise there was no file yet, as in a session ended at once
+                log_problem(self._home, str(error))
+        if skipped:
+            log_problem(self._home, f"Skipped {skipped} unreadable line(s) of {event.transcript}.")
+        if bookmark.cursor:
+            # Of what a whole transcript has not given, only the latest turns can still come.
+            bookmark.ahead = bookmark.ahead[-_KEPT_AHEAD:]
+            self.store.put_bookmark(event.transcript, bookmark)
+
+    def _forget(self, id: str) -> None:
+        tombstone = Tombstone(id=id, at=time.now())
+        if (session := self.store.session(id)) and (lineage := session.origin.lineage):
+            salted = repeats.lineage_digest(id, lineage)
+            tombstone = replace(tombstone, lineage=salted, until=session.updated_at)
+        self.store.erase(tombstone)

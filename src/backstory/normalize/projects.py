@@ -1,0 +1,110 @@
+"""Decide which project a checkout belongs to, and keep the table of aliases that says so."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import cache
+
+from backstory.lean.aliases import ALIASES_FILE, Aliases, free_name, owner, read_aliases, recognise
+from backstory.lean.checkout import Checkout, read_checkout
+from backstory.lean.files import make_folder, write_file
+from backstory.lean.layout import GLOBAL, local
+
+_GIT_SECONDS = 10
+
+
+class Projects:
+    """Without `run_git` it starts no process, and so does without root commits."""
+
+    def __init__(self, home: str, *, run_git: bool) -> None:
+        self._home, self._run_git = home, run_git
+
+    def identify(self, checkout: Checkout, *, create: bool) -> str:
+        """The project's name. Without `create`, the name that a new one would get."""
+        root = cache(lambda: _root_commit(checkout) if self._run_git else "")
+        aliases = read_aliases(self._home)
+        name = _find(aliases, checkout, root)
+        if name is None and not create:
+            return free_name(aliases, checkout)
+        if name == GLOBAL or (name and not _learn(aliases, name, checkout, root)):
+            return name
+
+        from filelock import FileLock
+
+        path = local(self._home, ALIASES_FILE)
+        make_folder(os.path.dirname(path))
+        with FileLock(f"{path}.lock", mode=0o600):
+            aliases = read_aliases(self._home)
+            name = _find(aliases, checkout, root) or free_name(aliases, checkout)
+            _learn(aliases, name, checkout, root)
+            write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
+        return name
+
+
+def _find(aliases: Aliases, checkout: Checkout, root: Callable[[], str]) -> str | None:
+    if name := recognise(aliases, checkout):
+        return name
+    if not checkout.birthmark:
+        return None if os.path.isdir(checkout.main) else _repository_above(aliases, checkout.main)
+    if name := owner(aliases, "folders", checkout.main):
+        # The folder is known, but the repository in it is not: was it restored, or replaced?
+        roots, remotes = aliases[name].get("roots"), aliases[name].get("remotes")
+        if (root() in roots) if roots and root() else not (remotes and checkout.remote):
+            return name
+    # Forks and templates share a root commit, so it counts only when the other folder is gone.
+    for name, known in aliases.items():
+        others = set(known.get("folders", ())) - {checkout.main}
+        if known.get("roots") and not any(map(_is_repository, others)) and root() in known["roots"]:
+            return name
+    return None
+
+
+def _repository_above(aliases: Aliases, folder: str) -> str | None:
+    """For a subfolder of a repository or a worktree that no longer exists."""
+    for name, known in aliases.items():
+        tops = tuple(os.path.join(top, "") for top in known.get("folders", ()))
+        if known.get("birthmarks") and folder.startswith(tops):
+            return name
+    return None
+
+
+def _learn(aliases: Aliases, name: str, checkout: Checkout, root: Callable[[], str]) -> bool:
+    """Add what is new in the checkout to the project's aliases; say whether there was any."""
+    known = aliases.setdefault(name, {})
+    inside = checkout.folder.startswith(os.path.join(checkout.main, ""))
+    found = [
+        ("folders", checkout.main),
+        ("folders", "" if inside else checkout.folder),
+        ("birthmarks", checkout.birthmark),
+        ("remotes", "" if owner(aliases, "remotes", checkout.remote) else checkout.remote),
+        ("roots", "" if known.get("roots") else root()),
+    ]
+    new = [pair for pair in dict.fromkeys(found) if pair[1] not in ("", *known.get(pair[0], ()))]
+    for kind, alias in new:
+        if kind == "folders" and (former := owner(aliases, kind, alias)):
+            aliases[former][kind].remove(alias)
+        known.setdefault(kind, []).append(alias)
+    return bool(new)
+
+
+def _is_repository(folder: str) -> bool:
+    return os.path.isdir(folder) and bool(read_checkout(folder).birthmark)
+
+
+def _root_commit(checkout: Checkout) -> str:
+    if not checkout.birthmark:
+        return ""
+    import subprocess
+
+    try:
+        listing = subprocess.run(
+            ["git", "-C", checkout.main, "rev-list", "--max-parents=0", "--first-parent", "HEAD"],
+            env={key: value for key, value in os.environ.items() if not key.startswith("GIT_")},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):  # no git, no commit yet, or the folder is gone
+        return ""
+    return listing.stdout.decode().strip()
