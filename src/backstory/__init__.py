@@ -1,1 +1,51 @@
-"""Long-term memory for AI agents."""
+"""Long-term memory for AI agents.
+
+The names are loaded on first use, because the hook imports this package after every turn.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from backstory.core.errors import (
+        BackstoryError,
+        InvalidInput,
+        NotFound,
+        StoreError,
+        UnreadableFile,
+    )
+    from backstory.core.results import (
+        Expansion,
+        Forgotten,
+        ImportResult,
+        MemoryHit,
+        RecallResult,
+        Retained,
+        Status,
+    )
+    from backstory.memory import Memory
+
+__all__ = [
+    "BackstoryError",
+    "Expansion",
+    "Forgotten",
+    "ImportResult",
+    "InvalidInput",
+    "Memory",
+    "MemoryHit",
+    "NotFound",
+    "RecallResult",
+    "Retained",
+    "Status",
+    "StoreError",
+    "UnreadableFile",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            from importlib import import_module
+
+            for home in ("core.errors", "core.results", "memory"):
+                if hasattr(module := import_module(f"backstory.{home}"), name):
+                    return getattr(module, name)
+        raise AttributeError(f"module 'backstory' has no attribute {name!r}")

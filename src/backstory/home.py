@@ -1,0 +1,131 @@
+"""The home folder: its settings, its banks, and which project and bank a folder belongs to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from backstory.bank import Bank
+from backstory.core.errors import InvalidInput
+from backstory.core.results import ImportResult
+from backstory.core.scope import check_name
+from backstory.core.settings import load_settings
+from backstory.core.turns import Origin
+from backstory.lean.checkout import Checkout, canonical_remote, read_checkout
+from backstory.lean.config import choose_bank, first_match
+from backstory.lean.files import names_in
+from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
+from backstory.normalize.projects import Projects
+
+if TYPE_CHECKING:
+    from backstory.normalize.importer import OnProgress
+    from backstory.normalize.normalizer import Normalizer
+
+UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
+
+
+class Place(Struct, frozen=True):
+    """Where a command runs. In the home or root folder there is no project."""
+
+    bank: Bank
+    project: str | None
+    branch: str | None
+
+
+class Home:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        run_git: bool = True,
+        **settings: Any,
+    ) -> None:
+        if "://" in str(path):
+            raise InvalidInput(f"{path} is a URL. Give the folder that holds the memories.")
+        self.path = find_home(None if path is None else os.fspath(path))
+        self.settings = load_settings(self.path, settings)
+        self._projects = Projects(self.path, run_git=run_git)
+
+    def bank(
+        self, name: str | None = None, project: str | None = None, checkout: Checkout | None = None
+    ) -> Bank:
+        """The named bank, or the one that the environment and the config choose."""
+        if name is None:
+            usual, mapped = self.settings.bank, self.settings.banks
+            name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
+        return Bank(self.path, name, self.settings, self._projects)
+
+    def banks(self) -> list[Bank]:
+        from urllib.parse import unquote
+
+        others = [name for name in names_in(os.path.join(self.path, "banks")) if name[0] != "."]
+        return [self.bank(name) for name in (DEFAULT_BANK, *map(unquote, others))]
+
+    def locate(
+        self, *, bank: str | None = None, project: str | None = None, create: bool = False
+    ) -> Place:
+        """The working folder's place, or the named project's. A write passes `create`."""
+        if project is not None:
+            return Place(self.bank(bank, project), check_name("project", project), None)
+        try:
+            checkout = read_checkout(os.getcwd())
+        except FileNotFoundError:  # it has been deleted
+            checkout = Checkout()
+        found = self._projects.identify(checkout, create=create)
+        project = None if found == GLOBAL else found
+        return Place(self.bank(bank, project, checkout), project, checkout.branch or None)
+
+    def import_(
+        self,
+        paths: Iterable[str | os.PathLike[str]],
+        *,
+        bank: str | None = None,
+        project: str | None = None,
+        fallback: Checkout | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> ImportResult:
+        """With no paths, imports the history of every client.
+
+        A session goes to `project` if that is given, else to the project of the folder that it
+        ran in, else to that of `fallback`.
+        """
+        from pathlib import Path
+
+        from backstory.clients import CLIENTS
+        from backstory.normalize.importer import Importer
+
+        files = [Path(path).expanduser() for path in paths]
+        files = files or [path for client in CLIENTS.values() for path in client.transcripts()]
+        if project is not None:
+            check_name("project", project)
+
+        with ExitStack() as stack:
+
+            @cache
+            def normalizer(name: str) -> Normalizer:
+                return stack.enter_context(self.bank(name).importing())
+
+            @cache
+            def route_folder(
+                folder: str | None, remote: str | None, by_client: bool
+            ) -> tuple[Normalizer, str] | None:
+                checkout = read_checkout(folder) if folder else fallback or Checkout()
+                if remote and not checkout.birthmark:
+                    checkout.remote = canonical_remote(remote)
+                homeless = UNSORTED if by_client and not folder and not checkout.main else None
+                name = project or homeless or self._projects.identify(checkout, create=False)
+                if first_match(self.settings.exclude, name, checkout):
+                    return None
+                name = project or homeless or self._projects.identify(checkout, create=True)
+                return normalizer(self.bank(bank, name, checkout).name), name
+
+            def route(origin: Origin) -> tuple[Normalizer, str] | None:
+                return route_folder(origin.folder, origin.remote, origin.client is not None)
+
+            usual = normalizer(self.bank(bank, project).name)
+            return Importer(usual, route).run(files, on_progress)

@@ -1,0 +1,176 @@
+"""The public API."""
+
+import asyncio
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
+from functools import cache
+from typing import Any, Self
+
+from backstory.bank import Bank
+from backstory.core.errors import InvalidInput
+from backstory.core.results import (
+    Expansion,
+    Forgotten,
+    ImportResult,
+    RecallResult,
+    Retained,
+    Status,
+)
+from backstory.core.scope import check_name
+from backstory.home import Home
+
+
+class Memory:
+    """Long-term memory in a folder: `home`, else `BACKSTORY_HOME`, else `~/.backstory`.
+
+    Keywords override the settings of config.toml. Every method takes a `bank_id`, and no
+    operation crosses from one bank to another. A write is visible to the next read. Nothing here
+    blocks the event loop or starts a process, and every error is a `BackstoryError`.
+    """
+
+    def __init__(self, home: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        self._home = cache(lambda: Home(home, run_git=False, **settings))
+        self._bound: str | None = None
+
+    async def __aenter__(self) -> Self:
+        await asyncio.to_thread(self._home)
+        return self
+
+    async def __aexit__(self, *_exception: object) -> None:
+        """Nothing stays open between calls."""
+
+    def bank(self, bank_id: str) -> Self:
+        """The same methods, bound to one bank and refusing every other."""
+        bound = copy.copy(self)
+        bound._bound = self._bank_id(check_name("bank", bank_id))
+        return bound
+
+    async def retain(
+        self,
+        text: str,
+        *,
+        bank_id: str | None = None,
+        project: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        occurred_at: datetime | None = None,
+        idempotency_key: str | None = None,
+    ) -> Retained:
+        """Keep a note, word for word but for its secrets. With no project it holds in all.
+
+        A key that was used before in this bank adds nothing, and returns the first note's id.
+        """
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).retain(
+                text,
+                project=project,
+                metadata=metadata,
+                occurred_at=occurred_at,
+                idempotency_key=idempotency_key,
+            )
+        )
+
+    async def retain_conversation(
+        self,
+        messages: Iterable[Mapping[str, Any]],
+        *,
+        session_id: str,
+        bank_id: str | None = None,
+        project: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Retained:
+        """Archive a conversation and write its gist. Sending it again adds only what is new.
+
+        Messages are plain conversation lines, or OpenAI's or Anthropic's dicts.
+        """
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).retain_conversation(
+                messages, session_id=session_id, project=project, metadata=metadata
+            )
+        )
+
+    async def import_(
+        self, *paths: str | os.PathLike[str], bank_id: str | None = None, project: str | None = None
+    ) -> ImportResult:
+        """Import files or folders. One that cannot be read is named in the result."""
+        if not paths:
+            raise InvalidInput("There is nothing to import. Give a file or a folder.")
+        bank = self._bank_id(bank_id)
+        return await asyncio.to_thread(
+            lambda: self._home().import_(paths, bank=bank, project=project)
+        )
+
+    async def recall(
+        self,
+        query: str = "",
+        *,
+        bank_id: str | None = None,
+        scope: str | None = None,
+        project: str | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        types: Sequence[str] | None = None,
+        section: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        limit: int = 10,
+        max_tokens: int | None = None,
+        now: datetime | None = None,
+    ) -> RecallResult:
+        """Ranked memories, best first; with no query, the newest gists.
+
+        `scope` is `project:NAME`, `session:ID`, `global` or, by default, `all`. A hit has all of
+        `metadata`, and the hits' text fits in `max_tokens`.
+        """
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).recall(
+                query,
+                scope=scope,
+                project=project,
+                since=since,
+                until=until,
+                types=types,
+                section=section,
+                metadata=metadata,
+                limit=limit,
+                max_tokens=max_tokens,
+                now=now,
+            )
+        )
+
+    async def expand(self, id: str, *, bank_id: str | None = None) -> Expansion:
+        """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""
+        return await asyncio.to_thread(lambda: self._bank(bank_id).expand(id))
+
+    async def context(
+        self,
+        *,
+        bank_id: str | None = None,
+        project: str | None = None,
+        branch: str | None = None,
+        max_tokens: int | None = None,
+        now: datetime | None = None,
+    ) -> str:
+        """The brief for a new session, ready for a prompt; empty if there is nothing to tell."""
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).context(
+                project=project, branch=branch, max_tokens=max_tokens, now=now
+            )
+        )
+
+    async def forget(
+        self, id: str, *, bank_id: str | None = None, dry_run: bool = False
+    ) -> Forgotten:
+        """Destroy a record, or a session with its gist and turns, for good."""
+        return await asyncio.to_thread(lambda: self._bank(bank_id).forget(id, dry_run=dry_run))
+
+    async def status(self, *, bank_id: str | None = None) -> Status:
+        return await asyncio.to_thread(lambda: self._bank(bank_id).status())
+
+    def _bank(self, bank_id: str | None, project: str | None = None) -> Bank:
+        return self._home().bank(self._bank_id(bank_id), project)
+
+    def _bank_id(self, given: str | None) -> str | None:
+        if self._bound is not None and given not in (None, self._bound):
+            raise InvalidInput(f"This memory is bound to the bank {self._bound!r}, not {given!r}.")
+        return self._bound or given

@@ -1,0 +1,129 @@
+"""From an id to the words that it names."""
+
+from itertools import islice
+
+from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.ids import Address, bullet_id, gist_id, parse_address
+from backstory.core.records import Record, sections, split_citation
+from backstory.core.results import Expansion
+from backstory.core.sessions import Session
+from backstory.core.text import one_line, shorten
+from backstory.core.turns import Turn
+from backstory.store import Store
+
+NEIGHBOURS = 2  # things said on each side of a turn; the tool calls between them come too
+_REACH = 60
+_NEIGHBOUR_CHARS = 700
+_SHORTEST_PREFIX = 4
+
+
+def resolve(store: Store, id: str) -> Address:
+    """The address with its base made whole. A client's session id, or a prefix, will do."""
+    id = id.removeprefix("session:")
+    if store.session(whole := gist_id(id)):  # before parsing, as it may hold a colon or a #
+        return Address(whole)
+    address = parse_address(id)
+    found = store.search.ids_like(address.base) if address.base else []
+    if len(address.base) < _SHORTEST_PREFIX and found != [address.base]:
+        found = [short for short in found if short == gist_id(address.base)]
+    if len(found) > 1:
+        raise InvalidInput(f"{id!r} could be {' or '.join(found)}. Give more of the id.")
+    if not found:
+        if {address.base, gist_id(address.base)} & store.tombstones().keys():
+            raise NotFound(f"{id} was forgotten.")
+        raise NotFound(f"No memory in this bank has the id {id!r}. Recall gives the ids to use.")
+    return Address(found[0], address.turn, address.bullet, address.section)
+
+
+def expand(store: Store, id: str) -> Expansion:
+    address = resolve(store, id)
+    record, session = store.record(address.base), store.session(address.base)
+    if record and address.turn is None:
+        return _of_record(store, record, session, address)
+    if session is None:
+        raise NotFound(f"{address.base} has no turns. Leave out the part after the colon.")
+    number = 1 if address.turn is None else address.turn
+    text, turn = _among_neighbours(store, session, number)
+    return Expansion(
+        id=f"{address.base}:t{number}",
+        type="turn",
+        title=record.title if record else None,
+        text=text,
+        project=record.project if record else session.project,
+        occurred_at=turn.at or session.started_at,
+        session_id=session.id,
+        client=session.origin.client,
+        branch=session.origin.branch,
+        metadata=session.metadata,
+    )
+
+
+def _of_record(
+    store: Store, record: Record, session: Session | None, address: Address
+) -> Expansion:
+    id, text, parts = record.id, record.body, sections(record.body)
+    if address.section:
+        if address.section not in parts:
+            known = ", ".join(filter(None, parts)) or "none"
+            raise NotFound(f"{id} has no section {address.section!r}. Its sections: {known}.")
+        parts = {address.section: (part := parts[address.section])}
+        id, text = f"{id}#{part.slug}", f"## {part.heading}\n{part.text}"
+    bullets = {
+        f"{record.id}:{bullet_id(bullet)}": bullet
+        for part in parts.values()
+        for bullet in part.bullets
+    }
+    if address.bullet:
+        if (id := f"{id}:{address.bullet}") not in bullets:
+            raise NotFound(f"{record.id} has no bullet {address.bullet}. It may have changed.")
+        text, bullets = bullets[id], {id: bullets[id]}
+        if session and (cited := split_citation(text)[1]):
+            text += f"\n\n{_among_neighbours(store, session, cited)[0]}"
+    return Expansion(
+        id=id,
+        type=record.type,
+        title=record.title,
+        text=text,
+        project=record.project,
+        occurred_at=record.occurred_at,
+        session_id=record.session_id,
+        client=record.client,
+        branch=record.branch,
+        metadata=record.metadata,
+        bullets=bullets,
+        resume_command=_resume_command(session) if session else None,
+    )
+
+
+def _among_neighbours(store: Store, session: Session, number: int) -> tuple[str, Turn]:
+    id = gist_id(session.id)
+    near = list(islice(store.turns(id, max(number - 1 - _REACH, 0)), 2 * _REACH + 1))
+    turn = next((turn for turn in near if turn.number == number), None)
+    if turn is None:
+        raise NotFound(f"{id} has no turn {number}. Its turns are t1 to t{session.turns}.")
+    said = [other.number for other in near if other.call is None]
+    before, after = [n for n in said if n < number], [n for n in said if n > number]
+    shown = {*before[-NEIGHBOURS:], *range(number - 3, number + 4), *after[:NEIGHBOURS]}
+    return "\n\n".join(_told(t, whole=t is turn) for t in near if t.number in shown), turn
+
+
+def _told(turn: Turn, *, whole: bool) -> str:
+    text = turn.text if whole else shorten(turn.text, _NEIGHBOUR_CHARS)
+    who = turn.speaker or turn.role
+    if call := turn.call:
+        who = call.name if call.outcome == "ok" else f"{call.name}, {call.outcome}"
+        text = "\n".join(filter(None, (text if whole else one_line(text, 160), call.error)))
+    elif turn.via:
+        who += f" ({turn.via})"
+    return f"{'▶ ' * whole}[t{turn.number}] {who}: {text}".rstrip(": ")
+
+
+def _resume_command(session: Session) -> str | None:
+    import shlex
+
+    from backstory.clients import CLIENTS
+
+    if (client := CLIENTS.get(session.origin.client or "")) is None:
+        return None
+    command, folder = client.resume_command(session.id), session.origin.folder
+    return f"cd {shlex.quote(folder)} && {command}" if folder else command
