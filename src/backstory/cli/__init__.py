@@ -1,0 +1,58 @@
+"""The `backstory` command. It parses, calls the library and prints.
+
+Commands import what they need when they run, since start-up time is felt.
+"""
+
+import io
+import os
+import sys
+
+import click
+
+from backstory.cli import install, reading, upkeep, writing
+from backstory.core.errors import BackstoryError
+
+_TASKS = {
+    "Get started": [install.setup, install.demo, writing.import_],
+    "Remember and look up": [writing.capture, reading.recall, reading.show, reading.context],
+    "Look after the store": [upkeep.status, writing.forget, upkeep.normalize, upkeep.reindex],
+    "Clients": [install.mcp, install.uninstall],
+}
+
+
+class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for task, commands in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(70)) for c in commands])
+
+    def invoke(self, ctx: click.Context) -> object:
+        """The one place where an error becomes a message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except BackstoryError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:  # as under `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return None
+        except OSError as error:
+            raise click.ClickException(
+                f"{error}. Check the folder's permissions and free space, or set BACKSTORY_HOME."
+            ) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[command for commands in _TASKS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="backstory")
+def backstory() -> None:
+    """Long-term memory for AI agents: every session leaves a gist, and the next starts with it."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    backstory(prog_name="backstory")

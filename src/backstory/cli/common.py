@@ -1,0 +1,68 @@
+"""The options and the output that every command has."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from backstory.core.errors import InvalidInput
+from backstory.core.text import printable
+
+if TYPE_CHECKING:
+    from backstory.home import Place
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+bank_option = click.option("--bank", metavar="B", help="Use this bank, not the usual one.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def common_options(command: F) -> F:
+    return bank_option(json_option(command))
+
+
+def project_option(help: str) -> Callable[[F], F]:
+    return click.option("--project", metavar="P", help=help)
+
+
+def locate(bank: str | None, project: str | None = None, *, create: bool = False) -> Place:
+    from backstory.home import Home
+
+    return Home().locate(bank=bank, project=project, create=create)
+
+
+def print_json(result: object) -> None:
+    import json
+
+    import msgspec
+
+    click.echo(json.dumps(msgspec.to_builtins(result, enc_hook=str), ensure_ascii=False, indent=2))
+
+
+def print_text(text: str) -> None:
+    click.echo(printable(text))
+
+
+def tell(message: str) -> None:
+    """Progress and remarks go to stderr, so that stdout holds only data."""
+    click.echo(printable(message), err=True)
+
+
+def confirm(question: str, *, yes: bool, default: bool) -> None:
+    if yes:
+        return
+    try:
+        agreed = click.confirm(question, default=default, err=True)
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+        tell("")
+        raise InvalidInput(
+            "There was no answer, so nothing was changed. Add --yes to go on."
+        ) from None
+    if not agreed:
+        raise InvalidInput("Nothing was changed.")

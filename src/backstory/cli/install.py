@@ -1,0 +1,153 @@
+"""Commands that connect backstory to the clients."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import (
+    bank_option,
+    common_options,
+    confirm,
+    json_option,
+    print_json,
+    print_text,
+    tell,
+    yes_option,
+)
+from backstory.cli.writing import run_import
+from backstory.core.text import count
+
+if TYPE_CHECKING:
+    from backstory.core.results import ImportResult
+    from backstory.setup import Plan
+
+
+@click.command()
+@yes_option
+@click.option("--client", "clients", metavar="NAME", multiple=True, help="Only this client.")
+@click.option("--no-import", is_flag=True, help="Leave past sessions out.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
+@common_options
+def setup(
+    yes: bool,
+    clients: tuple[str, ...],
+    no_import: bool,
+    dry_run: bool,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Wire Claude Code, Codex and Gemini CLI, and import their history.
+
+    Shows what it will change before it does, keeps your settings, and can be run again.
+    """
+    from pathlib import Path
+
+    from backstory.clients import CLIENTS
+    from backstory.home import Home
+    from backstory.setup import installed_clients, plan_setup
+
+    names = list(clients) or installed_clients()
+    plan = plan_setup(names, Path(Home().path))
+    if not names and not as_json:
+        tell("Found no Claude Code, Codex or Gemini CLI, so nothing was changed. With one of")
+        tell("them installed, run `backstory setup` again. Meanwhile, here is an example.\n")
+        _show_example()
+        return
+    history = [] if no_import else [path for n in names for path in CLIENTS[n].transcripts()]
+    _show(plan, otherwise=f"Already wired: {', '.join(names)}.")
+    if history:
+        tell(f"Import {count(len(history), 'past session')}, with secrets redacted.")
+    imported = None
+    if not dry_run and (plan.changes or history):
+        confirm("Go ahead?", yes=yes, default=True)
+        plan.apply()
+        imported = run_import(history, bank=bank) if history else None
+    if as_json:
+        print_json(_report(plan) | {"imported": imported})
+    elif not dry_run:
+        if imported:
+            _show_history(imported, bank)
+        if plan.changes:
+            print_text("\nDone. Each new session now leaves a gist, and starts with a brief.")
+        for note in plan.notes:
+            print_text(f"Note: {note}")
+    sys.exit(bool(plan.problems))
+
+
+@click.command()
+@yes_option
+@json_option
+def uninstall(yes: bool, as_json: bool) -> None:
+    """Take backstory out of the clients' settings. The memories stay."""
+    from pathlib import Path
+
+    from backstory.lean.layout import find_home
+    from backstory.setup import plan_uninstall
+
+    plan = plan_uninstall(home := Path(find_home()))
+    _show(plan, otherwise="No client is wired to backstory.")
+    if plan.changes:
+        confirm("Go ahead?", yes=yes, default=True)
+        plan.apply()
+    if as_json:
+        print_json(_report(plan))
+    elif plan.changes:
+        print_text(f"Done. Your memories stay in {home}.")
+    sys.exit(bool(plan.problems))
+
+
+@click.command()
+def demo() -> None:
+    """Show the whole job on a small example, in a scratch store."""
+    _show_example()
+
+
+@click.command()
+@bank_option
+def mcp(bank: str | None) -> None:
+    """Serve the memory tools over MCP on stdio. Clients start this themselves."""
+    from backstory.mcp import build_server
+
+    build_server(bank).run()
+
+
+def _show(plan: Plan, *, otherwise: str) -> None:
+    for change in plan.changes:
+        tell("\n  ".join([f"{change.client}: {change.path}", *change.summary]))
+    for problem in plan.problems:
+        tell(problem)
+    if not plan.changes and not plan.problems:
+        tell(otherwise)
+
+
+def _report(plan: Plan) -> dict[str, object]:
+    return {"changes": plan.changes, "problems": plan.problems, "notes": plan.notes}
+
+
+def _show_history(imported: ImportResult, bank: str | None) -> None:
+    from backstory.home import Home
+
+    print_text(views.imported(imported))
+    project = imported.projects[-1] if imported.projects else None
+    for gist in Home().bank(bank, project).recall(project=project, limit=1).hits:
+        print_text(f"\nYour latest session, in {gist.project}, left this gist:\n\n{gist.text}")
+        print_text("\nSearch them all with `backstory recall WORDS --scope all`.")
+
+
+def _show_example() -> None:
+    from backstory.demo import QUESTION, run_example
+
+    example = run_example()
+    steps = {
+        "1. A Claude Code session ended. It left this gist:": example.gist,
+        "2. The next session, in any client, starts with this brief:": example.brief,
+        f"3. Weeks later: backstory recall {QUESTION}": "\n\n".join(
+            views.hit(hit, with_project=False) for hit in example.hits
+        ),
+    }
+    for heading, text in steps.items():
+        click.echo(f"{click.style(heading, bold=True)}\n\n{text}\n")

@@ -1,0 +1,110 @@
+"""Commands that look things up."""
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import (
+    common_options,
+    locate,
+    print_json,
+    print_text,
+    project_option,
+    tell,
+)
+from backstory.lean.layout import GLOBAL
+
+
+@click.command()
+@click.argument("query", nargs=-1)
+@click.option("--scope", metavar="S", help="project:NAME, session:ID, global or all.")
+@project_option("Short for --scope project:P. By default, the working folder's.")
+@click.option("--since", metavar="T", help="A date, a time, or an age such as 3d.")
+@click.option("--until", metavar="T", help="The same, for the other end.")
+@click.option("--type", "types", metavar="T", multiple=True, help="gist, note or turn.")
+@click.option("--section", metavar="S", help="Only this section of records: open-threads.")
+@click.option("--limit", metavar="N", type=int, default=10, show_default=True, help="Hits.")
+@common_options
+def recall(
+    query: tuple[str, ...],
+    scope: str | None,
+    project: str | None,
+    since: str | None,
+    until: str | None,
+    types: tuple[str, ...],
+    section: str | None,
+    limit: int,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Search the memories; with no query, list the newest gists.
+
+    \b
+    backstory recall why did we drop the Redis lock
+    backstory recall --section open-threads --since 2w
+    """
+    named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
+    place = locate(bank, project or named or None)
+    result = place.bank.recall(
+        " ".join(query),
+        scope=scope,
+        project=project if scope else place.project,
+        since=since,
+        until=until,
+        types=types,
+        section=section,
+        limit=limit,
+    )
+    if as_json:
+        print_json(result)
+    elif result.hits:
+        elsewhere = any(hit.project != place.project for hit in result.hits)
+        click.echo("\n\n".join(views.hit(hit, with_project=elsewhere) for hit in result.hits))
+    else:
+        where = scope or (f"project {place.project}" if place.project else "any project")
+        tell(f"Nothing found in {where}.")
+    if result.other_projects:
+        tell(
+            f"There are matches in {', '.join(result.other_projects)}. Add --scope all to see them."
+        )
+
+
+@click.command()
+@click.argument("id")
+@common_options
+def show(id: str, bank: str | None, as_json: bool) -> None:
+    """Print a record, a section, or a turn with its neighbours.
+
+    \b
+    backstory show g7k2m9x4qa
+    backstory show g7k2m9x4qa#open-threads
+    backstory show g7k2m9x4qa:t19
+    """
+    found = locate(bank).bank.expand(id)
+    if as_json:
+        print_json(found)
+    else:
+        print_text(views.expansion(found))
+
+
+@click.command()
+@click.option("--last", is_flag=True, help="What the last session here was told.")
+@project_option("For this project, not the working folder's.")
+@common_options
+def context(last: bool, project: str | None, bank: str | None, as_json: bool) -> None:
+    """Print the brief that a new session here would be given."""
+    place = locate(bank, project)
+    name = place.project or GLOBAL
+    if last:
+        brief = place.bank.last_brief(name)
+    else:
+        brief = place.bank.context(project=name, branch=place.branch)
+    if as_json:
+        print_json({"context": brief})
+    elif brief:
+        print_text(brief)
+    elif last:
+        tell(f"No session of the project {name} has been given a brief yet.")
+    else:
+        tell(
+            f"There is nothing to tell of the project {name} yet. `backstory status` lists others."
+        )

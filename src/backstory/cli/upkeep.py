@@ -1,0 +1,48 @@
+"""Commands that look after the store."""
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import common_options, locate, print_json, print_text, tell
+from backstory.core.text import count
+
+
+@click.command()
+@common_options
+def status(bank: str | None, as_json: bool) -> None:
+    """Say what the store holds, and what has gone wrong."""
+    place = locate(bank)
+    report = place.bank.status()
+    if as_json:
+        print_json(report)
+    else:
+        print_text(views.status(report, place.project))
+
+
+@click.command()
+@common_options
+def normalize(bank: str | None, as_json: bool) -> None:
+    """Apply the events that wait in the inbox. Hooks do this by themselves."""
+    chosen = locate(bank).bank
+    applied, failures = chosen.normalize()
+    for name, reason in failures.items():
+        tell(f"The event {name} failed ({reason}). It is kept in {chosen.layout.failed}.")
+    if as_json:
+        print_json({"applied": applied, "failed": len(failures)})
+    else:
+        print_text(f"Applied {count(applied, 'event')}. The inbox is empty.")
+
+
+@click.command()
+@common_options
+def reindex(bank: str | None, as_json: bool) -> None:
+    """Rebuild the index from the records and the archive."""
+    chosen = locate(bank).bank
+    for problem in chosen.reindex():
+        tell(problem)
+    report = chosen.status()
+    if as_json:
+        print_json(report)
+    else:
+        records = count(sum(report.records.values()), "record")
+        print_text(f"Indexed {records} and {count(report.sessions, 'session')}.")

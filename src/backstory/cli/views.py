@@ -1,0 +1,83 @@
+"""Results as a person reads them in a terminal."""
+
+from __future__ import annotations
+
+import shutil
+import textwrap
+from typing import TYPE_CHECKING
+
+import click
+
+from backstory.core.text import count, one_line, printable, shorten
+
+if TYPE_CHECKING:
+    from backstory.core.results import Expansion, ImportResult, MemoryHit, Status
+
+_HIT_CHARS = 900
+
+
+def hit(hit: MemoryHit, *, with_project: bool) -> str:
+    kind = hit.speaker if hit.type == "turn" else hit.type
+    facts = (hit.project * with_project, hit.client, hit.branch, kind)
+    head = f"{hit.occurred_at.astimezone():%Y-%m-%d} " + one_line(
+        " · ".join(filter(None, facts)), 120
+    )
+    lines = [f"{click.style(hit.id, fg='cyan')}  {click.style(head, dim=True)}"]
+    text = printable(hit.text).removeprefix(f"# {hit.title}\n")
+    if hit.title and not text.startswith(hit.title.rstrip("…")):
+        lines.append(click.style(one_line(hit.title, 100), bold=True))
+    width = min(shutil.get_terminal_size().columns, 110)
+    for line in filter(str.strip, shorten(text, _HIT_CHARS).split("\n")):
+        lines += textwrap.wrap(
+            line,
+            width,
+            initial_indent="  ",
+            subsequent_indent="    " if line.lstrip().startswith(("- ", "* ")) else "  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines)
+
+
+def expansion(found: Expansion) -> str:
+    when = f"{found.occurred_at.astimezone():%Y-%m-%d %H:%M}"
+    facts = (found.id, found.type, when, found.project, found.client, found.branch)
+    parts = [" · ".join(filter(None, facts)), found.text]
+    if found.type == "turn" and found.title:
+        parts[0] += f"\nIn the session: {found.title}"
+    if found.resume_command:
+        parts.append(f"Reopen the session: {found.resume_command}")
+    return "\n\n".join(parts)
+
+
+def imported(result: ImportResult) -> str:
+    files = count(result.files, "file")
+    lines = [f"Nothing new in {files}."]
+    if result.sessions:
+        projects = ", ".join(result.projects)
+        if len(result.projects) > 4:
+            projects = count(len(result.projects), "project")
+        sessions, turns = count(result.sessions, "session"), count(result.turns, "turn")
+        lines = [f"Imported {sessions} ({turns}) from {files} into {projects}."]
+    if result.skipped_lines:
+        lines.append(f"Skipped {count(result.skipped_lines, 'line')}: damaged or unknown.")
+    if result.excluded_sessions:
+        sessions = count(result.excluded_sessions, "session")
+        lines.append(f"Left out {sessions}: forgotten, or excluded by the config.")
+    return "\n".join(lines)
+
+
+def status(status: Status, project: str | None) -> str:
+    records = ", ".join(count(number, kind) for kind, number in status.records.items())
+    latest = status.latest_gist_at
+    rows = {
+        "Store": f"{status.home} (bank {status.bank_id})",
+        "Here": f"project {project}" if project else "no project, so commands read all of them",
+        "Projects": one_line(", ".join(status.projects), 300) or "none",
+        "Sessions": f"{status.sessions:,}, with {count(status.turns, 'turn')}",
+        "Records": records or "none; `backstory setup` wires your clients and imports history",
+        "Latest": latest and f"{latest.astimezone():%Y-%m-%d %H:%M}",
+        "Inbox": f"{status.pending} pending, {status.failed} failed",
+    }
+    lines = [f"{name:9} {value}" for name, value in rows.items() if value]
+    return "\n".join(lines + [f"{'Problem':9} {problem}" for problem in status.problems])

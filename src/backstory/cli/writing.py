@@ -1,0 +1,142 @@
+"""Commands that add to memory, or take from it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import (
+    common_options,
+    confirm,
+    locate,
+    print_json,
+    print_text,
+    project_option,
+    tell,
+    yes_option,
+)
+from backstory.core.errors import InvalidInput
+from backstory.core.text import count
+from backstory.lean.layout import GLOBAL
+
+if TYPE_CHECKING:
+    from backstory.core.results import ImportResult
+    from backstory.lean.checkout import Checkout
+    from backstory.normalize.importer import OnProgress
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@project_option("For this project, not the working folder's.")
+@click.option("--global", "everywhere", is_flag=True, help="For every project.")
+@common_options
+def capture(
+    text: tuple[str, ...], project: str | None, everywhere: bool, bank: str | None, as_json: bool
+) -> None:
+    """Keep a note, word for word, and print its id.
+
+    A TEXT of - is read from stdin.
+
+    \b
+    backstory capture "Money is integer cents, never floats."
+    """
+    from backstory.lean.config import decode
+
+    if everywhere and project is not None:
+        raise InvalidInput("Give --project or --global, not both.")
+    note = decode(sys.stdin.buffer.read()) if text == ("-",) else " ".join(text)
+    place = locate(bank, project, create=not everywhere)
+    kept = place.bank.retain(note, project=GLOBAL if everywhere else place.project)
+    if as_json:
+        print_json(kept)
+    else:
+        print_text(kept.id)
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, type=click.Path())
+@project_option("Put all in this project. By default, that of the folder where each ran.")
+@common_options
+def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
+    """Import transcripts or conversations; with no PATHS, every client's history.
+
+    Takes files or folders, and detects their format. Importing again adds only what is new.
+    """
+    from backstory.lean.checkout import read_checkout
+
+    here = read_checkout(os.getcwd()) if paths else None
+    result = run_import(paths, bank=bank, project=project, fallback=here)
+    if as_json:
+        print_json(result)
+    elif result.files:
+        print_text(views.imported(result))
+    elif not result.unreadable:
+        where = ", ".join(paths) or "any client's folder"
+        tell(f"There is no .jsonl or .json file in {where}, so nothing was imported.")
+    # A stray file in a folder is only named; one that was asked for is a failure.
+    asked_for = {os.path.abspath(path) for path in paths}
+    if any(not result.files or os.path.abspath(path) in asked_for for path in result.unreadable):
+        sys.exit(1)
+
+
+def run_import(
+    paths: Sequence[str | os.PathLike[str]],
+    *,
+    bank: str | None,
+    project: str | None = None,
+    fallback: Checkout | None = None,
+) -> ImportResult:
+    from backstory.home import Home
+
+    with _progress_bar("Importing") as on_progress:
+        result = Home().import_(
+            paths, bank=bank, project=project, fallback=fallback, on_progress=on_progress
+        )
+    for reason in result.unreadable.values():
+        tell(reason)
+    return result
+
+
+@contextmanager
+def _progress_bar(label: str) -> Iterator[OnProgress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@click.command()
+@click.argument("id")
+@yes_option
+@common_options
+def forget(id: str, yes: bool, bank: str | None, as_json: bool) -> None:
+    """Destroy a record, or a session with its gist and turns.
+
+    ID is a record's or a session's. A gist's id stands for its whole session.
+    """
+    place = locate(bank)
+    doomed = place.bank.forget(id, dry_run=True)
+    what = f"the {doomed.type} {doomed.id} of {doomed.project}"
+    if doomed.turns:
+        what += f", with its {count(doomed.turns, 'turn')}"
+    if not yes and doomed.title:
+        tell(doomed.title)
+    confirm(f"Destroy {what}? This cannot be undone.", yes=yes, default=False)
+    place.bank.forget(doomed.id)
+    if as_json:
+        print_json(doomed)
+    else:
+        print_text(f"Forgot {what}.")
+    if doomed.session_id:
+        tell("It will not be imported again. The file that it came from is not ours to delete.")

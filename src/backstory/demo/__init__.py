@@ -1,0 +1,34 @@
+"""The whole job on an invented billing project, in a store that is thrown away afterwards."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstory.core.results import MemoryHit
+from backstory.home import Home
+
+SESSIONS = Path(__file__).with_name("sessions")
+PROJECT = "billing"
+NOTE = "Money is integer cents, never floats."
+QUESTION = "why no Redis lock"
+
+
+@dataclass(frozen=True)
+class Example:
+    gist: str
+    brief: str
+    hits: list[MemoryHit]
+
+
+def run_example() -> Example:
+    with tempfile.TemporaryDirectory(prefix="backstory-example-") as scratch:
+        home = Home(scratch)
+        bank = home.bank()
+        home.import_([SESSIONS], project=PROJECT)
+        [latest] = bank.recall(limit=1).hits
+        bank.retain(NOTE, project=PROJECT, occurred_at=latest.occurred_at)
+        return Example(
+            gist=latest.text,
+            brief=bank.context(project=PROJECT, branch=latest.branch),
+            hits=bank.recall(QUESTION, limit=2).hits,
+        )
