@@ -91,8 +91,11 @@ class Work(Struct):
 
     def _history(self, current: str | None) -> Iterator[str]:
         # A detached checkout calls its branch HEAD.
-        names = dict.fromkeys([current, *reversed(self.branches)])
-        if branches := [name for name in names if name and name != "HEAD"]:
+        names = [name for name in (current, *reversed(self.branches)) if name and name != "HEAD"]
+        # Some clients report only the branch that a session started on.
+        if self.branches and current in ("main", "master") and current not in self.branches:
+            names.remove(current)
+        if branches := list(dict.fromkeys(names)):
             yield f"Branch {branches[0]}"
             if branches[1:]:
                 yield f"also {', '.join(branches[1:])}"

@@ -1,4 +1,4 @@
-"""The words that tell what a sentence is doing. All of the gist writer's English is here.
+"""The words that tell what a sentence is doing.
 
 A phrase matches whole words in any case, ignoring punctuation and short spans in quotes or
 backticks.
@@ -7,16 +7,16 @@ dash is a `:`, which is how "Fix: ..." and "`cache.py` - Added ..." are told.
 """
 
 import re
-from functools import lru_cache
 from itertools import chain, pairwise, product
 from typing import Literal
 
 Cue = Literal[
     "cause", "choice", "reason", "change", "state", "measure", "limit", "verdict",
-    "hedge", "narration", "status", "chore", "offer", "hearsay", "advice", "stumble", "outdated",
-    "option", "refers", "points",
+    "hedge", "narration", "begins", "status", "chore", "offer", "advice", "option", "stumble",
+    "outdated", "hearsay", "history",
+    "refers", "points",
     "proposal", "assent", "dissent", "directive", "personal", "errand", "reversal",
-    "postponed", "pending", "settled", "asks", "agenda",
+    "postponed", "pending", "agenda", "settled", "asks",
 ]  # fmt: skip
 
 _DID = (
@@ -32,120 +32,165 @@ _DOING = (
 _FAULT = "problem|issue|bug|cause|culprit|reason|failure|error|leak|difference|catch|gap"
 
 PHRASES: dict[Cue, str] = {
-    # What makes a sentence worth keeping.
-    "cause": f"""root cause :|$|is|was|of, the {_FAULT} is|was, real|actual|underlying|core {_FAULT},
-        caused by, turns|turned out, found|see|that's|here's|understand the {_FAULT},
-        found it, now i see, that explains, found|discovered that, a race|deadlock|regression, key insight|finding,
-        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why, fixed|fixes a|the bug, that|this|which is why,
+    # --- What makes a sentence worth keeping.
+    # Names what went wrong.
+    "cause": f"""root cause :|$|is|was|of, the {_FAULT} is|was,
+        real|actual|underlying|core {_FAULT}, caused by, turns|turned out,
+        found|see|that's|here's|understand the {_FAULT}, found it, now i see, that explains,
+        found|discovered that, a race|deadlock|regression, key insight|finding,
+        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why, fixed|fixes a|the bug,
+        that|this|which is why,
         fails|failed|failing|broke|breaks|broken|happens|happened|occurs|slow|flaky because,
         was|were never, was|were missing, wasn't|weren't being, stems|came from""",
-    "choice": """decided, decision, we|i chose|picked|kept|agreed, went|going with, settled on, opted,
-        instead, rather than, intentional|intentionally|deliberate|deliberately, on purpose,
-        by design, trade off, tradeoff, in favor|favour of, the fix|solution is|was, fixed by,
-        the fix adds|uses|makes|changes|moves|removes, ^ fix|solution $|:, ^ the fix|solution $|:""",
+    # Takes one way over another.
+    "choice": """decided, decision, we|i chose|picked|kept|agreed, went|going with, settled on,
+        opted, instead, rather than, intentional, intentionally, deliberate, deliberately,
+        on purpose, by design, trade off, tradeoff, in favor|favour of, the fix|solution is|was,
+        fixed by, the fix adds|uses|makes|changes|moves|removes, ^ fix|solution $|:,
+        ^ the fix|solution $|:""",
+    # Says why.
     "reason": """because, since, so that, so it|we|they|the|a|users|you|there's|no, due to,
         to prevent|avoid|ensure|keep|allow|match, otherwise, which means|meant|caused|causes,
-        prevents|preventing|avoids|avoiding|ensures|causing""",
+        prevents, preventing, avoids, avoiding, ensures, causing""",
+    # Reports work done.
     "change": f"""^|: {_DID}, i|i've|we|we've|also|and|been|successfully {_DID}, i|we have {_DID},
         ^ changes|fixes $|:, changes made, of changes|fixes, what was done, what changed""",
+    # Tells how things now behave.
     "state": """now, no longer, anymore, by default, defaults to,
         ^|: uses|returns|rejects|skips|falls|requires|stores|keeps""",
-    "measure": "down|dropped|fell|rose|went|up from, faster|slower|speedup",
-    "limit": """never, always, only, must, cannot|can't, doesn't|don't|won't|isn't|wasn't|weren't,
-        does|do|is|was not, requires, silently,
-        don't|doesn't need, no need""",
+    # Compares figures.
+    "measure": "down|dropped|fell|rose|went|up from, faster, slower, speedup",
+    # States a rule or a constraint.
+    "limit": """never, always, only, must, cannot, can't, doesn't, don't, won't, isn't, wasn't,
+        weren't, does|do|is|was not, requires, silently, don't|doesn't need, no need""",
+    # Sums up.
     "verdict": """^ summary|conclusion|result|verdict|findings|approach|goal|context, short answer,
         bottom line""",
-    # What makes it worthless.
-    "hedge": """might|could|would|may|maybe|perhaps|probably|possibly|likely|potentially,
-        seems|suspect|wonder|wondering|guess|consider|hypothesis, ^ if|unless|suppose|either|or,
-        what if, not sure, we'd|you'd|it'd|that'd|wouldn't""",
-    "narration": f"""let me, ^ let's, now let's|i, i'll, i will, i need|want|should, i'm {_DOING}, i'm now|also {_DOING},
-        i understand|apologize, ^ here's|here, here's|here what|the|a|my|how|are, ^ looking|checking,
-        ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake, sorry""",
+    # --- What makes it worth less, or nothing.
+    # Guesses or supposes.
+    "hedge": """might, could, would, may, maybe, perhaps, probably, possibly, likely, potentially,
+        seems, suspect, wonder, wondering, guess, consider, hypothesis,
+        ^ if|unless|suppose|either|or, what if, not sure, we'd, you'd, it'd, that'd, wouldn't""",
+    # Tells what the agent is about to do.
+    "narration": f"""let me, ^ let's, now let's|i, i'll, i will, i need|want|should, i'm {_DOING},
+        i'm now|also {_DOING}, i understand|apologize, ^ here's|here,
+        here's|here what|the|a|my|how|are, ^ looking|checking,
+        ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake,
+        sorry""",
+    # Sets out to look into something.
+    "begins": "me|i'll check|look|explore|investigate|read|search|run|start|find|see",
+    # Reports a routine success.
     "status": """tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
-        tests|checks still|now|are pass|passing, lint|build|everything|tree is clean, lint|all clean,
-        0|no lint|issues|failures, compiles|builds cleanly|successfully, ^ committed|pushed|staged,
-        and pushed|committed, pr|commit|branch created|updated, looks good|correct|great, working tree,
-        ready for|to review|merge|commit, unstaged, remaining untracked, force pushed, commits :, plan complete, lgtm""",
-    "chore": """lint|linter|nolint|formatting|gofmt|typo|whitespace|unused|imports|variable,
-        comment|comments|docstring|doc|replied|threads, tests|assertion|assertions|coverage,
-        a|the|new|unit|integration test $|:|for|that|to|in, test case|cases|file|files|helper|helpers,
-        pr description|body|title""",
+        tests|checks still|now|are pass|passing, lint|build|everything|tree is clean,
+        lint|all clean, 0|no lint|issues|failures, compiles|builds cleanly|successfully,
+        ^ committed|pushed|staged, and pushed|committed, pr|commit|branch created|updated,
+        looks good|correct|great, working tree, ready for|to review|merge|commit, unstaged,
+        remaining untracked, force pushed, commits :, plan complete, lgtm""",
+    # Concerns tests, comments or tidiness.
+    "chore": """lint, linter, nolint, formatting, gofmt, typo, whitespace, unused, imports,
+        variable, comment, comments, docstring, doc, replied, threads, tests, assertion, assertions,
+        coverage, a|the|new|unit|integration test $|:|for|that|to|in,
+        test case|cases|file|files|helper|helpers, pr description|body|title""",
+    # Offers more work.
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
         feel free, up to you, your call, say the word""",
-    "hearsay": """previous|earlier|last|past|prior session|sessions|conversation, last time,
-        from|in|to memory, memory|memories says|say|shows|show, backstory, recalled, i recall""",
-    "advice": """^|: use|add|create|update|remove|change|move|make|check|try|run|set|pass|keep|remember,
+    # Says what someone should do.
+    "advice": """^|: use|add|create|update|remove|change|move|make|check|try|run|set|pass|keep,
         you can|should|need, we need|can, needs to, should""",
-    "stumble": """is|are|was|were failing, the test|tests|test's|lint|linter, test expectation|setup,
-        my change|edit|fix|test, compile|compilation error|errors, i was editing|using|running""",
+    # Lists alternatives or examples.
+    "option": """option, options, alternative, alternatives, alternatively, approaches, pros, cons,
+        suggestion, suggestions, example, examples, scenario, nit, nits, minor, strengths,
+        verification, ^ before|usage $""",
+    # Concerns a slip made on the way.
+    "stumble": """is|are|was|were failing, the test|tests|test's|lint|linter,
+        test expectation|setup, my change|edit|fix|test, compile|compilation error|errors,
+        i was editing|using|running""",
+    # Describes what is about to be changed.
     "outdated": "right now, currently, at the moment, ^ before|old :, current state|behavior|code",
-    "option": """option|options|alternative|alternatives|alternatively|approaches|pros|cons,
-        suggestion|suggestions|example|examples|scenario|nit|nits|minor|strengths|verification,
-        ^ before|usage $""",
-    # What makes it lean on the sentence before, or on something that the gist does not hold.
+    # Credits another session.
+    "hearsay": """in|from a|our|my previous|earlier|last|past session|conversation, ^ last time,
+        in|from previous|earlier|past sessions, according to memory|backstory, ^ from memory,
+        memory|memories|backstory says|say|shows|show, i recall|recalled""",
+    # May retell an old decision.
+    "history": "we|you|team|was|had decided|chose|agreed|settled, earlier, previously, decision",
+    # --- What it needs in order to be understood.
+    # The sentence before.
     "refers": """^ this|that|these|those|it|they|it's|that's|they're|its|their|so|but|both|then,
         ^ which|otherwise|instead|however|same|and|because|neither|each|there|plus|hence|thus""",
-    "points": """above|below, as follows, the following, like this|so, that one, the former|latter, : this,
-        option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
-    # The exchange between the two.
+    # Something that a gist does not hold.
+    "points": """above, below, as follows, the following, like this|so, that one, the former|latter,
+        : this, option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
+    # --- The exchange between the person and the agent.
+    # Recommends, so that a yes can accept it.
     "proposal": """i|i'd recommend|suggest|propose, i would recommend|suggest, my recommendation,
         ^ recommendation|proposal|proposed, i'd go|use|keep|add|lean, ^ i'll, we should, i think we,
-        fix|solution would|should be, the fix|solution is, simplest|cleanest|best|right|pragmatic
-        fix|approach|option|solution|choice, want me to, shall|should i, like me to""",
+        fix|solution would|should be, the fix|solution is,
+        simplest|cleanest|best|right|pragmatic fix|approach|option|solution|choice, want me to,
+        shall|should i, like me to""",
+    # Says yes.
     "assent": """^ yes|yeah|yep|yup|yea|y|ok|okay|sure|agreed|approved|lgtm|perfect|great|proceed,
         ^ go ahead|for, ^ do it|that, ^ please do, ^ sounds|looks good|great|right, ^ makes sense,
         ^ let's do|try it|that|this""",
-    "dissent": """^ no|nope|nah|wrong, ^ stop using|doing, not correct|right|true, that's wrong|incorrect,
-        you're|are wrong, ^ revert|undo, please revert|undo, revert|undo that|this|it,
-        still fails|failing|broken|happening, didn't|doesn't work|help, not what i""",
+    # Says no.
+    "dissent": """^ no|nope|nah|wrong, ^ stop using|doing, not correct|right|true,
+        that's wrong|incorrect, you're|are wrong, ^ revert|undo, please revert|undo,
+        revert|undo that|this|it, still fails|failing|broken|happening, didn't|doesn't work|help,
+        not what i""",
+    # Lays down how things are to be.
     "directive": """let's, we should|shouldn't|must|decided|agreed|want|need, we don't|do want|need,
-        i want|prefer, i'd like|prefer|rather, i don't want|like, ^ don't|never|always|use|keep|make,
-        please don't, do not, from now on, should always|never|be|not, we'll""",
-    "personal": """i|we prefer|like|love|hate|live|work|own|use|started|joined|moved|bought|got|went,
-        i|we just|recently|finally, i've|we've been|decided, i'm|we're planning|going|moving|training|studying,
-        i'm|am allergic|vegetarian|vegan, i have|had a|an|two|three, my favorite|favourite|name, yesterday, last|next week|weekend|month|year""",
-    "errand": """commit|committing|push|pr|rebase|merge|continue|proceed|retry, begin|start with|by, subagent,
-        run|rerun the|it|tests|lint, take|have a look, look at|into, check|investigate|review""",
-    "reversal": """instead of, rather than, reverted|reverting|revert|undid|abandoned|scrap,
-        removed|dropped|replaced|deleted|drop|remove, switched|moved|changed from, no longer, rolled back""",
-    # Work that is left: put off to another day, or simply not done yet.
-    "postponed": """follow up|ups, followup|followups, fast follow, separate|later|future|another pr|ticket,
-        is|are|as out of scope, future work|enhancement|improvement|iteration, for a future,
-        known limitation, it|this|that|them for later, deferred for now, deferred to|until a|later, ^|: deferred $|:,
+        i want|prefer, i'd like|prefer|rather, i don't want|like,
+        ^ don't|never|always|use|keep|make, please don't, do not, from now on,
+        should always|never|be|not, we'll""",
+    # Tells of the speaker's life.
+    "personal": """i|we prefer|like|love|hate|live|work|own|use,
+        i|we started|joined|moved|bought|got|went, i|we just|recently|finally,
+        i've|we've been|decided,
+        i'm|we're planning|going|moving|training|studying, i'm|am allergic|vegetarian|vegan,
+        i have|had a|an|two|three, my favorite|favourite|name, yesterday,
+        last|next week|weekend|month|year""",
+    # Asks for a routine step.
+    "errand": """commit, committing, push, pr, rebase, merge, continue, proceed, retry,
+        begin|start with|by, subagent, run|rerun the|it|tests|lint, take|have a look, look at|into,
+        check, investigate, review""",
+    # Drops something.
+    "reversal": """instead of, rather than, reverted, revert, undo, undid, abandoned, scrap,
+        removed, dropped, replaced, deleted, drop, remove, switched|moved|changed from, no longer,
+        rolled back""",
+    # --- Work that is left.
+    # Put off to another day.
+    "postponed": """follow up|ups, followup, followups, fast follow,
+        separate|later|future|another pr|ticket, is|are|as out of scope,
+        future work|enhancement|improvement|iteration, for a future, known limitation,
+        it|this|that|them for later, deferred for now, deferred to|until a|later, ^|: deferred $|:,
         revisit this|it|that|later, come back to it|this|that, follow on, postponed, backlog,
         leave|left|leaving|park|skip|skipped it|that|this|those for""",
+    # Not done yet.
     "pending": """not yet, yet $, haven't|hasn't yet|been|tested|run|verified|pushed|committed,
         still need|needs|fails|fail|failing|open|missing|broken|pending|outstanding|unresolved,
-        you'll|you need|have to, you will|still need, i couldn't|didn't|haven't, i could|did|have not,
-        i was unable, i wasn't able, blocked on|by, waiting|waits for|on, ahead of origin,
-        remains|remain open|unfixed|unresolved|to, remaining issue|issues|work|task|tasks|item|items|gap|step,
-        ^ todo|remaining, next step|steps, untested|unverified, was|were not run|tested|verified, before merge|merging, left to do""",
-    "settled": """no|nothing|none|zero remaining|open|left|outstanding|further|follow|more|blocking,
-        all addressed|resolved|fixed|done, ^ no|nothing, don't need, as expected, up question|questions""",
-    "asks": """which approach|option|one|direction|do|would|way, do|would you prefer,
-        your call|preference, how do|would you""",
+        you'll|you need|have to, you will|still need, i couldn't|didn't|haven't,
+        i could|did|have not, i was unable, i wasn't able, blocked on|by, waiting|waits for|on,
+        ahead of origin, remains|remain open|unfixed|unresolved|to,
+        remaining issue|issues|work|task|tasks|item|items|gap|step, ^ todo|remaining,
+        next step|steps, untested, unverified, was|were not run|tested|verified,
+        before merge|merging, left to do""",
+    # A heading over such work.
     "agenda": """next step|steps, ^ remaining|outstanding|deferred|todo|todos|unresolved|blockers,
         follow up|ups, open question|questions|items|issues, what's left|remaining|next, left to do,
         not done|addressed|implemented|fixed|yet, still open|pending|to|todo, future work,
         known issues|limitations""",
-}  # fmt: skip
+    # Denies that any is left.
+    "settled": """no|nothing|none|zero remaining|open|left|outstanding|further|follow|more|blocking,
+        all addressed|resolved|fixed|done, ^ no|nothing, don't need, as expected,
+        up question|questions""",
+    # Asks the person to choose.
+    "asks": """which approach|option|one|direction|do|would|way, do|would you prefer,
+        your call|preference, how do|would you""",
+}
 
 _MENTIONED = re.compile(r'`[^`]*`|"[^"]{1,60}"')
 _PUNCTUATION = b'!"#%&()*+,-./;<=>?@[\\]`{|}~'
 _BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))  # far quicker than a pattern
 _Key = str | tuple[str, ...]
-_PART = re.compile(r"[^\W\d_]{3,}")
-_COMMON = frozenset(
-    """the and for that this with from into was were are has have had not but now all any can its
-    will would should could when then than they them there their which what also just only been
-    you your our use uses used using add adds added fix fixes fixed new one two out does doesn don
-    let because since instead rather still each more some other after before same need needs yes
-    about here how why like make makes made updated changed please issue issues problem bug found implemented
-    done complete completed task tasks change changes additional during yes yeah okay lets ahead
-    good great sounds want think try give""".split()
-)
 
 
 def _index() -> tuple[dict[_Key, list[Cue]], dict[_Key, list[tuple[str, Cue]]]]:
@@ -185,16 +230,3 @@ def cues_of(text: str) -> set[Cue]:
             spaced = f" {' '.join(words)} "
             cues.update([cue for phrase, cue in _LONG[key] if phrase in spaced])
     return cues
-
-
-@lru_cache(maxsize=1024)
-def topic(text: str) -> frozenset[str]:
-    """What a text is about: its uncommon words, roughly stemmed."""
-    words = _PART.findall(text.lower())
-    return frozenset(word.removesuffix("s")[:7] for word in words if word not in _COMMON)
-
-
-def overlap(one: str, other: str) -> float:
-    """The share of the smaller topic that the other has too. A word or two proves little."""
-    a, b = topic(one), topic(other)
-    return len(a & b) / max(min(len(a), len(b)), 3)

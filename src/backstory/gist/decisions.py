@@ -7,14 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.gist.artefacts import is_supporting
-from backstory.gist.cues import Cue, cues_of, overlap, topic
+from backstory.gist.cues import Cue, cues_of
 from backstory.gist.lines import Line, Quote
-from backstory.gist.sentences import Sentence
+from backstory.gist.sentences import LONGEST, Sentence, shorten
+from backstory.gist.topics import overlap, topic
 
 _KEPT, _SHOWN, _PER_MESSAGE = 28, 8, 6
-_WORTH = 3.0  # the least weight that earns a bullet
+_WORTH = 3.3  # the least weight that earns a bullet
 _FLOOR = 2.0  # enough for the first two
-_SAME = 0.7  # the overlap at which two quotations say one thing
+_SAME = 0.6  # the overlap at which two quotations say one thing
 
 Done = Literal["", "support", "work"]  # what was edited: nothing, tests and documents, or more
 _DONE: dict[Done, float] = {"": 0, "support": 0.2, "work": 1.2}
@@ -89,19 +90,27 @@ class Decisions(Struct):
 
     def answer(self, said: list[Sentence], turn: int, *, done: Done, asked: bool) -> None:
         """Take an answer. One that follows edits reports facts; others may only muse."""
+        for sentence in said if done else ():
+            self._reverse(sentence, turn)
         quotes = []
         for place, sentence in enumerate(_statements(said)):
             weight = _weigh(sentence) + _DONE[done]
             if place < 2 and not sentence.marker:  # an answer leads with its point
                 weight += (1.3 + asked) / (place + 1)
             if done:
-                self._reverse(sentence, turn)
                 weight -= 1.5 * (sentence.cues >= {"stumble", "cause"})
-            elif "advice" in sentence.cues or "directive" in sentence.cues:
+            elif sentence.cues & {"advice", "directive", "hedge"}:
                 weight -= 2.5
             quotes.append(Quote("Agent", sentence.text, turn, weight))
         self.keep(quotes)
         self.answered = turn
+
+    def summary(self, said: list[Sentence], turn: int) -> None:
+        """Take the gist of an answer that is all there is of its session, however plain."""
+        telling = (s for s in said if topic(s.text) and s.words > 2 and not s.question)
+        first = next((s for s in telling if not s.cues & {"status", "narration", "offer"}), None)
+        if first and not self.kept:
+            self.kept = [Quote("Agent", shorten(first.text, LONGEST), turn, _FLOOR)]
 
     def aside(self, said: list[Sentence], turn: int, *, edited: bool) -> None:
         """Take what the agent said between tool calls, which is often a guess."""
@@ -118,17 +127,16 @@ class Decisions(Struct):
 
     def reply(self, said: list[Sentence], turn: int, speaker: str, *, typed: bool) -> None:
         """Take the person's corrections and instructions."""
-        if said and "dissent" in said[0].cues:
-            self._doubt(said[0].text)
+        if said and "dissent" in said[0].cues and "errand" not in said[0].cues:
+            self._doubt(said[0])
         quotes = []
         for sentence in said:
             cues = sentence.cues
             instructs = cues & {"directive", "dissent"} or cues >= {"choice", "advice"}
-            if not instructs or cues & {"hedge", "refers"}:
+            if not instructs or cues & {"hedge", "refers"} or sentence.question:
                 continue
-            if not sentence.question:
-                self._reverse(sentence, turn)
-            if sentence.quotable and not sentence.question:
+            self._reverse(sentence, turn)
+            if sentence.quotable:
                 weight = 2.4 + _weigh(sentence) + 1.5 * ("dissent" in cues) - 2 * ("errand" in cues)
                 quotes.append(Quote(speaker, sentence.text, turn, weight - 2 * (not typed)))
         self.keep(quotes, 2)
@@ -144,7 +152,7 @@ class Decisions(Struct):
         left = [
             replace(quote, weight=quote.weight + 0.4 * min(len(topic(quote.text) & subject), 3))
             for quote in self.kept
-            if all(overlap(quote.text, thread.text) < _SAME for thread in threads)
+            if all(quote.text[:60] not in thread.text for thread in threads)
             # A chatbot's advice is general knowledge, unless it states a choice or a cause.
             and not (chat and quote.label == "Agent" and quote.weight < 5)
         ]
@@ -161,7 +169,7 @@ class Decisions(Struct):
         return tuple(q.line() for q in sorted(left, key=lambda q: q.turn) if q in chosen)
 
     def keep(self, quotes: list[Quote], most: int = _PER_MESSAGE) -> None:
-        worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 3]
+        worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 2]
         for quote in _best(worthy, most):
             same = [old for old in self.kept if overlap(old.text, quote.text) >= _SAME]
             # The later wording is nearer to how things ended, unless it says much less.
@@ -170,20 +178,29 @@ class Decisions(Struct):
 
     def _reverse(self, sentence: Sentence, turn: int) -> None:
         """Forget earlier choices of what this sentence drops. Their diagnoses stay true."""
-        if "reversal" not in sentence.cues:
+        if (
+            "reversal" not in sentence.cues
+            or sentence.question
+            or sentence.cues & {"hedge", "offer"}
+        ):
             return
         for words in _DROPPED.findall(sentence.text):
-            if dropped := topic(words):
+            dropped = topic(words)
+            # One word is too little to go by, unless it is a name.
+            if len(dropped) > 1 or (dropped and (not words.islower() or "`" in words)):
                 self.kept = [q for q in self.kept if q.turn == turn or not _chose(q.text, dropped)]
 
-    def _doubt(self, objection: str) -> None:
+    def _doubt(self, objection: Sentence) -> None:
         """Mark down the answer that the person objects to, most of all the part they name."""
-        last = self.answered
-        named = topic(objection[:400])
+        named = topic(objection.text[:400])
+        doubt = 9 if "reversal" in objection.cues and not named - topic("revert undo") else 1.5
         self.kept = [
-            replace(q, weight=q.weight - 1.5 - len(topic(q.text) & named)) if q.turn == last else q
-            for q in self.kept
+            replace(quote, weight=quote.weight - doubt - 1.5 * len(topic(quote.text) & named))
+            if quote.turn == self.answered
+            else quote
+            for quote in self.kept
         ]
+        self.kept = [quote for quote in self.kept if quote.weight >= _FLOOR]
 
 
 def _best(quotes: list[Quote], most: int) -> list[Quote]:

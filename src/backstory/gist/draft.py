@@ -24,22 +24,29 @@ class Message(Struct, array_like=True):
     turn: int
 
 
+class Exchange(Struct):
+    """What has happened since the person's latest prompt."""
+
+    asked: bool = False  # it was a question
+    edited: bool = False
+    recalled: bool = False  # the agent looked into its memory
+    echoing: bool = False  # and has called no other tool since
+    interrupted: bool = False
+
+
 class Draft(Struct):
     """Everything needed to write the gist so far. Its size is bounded, whatever the session's."""
 
     turns: int = 0  # the number of the last turn seen
     subject: Subject = field(default_factory=Subject)
     decisions: Decisions = field(default_factory=Decisions)
-    threads: Threads = field(default_factory=Threads)
     proposals: Proposals = field(default_factory=Proposals)
+    threads: Threads = field(default_factory=Threads)
     work: Work = field(default_factory=Work)
+    exchange: Exchange = field(default_factory=Exchange)
     held: Message | None = None  # the agent's latest: the next turn shows if it is a final answer
     plan: Message | None = None  # put up for approval, and not yet acted on
-    interrupted: bool = False
-    edited: bool = False  # since the person last spoke
-    recalled: bool = False  # likewise
-    asked: bool = False  # whether they asked a question then
-    unreported: Done = ""  # edited since the last final answer
+    unreported: Done = ""  # what was edited since the last final answer
     used_tools: bool = False
     changed_code: bool = False
 
@@ -66,64 +73,69 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
 
 def compose(draft: Draft, origin: Origin) -> Gist | None:
     """The gist if the session ended here, or None if there is nothing in it."""
-    draft = msgspec.msgpack.decode(msgspec.msgpack.encode(draft), type=Draft)
+    draft = msgspec.msgpack.decode(msgspec.msgpack.encode(draft), type=Draft)  # a quick deep copy
     _release(draft, final=True)
     if draft.plan:
         draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=False)
     subject, work = draft.subject, draft.work
     opening = subject.opening
-    chat = not (origin.client or draft.used_tools)
-    threads = draft.threads.lines(_unfinished(draft), chat=chat)
+    chat = bool(opening) and not (origin.client or draft.used_tools)
     commits = [work.first_subject, *(commit.subject for commit in work.commits)]
     about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
+
+    threads = draft.threads.lines(_unfinished(draft), chat=chat)
     decisions = draft.decisions.lines(about, threads, chat=chat)
-    if not (subject.vague or decisions or threads or work.files or work.commits or work.prs):
+    # A slash command that led to nothing is housekeeping, such as choosing a model.
+    spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
+    if not (spoke or decisions or threads or work.files or work.commits or work.prs):
         return None
-    summary = decisions[0].text.partition('"')[2][:-1] if decisions else ""
+    summary = next((line.text.partition('"')[2][:-1] for line in decisions + threads), "")
     title = subject.title(origin, commits, summary)
     return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
 
 
 def _hear(draft: Draft, turn: Turn) -> None:
     text = turn.text.strip()
-    draft.interrupted = not text
+    draft.exchange.interrupted = not text
     if not text:
         return
     said, speaker = sentences(text), shorten(turn.speaker or "You", 24)
     offered, draft.proposals = draft.proposals, Proposals()
-    agreed = offered.accepted(text)
     if turn.via == "plan":
         draft.subject.read_plan(text)
         draft.decisions.plan(said, turn.number, approved=True)
     elif draft.subject.opening:
-        draft.decisions.keep([agreed] if agreed else [])
+        if agreed := offered.accepted(text):
+            draft.decisions.keep([agreed])
         draft.decisions.reply(said, turn.number, speaker, typed=len(text) < TYPED)
         if not draft.used_tools:
             draft.decisions.confide(said, turn.number, speaker)
-    draft.asked = any(s.question and "errand" not in s.cues for s in said[:2])
     draft.threads.ask(said, Quote(speaker, text, turn.number, 0), offered.advice)
     draft.subject.hear(turn, said)
     if turn.via != "answer":
         draft.plan = None
     if turn.via not in ("answer", "rejection"):
-        draft.edited = draft.recalled = False
+        draft.exchange = Exchange(any(s.question and "errand" not in s.cues for s in said[:2]))
 
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
-    edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
+    exchange = draft.exchange
+    exchange.echoing = call.action == "memory" and "capture" not in call.name
+    exchange.recalled |= exchange.echoing
     draft.used_tools = True
-    if edits:
-        draft.edited = True
-        # Tests and documents are the work itself in a session that has changed nothing else.
-        supporting = all(map(is_supporting, edits))
-        draft.changed_code |= not supporting
-        secondary = supporting and draft.changed_code and draft.unreported != "work"
-        draft.unreported = "support" if secondary else "work"
-    draft.recalled |= call.action == "memory"
+    edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
     draft.threads.call(call, turn.text, turn.number, edits=bool(edits))
     for artefact in call.artefacts:
         draft.work.add(artefact, turn.number)
-    if draft.plan and edits:
+    if not edits:
+        return
+    exchange.edited = True
+    # Tests and documents are the work itself in a session that has changed nothing else.
+    supporting = all(map(is_supporting, edits))
+    draft.changed_code |= not supporting
+    secondary = supporting and draft.changed_code and draft.unreported != "work"
+    draft.unreported = "support" if secondary else "work"
+    if draft.plan:
         draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=True)
         draft.plan = None
 
@@ -133,30 +145,34 @@ def _release(draft: Draft, *, final: bool) -> None:
     held, draft.held = draft.held, None
     if held is None or (not final and len(held.text) < _REMARK):
         return
-    said = sentences(held.text)
-    announces = bool(said) and len(held.text) < _REPORT and "narration" in said[-1].cues
-    if draft.recalled:
-        # What follows a look into memory is an echo of it, except for reports of new work.
-        said = [s for s in said if draft.edited and "change" in s.cues]
-    if final or len(held.text) >= _REPORT:
-        done: Done = draft.unreported if final else ""
-        draft.decisions.answer(said, held.turn, done=done, asked=final and draft.asked)
+    exchange, said = draft.exchange, sentences(held.text)
+    report = len(held.text) >= _REPORT
+    answers = final and (report or not said or "begins" not in said[-1].cues)
+    if exchange.echoing:
+        said = [s for s in said if exchange.edited and "change" in s.cues]
+    elif exchange.recalled:
+        said = [s for s in said if "history" not in s.cues]
+
+    if answers or report:
+        done: Done = draft.unreported if answers else ""
+        draft.decisions.answer(said, held.turn, done=done, asked=answers and exchange.asked)
         draft.proposals = proposals(said, held.turn)
-    elif not (draft.edited and draft.threads.failed):  # or it is mending a slip of its own
-        draft.decisions.aside(said, held.turn, edited=draft.edited)
-    if final and not announces:
+    elif not (exchange.edited and draft.threads.failed):  # or it is mending a slip of its own
+        draft.decisions.aside(said, held.turn, edited=exchange.edited)
+    if answers:
         draft.threads.answer(said, held.turn, worked=bool(draft.unreported))
         draft.unreported = ""
+        if draft.subject.opening is None:
+            draft.decisions.summary(said, held.turn)
 
 
 def _unfinished(draft: Draft) -> Quote | None:
     """The plan or the request that the session stopped in the middle of."""
     if draft.plan and (heading := plan_heading(draft.plan.text)):
         return Quote("Planned, not started", heading, draft.plan.turn, 5)
-    request = draft.threads.request
+    request, exchange = draft.threads.request, draft.exchange
     # After edits, a missing answer is more often a transcript that ends early.
-    if request is None or (draft.edited and not draft.interrupted):
+    if request is None or (exchange.edited and not exchange.interrupted):
         return None
-    return replace(
-        request, label=f"{request.label}, {'unfinished' if draft.edited else 'unanswered'}"
-    )
+    state = "unfinished" if exchange.edited else "unanswered"
+    return replace(request, label=f"{request.label}, {state}")

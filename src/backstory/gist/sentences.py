@@ -15,11 +15,13 @@ _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 _CODE_OR_BOLD = re.compile(r"(`[^`]*`)|\*\*")
 _CODE_OR_STOP = re.compile(
-    r"""`[^`]*`|"[^"]{0,120}[^".!?]"|([.!?](?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.)["')]? |[。！？])"""
+    r"""`[^`]*` | "[^"]{0,120}[^".!?]"  # a stop inside either ends nothing
+    | ([.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) ["')]? [ ] | [。！？])""",
+    re.VERBOSE,
 )
 _INTERJECTION = re.compile(
-    r"(?:(?:and yes|yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|hmm+|mmm+|oh|"
-    r"i see|got it|all done|perfect|great|also|you're (?:absolutely )?right|"
+    r"(?:(?:(?:and )?yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|oh|"
+    r"hmm+|mmm+|i see|got it|all done|good|perfect|great|also|you're (?:absolutely )?right|"
     r"(?:good|great|nice|fair) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
     re.IGNORECASE,
 )
@@ -152,8 +154,7 @@ def _plain(line: str) -> str:
 
 
 def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
-    several = ". " in line or "? " in line or "! " in line or not line.isascii() or '" ' in line
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]] if several else []
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]]
     found: list[Sentence] = []
     for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
         text = line[start:end].strip()

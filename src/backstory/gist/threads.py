@@ -5,9 +5,10 @@ import re
 from msgspec import Struct
 
 from backstory.core.turns import Call
-from backstory.gist.cues import Cue, cues_of, overlap, topic
+from backstory.gist.cues import Cue, cues_of
 from backstory.gist.lines import Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence, shorten
+from backstory.gist.topics import overlap, topic
 
 TYPED = 700  # characters; a longer message is mostly pasted: a log, a review, another's words
 _KEPT, _SHOWN = 8, 6

@@ -5,15 +5,16 @@ import re
 from msgspec import Struct
 
 from backstory.core.turns import Origin, Turn
-from backstory.gist.cues import topic
 from backstory.gist.lines import Line
 from backstory.gist.sentences import Sentence, shorten
+from backstory.gist.topics import topic, vocabulary
 
 _OPENING, _PLAN_OPENING, _TITLE = 300, 160, 72
 _HEADING = re.compile(r"^#{1,2} +(?:(?:implementation )?plan(?::| -) )?(.+)", re.I | re.M)
 _POLITENESS = re.compile(
     r"(?:(?:(?:can|could|would|will) (?:you|we)|do you think you could|please|let'?s|let us|hey|hi|"
-    r"hello|so|right now|currently|now|and|just|maybe|q|question|i(?:'d| would) like(?: you)? to|i think|i noticed|"
+    r"hello|so|right now|currently|now|and|"
+    r"just|maybe|q|question|i(?:'d| would) like(?: you)? to|i think|i noticed|"
     r"i've noticed|(?:i|we) (?:want|need)(?: you)? to|we should|help me)\b[ ,:]*)+",
     re.IGNORECASE,
 )
@@ -26,10 +27,10 @@ _URL = re.compile(r"https?://\S+")
 _FOLDERS = re.compile(r"(?<!\S)@?[/~](?:[^\s/]*/)+(?=\S)")
 _CLAUSE = re.compile(r"(?<!\.)[,;:] | [-—–] | \(| (?:because|so that|but|which) ")
 _COMMIT_TYPE = re.compile(r"^[a-z]+(?:\([^)]*\))?!?: ")
-_SMALL_TALK = frozenset(
+_SMALL_TALK = vocabulary(
     """ok okay k yes yeah yep no nope sure continue go on ahead proceed resume please thanks thank
     you hi hey hello there good morning afternoon evening bye great cool nice do it that let s
-    how are doing test testing ping exit quit clear""".split()
+    how are doing test testing ping exit quit clear"""
 )
 _GENERIC = topic(
     """plan context summary overview look take check review branch changes code comments feedback
@@ -122,6 +123,6 @@ def _is_particular(request: str) -> bool:
 
 def _tidy(title: str) -> str:
     title = shorten(title.replace("`", "").replace("**", ""), _TITLE).rstrip(" .,:;!")
-    first = title.partition(" ")[0]
+    first = title.partition(" ")[0].rstrip(":,")
     # Names from the code keep their case.
     return title[0].upper() + title[1:] if first.isalpha() and first.islower() else title

@@ -1,0 +1,131 @@
+import pytest
+from gist.sessions import (
+    CAUSE,
+    FOLLOW_UP,
+    LOCK,
+    OPENING,
+    PLAN,
+    agent,
+    decisions,
+    edit,
+    failure,
+    gist,
+    threads,
+    tool,
+    you,
+)
+
+
+def test_a_finding_is_quoted_whole_without_the_chatter_around_it(self):
+    answer = f"## Summary\n\nGood catch! {CAUSE} All tests pass.\n\nWant me to open a PR?"
+
+    assert decisions(agent("Let me check the handler."), edit(), agent(answer)) == [
+        f'Agent: "{CAUSE}"'
+    ]
+
+
+def test_a_sentence_that_leans_on_another_is_never_alone(self):
+    pair = "Added a unique index on event_id. This prevents a second charge for one event."
+
+    assert decisions(edit(), agent(pair)) == [f'Agent: "{pair}"']
+    assert decisions(edit(), agent("This fixes it because retries now find the row.")) == []
+
+
+def test_a_lead_in_is_finished_by_its_list(self):
+    answer = "Fixed the **slow exit** by setting:\n- a 100 ms timeout\n- a silent logger"
+
+    assert decisions(edit(), agent(answer)) == [
+        'Agent: "Fixed the slow exit by setting: a 100 ms timeout; a silent logger"'
+    ]
+
+
+def test_a_correction_is_kept_and_what_it_rejects_is_not(self):
+    correction = "No Redis lock, it won't survive a failover."
+
+    turns = [edit(), agent(LOCK), you(correction), agent("Understood.")]
+
+    assert decisions(*turns) == [f'You: "{correction}"']
+
+
+def test_a_choice_that_is_reversed_later_is_left_out(self):
+    index = "Replaced the Redis lock with a unique index on event_id, which outlives a failover."
+    turns = [edit(), agent(f"{CAUSE}\n\n{LOCK}"), you("And on failover?"), edit(), agent(index)]
+
+    assert decisions(*turns) == [f'Agent: "{CAUSE}"', f'Agent: "{index}"']
+
+
+def test_work_that_the_person_has_undone_is_left_out(self):
+    assert decisions(edit(), agent(LOCK), you("undo that"), edit(), agent("Done.")) == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "agreed"),
+    [
+        ("yes", True),
+        ("ok, go ahead", True),
+        ("hmm", False),
+        ("yes, but is that safe?", False),
+        ("ok, now translate the invoice footer", False),
+    ],
+)
+def test_a_proposal_counts_only_when_agreed(self, reply, agreed):
+    proposal = "I'll add a unique index on event_id instead."
+
+    assert decisions(agent(proposal), you(reply)) == [f'Agreed: "{proposal}"'] * agreed
+
+
+def test_of_several_options_only_the_one_picked_counts(self):
+    options = (
+        "Two options:\n1. Hold a Redis lock around the whole handler\n"
+        "2. Put a unique index on the event column\n\nWhich do you prefer?"
+    )
+
+    assert decisions(agent(options), you("go with 2")) == [
+        'Agreed: "Put a unique index on the event column"'
+    ]
+
+
+def test_a_plans_choices_count_once_work_on_it_begins(self):
+    assert decisions(agent(PLAN, "plan")) == []
+    assert decisions(agent(PLAN, "plan"), edit()) == [
+        'Plan: "The fix is a unique index on the charges table."'
+    ]
+
+
+def test_a_hypothetical_is_no_decision(self):
+    musing = "If we moved to Mongo, we would drop the joins because documents nest."
+
+    assert decisions(agent("Ok."), you("what if we use Mongo instead?"), agent(musing)) == []
+
+
+def test_only_the_two_speakers_own_words_count(self):
+    turns = [
+        tool(CAUSE, action="web", outcome="failed", error=CAUSE),
+        agent(CAUSE, "subagent"),
+        agent(f"The page says:\n\n> {CAUSE}\n\n```\n{CAUSE}\n```"),
+    ]
+
+    assert decisions(*turns) == []
+
+
+def test_a_slip_mended_on_the_way_is_no_discovery(self):
+    slip = "The problem is that the fixture builds its charge without an event, " * 2
+
+    assert decisions(edit(), failure(), agent(slip), edit(), agent("Done.")) == []
+
+
+def test_what_is_repeated_from_memory_is_not_decided_again(self):
+    recall = tool("retries", action="memory", name="memory_recall")
+    old = "We decided to retry with full jitter, because the gateway throttles bursts."
+
+    assert decisions(agent(old)) == [f'Agent: "{old}"']
+    assert decisions(recall, agent(old)) == threads(recall, agent(FOLLOW_UP)) == []
+    assert decisions(recall, edit(), agent(f"{old} {CAUSE}")) == [f'Agent: "{CAUSE}"']
+
+
+def test_a_finding_outweighs_a_routine_change(self):
+    change = "Renamed the webhook module to hooks across the billing package."
+    first, second = gist(you(OPENING), edit(), agent(f"{change}\n\n{CAUSE}")).decisions
+
+    assert CAUSE in second.text
+    assert second.weight > first.weight
