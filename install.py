@@ -1,0 +1,50 @@
+"""Install backstory into .venv beside this file, then set it up or test it.
+
+python3 install.py [--yes ...]   runs `backstory setup` with those options
+python3 install.py --test        runs the linters, the type checker and the tests
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+CHECKS = (
+    ("ruff", "check"),
+    ("ruff", "format", "--check"),
+    ("mypy",),
+    ("lint-imports",),
+    ("pytest", "-n", "auto"),
+)
+
+
+def run(program: str, *arguments: str) -> None:
+    if status := subprocess.call([str(BIN / program), *arguments], cwd=ROOT):
+        sys.exit(status)
+
+
+def install(extras: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this is where an older one is turned away)
+        sys.exit("backstory needs Python 3.11 or later. Run this file with a newer Python.")
+    if not any(BIN.glob("pip*")):
+        venv.create(BIN.parent, with_pip=True, symlinks=os.name != "nt")
+    print(f"Installing backstory into {BIN.parent} ...", file=sys.stderr)
+    run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f".{extras}")
+
+
+def main(arguments: list) -> None:
+    if arguments == ["--test"]:
+        install("[dev]")
+        for check in CHECKS:
+            run(*check)
+    else:
+        install("")
+        print(f"The command is {BIN / 'backstory'}; put it on your PATH.\n", file=sys.stderr)
+        run("backstory", "setup", *arguments)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
