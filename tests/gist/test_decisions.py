@@ -16,7 +16,7 @@ from gist.sessions import (
 )
 
 
-def test_a_finding_is_quoted_whole_without_the_chatter_around_it(self):
+def test_a_finding_is_quoted_whole_without_the_chatter_around_it():
     answer = f"## Summary\n\nGood catch! {CAUSE} All tests pass.\n\nWant me to open a PR?"
 
     assert decisions(agent("Let me check the handler."), edit(), agent(answer)) == [
@@ -24,14 +24,14 @@ def test_a_finding_is_quoted_whole_without_the_chatter_around_it(self):
     ]
 
 
-def test_a_sentence_that_leans_on_another_is_never_alone(self):
+def test_a_sentence_that_leans_on_another_is_never_alone():
     pair = "Added a unique index on event_id. This prevents a second charge for one event."
 
     assert decisions(edit(), agent(pair)) == [f'Agent: "{pair}"']
     assert decisions(edit(), agent("This fixes it because retries now find the row.")) == []
 
 
-def test_a_lead_in_is_finished_by_its_list(self):
+def test_a_lead_in_is_finished_by_its_list():
     answer = "Fixed the **slow exit** by setting:\n- a 100 ms timeout\n- a silent logger"
 
     assert decisions(edit(), agent(answer)) == [
@@ -39,7 +39,7 @@ def test_a_lead_in_is_finished_by_its_list(self):
     ]
 
 
-def test_a_correction_is_kept_and_what_it_rejects_is_not(self):
+def test_a_correction_is_kept_and_what_it_rejects_is_not():
     correction = "No Redis lock, it won't survive a failover."
 
     turns = [edit(), agent(LOCK), you(correction), agent("Understood.")]
@@ -47,14 +47,14 @@ def test_a_correction_is_kept_and_what_it_rejects_is_not(self):
     assert decisions(*turns) == [f'You: "{correction}"']
 
 
-def test_a_choice_that_is_reversed_later_is_left_out(self):
+def test_a_choice_that_is_reversed_later_is_left_out():
     index = "Replaced the Redis lock with a unique index on event_id, which outlives a failover."
     turns = [edit(), agent(f"{CAUSE}\n\n{LOCK}"), you("And on failover?"), edit(), agent(index)]
 
     assert decisions(*turns) == [f'Agent: "{CAUSE}"', f'Agent: "{index}"']
 
 
-def test_work_that_the_person_has_undone_is_left_out(self):
+def test_work_that_the_person_has_undone_is_left_out():
     assert decisions(edit(), agent(LOCK), you("undo that"), edit(), agent("Done.")) == []
 
 
@@ -68,13 +68,13 @@ def test_work_that_the_person_has_undone_is_left_out(self):
         ("ok, now translate the invoice footer", False),
     ],
 )
-def test_a_proposal_counts_only_when_agreed(self, reply, agreed):
+def test_a_proposal_counts_only_when_agreed(reply, agreed):
     proposal = "I'll add a unique index on event_id instead."
 
     assert decisions(agent(proposal), you(reply)) == [f'Agreed: "{proposal}"'] * agreed
 
 
-def test_of_several_options_only_the_one_picked_counts(self):
+def test_of_several_options_only_the_one_picked_counts():
     options = (
         "Two options:\n1. Hold a Redis lock around the whole handler\n"
         "2. Put a unique index on the event column\n\nWhich do you prefer?"
@@ -85,20 +85,20 @@ def test_of_several_options_only_the_one_picked_counts(self):
     ]
 
 
-def test_a_plans_choices_count_once_work_on_it_begins(self):
+def test_a_plans_choices_count_once_work_on_it_begins():
     assert decisions(agent(PLAN, "plan")) == []
     assert decisions(agent(PLAN, "plan"), edit()) == [
         'Plan: "The fix is a unique index on the charges table."'
     ]
 
 
-def test_a_hypothetical_is_no_decision(self):
+def test_a_hypothetical_is_no_decision():
     musing = "If we moved to Mongo, we would drop the joins because documents nest."
 
     assert decisions(agent("Ok."), you("what if we use Mongo instead?"), agent(musing)) == []
 
 
-def test_only_the_two_speakers_own_words_count(self):
+def test_only_the_two_speakers_own_words_count():
     turns = [
         tool(CAUSE, action="web", outcome="failed", error=CAUSE),
         agent(CAUSE, "subagent"),
@@ -108,13 +108,13 @@ def test_only_the_two_speakers_own_words_count(self):
     assert decisions(*turns) == []
 
 
-def test_a_slip_mended_on_the_way_is_no_discovery(self):
+def test_a_slip_mended_on_the_way_is_no_discovery():
     slip = "The problem is that the fixture builds its charge without an event, " * 2
 
     assert decisions(edit(), failure(), agent(slip), edit(), agent("Done.")) == []
 
 
-def test_what_is_repeated_from_memory_is_not_decided_again(self):
+def test_what_is_repeated_from_memory_is_not_decided_again():
     recall = tool("retries", action="memory", name="memory_recall")
     old = "We decided to retry with full jitter, because the gateway throttles bursts."
 
@@ -123,7 +123,7 @@ def test_what_is_repeated_from_memory_is_not_decided_again(self):
     assert decisions(recall, edit(), agent(f"{old} {CAUSE}")) == [f'Agent: "{CAUSE}"']
 
 
-def test_a_finding_outweighs_a_routine_change(self):
+def test_a_finding_outweighs_a_routine_change():
     change = "Renamed the webhook module to hooks across the billing package."
     first, second = gist(you(OPENING), edit(), agent(f"{change}\n\n{CAUSE}")).decisions
 

@@ -50,7 +50,7 @@ TURNS = st.lists(
         [tool("ls")],
     ],
 )
-def test_a_session_with_nothing_in_it_has_none(self, turns):
+def test_a_session_with_nothing_in_it_has_none(turns):
     assert gist(*turns) is None
 
 
@@ -58,7 +58,7 @@ def test_a_session_with_nothing_in_it_has_none(self, turns):
     "summary",
     ["The leak was the unclosed cursor", "Sped up login.", "订单缓存已经迁移到新集群。"],
 )
-def test_a_summary_without_a_prompt_is_enough(self, summary):
+def test_a_summary_without_a_prompt_is_enough(summary):
     written = gist(agent(summary))
 
     assert written.opening is None
@@ -66,7 +66,7 @@ def test_a_summary_without_a_prompt_is_enough(self, summary):
     assert [line.text for line in written.decisions] == [f'Agent: "{summary}"']
 
 
-def test_a_conversation_keeps_what_people_tell_of_themselves(self):
+def test_a_conversation_keeps_what_people_tell_of_themselves():
     news = "I just moved to Lisbon for a job at the aquarium."
     written = gist(
         you("Long time no see! What is new?", speaker="Ana"),
@@ -78,7 +78,7 @@ def test_a_conversation_keeps_what_people_tell_of_themselves(self):
     assert written.threads == written.artefacts == ()
 
 
-def test_a_chatbots_advice_is_neither_decision_nor_thread(self):
+def test_a_chatbots_advice_is_neither_decision_nor_thread():
     advice = "Warm up first to avoid pulled muscles. You'll need to bring a mat and a towel."
     written = gist(you("Any tips for yoga classes?"), agent(advice), client=None)
 
@@ -86,7 +86,7 @@ def test_a_chatbots_advice_is_neither_decision_nor_thread(self):
 
 
 @given(TURNS)
-def test_turn_by_turn_gives_the_same_gist_as_all_at_once(self, turns):
+def test_turn_by_turn_gives_the_same_gist_as_all_at_once(turns):
     draft = Draft()
     for turn in turns:
         stored = msgspec.json.encode(advance(draft, [turn]))
@@ -99,14 +99,14 @@ def test_turn_by_turn_gives_the_same_gist_as_all_at_once(self, turns):
 
 
 @given(TURNS)
-def test_every_bullet_is_one_short_line(self, turns):
+def test_every_bullet_is_one_short_line(turns):
     if written := compose(advance(Draft(), turns), ORIGIN):
         lines = [*written.decisions, *written.threads, *filter(None, [written.opening])]
         texts = [written.title, *(line.text for line in lines)]
         assert all(text.splitlines() == [text] and len(text) < 400 for text in texts)
 
 
-def test_a_long_session_leaves_a_small_draft_and_a_short_gist(self):
+def test_a_long_session_leaves_a_small_draft_and_a_short_gist():
     turns = []
     for n in range(600):
         names = " ".join(
@@ -126,7 +126,7 @@ def test_a_long_session_leaves_a_small_draft_and_a_short_gist(self):
 @pytest.mark.parametrize(
     "unit", ["a", " ", "\n", "`", '"', "[", "**", "- a:\n", "ok, ", "/a", "A=b ", ";"]
 )
-def test_a_huge_repetitive_message_is_read_quickly(self, unit):
+def test_a_huge_repetitive_message_is_read_quickly(unit):
     text = unit * 1_000_000
     started = time.process_time()
 

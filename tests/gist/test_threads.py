@@ -2,7 +2,7 @@ import pytest
 from gist.sessions import FOLLOW_UP, PLAN, agent, commit, edit, failure, threads, tool, you
 
 
-def test_a_follow_up_outlives_other_work(self):
+def test_a_follow_up_outlives_other_work():
     later = [you("Now translate the invoice footer"), edit(), agent("Translated the footer.")]
 
     assert threads(edit(), agent(FOLLOW_UP), *later) == [f'Agent: "{FOLLOW_UP}"']
@@ -15,7 +15,7 @@ def test_a_follow_up_outlives_other_work(self):
         commit("Add refund breaker, circuit"),
     ],
 )
-def test_a_follow_up_that_gets_done_is_closed(self, ending):
+def test_a_follow_up_that_gets_done_is_closed(ending):
     assert threads(agent(FOLLOW_UP), you("do that too"), edit(), ending) == []
 
 
@@ -29,18 +29,18 @@ def test_a_follow_up_that_gets_done_is_closed(self, ending):
         "No remaining issues in the billing webhook handler.",
     ],
 )
-def test_an_offer_or_a_finished_answer_is_no_thread(self, answer):
+def test_an_offer_or_a_finished_answer_is_no_thread(answer):
     assert threads(agent(answer)) == []
 
 
-def test_next_steps_last_until_work_resumes(self):
+def test_next_steps_last_until_work_resumes():
     answer = agent("## Next steps\n- Backfill the event column in production")
 
     assert threads(answer) == ['Agent: "Next steps: Backfill the event column in production"']
     assert threads(answer, you("go on"), edit(), agent("Done.")) == []
 
 
-def test_a_request_is_open_until_it_is_answered(self):
+def test_a_request_is_open_until_it_is_answered():
     start = [agent("Done."), you("Refunds still fire twice.")]
     unanswered = ['You, unanswered: "Refunds still fire twice."']
 
@@ -52,7 +52,7 @@ def test_a_request_is_open_until_it_is_answered(self):
     assert threads(agent("Done."), you("commit and push this branch")) == []
 
 
-def test_a_failed_check_is_open_until_it_passes_or_the_code_changes(self):
+def test_a_failed_check_is_open_until_it_passes_or_the_code_changes():
     done = agent("Done.")
 
     assert threads(edit(), failure(), tool("make lint"), done) == [
@@ -63,14 +63,14 @@ def test_a_failed_check_is_open_until_it_passes_or_the_code_changes(self):
     assert threads(failure("grep -r pytest ."), done) == []
 
 
-def test_a_plan_is_open_until_it_is_started(self):
+def test_a_plan_is_open_until_it_is_started():
     assert threads(agent(PLAN, "plan"), edit("/home/a/.claude/plans/x.md")) == [
         'Planned, not started: "Dedupe webhook charges"'
     ]
     assert threads(agent(PLAN, "plan"), edit()) == []
 
 
-def test_a_choice_is_open_until_the_person_replies(self):
+def test_a_choice_is_open_until_the_person_replies():
     question = agent("I recommend the unique index over a lock.\n\nWhich do you prefer?")
 
     assert threads(question) == [

@@ -11,12 +11,11 @@ from itertools import chain, pairwise, product
 from typing import Literal
 
 Cue = Literal[
-    "cause", "choice", "reason", "change", "state", "measure", "limit", "verdict",
-    "hedge", "narration", "begins", "status", "chore", "offer", "advice", "option", "stumble",
-    "outdated", "hearsay", "history",
-    "refers", "points",
-    "proposal", "assent", "dissent", "directive", "personal", "errand", "reversal",
-    "postponed", "pending", "agenda", "settled", "asks",
+    "cause", "choice", "reason", "change", "state", "measure", "limit", "verdict", "hedge",
+    "narration", "begins", "status", "tests", "chore", "offer", "advice", "option", "stumble",
+    "outdated", "hearsay", "history", "refers", "points", "proposal", "assent", "dissent",
+    "directive", "personal", "errand", "reversal", "postponed", "pending", "agenda", "settled",
+    "asks",
 ]  # fmt: skip
 
 _DID = (
@@ -76,7 +75,7 @@ PHRASES: dict[Cue, str] = {
         i'm now|also {_DOING}, i understand|apologize, ^ here's|here,
         here's|here what|the|a|my|how|are, ^ looking|checking,
         ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake,
-        sorry""",
+        sorry, ^ need to""",
     # Sets out to look into something.
     "begins": "me|i'll check|look|explore|investigate|read|search|run|start|find|see",
     # Reports a routine success.
@@ -86,11 +85,13 @@ PHRASES: dict[Cue, str] = {
         ^ committed|pushed|staged, and pushed|committed, pr|commit|branch created|updated,
         looks good|correct|great, working tree, ready for|to review|merge|commit, unstaged,
         remaining untracked, force pushed, commits :, plan complete, lgtm""",
-    # Concerns tests, comments or tidiness.
-    "chore": """lint, linter, nolint, formatting, gofmt, typo, whitespace, unused, imports,
-        variable, comment, comments, docstring, doc, replied, threads, tests, assertion, assertions,
-        coverage, a|the|new|unit|integration test $|:|for|that|to|in,
-        test case|cases|file|files|helper|helpers, pr description|body|title""",
+    # Concerns tests.
+    "tests": """tests, assertion, assertions, coverage, test case|cases|file|files|helper|helpers,
+        a|the|new|unit|integration test $|:|for|that|to|in, test fix|setup""",
+    # Concerns tidiness or paperwork.
+    "chore": """lint, linter, linter's, nolint, formatting, gofmt, typo, whitespace, unused,
+        imports, the|_|missing import, variable, comment, docstring, doc, replied,
+        review|pr comments|threads, pr description|body|title""",
     # Offers more work.
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
         feel free, up to you, your call, say the word""",
@@ -119,6 +120,7 @@ PHRASES: dict[Cue, str] = {
         ^ which|otherwise|instead|however|same|and|because|neither|each|there|plus|hence|thus""",
     # Something that a gist does not hold.
     "points": """above, below, as follows, the following, like this|so, that one, the former|latter,
+        this specific|line|code, bug|issue|problem is in|on|at|here, options|alternatives :,
         : this, option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
     # --- The exchange between the person and the agent.
     # Recommends, so that a yes can accept it.

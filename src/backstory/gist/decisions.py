@@ -12,13 +12,13 @@ from backstory.gist.lines import Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence, shorten
 from backstory.gist.topics import overlap, topic
 
-_KEPT, _SHOWN, _PER_MESSAGE = 28, 8, 6
-_WORTH = 3.3  # the least weight that earns a bullet
-_FLOOR = 2.0  # enough for the first two
+_KEPT, _PER_MESSAGE = 28, 6
+_FLOOR = 2.0  # the least weight of a candidate
+_BAR = (_FLOOR, 2.5, 3.5, 3.5, 3.5, 3.7, 3.9, 4.1)  # what each further bullet must weigh
 _SAME = 0.6  # the overlap at which two quotations say one thing
 
 Done = Literal["", "support", "work"]  # what was edited: nothing, tests and documents, or more
-_DONE: dict[Done, float] = {"": 0, "support": 0.2, "work": 1.2}
+_DONE: dict[Done, float] = {"": 0, "support": -0.3, "work": 1.2}
 _WEIGHTS: dict[Cue, float] = {
     "cause": 3.5,
     "choice": 2.8,
@@ -39,6 +39,7 @@ _INHERITED: dict[Cue, float] = {
     "choice": 1.5,
     "change": 1.0,
     "verdict": 0.5,
+    "tests": -0.7,
     "chore": -0.7,
     "hedge": -2.0,
     "proposal": -2.0,
@@ -51,7 +52,7 @@ _NEVER: set[Cue] = {"narration", "offer", "refers", "hearsay"}
 _DROPPED = re.compile(
     r"\b(?:instead of|rather than|revert(?:ed)?|undid|abandoned|scrap|removed?|drop(?:ped)?|"
     r"deleted|replaced|rolled back|no longer|(?:switched|moved|changed) from) "
-    r"(.{3,60}?)(?=[,;:(—]|\. |\.?$| (?:with|to|and|in|from|since|because|so|for) )",
+    r"(.{3,60}?)(?=[,;:(—]| - |\. |\.?$| (?:with|to|and|in|from|since|because|so|for) )",
     re.IGNORECASE,
 )
 
@@ -68,9 +69,11 @@ def _weigh(sentence: Sentence) -> float:
     if weight > 4:
         weight = 2 + weight / 2  # a pile of cues is no better than the right one
     if cues & {"change", "state"}:
-        weight -= 1.8 if "chore" in cues else is_supporting(text)
+        weight -= 1.5 if "tests" in cues else is_supporting(text)
+        weight -= 0.6 * bool(sentence.marker and not cues & _FINDINGS)  # a changelog's entry
     elif sentence.marker and not cues & _FINDINGS and "change" not in under:
         weight -= 0.7  # most such items are steps of an explanation
+    weight -= 2 * ("chore" in cues)
     if "proposal" in cues and "directive" not in cues:
         weight -= 0.5 if "choice" in cues else 4  # "The fix is" may report; "I'd" cannot
     if sum(map(len, text.split("`")[1::2])) > 0.55 * len(text):
@@ -90,8 +93,15 @@ class Decisions(Struct):
 
     def answer(self, said: list[Sentence], turn: int, *, done: Done, asked: bool) -> None:
         """Take an answer. One that follows edits reports facts; others may only muse."""
-        for sentence in said if done else ():
-            self._reverse(sentence, turn)
+        if done:
+            for sentence in said:
+                self._reverse(sentence, turn)
+            self.kept = [
+                replace(quote, weight=quote.weight - 1, perishable=False)
+                if quote.perishable
+                else quote
+                for quote in self.kept
+            ]
         quotes = []
         for place, sentence in enumerate(_statements(said)):
             weight = _weigh(sentence) + _DONE[done]
@@ -101,7 +111,8 @@ class Decisions(Struct):
                 weight -= 1.5 * (sentence.cues >= {"stumble", "cause"})
             elif sentence.cues & {"advice", "directive", "hedge"}:
                 weight -= 2.5
-            quotes.append(Quote("Agent", sentence.text, turn, weight))
+            lasting = done or (sentence.cues | sentence.under) & {"cause", "choice", "measure"}
+            quotes.append(Quote("Agent", sentence.text, turn, weight, perishable=not lasting))
         self.keep(quotes)
         self.answered = turn
 
@@ -158,9 +169,9 @@ class Decisions(Struct):
         ]
         chosen: list[Quote] = []
         repeats = dict.fromkeys(left, 0.0)  # how much each would repeat those chosen
-        while repeats and len(chosen) < _SHOWN:
+        while repeats and len(chosen) < len(_BAR):
             best = max(repeats, key=lambda quote: quote.weight - repeats[quote])
-            if best.weight - repeats.pop(best) < (_WORTH if chosen[1:] else _FLOOR):
+            if best.weight - repeats.pop(best) < _BAR[len(chosen)]:
                 break
             chosen.append(best)
             for quote in repeats:

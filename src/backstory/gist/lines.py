@@ -28,6 +28,7 @@ class Quote(Struct, frozen=True, array_like=True):
     text: str
     turn: int
     weight: float
+    perishable: bool = False  # it describes the code, so a later edit may make it untrue
 
     def line(self) -> Line:
         return Line(f'{self.label}: "{self.text}"', self.turn, round(self.weight, 2))

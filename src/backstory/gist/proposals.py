@@ -41,7 +41,12 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
     for sentence in said:
         cues, text = sentence.cues, sentence.text
         if "proposal" in cues and sentence.quotable and not cues & {"errand", "refers"}:
-            weight = 2 + min(len(topic(text)), 9) * 0.35 - sentence.question - ("chore" in cues)
+            weight = (
+                2
+                + min(len(topic(text)), 9) * 0.35
+                - sentence.question
+                - bool(cues & {"chore", "tests"})
+            )
             either = sentence.question and " or " in text
             if not either and weight >= (found.advice.weight if found.advice else 0):
                 found.advice = Quote("Agreed", text, turn, weight)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from backstory.gist.cues import Cue, cues_of
+from backstory.gist.topics import topic
 
 LONGEST = 360  # characters of a quotation
 _JOINED = 280  # sentences are joined only up to this length
@@ -28,7 +29,7 @@ _INTERJECTION = re.compile(
 _NO_SUBJECT = re.compile(r"(?:Now:? )?(?!This|Tests|Always|Changes)[A-Z][a-z]+[^s\W]s |Now \w+s ")
 _UNFINISHED = re.compile(
     r"\b(?:is|are|was|were|be|by|with|to|in|at|from|like|as|of|for|this|that|because|has|have|"
-    r"here|shows?|does|do|now|when|\w+ing):$"
+    r"here|shows?|see|get|does|do|now|when|\w+ing):$"
 )
 _ASIDES: set[Cue] = {"narration", "status", "offer", "hedge"}
 
@@ -108,12 +109,15 @@ def sentences(message: str) -> list[Sentence]:
         if leads and item:
             _continue(leads[-1][1], leads[-1][2], first)
         if item and _NO_SUBJECT.match(first.text):
-            first.whole = 0 < len(lead) < 50
+            first.whole = len(lead) < 50 and bool(topic(lead))
             first.text = f"{lead[:50].rstrip(':')}: {first.text}"
         last = parts[-1]
         if last.text.endswith(":"):
             leads.append((depth, last, last.text))
-            last.whole &= not _UNFINISHED.search(last.text[-20:])
+            # Until a list finishes it, it must be a statement in its own right.
+            stands = last.words > 17 or bool(last.cues & {"change", "state"})
+            stands &= "points" not in last.cues
+            last.whole &= stands and not _UNFINISHED.search(last.text[-20:])
         for part in parts:
             if found and "cause" in found[-1].cues and found[-1].words < 8:  # "Found the bug!"
                 part.under, part.opens = part.under | {"cause"}, True
@@ -157,7 +161,7 @@ def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
     stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]]
     found: list[Sentence] = []
     for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
-        text = line[start:end].strip()
+        text = line[start:end].strip(" —–✅✓")
         if filler := _INTERJECTION.match(text):
             text = text[filler.end() :]
         if not text:

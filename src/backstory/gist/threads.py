@@ -98,7 +98,7 @@ class Threads(Struct):
             self.failed = {
                 old: line for old, line in self.failed.items() if set(old.split()).isdisjoint(kinds)
             }
-            if call.outcome == "failed":
+            if call.outcome == "failed" and "git " not in command[:400]:  # or git may be to blame
                 self.failed[" ".join(sorted(set(kinds)))] = _failure(command, call.error, turn)
 
     def lines(self, unfinished: Quote | None, *, chat: bool) -> tuple[Line, ...]:

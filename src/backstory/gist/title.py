@@ -23,6 +23,7 @@ _ASK = re.compile(
 )
 # A title that was cut, that points at something unseen, or that tells a story.
 _VAGUE = re.compile(r"…$|\b(?:this|these|that|it|here|there|i|i'm|i've|we|me)\b", re.IGNORECASE)
+_COMMAND = re.compile(r"^/[\w:-]+ (?:- )?(?=\S+ \S+ \S)")  # where its arguments say enough
 _URL = re.compile(r"https?://\S+")
 _FOLDERS = re.compile(r"(?<!\S)@?[/~](?:[^\s/]*/)+(?=\S)")
 _CLAUSE = re.compile(r"(?<!\.)[,;:] | [-—–] | \(| (?:because|so that|but|which) ")
@@ -61,6 +62,8 @@ class Subject(Struct):
     vague: str = ""  # the first words of any kind, as a last resort
 
     def hear(self, turn: Turn, said: list[Sentence]) -> None:
+        if self.opening and turn.number <= 3 and turn.text.startswith(self.opening.text[1:-1]):
+            self.opening, self.request, self.vague = None, "", ""  # sent too soon, and typed again
         if not self.request and turn.via != "plan":
             named = [s.text for s in said[:4] if _is_particular(_core(s.text))]
             # What is asked for says more than the story that leads up to it.
@@ -107,7 +110,7 @@ def _opening(turn: Turn) -> str:
 
 
 def _core(request: str) -> str:
-    request = _FOLDERS.sub("", _URL.sub("", request[:400])).strip()
+    request = _FOLDERS.sub("", _URL.sub("", _COMMAND.sub("", request[:400]))).strip()
     if polite := _POLITENESS.match(request):
         request = request[polite.end() :].rstrip("?") or request
     if len(request) > _TITLE and (
