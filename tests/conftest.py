@@ -3,6 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -22,4 +26,11 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("BACKSTORY_HOME", str(user / ".backstory"))
     monkeypatch.setenv("BACKSTORY_EMBEDDINGS", "off")
     monkeypatch.chdir(user)
-    return user / ".backstory"
+    yield user / ".backstory"
+    support.wait_until(lambda: not support.workers(tmp_path))
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository whose project is named shop."""
+    return support.make_repo(tmp_path / "shop")
