@@ -16,7 +16,8 @@ from backstory.core.results import ImportResult
 from backstory.core.scope import check_name
 from backstory.core.settings import load_settings
 from backstory.core.turns import Origin
-from backstory.lean.checkout import Checkout, canonical_remote, read_checkout
+from backstory.lean.aliases import read_aliases
+from backstory.lean.checkout import Checkout, canonical_remote, read_checkout, working_checkout
 from backstory.lean.config import choose_bank, first_match
 from backstory.lean.files import names_in
 from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
@@ -57,6 +58,9 @@ class Home:
         """The named bank, or the one that the environment and the config choose."""
         if name is None:
             usual, mapped = self.settings.bank, self.settings.banks
+            if mapped and project and not checkout:  # the config may know it by its folder
+                folders = read_aliases(self.path).get(project, {}).get("folders", [])
+                checkout = Checkout(next(filter(os.path.isdir, folders), ""))
             name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
         return Bank(self.path, name, self.settings, self._projects)
 
@@ -72,10 +76,7 @@ class Home:
         """The working folder's place, or the named project's. A write passes `create`."""
         if project is not None:
             return Place(self.bank(bank, project), check_name("project", project), None)
-        try:
-            checkout = read_checkout(os.getcwd())
-        except FileNotFoundError:  # it has been deleted
-            checkout = Checkout()
+        checkout = working_checkout()
         found = self._projects.identify(checkout, create=create)
         project = None if found == GLOBAL else found
         return Place(self.bank(bank, project, checkout), project, checkout.branch or None)

@@ -12,7 +12,6 @@ from backstory.cli.common import (
     bank_option,
     common_options,
     confirm,
-    json_option,
     print_json,
     print_text,
     tell,
@@ -80,9 +79,9 @@ def setup(
 
 @click.command()
 @yes_option
-@json_option
-def uninstall(yes: bool, as_json: bool) -> None:
-    """Take backstory out of the clients' settings. The memories stay."""
+@common_options
+def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
+    """Take backstory out of the clients' settings. The memories stay, in every bank."""
     from pathlib import Path
 
     from backstory.lean.layout import find_home

@@ -68,9 +68,9 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
 
     Takes files or folders, and detects their format. Importing again adds only what is new.
     """
-    from backstory.lean.checkout import read_checkout
+    from backstory.lean.checkout import working_checkout
 
-    here = read_checkout(os.getcwd()) if paths else None
+    here = working_checkout() if paths else None
     result = run_import(paths, bank=bank, project=project, fallback=here)
     if as_json:
         print_json(result)

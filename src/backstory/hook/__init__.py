@@ -16,7 +16,13 @@ USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON
 
 
 def main() -> None:
-    client, *options = sys.argv[1:] or [""]
+    try:
+        _run(*sys.argv[1:])
+    finally:
+        os._exit(0)  # also spares the interpreter's shutdown; nothing is left in a buffer
+
+
+def _run(client: str = "", *options: str) -> None:
     home = find_home(options[1] if len(options) > 1 and options[0] == "--home" else None)
     try:
         if not client or client.startswith("-"):
@@ -25,8 +31,6 @@ def main() -> None:
             _handle(Visit(home, client, read_payload()))
     except BaseException as error:
         log_problem(home, f"{client} hook: {type(error).__name__}: {error}")
-    finally:
-        os._exit(0)  # also spares the interpreter's shutdown; nothing is left in a buffer
 
 
 def _handle(visit: Visit) -> None:
@@ -43,3 +47,5 @@ def _handle(visit: Visit) -> None:
             visit.queue("stop", last=True)
         case "PreCompact":
             visit.queue("pre_compact")
+        case "":
+            raise ValueError("the payload has no hook_event_name, so nothing was captured")

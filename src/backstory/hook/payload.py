@@ -35,7 +35,8 @@ def _first_value() -> object:
         if chunk.rstrip().endswith(b"}"):
             try:
                 # Always UTF-8, whatever the console's encoding.
-                return json.loads(data.decode(errors="replace").lstrip("\ufeff"), strict=False)
+                text = data.decode(errors="replace").lstrip("\ufeff \t\r\n")
+                return json.JSONDecoder(strict=False).raw_decode(text)[0]
             except ValueError:
                 continue
     return None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 
 from backstory.hook.visit import Visit
-from backstory.lean.aliases import owner, read_aliases, recognise
 from backstory.lean.brief import BRIEF_CHARS, compose
 from backstory.lean.files import names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
@@ -16,21 +16,20 @@ WAIT_SECONDS = 2
 
 
 def start(visit: Visit) -> None:
-    layout, project = visit.layout, visit.project
-    # A known folder with another repository in it, or the same one restored from a backup.
-    doubtful = not visit.known_project and owner(visit.aliases, "folders", visit.checkout.main)
-    backlog = names_in(layout.pending, ".json")
+    backlog = names_in(visit.layout.pending, ".json")
     if (
-        doubtful
+        visit.likely
         or any(name.endswith(visit.event_suffix) for name in backlog)
-        or _outdated(layout, project)
-        or _outdated(layout, GLOBAL)
+        or _outdated(visit.layout, visit.project)
+        or _outdated(visit.layout, GLOBAL)
     ):
         _catch_up(visit)
-        project = recognise(read_aliases(visit.home), visit.checkout) or project
+        visit = Visit(visit.home, visit.client, visit.payload)
     elif backlog:
         visit.start_worker()
 
+    # If there is still doubt, no project's brief is better than another's.
+    layout, project = visit.layout, GLOBAL if visit.likely else visit.project
     brief = compose(
         project,
         read_json(layout.fragments(project)).get("fragments"),
@@ -55,7 +54,7 @@ def _outdated(layout: Layout, project: str) -> bool:
     """Whether a person has added or edited a record since the fragments were rendered."""
     unseen = dict.fromkeys(layout.record_folders(project), "")
     stamps = read_json(layout.fragments(project)).get("stamps", unseen)
-    return any(stamp(path) != before for path, before in stamps.items())
+    return any(stamp(os.path.join(layout.root, path)) != was for path, was in stamps.items())
 
 
 def _catch_up(visit: Visit) -> None:

@@ -5,8 +5,8 @@ import os
 import sys
 import time
 
-from backstory.lean.aliases import free_name, read_aliases, recognise
-from backstory.lean.checkout import read_checkout
+from backstory.lean.aliases import free_name, read_aliases, recognise, suspect
+from backstory.lean.checkout import read_checkout, working_checkout
 from backstory.lean.config import cached_config, choose_bank, config_path, first_match
 from backstory.lean.files import open_private, read_json, write_file
 from backstory.lean.layout import Layout, tag
@@ -15,15 +15,17 @@ from backstory.lean.layout import Layout, tag
 class Visit:
     def __init__(self, home: str, client: str, payload: dict[str, object]) -> None:
         self.home, self.client, self.payload = home, client, payload
-        self.checkout = read_checkout(self.text("cwd") or os.getcwd())
-        self.aliases = read_aliases(home)
-        self.known_project = recognise(self.aliases, self.checkout)
-        self.project = self.known_project or free_name(self.aliases, self.checkout)
+        self.checkout = read_checkout(cwd) if (cwd := self.text("cwd")) else working_checkout()
+        aliases = read_aliases(home)
+        known = recognise(aliases, self.checkout)
+        # Until the normalizer has decided, the likely project's exclusion and bank hold.
+        self.likely = None if known else suspect(aliases, self.checkout)
+        self.project = known or self.likely or free_name(aliases, self.checkout)
         try:
             self.config = config = cached_config(home)
         except ValueError as error:  # it may hold an exclusion, so it cannot be passed over
             raise ValueError(
-                f"{config_path(home)} is not valid TOML ({error}). Nothing is captured until it "
+                f"{config_path(home)} cannot be used ({error}). Nothing is captured until it "
                 "is mended; `backstory import` then catches up."
             ) from None
         place = (self.project, self.checkout)
@@ -34,8 +36,9 @@ class Visit:
 
     def text(self, key: str) -> str:
         value = self.payload.get(key)
-        # JSON allows half a surrogate pair, and UTF-8 does not.
-        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+        text = value if isinstance(value, str) else ""
+        # JSON allows NUL and half a surrogate pair; paths and UTF-8 do not.
+        return text.replace("\0", "").encode(errors="replace").decode()
 
     def queue(self, kind: str, *, last: bool = False) -> None:
         """Put the event in the inbox, and start a worker to apply it."""

@@ -1,5 +1,7 @@
 """Look a checkout up in the table of projects and their aliases, which the normalizer keeps."""
 
+import os
+
 from backstory.lean.checkout import Checkout
 from backstory.lean.files import read_json
 from backstory.lean.layout import GLOBAL, local
@@ -8,6 +10,7 @@ from backstory.lean.layout import GLOBAL, local
 Aliases = dict[str, dict[str, list[str]]]
 
 ALIASES_FILE = "projects.json"
+_NAME_CHARS = 48  # at four bytes each, still a name that commands accept
 
 
 def read_aliases(home: str) -> Aliases:
@@ -30,10 +33,23 @@ def recognise(aliases: Aliases, checkout: Checkout) -> str | None:
     )
 
 
+def suspect(aliases: Aliases, checkout: Checkout) -> str | None:
+    """The project that an unrecognised repository may be: restored, or moved to another disk."""
+    name = os.path.basename(checkout.main)
+    moved = (
+        project
+        for project, known in aliases.items()
+        for folder in known.get("folders", ())
+        if checkout.birthmark and os.path.basename(folder) == name and not os.path.isdir(folder)
+    )
+    return owner(aliases, "folders", checkout.main) or next(moved, None)
+
+
 def free_name(aliases: Aliases, checkout: Checkout) -> str:
     """A new project's name: its folder's, after as many parent folders as make it unique."""
-    parts = [part for part in checkout.main.replace("\\", "/").split("/") if part.strip(".:")]
-    names = ["-".join(parts[-count:])[-60:] for count in range(1, min(len(parts), 3) + 1)]
+    path = "".join(char if char.isprintable() else " " for char in checkout.main)
+    parts = [part.strip() for part in path.replace("\\", "/").split("/") if part.strip(".: ")]
+    names = ["-".join(parts[-n:])[-_NAME_CHARS:] for n in range(1, min(len(parts), 3) + 1)]
     names += [f"{(names or ['project'])[0]}-{number}" for number in range(2, len(aliases) + 3)]
     taken = {GLOBAL, *(name.lower() for name in aliases)}
     return next(name for name in names if name.lower() not in taken)

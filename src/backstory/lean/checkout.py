@@ -39,6 +39,13 @@ def read_checkout(folder: str) -> Checkout:
     return Checkout(start) if start == top else _outside_git(start)
 
 
+def working_checkout() -> Checkout:
+    try:
+        return read_checkout(os.getcwd())
+    except FileNotFoundError:  # the working folder has been deleted
+        return Checkout()
+
+
 def canonical_remote(url: str) -> str:
     """The same text for each spelling of a remote, and never its credentials."""
     url = url.strip().strip('"').removeprefix("file://")

@@ -48,7 +48,12 @@ def cached_config(home: str) -> dict[str, Any]:
     if cache.get("stamp") != current:
         cache = {"stamp": current, "config": read_config(home)}
         write_file(path, json.dumps(cache, default=str).encode())
-    return dict(cache["config"])
+    config = dict(cache["config"])
+    if not isinstance(config.get("exclude", []), list):
+        raise ValueError("`exclude` is not a list")
+    if not isinstance(config.get("banks", {}), dict):
+        raise ValueError("`banks` is not a table")
+    return config
 
 
 def first_match(entries: Iterable[str], project: str, checkout: Checkout) -> str | None:

@@ -68,7 +68,7 @@ def read_json(path: str) -> dict[str, Any]:
     """One of our own small files; empty if it is missing or damaged."""
     try:
         value = json.loads(read_file(path) or b"{}")
-    except ValueError:
+    except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
 
