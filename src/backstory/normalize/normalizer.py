@@ -99,10 +99,19 @@ class Normalizer:
         """Archive the batch's new turns and update the gist; returns how many there were."""
         if self.is_forgotten(batch.origin.session_id):
             return 0
-        session = self.store.session(gist_id(batch.origin.session_id))
+        session = self._session(batch.origin, arrival)
         new, inherited = repeats.new_turns(self.store, session, batch, bookmark)
         self._extend(session, batch.origin, new, arrival, inherited)
         return len(new)
+
+    def _session(self, origin: Origin, arrival: Arrival) -> Session | None:
+        """What is known of a session, made again if that was lost and its turns were not."""
+        id = gist_id(origin.session_id)
+        session = self.store.session(id)
+        if session is None and (turns := list(self.store.turns(id))):
+            session = replace(extend(None, origin, turns, arrival)[0], turns=turns[-1].number)
+            self.store.append(session, [])
+        return session
 
     def _extend(
         self,
@@ -132,9 +141,9 @@ class Normalizer:
         )
         if event.transcript:
             self._read_on(event, arrival)
-        session = self.store.session(gist_id(event.session_id))
         said = read_exchange(event.prompt, event.answer, arrival.at)
         origin = Origin(session_id=event.session_id, client=event.client, folder=checkout.folder)
+        session = self._session(origin, arrival)
         self._extend(session, origin, repeats.beyond_transcript(self.store, session, said), arrival)
 
     def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> None:

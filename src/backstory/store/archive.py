@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import msgspec
 
-from backstory.core.errors import UnreadableFile
 from backstory.core.ids import gist_id
 from backstory.core.sessions import Session
 from backstory.core.turns import Turn
@@ -25,18 +24,13 @@ class Archive:
         self._folder = folder
 
     def ids(self) -> list[str]:
-        return [name.removesuffix(".json") for name in names_in(self._folder, ".json")]
+        return [name.removesuffix(".jsonl") for name in names_in(self._folder, ".jsonl")]
 
     def session(self, id: str) -> Session | None:
-        path = self._path(id, ".json")
-        if (data := read_file(path)) is None:
-            return None
         try:
-            session = msgspec.json.decode(data, type=Session)
-        except ValueError as error:
-            raise UnreadableFile(
-                f"{path} is damaged ({error}). Restore it, or delete it and import the session."
-            ) from None
+            session = msgspec.json.decode(read_file(self._path(id, ".json")) or b"", type=Session)
+        except ValueError:  # missing or damaged; the normalizer makes it again from the turns
+            return None
         # A crash can fall between the two files, and the turns are the ones to believe.
         return msgspec.structs.replace(session, turns=self.length(id))
 

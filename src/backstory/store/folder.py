@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from backstory.core.errors import StoreError, UnreadableFile
+from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
@@ -115,6 +115,7 @@ class FolderStore:
                 raise
             for step in self._on_commit:
                 step()
+            self._inbox.sweep()
             files.remove(self._layout.unfinished)
         finally:
             self._on_commit = None
@@ -160,11 +161,12 @@ class FolderStore:
         """Index whatever the files hold and the index does not."""
         for id in self._archive.ids():
             if id not in self.tombstones() and self._archive.length(id) > self._indexer.turns(id):
-                try:
-                    if session := self._archive.session(id):
-                        self._index_turns(session, ())
-                except UnreadableFile as error:
-                    files.log_problem(self._layout.home, str(error))
+                if session := self._archive.session(id):
+                    self._index_turns(session, ())
+                else:
+                    path = os.path.join(self._layout.processed, f"{id}.json")
+                    cure = "Restore it, or import the session again."
+                    files.log_problem(self._layout.home, f"{path} is missing or damaged. {cure}")
         self._catalogue.take_in(self._catalogue.changed_paths())
         self._catalogue.touched.update(self.search.projects())
         for name in files.names_in(self._layout.briefs, ".json"):
@@ -173,10 +175,11 @@ class FolderStore:
         self._sweep()
 
     def _sweep(self) -> None:
-        """Remove what writers left half written. Hooks hold no lock, so theirs are left alone."""
+        """Remove what writers left half written."""
         layout = self._layout
         shelves = [path for p in self.search.projects() for path in self._shelf.folders(p)]
-        for folder in (layout.processed, layout.bookmarks, layout.drafts, layout.failed, *shelves):
+        ours = (layout.processed, layout.bookmarks, layout.drafts, layout.briefs, layout.failed)
+        for folder in (*ours, *shelves):
             for name in filter(files.is_unfinished, files.names_in(folder)):
                 files.remove(os.path.join(folder, name))
 
@@ -248,10 +251,9 @@ class FolderStore:
 
     def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
         # With these the hook notices a person's edits, however many records there are.
-        watched = self._shelf.folders(project) + [
-            p for id in quoted for p in self._catalogue.paths(id)
-        ]
-        stamps = {path: files.stamp(path) for path in watched}
+        watched = self._shelf.folders(project) + self._shelf.last_changed(project)
+        watched += [path for id in quoted for path in self._catalogue.paths(id)]
+        stamps = {self._shelf.relative(path): files.stamp(path) for path in watched}
         content = {"project": project, "fragments": fragments, "stamps": stamps}
         files.write_file(self._layout.fragments(project), msgspec.json.encode(content))
 
@@ -272,8 +274,9 @@ class FolderStore:
             append_log(layout.tombstones, layout.home, tombstone)
             self.tombstones()[id] = tombstone
         self._catalogue.delete(id)
+        session = self._archive.session(id)
+        self._inbox.erase(id, session.id if session else None)
         self._archive.delete(id)
-        self._inbox.erase(id)
         files.remove(self._draft_path(id))
         for name in files.names_in(layout.bookmarks):
             path = os.path.join(layout.bookmarks, name)

@@ -11,10 +11,11 @@ from backstory.core.events import Event, Progress
 from backstory.core.ids import gist_id
 from backstory.core.redact import redact
 from backstory.core.values import redact_within
-from backstory.lean.files import names_in, read_file, read_json, remove, write_file
-from backstory.lean.layout import Layout
+from backstory.lean.files import is_unfinished, names_in, read_file, read_json, remove, write_file
+from backstory.lean.layout import Layout, tag
 
 _decoder = msgspec.json.Decoder(Event)
+_ABANDONED_SECONDS = 600
 
 
 class Inbox:
@@ -37,7 +38,7 @@ class Inbox:
         event: Event = _decoder.decode(read_file(self._pending(name)) or b"")
         if isinstance(event, Progress) and event.spool:
             copy = os.path.join(self._layout.spool, os.path.basename(event.spool[0]))
-            spool = (copy, event.spool[1]) if os.path.exists(copy) else None
+            spool = (copy, event.spool[1]) if os.path.isfile(copy) else None
             return msgspec.structs.replace(event, spool=spool)
         return event
 
@@ -50,19 +51,36 @@ class Inbox:
         write_file(os.path.join(self._layout.failed, name), json.dumps(report, indent=1).encode())
 
     def remove(self, name: str) -> None:
-        spool = self._spool_of(name)
+        others = (self._spool_of(other) for other in reversed(self.pending()) if other != name)
+        if (spool := self._spool_of(name)) and spool not in others:
+            self._remove_spool(spool)
         remove(self._pending(name))
-        if spool and spool not in map(self._spool_of, reversed(self.pending())):
-            with suppress(PermissionError):  # on Windows, a hook has it open for a further event
-                remove(os.path.join(self._layout.spool, spool))
 
-    def erase(self, id: str) -> None:
-        """Drop the failed events about a record or a session. Pending ones meet its tombstone."""
+    def sweep(self) -> None:
+        """Remove what killed hooks left unredacted. They hold no lock, so only its age tells."""
+        names = names_in(self._layout.pending)
+        left = [self._pending(name) for name in names if is_unfinished(name)]
+        if not self.pending():
+            left += [os.path.join(self._layout.spool, n) for n in names_in(self._layout.spool)]
+        for path in left:
+            with suppress(OSError):
+                if os.path.getmtime(path) < time.time() - _ABANDONED_SECONDS:
+                    remove(path)
+
+    def erase(self, id: str, session_id: str | None) -> None:
+        """Drop what is kept about a record or a session. Pending events meet its tombstone."""
+        for spool in names_in(self._layout.spool):
+            if session_id and spool.startswith(tag(session_id)):
+                self._remove_spool(spool)
         for path in self.failed():
             event = read_json(path).get("event")
             named = set(_values(event, "id")) | set(map(gist_id, _values(event, "session_id")))
             if id in named:
                 remove(path)
+
+    def _remove_spool(self, spool: str) -> None:
+        with suppress(OSError):  # on Windows, a hook may have it open for a further event
+            remove(os.path.join(self._layout.spool, spool))
 
     def _spool_of(self, name: str) -> str | None:
         match read_json(self._pending(name)).get("spool"):

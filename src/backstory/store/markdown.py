@@ -12,6 +12,7 @@ import msgspec
 from backstory.core.records import RECORD_TYPES, Record, title_of
 from backstory.core.redact import redact
 from backstory.core.time import parse_time
+from backstory.core.values import redact_within
 
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id: *["']?([\w.-]+)["']? *$""", re.MULTILINE)
@@ -38,11 +39,14 @@ def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
     else:  # only a ruled line, with prose below it
         given = {}
     body = redact(text.lstrip("\n").rstrip())
-    given = {str(key): value for key, value in given.items() if value not in (None, "")}
+    given = {key: value for key, value in given.items() if value not in (None, "")}
     fields = given | {key: redact(str(given[key])) for key in _TEXT_FIELDS if key in given}
+    fields["metadata"] = redact_within(given.get("metadata", {}))
     for key in ("occurred_at", "updated_at"):
         if key in given:
-            fields[key] = parse_time(str(given[key]), now=modified)
+            fields[key] = at = parse_time(str(given[key]), now=modified)
+            if not 1 < at.year < 9999:  # these overflow when moved to another zone
+                raise ValueError(f"its {key} is out of range")
     if fields.get("type") not in RECORD_TYPES:
         fields["type"] = "note"
     if re.search(r"[\s:#]", fields.get("id", "")):
@@ -95,13 +99,14 @@ def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
 
 def _load(head: str) -> object:
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
 
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _constructor()
     try:
-        return yaml.load(head) or {}
-    except (YAMLError, RecursionError, TypeError) as error:
+        loaded = yaml.load(head) or {}
+        # Through JSON, since YAML can also hold cycles, bytes and halves of surrogate pairs.
+        return msgspec.json.decode(msgspec.json.encode(msgspec.to_builtins(loaded, str_keys=True)))
+    except Exception as error:  # a tag's constructor can raise anything
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 2}" if mark else ""
         raise ValueError(

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from backstory.core.ids import note_id, slug
 from backstory.core.records import Record
+from backstory.core.text import encodable
 from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
 from backstory.lean.files import read_file, remove, stamp, write_file
@@ -15,6 +16,7 @@ from backstory.lean.layout import GLOBAL, Layout
 from backstory.store import markdown
 
 FILE_BYTES = 10_000_000
+_LAST_CHANGED = 10
 
 
 class File(Struct, frozen=True):
@@ -32,17 +34,20 @@ class Shelf:
     def absolute(self, path: str) -> str:
         return self._prefix + path
 
+    def relative(self, path: str) -> str:
+        return path.removeprefix(self._prefix)
+
     def stamps(self) -> dict[str, str]:
         """Every markdown file. This runs before each read, so it is kept tight."""
-        found, cut = {}, len(self._prefix)
-        for entry in _walk([self._layout.projects, self._layout.record_folders(GLOBAL)[-1]]):
-            if entry.name[-3:].lower() == ".md":
-                try:
-                    status = entry.stat()
-                except OSError:  # gone since the listing, or a broken link
-                    continue
-                found[entry.path[cut:]] = f"{status.st_mtime_ns}-{status.st_size}"
-        return found
+        found = _markdown_files([self._layout.projects, self._layout.record_folders(GLOBAL)[-1]])
+        cut = len(self._prefix)
+        return {path[cut:]: f"{status.st_mtime_ns}-{status.st_size}" for path, status in found}
+
+    def last_changed(self, project: str) -> list[str]:
+        """The files that a person may still be at work on, records or not."""
+        found = _markdown_files(self._layout.record_folders(project))
+        newest = sorted((status.st_mtime_ns, path) for path, status in found)[-_LAST_CHANGED:]
+        return [path for _, path in newest]
 
     def folders(self, project: str) -> list[str]:
         """Those in which a new record of the project could appear."""
@@ -74,9 +79,12 @@ class Shelf:
             file, old = before
             standing = old, decode(read_file(self.absolute(file.path)) or b"")
             if file.path != path and file.path == self._place(old):  # ours to name, and retitled
+                path = self._vacant(path)
                 os.replace(self.absolute(file.path), self.absolute(path))
             else:
                 path = file.path
+        else:
+            path = self._vacant(path)
         full = self.absolute(path)
         text = markdown.render(record, standing)
         write_file(os.path.realpath(full), text.encode(errors="replace"), durable=durable)
@@ -85,12 +93,18 @@ class Shelf:
     def delete(self, path: str) -> None:
         remove(self.absolute(path))
 
+    def _vacant(self, path: str) -> str:
+        """A file that no longer gives the record's id is a person's own, whatever its name."""
+        while read_file(self.absolute(path)):
+            path = f"{path.removesuffix('.md')}-new.md"
+        return path
+
     def _place(self, record: Record) -> str:
         # A note's name has none of its words: the path is kept in more places than the text.
         words = slug(record.title)[:40].strip("-") if record.type == "gist" else ""
         name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, record.id)))
         folder = os.path.join(self._layout.project(record.project), f"{record.type}s")
-        return os.path.join(folder, f"{name}.md").removeprefix(self._prefix)
+        return self.relative(os.path.join(folder, f"{name}.md"))
 
 
 def project_of(path: str) -> str:
@@ -104,13 +118,23 @@ def id_by_place(path: str) -> str:
     return note_id(path.replace(os.sep, "/"))
 
 
+def _markdown_files(folders: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in _walk(folders):
+        try:
+            if entry.name[-3:].lower() == ".md" and entry.is_file():
+                yield entry.path, entry.stat()
+        except OSError:  # gone since the listing
+            continue
+
+
 def _walk(folders: list[str]) -> Iterator[os.DirEntry[str]]:
     folders = list(folders)
     while folders:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
-                    if entry.name[0] != ".":
+                    name = entry.name  # one that is not Unicode has no place in the index
+                    if name[0] != "." and (name.isascii() or name == encodable(name)):
                         if entry.is_dir(follow_symlinks=False):
                             folders.append(entry.path)
                         yield entry
