@@ -35,7 +35,12 @@ def make_note(
         raise InvalidInput(
             f"The note has {len(text):,} characters, and the limit is {NOTE_CHARS:,}. Split it."
         )
-    body = redact(encodable(text)).replace("\r\n", "\n").lstrip("\n").rstrip()
+    if occurred_at and not (isinstance(occurred_at, datetime) and 1 < occurred_at.year < 9999):
+        raise InvalidInput(f"{occurred_at!r} cannot be a note's time. Give a datetime.")
+    if not isinstance(idempotency_key, str | None):
+        raise InvalidInput(f"{idempotency_key!r} cannot be an idempotency key. Give text.")
+    # As its file will read.
+    body = redact(encodable(text).replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip())
     at = time.aware(occurred_at) if occurred_at else time.now()
     project, checked = _project(project), _metadata(metadata)
     # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
@@ -62,7 +67,7 @@ def make_conversation(
         raise InvalidInput(
             f"{session_id!r} cannot be a session's id. Use text that can be printed."
         )
-    if isinstance(messages, str | Mapping):
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
         raise InvalidInput('Give a list of messages, each like {"role": "user", "content": "…"}.')
     origin = Origin(session_id=session_id)
     return Conversation(

@@ -6,7 +6,7 @@ and counted: the second "yes" of a session is not a repeat of the first.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 
 from backstory.core.ids import digest, gist_id
@@ -15,6 +15,7 @@ from backstory.core.turns import Batch, Turn
 from backstory.store import Store
 
 _RECENT_TURNS = 500  # how far a transcript may have run ahead of a hook's event
+_JOINED_TURNS = 100
 
 
 def new_turns(
@@ -24,7 +25,7 @@ def new_turns(
 
     Moves the bookmark on, as if the new turns were now archived.
     """
-    if session and batch.cursor is None and not bookmark.read:
+    if session and batch.origin.client is None and not bookmark.read:
         opening = islice(store.turns(gist_id(session.id)), 1)
         if list(map(_mark, opening)) != list(map(_mark, batch.turns[:1])):
             return _continuation(store, session, batch.turns), 0
@@ -48,9 +49,17 @@ def beyond_transcript(store: Store, session: Session | None, turns: Sequence[Tur
     """Those of a hook's own words that its transcript has not given."""
     if session is None or not turns:
         return list(turns)
-    recent = store.turns(gist_id(session.id), max(session.turns - _RECENT_TURNS, 0))
+    recent = list(store.turns(gist_id(session.id), max(session.turns - _RECENT_TURNS, 0)))
     said = {(turn.role, turn.text.strip()) for turn in recent}
+    # A hook may give as one answer what the transcript gives as several messages.
+    answers = (t.text for t in recent[-_JOINED_TURNS:] if t.role == "assistant" and not t.via)
+    if turns[-1].role == "assistant" and _joined(answers).endswith(_joined([turns[-1].text])):
+        turns = turns[:-1]
     return [turn for turn in turns if (turn.role, turn.text.strip()) not in said]
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return "".join("".join(texts).split())
 
 
 def _continuation(store: Store, session: Session, turns: Sequence[Turn]) -> list[Turn]:
