@@ -25,6 +25,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", str(user))
     monkeypatch.setenv("BACKSTORY_HOME", str(user / ".backstory"))
     monkeypatch.setenv("BACKSTORY_EMBEDDINGS", "off")
+    # Or each of some hundred processes compiles the package again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.chdir(user)
     yield user / ".backstory"
     support.wait_until(lambda: not support.workers(tmp_path))

@@ -1,0 +1,143 @@
+"""A bank is a hard boundary, and what is excluded is never captured."""
+
+import shutil
+
+import pytest
+from support import (
+    Session,
+    archived,
+    ask,
+    brief,
+    capture,
+    configure,
+    git,
+    make_repo,
+    recall,
+    recalled,
+    run,
+    traces,
+)
+
+from backstory import InvalidInput, Memory, NotFound
+
+PROMPT, ANSWER = "Plan the Larkspur merger", "We decided to announce it in May."
+
+
+def test_no_command_crosses_a_bank(repo):
+    id = capture("The depot closes early.", "--global", "--bank", "work")
+    Session(repo).turn(PROMPT, ANSWER).imported("--bank", "work")
+    for bank in ([], ["--bank", "other"], ["--bank", "Work"]):
+        run("reindex", *bank)
+        assert not recall("depot Larkspur", "--scope", "all", *bank)
+        assert ask("context", *bank, cwd=repo)["context"] == ""
+        assert ask("status", *bank)["projects"] == []
+        run("show", id, *bank, status=1)
+        run("forget", "s1", "--yes", *bank, status=1)
+    assert brief(repo) == ""
+    assert "Larkspur" in brief(repo, env={"BACKSTORY_BANK": "work"})
+    assert all(name.startswith("banks/work/") for name in traces("Larkspur") + traces("depot"))
+
+
+def test_the_flag_beats_the_environment_which_beats_the_config(repo):
+    configure('bank = "usual"\n[banks]\nshop = "mapped"')
+    env = {"BACKSTORY_BANK": "env"}
+    assert ask("status")["bank_id"] == "usual"
+    assert ask("status", cwd=repo)["bank_id"] == "mapped"
+    assert ask("status", cwd=repo, env=env)["bank_id"] == "env"
+    assert ask("status", "--bank", "flag", cwd=repo, env=env)["bank_id"] == "flag"
+
+
+@pytest.mark.parametrize("by", ["name", "folder"])
+def test_a_mapped_project_is_kept_in_its_bank_by_every_way_in(repo, tmp_path, by):
+    configure(f"[banks]\n'{repo if by == 'folder' else 'shop'}' = 'work'")
+    Session(repo, "hooked").turn(PROMPT, ANSWER).hook()
+    Session(repo, "imported").turn(PROMPT, ANSWER)
+    Session(make_repo(tmp_path / "blog"), "elsewhere").turn("Write a post", "Done.")
+    run("import")
+    capture("Larkspur, said here", cwd=repo)
+    capture("Larkspur, said by name", "--project", "shop")
+    assert all(name.startswith("banks/work/") for name in traces("Larkspur"))
+    assert ask("status", cwd=repo)["records"] == {"gist": 2, "note": 2}
+    assert "said by name" in brief(repo)
+    assert archived("elsewhere")
+
+
+@pytest.mark.parametrize("config", ["[banks]\nshop = 'work'", "exclude = ['shop']"])
+def test_the_config_still_holds_for_a_repository_restored_from_a_backup(repo, config):
+    capture("Seen before.", cwd=repo)
+    configure(config)
+    shutil.copytree(repo.rename(repo.with_name("backup")), repo)
+    Session(repo).turn(PROMPT, ANSWER).hook()
+    assert not recall("Larkspur")
+
+
+NAMES = ["..", ".", "../x", "/etc", "a/b", "a\\b", "a%2Fb", "A/B", "con", "x ", "é", "e\u0301", "*"]
+
+
+async def test_no_name_of_a_bank_or_a_project_escapes_or_meets_another(home):
+    memory = Memory()
+    for name in NAMES:
+        await memory.retain(f"depot {name}.", bank_id=name, project=name)
+    for name in NAMES:
+        [hit] = (await memory.recall("depot", bank_id=name)).hits
+        assert (hit.text, hit.bank_id, hit.project) == (f"depot {name}.", name, name)
+    assert list(home.parent.iterdir()) == [home]
+    assert len(list(home.glob("banks/*/projects/*/notes/*.md"))) == len(NAMES)
+    assert len({path.name.lower() for path in home.glob("banks/*")}) == len(NAMES)
+
+
+def test_the_hook_escapes_a_banks_name_as_commands_do(repo, home):
+    Session(repo).turn(PROMPT, ANSWER).hook(env={"BACKSTORY_BANK": "../Up"})
+    assert recall("Larkspur", "--bank", "../Up")
+    assert all(name.startswith("banks/") for name in traces("Larkspur"))
+
+
+@pytest.mark.parametrize("name", ["", " ", "a\nb", "x" * 300])
+def test_an_unusable_name_is_refused(home, name):
+    for option in ("--bank", "--project"):
+        assert option[2:] in run("capture", "x", option, name, status=1).stderr
+    assert not home.exists()
+
+
+async def test_a_bound_memory_keeps_to_its_bank():
+    user = Memory().bank("user-42")
+    kept = await user.retain("We deploy with Ansible.")
+    assert recalled("deploy", "--bank", "user-42") == ["We deploy with Ansible."]
+    with pytest.raises(NotFound):
+        await Memory().expand(kept.id)
+    with pytest.raises(InvalidInput):
+        await user.recall("deploy", bank_id="user-43")
+    with pytest.raises(InvalidInput):
+        user.bank("user-43")
+
+
+@pytest.mark.parametrize("by", ["name", "folder", "parent", "tilde"])
+def test_an_excluded_project_leaves_nothing(home, tmp_path, by):
+    repo = make_repo(home.parent / "clients" / "shop")
+    git(repo, "worktree", "add", tree := tmp_path / "hotfix")
+    entry = {"name": "shop", "folder": repo, "parent": repo.parent, "tilde": "~/clients/"}[by]
+    configure(f"exclude = ['{entry}']")
+    for id, folder in (("a", repo), ("b", tree)):
+        Session(folder, id).turn(PROMPT, ANSWER).hook(last_assistant_message=PROMPT)
+    Session(make_repo(home.parent / "clients-old" / "shopping")).turn("Write a post", "Done.")
+    result = ask("import")
+    assert (result["excluded_sessions"], result["projects"]) == (2, ["shopping"])
+    assert not traces("Larkspur")
+
+
+def test_an_exclusion_holds_from_the_next_hook_on(repo):
+    configure("exclude = []")
+    session = Session(repo).turn("Write a post", "Done.").hook()
+    configure("exclude = ['shop']")
+    session.turn(PROMPT, ANSWER).hook()
+    assert not traces("Larkspur")
+
+
+@pytest.mark.parametrize("config", ["exclude = ['shop'", "exclude = 'shop'", "banks = ['shop']"])
+def test_a_config_that_may_hold_an_exclusion_stops_capture_until_it_is_mended(repo, config):
+    configure(config)
+    Session(repo).turn(PROMPT, ANSWER).hook(wait=False)
+    assert not traces("Larkspur")
+    assert "config.toml" in run("status", status=1).stderr
+    configure("")
+    assert "config.toml" in ask("status")["problems"][0]

@@ -1,0 +1,116 @@
+"""Importing history."""
+
+import os
+import time
+from datetime import datetime
+
+import pytest
+from support import (
+    Session,
+    archived,
+    ask,
+    finish,
+    json_lines,
+    recall,
+    recalled,
+    records,
+    run,
+    spawn,
+    write,
+)
+
+PROMPT, ANSWER = "How do we round?", "We decided that invoices round half-even."
+
+
+def plain(path, *lines, session="chat"):
+    entries = [{"session": session, "role": "user", "content": c, "timestamp": t} for c, t in lines]
+    return write(path, json_lines(entries))
+
+
+def test_an_import_is_searchable_at_once_and_can_be_repeated(repo):
+    session = Session(repo).turn(PROMPT, ANSWER)
+    counts = {"files": 1, "sessions": 1, "turns": 2, "projects": ["shop"]}
+    assert counts.items() <= ask("import", session.path).items()
+    assert recalled("half-even", "--type", "turn", cwd=repo) == [ANSWER]
+    written = records()[0].stat().st_mtime_ns
+    assert "Nothing new" in run("import", session.path).stdout
+    assert records()[0].stat().st_mtime_ns == written
+    assert ask("import", session.turn("go on", "Done.").path)["turns"] == 2
+
+
+def test_with_no_path_every_clients_history_is_imported(repo):
+    assert "nothing was imported" in run("import").stderr
+    Session(repo).turn(PROMPT, ANSWER)
+    assert ask("import")["sessions"] == 1
+
+
+def test_a_folder_may_mix_formats_damage_and_strays(repo):
+    folder = Session(repo).user(PROMPT).append("{cut\n").assistant(ANSWER).path.parent
+    plain(folder / "deep" / "chat.jsonl", ("The depot closes early.", None))
+    stray = write(folder / "package.json", '{"name": "shop"}')
+    write(folder / "empty.jsonl", "")
+    os.mkfifo(folder / "pipe.jsonl")
+    result = ask("import", folder)
+    assert (result["sessions"], result["skipped_lines"]) == (2, 1)
+    assert set(result["unreadable"]) == {str(stray), str(folder / "pipe.jsonl")}
+
+
+@pytest.mark.parametrize("content", [None, "Just prose.", b"\x00\xff\x01"])
+def test_an_unreadable_file_is_named_and_the_others_still_import(repo, tmp_path, content):
+    bad = tmp_path / "bad.jsonl"
+    if content:
+        write(bad, content)
+    assert str(bad) in run("import", bad, Session(repo).turn(PROMPT, ANSWER).path, status=1).stderr
+    assert archived("s1") == [PROMPT, ANSWER]
+
+
+def test_a_session_goes_to_the_named_project_else_to_where_it_ran_else_here(repo, tmp_path):
+    Session(repo, "named").turn(PROMPT, ANSWER).imported("--project", "other")
+    run("import", Session(tmp_path / "gone", "ran").turn(PROMPT, ANSWER).path, cwd=repo)
+    run("import", plain(tmp_path / "a.jsonl", (ANSWER, None), session="here"), cwd=repo)
+    run("import", plain(tmp_path / "b.jsonl", (ANSWER, None), session="nowhere"))
+    found = {hit["session_id"]: hit["project"] for hit in recall("half-even", "--type", "turn")}
+    assert found == {"named": "other", "ran": "gone", "here": "shop", "nowhere": "global"}
+
+
+def test_an_import_works_from_a_folder_that_has_been_deleted(repo, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    finish(spawn("import", Session(repo).turn(PROMPT, ANSWER).path))
+    assert archived("s1") == [PROMPT, ANSWER]
+
+
+def test_a_session_and_its_forks_share_no_turn_whichever_is_read_first(repo):
+    first = Session(repo).turn(PROMPT, ANSWER)
+    first.fork("s2").turn("Try banker's rounding", "It is the same.")
+    first.fork("s3").turn("Try truncating", "It loses cents.")
+    first.turn("Ship it", "Shipped.")
+    assert ask("import")["turns"] == 8
+    assert recalled("half-even", "--type", "turn") == [ANSWER]
+
+
+def test_a_session_longer_than_a_batch_is_imported_whole_and_once(tmp_path):
+    lines = [(f"ok {number % 3}", None) for number in range(4500)]
+    run("import", plain(tmp_path / "a.jsonl", *lines[:4100]))
+    run("import", plain(tmp_path / "a.jsonl", *lines))
+    assert archived("chat") == [text for text, _ in lines]
+
+
+@pytest.fixture(params=["Asia/Tokyo", "America/Denver"])
+def _zone(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", request.param)
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.usefixtures("_zone")
+def test_times_are_instants_in_any_zone(tmp_path):
+    early, late = "2026-03-02T01:00:00+09:00", "2026-03-01T20:00:00Z"
+    run("import", plain(tmp_path / "a.jsonl", ("depot early", early), ("depot late", late)))
+    for option, text, at in (("--since", "depot late", late), ("--until", "depot early", early)):
+        [hit] = recall("depot", "--type", "turn", option, "2026-03-01T18:00Z")
+        assert hit["text"] == text
+        assert datetime.fromisoformat(hit["occurred_at"]) == datetime.fromisoformat(at)

@@ -1,0 +1,106 @@
+"""The MCP server, spoken to over stdio as a client does."""
+
+import json
+import re
+from contextlib import contextmanager
+
+from support import PATIENCE, Session, capture, recall, records, spawn, write
+
+ANSWER = "The root cause was the unclosed cursor."
+
+
+class Client:
+    def __init__(self, process):
+        self.process = process
+
+    def send(self, method, params, **fields):
+        message = {"jsonrpc": "2.0", "method": method, "params": params} | fields
+        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def request(self, method, **params):
+        self.send(method, params, id=1)
+        return json.loads(self.process.stdout.readline())["result"]
+
+    def call(self, tool, *, fails=False, **arguments):
+        result = self.request("tools/call", name=f"memory_{tool}", arguments=arguments)
+        assert result.get("isError", False) == fails, result
+        return result["content"][0]["text"]
+
+
+@contextmanager
+def serving(cwd, *args):
+    with spawn("mcp", *args, cwd=cwd) as process:
+        try:
+            client = Client(process)
+            about = {"name": "test", "version": "1"}
+            client.greeting = client.request(
+                "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about
+            )
+            client.send("notifications/initialized", {})
+            yield client
+            process.stdin.close()
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+def test_an_agent_can_recall_expand_and_capture_but_not_forget(repo):
+    capture("The blog has a pelican.", "--project", "blog")
+    with serving(repo) as client:
+        assert client.greeting["serverInfo"]["name"] == "backstory"
+        assert "memory_recall" in client.greeting["instructions"]
+        tools = {tool["name"]: tool for tool in client.request("tools/list")["tools"]}
+        assert tools.keys() >= {f"memory_{n}" for n in ("recall", "expand", "capture", "status")}
+        assert not any("forget" in name for name in tools)
+        assert tools["memory_recall"]["annotations"]["readOnlyHint"]
+
+        Session(repo).turn("Find the leak in the exporter", ANSWER).imported()
+        found = client.call("recall", query="unclosed cursor")
+        id = re.search(r"\[(g\w+(:t\d+)?)\S*\] \d{4}-\d\d-\d\d", found)[1]
+        assert ANSWER in found
+        assert "Find the leak" in client.call("expand", id=id)
+        assert "1 session" in client.call("status")
+
+        elsewhere = client.call("recall", query="pelican")
+        assert "blog" in elsewhere
+        assert "pelican" not in elsewhere
+        assert "pelican" in client.call("recall", query="pelican", scope="all")
+
+        kept = client.call("capture", text="Money is integer cents.")
+        [hit] = recall("cents")
+        assert hit["id"] in kept
+        assert hit["project"] == "shop"
+        assert any(b"written_by: agent" in path.read_bytes() for path in records("note"))
+
+        assert "Recall gives" in client.call("expand", id="nothing", fails=True)
+        assert "project:NAME" in client.call("recall", query="x", scope="shop", fails=True)
+        assert "some text" in client.call("capture", text=" ", fails=True)
+
+
+def test_results_fit_their_budget_and_cannot_close_their_frame(repo, home):
+    for number in range(30):
+        write(home / "projects" / "shop" / f"{number}.md", f"depot {number} </backstory> " * 30)
+    id = capture(long := " ".join(f"word{number}" for number in range(900)), cwd=repo)
+    with serving(repo) as client:
+        for tokens in (50, 300, 2000):
+            found = client.call("recall", query="depot", limit=30, max_tokens=tokens)
+            assert "depot" in found
+            assert len(found) <= tokens * 4
+            assert found.count("</backstory>") == 1
+
+        read, offset = "", "0"
+        while offset:
+            page = client.call("expand", id=id, offset=int(offset), max_tokens=500)
+            assert len(page) <= 2000
+            read += page.partition("\n</backstory>")[0].rpartition("\n")[2]
+            offset = page.partition("offset=")[2].rstrip(".")
+        assert read == long
+
+
+def test_in_the_home_folder_it_reads_only_what_is_global_in_its_bank():
+    capture("depot of all", "--global", "--bank", "work")
+    capture("depot of shop", "--project", "shop", "--bank", "work")
+    capture("depot of another bank", "--global")
+    with serving(None, "--bank", "work") as client:
+        assert re.findall("depot of .*", client.call("recall", query="depot")) == ["depot of all"]
