@@ -122,6 +122,17 @@ def test_a_refusal_keeps_its_reason_and_makes_nothing(read):
     assert (reason.role, reason.via, reason.text) == ("user", "rejection", "Keep the old name.")
 
 
+def test_a_hooks_refusal_of_a_prompt_is_not_the_persons(read):
+    turns = read(user("Go"), user("Operation stopped by hook: Another session is active.")).turns
+    assert [turn.text for turn in turns] == ["Go"]
+
+
+def test_a_reason_that_the_client_wrote_is_not_the_persons(read):
+    output = f"{REFUSAL} the user said:\nThe user wants to clarify these questions."
+    turns = read(*call("Edit", {"file_path": "/shop/a.py"}, output, failed=True)).turns
+    assert [turn.role for turn in turns] == ["tool"]
+
+
 def test_questions_answers_and_plans_are_kept_and_to_do_lists_are_not(read):
     asked = {"questions": [{"question": "Which?", "options": [{"label": "A"}, {"label": "B"}]}]}
     batch = read(

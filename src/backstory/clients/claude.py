@@ -15,6 +15,7 @@ from backstory.core.turns import Call, Via
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REFUSALS = ("The user doesn't want to", "[Request interrupted by user", "Permission to use ")
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\n\nNote: |\Z)", re.S)
+_CLARIFY = "The user wants to clarify these questions."  # the client's words, given as a reason
 _REPORT_FOOTER = re.compile(r"^agentId: \w+ \(", re.M)
 
 
@@ -179,7 +180,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         if block.is_error and output.startswith(_REFUSALS):
             if pending:
                 self.finish(pending, "rejected")
-            if reason := _REASON.search(output):
+            if (reason := _REASON.search(output)) and not reason[1].startswith(_CLARIFY):
                 self.say("user", reason[1], "rejection")
         elif pending is None or "Sibling tool call errored" in output[:50]:
             pass  # it never ran
