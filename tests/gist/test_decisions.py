@@ -129,3 +129,76 @@ def test_a_finding_outweighs_a_routine_change():
 
     assert CAUSE in second.text
     assert second.weight > first.weight
+
+
+def test_the_persons_correction_outlives_the_agents_echo_of_it():
+    correction = "No, don't use a Redis lock, it won't survive a failover."
+    echo = "I added a unique index instead of a Redis lock, so it will survive a failover."
+
+    assert decisions(agent(CAUSE), you(correction), edit(), agent(echo))[-2:] == [
+        f'You: "{correction}"',
+        f'Agent: "{echo}"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [
+        ("please don't amend commits, it confuses the release bot", True),
+        ("I don't want card numbers in the audit trail", True),
+        ("don't change anything yet, just tell me about the retries", False),
+        ("let's look at the invoice footer layout first", False),
+    ],
+)
+def test_a_rule_is_kept_and_a_passing_instruction_is_not(words, kept):
+    assert decisions(agent("Done."), you(words), agent("Noted.")) == [f'You: "{words}"'] * kept
+
+
+def test_a_choice_made_in_a_form_is_kept_with_its_question():
+    form = agent("Where should duplicates be refused? (Database (Recommended) / Handler)")
+
+    assert decisions(form, you("Database (Recommended)", "answer")) == [
+        'Asked, and you chose: "Where should duplicates be refused? … Database"'
+    ]
+
+
+def test_a_diagnosis_is_dated_once_its_subject_has_changed():
+    mended = [you("fix it"), edit(), agent("The handler now commits before replying.")]
+    other = [you("translate the footer"), edit(), agent("Translated the invoice footer.")]
+
+    assert decisions(agent(CAUSE), *mended)[0] == f'Agent, before the change: "{CAUSE}"'
+    assert decisions(agent(CAUSE), *other)[0] == f'Agent: "{CAUSE}"'
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "The fix is on line 519 of `webhooks.py` in `handleEvent`.",
+        "Changes:\n- Removed the unused import and a stale comment",
+        "Changes:\n- `test_webhooks.py` - Updated the expected count of charges",
+        "You can now replay the event from the dashboard because the row exists.",
+    ],
+)
+def test_places_tidying_and_handovers_are_left_out(line):
+    assert decisions(edit(), agent(f"{CAUSE}\n\n{line}")) == [f'Agent: "{CAUSE}"']
+
+
+@pytest.mark.parametrize("words", ["Backed out", "Got rid of", "Moved away from"])
+def test_a_reversal_is_known_in_other_words(words):
+    later = [you("And on failover?"), edit(), agent(f"{words} the Redis lock.")]
+
+    assert f'Agent: "{LOCK}"' not in decisions(edit(), agent(LOCK), *later)
+
+
+def test_an_option_picked_with_a_reservation_is_not_agreed():
+    options = "Two options:\n1. Hold a Redis lock around the whole handler\n2. Use an index"
+
+    assert decisions(agent(options), you("1, but only in staging")) == []
+
+
+def test_an_item_in_bold_is_finished_by_the_items_under_it():
+    answer = "1. **Added the `--replay` flag**\n   - Sends a stored event again"
+
+    assert decisions(edit(), agent(answer)) == [
+        'Agent: "Added the `--replay` flag: Sends a stored event again"'
+    ]

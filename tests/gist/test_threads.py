@@ -78,3 +78,14 @@ def test_a_choice_is_open_until_the_person_replies():
         '"I recommend the unique index over a lock. … Which do you prefer?"'
     ]
     assert threads(question, you("yes")) == []
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        "The drop in refund totals needs further investigation.",
+        "I can't delete the duplicate customer without an admin role.",
+    ],
+)
+def test_what_the_agent_could_not_finish_is_open(left):
+    assert threads(edit(), agent(left)) == [f'Agent: "{left}"']

@@ -36,14 +36,17 @@ def test_the_title_is_the_core_of_the_request(request_, title):
     assert gist(you(request_)).title == title
 
 
-@pytest.mark.parametrize("opening", [you("yeah do it"), you("/review", "command")])
-def test_a_bare_opening_takes_its_title_from_the_client_the_commit_or_the_branch(opening):
+@pytest.mark.parametrize(
+    ("opening", "title"),
+    [(you("yeah do it"), "Double charge"), (you("/review", "command"), "Double charge: review")],
+)
+def test_a_bare_opening_takes_its_title_from_the_client_the_commit_or_the_branch(opening, title):
     work = [opening, edit(), commit("fix(billing): dedupe charges")]
 
     assert gist(*work).opening.text == f'"{opening.text}"'
     assert gist(*work, title="Webhook retries").title == "Webhook retries"
     assert gist(*work).title == "Dedupe charges"
-    assert gist(*work[:2], branch="fix/double-charge").title == "Double charge"
+    assert gist(*work[:2], branch="fix/double-charge").title == title
 
 
 def test_a_prompt_that_was_sent_too_soon_gives_way_to_its_retyping():
@@ -52,3 +55,27 @@ def test_a_prompt_that_was_sent_too_soon_gives_way_to_its_retyping():
 
     assert written.opening == Line(f'"{retyped}"', 3)
     assert written.title == "Why are the stop hooks slow?"
+
+
+def test_a_bare_command_is_followed_by_what_was_typed_next():
+    turns = [you("/review", "command"), edit(), you("yes"), you("Can you re-check the refunds?")]
+
+    assert gist(*turns, you("And the footer")).opening == Line(
+        '"/review", then "Can you re-check the refunds?"', 1
+    )
+
+
+def test_a_routine_request_is_named_with_its_branch():
+    written = gist(you("can you fix the failing tests"), branch="ana/pay-12-refund-retries")
+
+    assert written.title == "PAY-12 refund retries: fix the failing tests"
+
+
+def test_what_leads_up_to_pasted_text_is_no_part_of_the_title():
+    pasted = "I got this feedback on the branch: Refund totals ignore the currency"
+
+    assert gist(you(pasted)).title == "Refund totals ignore the currency"
+
+
+def test_a_question_is_more_than_a_greeting():
+    assert gist(you("how are you doing")).title == "How are you doing"

@@ -15,14 +15,15 @@ Cue = Literal[
     "narration", "begins", "status", "tests", "chore", "offer", "advice", "option", "stumble",
     "outdated", "hearsay", "history", "refers", "points", "proposal", "assent", "dissent",
     "directive", "personal", "errand", "reversal", "postponed", "pending", "agenda", "settled",
-    "asks",
+    "asks", "fault", "plumbing", "docs", "example", "invites", "forbids", "momentary",
+    "tidying", "unnamed", "lesson", "surface", "insight",
 ]  # fmt: skip
 
 _DID = (
     "added|removed|replaced|renamed|moved|changed|switched|fixed|updated|refactored|extracted|"
     "implemented|introduced|created|deleted|dropped|split|merged|made|wrote|rewrote|converted|"
     "simplified|consolidated|unified|reverted|restored|disabled|enabled|migrated|upgraded|pinned|"
-    "bumped|raised|lowered|increased|reduced|extended|expanded|wired|wrapped|gave|corrected"
+    "capped|bumped|raised|lowered|increased|reduced|extended|expanded|wired|wrapped|gave|corrected"
 )
 _DOING = (
     "going|checking|reading|looking|running|rerunning|adding|removing|updating|switching|making|"
@@ -36,11 +37,18 @@ PHRASES: dict[Cue, str] = {
     "cause": f"""root cause :|$|is|was|of, the {_FAULT} is|was,
         real|actual|underlying|core {_FAULT}, caused by, turns|turned out,
         found|see|that's|here's|understand the {_FAULT}, found it, now i see, that explains,
+        didn't catch,
         found|discovered that, a race|deadlock|regression, key insight|finding,
-        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why, fixed|fixes a|the bug,
+        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why,
         that|this|which is why,
         fails|failed|failing|broke|breaks|broken|happens|happened|occurs|slow|flaky because,
-        was|were never, was|were missing, wasn't|weren't being, stems|came from""",
+        was|were never, wasn't|weren't being, stems|came from""",
+    # A finding that is no fault, and so is never mended.
+    "insight": "key insight|finding, turns|turned out",
+    # Tells of something that misbehaves.
+    "fault": """breaks, overwrites, overwritten, clobbers, clobbered, stale, hangs, leaks, crashes,
+        incorrectly, wrongly, was|were getting|being, is|are|was|were ignored|lost|missing,
+        doesn't|didn't|don't support|expose|handle|check|read|respect|account|fall|persist|set""",
     # Takes one way over another.
     "choice": """decided, decision, we|i chose|picked|kept|agreed, went|going with, settled on,
         opted, instead, rather than, intentional, intentionally, deliberate, deliberately,
@@ -48,9 +56,9 @@ PHRASES: dict[Cue, str] = {
         fixed by, the fix adds|uses|makes|changes|moves|removes, ^ fix|solution $|:,
         ^ the fix|solution $|:""",
     # Says why.
-    "reason": """because, since, so that, so it|we|they|the|a|users|you|there's|no, due to,
+    "reason": """because, since, so that, so it|we|they|the|a|users|you|there's|no|_, due to,
         to prevent|avoid|ensure|keep|allow|match, otherwise, which means|meant|caused|causes,
-        prevents, preventing, avoids, avoiding, ensures, causing""",
+        prevents, preventing, avoids, avoiding, ensures, causing, preserving""",
     # Reports work done.
     "change": f"""^|: {_DID}, i|i've|we|we've|also|and|been|successfully {_DID}, i|we have {_DID},
         ^ changes|fixes $|:, changes made, of changes|fixes, what was done, what changed""",
@@ -58,10 +66,13 @@ PHRASES: dict[Cue, str] = {
     "state": """now, no longer, anymore, by default, defaults to,
         ^|: uses|returns|rejects|skips|falls|requires|stores|keeps""",
     # Compares figures.
-    "measure": "down|dropped|fell|rose|went|up from, faster, slower, speedup",
+    "measure": "down|dropped|fell|rose|went|up from, faster, slower, speedup, slowness, bottleneck",
     # States a rule or a constraint.
     "limit": """never, always, only, must, cannot, can't, doesn't, don't, won't, isn't, wasn't,
         weren't, does|do|is|was not, requires, silently, don't|doesn't need, no need""",
+    # Names something that a program's users meet.
+    "surface": """flag, flags, command, subcommand, endpoint, setting, feature, env var,
+        environment variable""",
     # Sums up.
     "verdict": """^ summary|conclusion|result|verdict|findings|approach|goal|context, short answer,
         bottom line""",
@@ -75,26 +86,46 @@ PHRASES: dict[Cue, str] = {
         i'm now|also {_DOING}, i understand|apologize, ^ here's|here,
         here's|here what|the|a|my|how|are, ^ looking|checking,
         ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake,
-        sorry, ^ need to""",
+        sorry, ^ need to, ^ now also, i've been, ^ continuing, quick question,
+        issues|things to fix""",
     # Sets out to look into something.
     "begins": "me|i'll check|look|explore|investigate|read|search|run|start|find|see",
     # Reports a routine success.
-    "status": """tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
+    "status": """remains $,
+        tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
         tests|checks still|now|are pass|passing, lint|build|everything|tree is clean,
         lint|all clean, 0|no lint|issues|failures, compiles|builds cleanly|successfully,
         ^ committed|pushed|staged, and pushed|committed, pr|commit|branch created|updated,
-        looks good|correct|great, working tree, ready for|to review|merge|commit, unstaged,
+        looks good|correct|great, ahead of origin, commits created|on, the output shows,
+        applied cleanly, working tree, ready for|to review|merge|commit, unstaged,
         remaining untracked, force pushed, commits :, plan complete, lgtm""",
     # Concerns tests.
     "tests": """tests, assertion, assertions, coverage, test case|cases|file|files|helper|helpers,
-        a|the|new|unit|integration test $|:|for|that|to|in, test fix|setup""",
+        a|the|new|unit|integration test $|:|for|that|to|in|now,
+        test fix|fixes|setup|harness|utilities, ^ test :""",
+    # Concerns documents.
+    "docs": "documentation, docs, readme, subsection, section, documented, changelog",
+    # Concerns how the code is joined up, which the diff tells better.
+    "plumbing": """helper, helpers, constant, constants, parameter, parameters, signature, struct,
+        declared, callers, call site|sites, accept|take|pass _, wrapper function|functions""",
     # Concerns tidiness or paperwork.
-    "chore": """lint, linter, linter's, nolint, formatting, gofmt, typo, whitespace, unused,
-        imports, the|_|missing import, variable, comment, docstring, doc, replied,
-        review|pr comments|threads, pr description|body|title""",
+    "chore": """updated the plan, created a|the plan, lint, linter, linter's, nolint, formatting,
+        gofmt, typo, whitespace, unused, alignment, indentation, trailing newline|space, dead code,
+        casing, imports, the|_|missing import, the|a|local variable, comment, comments, docstring,
+        replied, review|pr comments|threads, pr description|body|title""",
+    # Asks for the checks to be made green.
+    "tidying": """lint, linter, linting, formatting, typo, fix test|tests, fix the test|tests|build,
+        tests|test|build|ci failing, tests|test|build|ci is|are failing,
+        merge conflict|conflicts""",
+    # Asks to be taught.
+    "lesson": "you explain, ^ explain, what does, what is|are a|an, the difference between",
     # Offers more work.
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
         feel free, up to you, your call, say the word""",
+    # Hands the work over.
+    "invites": "you can now, ^ now you, ^ try, should work|now",
+    # Illustrates.
+    "example": "^ example|examples, ^ for example|instance",
     # Says what someone should do.
     "advice": """^|: use|add|create|update|remove|change|move|make|check|try|run|set|pass|keep,
         you can|should|need, we need|can, needs to, should""",
@@ -103,9 +134,9 @@ PHRASES: dict[Cue, str] = {
         suggestion, suggestions, example, examples, scenario, nit, nits, minor, strengths,
         verification, ^ before|usage $""",
     # Concerns a slip made on the way.
-    "stumble": """is|are|was|were failing, the test|tests|test's|lint|linter,
-        test expectation|setup, my change|edit|fix|test, compile|compilation error|errors,
-        i was editing|using|running""",
+    "stumble": """i'm not setting|passing|calling, i forgot|missed|introduced,
+        is|are|was|were failing, the|this test|tests|test's|lint|linter, test expectation|setup,
+        my change|edit|fix|test, compile|compilation error|errors, i was editing|using|running""",
     # Describes what is about to be changed.
     "outdated": "right now, currently, at the moment, ^ before|old :, current state|behavior|code",
     # Credits another session.
@@ -120,8 +151,11 @@ PHRASES: dict[Cue, str] = {
         ^ which|otherwise|instead|however|same|and|because|neither|each|there|plus|hence|thus""",
     # Something that a gist does not hold.
     "points": """above, below, as follows, the following, like this|so, that one, the former|latter,
-        this specific|line|code, bug|issue|problem is in|on|at|here, options|alternatives :,
-        : this, option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
+        this specific|line|code, bug|issue|problem is in|on|at|here, options|alternatives :, : this,
+        option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
+    # Whatever the person was looking at.
+    "unnamed": """this|that is fine|ok|the, remove|change|do|fix|revert this|that, give it,
+        address|fix|do|skip 1|2|3|4|5""",
     # --- The exchange between the person and the agent.
     # Recommends, so that a yes can accept it.
     "proposal": """i|i'd recommend|suggest|propose, i would recommend|suggest, my recommendation,
@@ -138,26 +172,33 @@ PHRASES: dict[Cue, str] = {
         that's wrong|incorrect, you're|are wrong, ^ revert|undo, please revert|undo,
         revert|undo that|this|it, still fails|failing|broken|happening, didn't|doesn't work|help,
         not what i""",
+    # Rules something out.
+    "forbids": """^|: don't|dont|never, ^|: do not, ^ no|and|but|also|please don't|dont|never,
+        please do not, we|you|it|this|that shouldn't|mustn't, we|you|it|this|that should not|never,
+        must not|never, i|we don't want, i|we do not want, ^ stop using|doing, from now on""",
+    # Holds for the present step alone.
+    "momentary": """don't|not change|fix|do|edit|implement anything, let me know, tell|show|give me,
+        don't worry|know|think|see|understand|remember|mind, never mind, no worries|problem|idea,
+        let's check|see|look|discuss|pause|continue|start|review|respond|talk|summarize,
+        ignore this|that, a|the plan, first $|then, no thanks, do next, did not say""",
     # Lays down how things are to be.
     "directive": """let's, we should|shouldn't|must|decided|agreed|want|need, we don't|do want|need,
         i want|prefer, i'd like|prefer|rather, i don't want|like,
-        ^ don't|never|always|use|keep|make, please don't, do not, from now on,
-        should always|never|be|not, we'll""",
+        ^ don't|never|always|use|keep|make, should always|never|be|not, we'll""",
     # Tells of the speaker's life.
     "personal": """i|we prefer|like|love|hate|live|work|own|use,
         i|we started|joined|moved|bought|got|went, i|we just|recently|finally,
-        i've|we've been|decided,
-        i'm|we're planning|going|moving|training|studying, i'm|am allergic|vegetarian|vegan,
-        i have|had a|an|two|three, my favorite|favourite|name, yesterday,
-        last|next week|weekend|month|year""",
+        i've|we've been|decided, i'm|we're planning|going|moving|training|studying,
+        i'm|am allergic|vegetarian|vegan, i have|had a|an|two|three, my favorite|favourite|name,
+        yesterday, last|next week|weekend|month|year""",
     # Asks for a routine step.
     "errand": """commit, committing, push, pr, rebase, merge, continue, proceed, retry,
         begin|start with|by, subagent, run|rerun the|it|tests|lint, take|have a look, look at|into,
-        check, investigate, review""",
+        check, investigate, explore, review, ready to, a|new branch""",
     # Drops something.
     "reversal": """instead of, rather than, reverted, revert, undo, undid, abandoned, scrap,
         removed, dropped, replaced, deleted, drop, remove, switched|moved|changed from, no longer,
-        rolled back""",
+        rolled back, backed out, got rid, switched|moved away""",
     # --- Work that is left.
     # Put off to another day.
     "postponed": """follow up|ups, followup, followups, fast follow,
@@ -174,7 +215,9 @@ PHRASES: dict[Cue, str] = {
         ahead of origin, remains|remain open|unfixed|unresolved|to,
         remaining issue|issues|work|task|tasks|item|items|gap|step, ^ todo|remaining,
         next step|steps, untested, unverified, was|were not run|tested|verified,
-        before merge|merging, left to do""",
+        before merge|merging, left to do, needs|need|requires further|more investigation|work,
+        i can't|cannot delete|remove|clean|push|access|verify|reproduce,
+        tests|test|build|ci are|is still failing|red, worth filing|reporting""",
     # A heading over such work.
     "agenda": """next step|steps, ^ remaining|outstanding|deferred|todo|todos|unresolved|blockers,
         follow up|ups, open question|questions|items|issues, what's left|remaining|next, left to do,

@@ -1,4 +1,4 @@
-"""Weighs sentences as decisions and discoveries, and keeps the best that still stand."""
+"""Keeps the best decisions and discoveries that still stand."""
 
 import re
 from typing import Literal
@@ -6,83 +6,46 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.gist.artefacts import is_supporting
 from backstory.gist.cues import Cue, cues_of
-from backstory.gist.lines import Line, Quote
+from backstory.gist.lines import Kind, Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence, shorten
-from backstory.gist.topics import overlap, topic
+from backstory.gist.topics import overlap, substance, topic
+from backstory.gist.weights import FINDINGS, TELLING, is_incidental, weigh
 
 _KEPT, _PER_MESSAGE = 28, 6
 _FLOOR = 2.0  # the least weight of a candidate
-_BAR = (_FLOOR, 2.5, 3.5, 3.5, 3.5, 3.7, 3.9, 4.1)  # what each further bullet must weigh
+_SHOWN = 8
+_BAR = (2.5, 2.9, 3.5, 3.8)  # what the first bullet must weigh, the second, and so on
 _SAME = 0.6  # the overlap at which two quotations say one thing
 
 Done = Literal["", "support", "work"]  # what was edited: nothing, tests and documents, or more
 _DONE: dict[Done, float] = {"": 0, "support": -0.3, "work": 1.2}
-_WEIGHTS: dict[Cue, float] = {
-    "cause": 3.5,
-    "choice": 2.8,
-    "change": 2.0,
-    "reason": 1.5,
-    "state": 1.0,
-    "measure": 3.0,
-    "limit": 0.7,
-    "verdict": 0.7,
-    "points": -2.0,
-    "hedge": -3.0,
-    "status": -3.0,
-    "outdated": -2.0,
-}
-# What a heading or a list's lead-in passes on to the sentences under it.
-_INHERITED: dict[Cue, float] = {
-    "cause": 2.3,
-    "choice": 1.5,
-    "change": 1.0,
-    "verdict": 0.5,
-    "tests": -0.7,
-    "chore": -0.7,
-    "hedge": -2.0,
-    "proposal": -2.0,
-    "offer": -4.0,
-    "option": -4.0,
-    "agenda": -4.0,
-}
-_FINDINGS: set[Cue] = {"cause", "choice", "reason", "measure"}
-_NEVER: set[Cue] = {"narration", "offer", "refers", "hearsay"}
+_NEVER: set[Cue] = {"narration", "offer", "refers", "hearsay", "invites"}
+_PASSING: set[Cue] = {"hedge", "refers", "momentary", "pending"}
 _DROPPED = re.compile(
     r"\b(?:instead of|rather than|revert(?:ed)?|undid|abandoned|scrap|removed?|drop(?:ped)?|"
-    r"deleted|replaced|rolled back|no longer|(?:switched|moved|changed) from) "
+    r"deleted|replaced|rolled back|backed out|got rid of|no longer(?: uses?)?|"
+    r"(?:switched|moved|changed)(?: away)? from|(?:don't|do not|never|stop) us(?:e|ing)) "
     r"(.{3,60}?)(?=[,;:(—]| - |\. |\.?$| (?:with|to|and|in|from|since|because|so|for) )",
     re.IGNORECASE,
 )
 
 
-def _weigh(sentence: Sentence) -> float:
-    cues, under, text = sentence.cues, sentence.under, sentence.text
-    weight = sum([_WEIGHTS[cue] for cue in cues & _WEIGHTS.keys()])
-    weight += sum([_INHERITED[cue] for cue in under & _INHERITED.keys()])
-    if under & {"cause", "choice"}:  # a section makes its point first
-        weight += 0.7 if sentence.opens else -0.7
-    weight = round(weight + min(sentence.words - 11, 9) * 0.11, 2)  # the same in any order of sets
-    if weight < 0:
-        return weight
-    if weight > 4:
-        weight = 2 + weight / 2  # a pile of cues is no better than the right one
-    if cues & {"change", "state"}:
-        weight -= 1.5 if "tests" in cues else is_supporting(text)
-        weight -= 0.6 * bool(sentence.marker and not cues & _FINDINGS)  # a changelog's entry
-    elif sentence.marker and not cues & _FINDINGS and "change" not in under:
-        weight -= 0.7  # most such items are steps of an explanation
-    weight -= 2 * ("chore" in cues)
-    if "proposal" in cues and "directive" not in cues:
-        weight -= 0.5 if "choice" in cues else 4  # "The fix is" may report; "I'd" cannot
-    if sum(map(len, text.split("`")[1::2])) > 0.55 * len(text):
-        weight -= 1  # mostly code, which the diff tells better
-    return weight
-
-
 def _statements(said: list[Sentence]) -> list[Sentence]:
     return [s for s in said if _NEVER.isdisjoint(s.cues) and s.quotable and not s.question]
+
+
+def _telling(sentence: Sentence) -> bool:
+    return bool(sentence.cues & TELLING or sentence.under & {"cause", "choice", "change"})
+
+
+def _kind(sentence: Sentence, done: Done = "") -> Kind:
+    cues = sentence.cues | sentence.under
+    if "cause" in cues or ("fault" in cues and not done):
+        return "finding" if done == "work" or "insight" in cues else "diagnosis"
+    if done or "change" in sentence.cues:
+        return "incidental" if done == "support" or is_incidental(sentence) else "work"
+    return "finding" if cues & {"choice", "measure"} else "description"
 
 
 class Decisions(Struct):
@@ -91,28 +54,27 @@ class Decisions(Struct):
     kept: list[Quote] = []
     answered: int = 0  # the turn of the latest answer
 
-    def answer(self, said: list[Sentence], turn: int, *, done: Done, asked: bool) -> None:
+    def answer(self, said: list[Sentence], turn: int, *, done: Done, bonus: float = 0) -> None:
         """Take an answer. One that follows edits reports facts; others may only muse."""
+        statements = _statements(said)
         if done:
             for sentence in said:
                 self._reverse(sentence, turn)
-            self.kept = [
-                replace(quote, weight=quote.weight - 1, perishable=False)
-                if quote.perishable
-                else quote
-                for quote in self.kept
-            ]
+        if done == "work" and self.kept:
+            self._overtake(said)
         quotes = []
-        for place, sentence in enumerate(_statements(said)):
-            weight = _weigh(sentence) + _DONE[done]
-            if place < 2 and not sentence.marker:  # an answer leads with its point
-                weight += (1.3 + asked) / (place + 1)
-            if done:
-                weight -= 1.5 * (sentence.cues >= {"stumble", "cause"})
-            elif sentence.cues & {"advice", "directive", "hedge"}:
+        for place, sentence in enumerate(statements):
+            leads = place < 2 and not sentence.marker  # an answer leads with its point
+            if not (leads or _telling(sentence)):
+                continue
+            weight = weigh(sentence) + _DONE[done] + min(bonus, 0)
+            if leads:
+                weight += (1.3 + max(bonus, 0)) / (place + 1)
+            weight -= 0.08 * min(place, 12)
+            if not done and sentence.cues & {"advice", "directive", "hedge"}:
                 weight -= 2.5
-            lasting = done or (sentence.cues | sentence.under) & {"cause", "choice", "measure"}
-            quotes.append(Quote("Agent", sentence.text, turn, weight, perishable=not lasting))
+            if weight >= _FLOOR:
+                quotes.append(Quote("Agent", sentence.text, turn, weight, _kind(sentence, done)))
         self.keep(quotes)
         self.answered = turn
 
@@ -121,20 +83,30 @@ class Decisions(Struct):
         telling = (s for s in said if topic(s.text) and s.words > 2 and not s.question)
         first = next((s for s in telling if not s.cues & {"status", "narration", "offer"}), None)
         if first and not self.kept:
-            self.kept = [Quote("Agent", shorten(first.text, LONGEST), turn, _FLOOR)]
+            self.kept = [Quote("Agent", shorten(first.text, LONGEST), turn, _BAR[0])]
 
     def aside(self, said: list[Sentence], turn: int, *, edited: bool) -> None:
         """Take what the agent said between tool calls, which is often a guess."""
-        if edited and any("stumble" in s.cues for s in said):
-            return  # a slip of its own, about to be mended
-        found = [s for s in _statements(said) if _FINDINGS & (s.cues | s.under)]
-        self.keep([Quote("Agent", s.text, turn, _weigh(s) - 0.2 - 0.6 * edited) for s in found], 2)
+        found = [s for s in _statements(said) if FINDINGS & (s.cues | s.under)]
+        quotes = [
+            Quote("Agent", s.text, turn, weigh(s) + 0.2 - 0.6 * edited, _kind(s))
+            for s in found
+            if "advice" not in s.cues or "cause" in s.cues
+        ]
+        self.keep(quotes, 2)
 
     def plan(self, said: list[Sentence], turn: int, *, approved: bool) -> None:
         """Take a plan's diagnosis and, once the person has approved it, its choices."""
         wanted: set[Cue] = {"cause", "choice", "verdict"} if approved else {"cause"}
-        found = [s for s in _statements(said) if wanted & (s.cues | s.under)]
-        self.keep([Quote("Plan", s.text, turn, _weigh(s) + 0.5) for s in found], 3)
+        quotes = []
+        for s in _statements(said):
+            if wanted & (s.cues | s.under):
+                aim = s.opens and "verdict" in s.under  # "Goal" and "Context" open with the why
+                kind: Kind = (
+                    "diagnosis" if _kind(s) == "diagnosis" and "choice" not in s.cues else "work"
+                )
+                quotes.append(Quote("Plan", s.text, turn, weigh(s) + 0.5 + 1.5 * aim, kind))
+        self.keep(quotes, 3)
 
     def reply(self, said: list[Sentence], turn: int, speaker: str, *, typed: bool) -> None:
         """Take the person's corrections and instructions."""
@@ -143,13 +115,20 @@ class Decisions(Struct):
         quotes = []
         for sentence in said:
             cues = sentence.cues
-            instructs = cues & {"directive", "dissent"} or cues >= {"choice", "advice"}
-            if not instructs or cues & {"hedge", "refers"} or sentence.question:
+            # Further down, "No ..." more often describes than objects.
+            corrects = "forbids" in cues or ("dissent" in cues and sentence is said[0])
+            instructs = corrects or "directive" in cues or cues >= {"choice", "advice"}
+            if not instructs or cues & _PASSING or sentence.question:
                 continue
             self._reverse(sentence, turn)
-            if sentence.quotable:
-                weight = 2.4 + _weigh(sentence) + 1.5 * ("dissent" in cues) - 2 * ("errand" in cues)
-                quotes.append(Quote(speaker, sentence.text, turn, weight - 2 * (not typed)))
+            if not sentence.quotable or substance(sentence.text) < 3 - corrects:
+                continue
+            weight = 3 + 2.5 * corrects + 1.5 * bool(cues & FINDINGS) + 0.7 * ("limit" in cues)
+            weight -= 2 * ("errand" in cues and "forbids" not in cues) + 2 * (not typed)
+            weight -= 2 * bool(cues & {"points", "chore", "tests", "unnamed"}) + (
+                sentence.words > 35
+            )
+            quotes.append(Quote(speaker, sentence.text, turn, weight, "rule"))
         self.keep(quotes, 2)
 
     def confide(self, said: list[Sentence], turn: int, speaker: str) -> None:
@@ -157,11 +136,20 @@ class Decisions(Struct):
         found = [s for s in _statements(said) if "personal" in s.cues and "hedge" not in s.cues]
         self.keep([Quote(speaker, s.text, turn, 3 + min(s.words, 20) / 10) for s in found], 2)
 
-    def lines(self, about: str, threads: tuple[Line, ...], *, chat: bool) -> tuple[Line, ...]:
+    def lines(
+        self, about: str, threads: tuple[Line, ...], *, chat: bool, coded: bool
+    ) -> tuple[Line, ...]:
         """The best, preferring those on the session's subject and spreading over its answers."""
         subject = topic(about)
+        # Tests and documents are incidental, unless they are all the work there was.
+        incidental = 2.5 * coded
         left = [
-            replace(quote, weight=quote.weight + 0.4 * min(len(topic(quote.text) & subject), 3))
+            replace(
+                quote,
+                weight=quote.weight
+                + 0.4 * min(len(topic(quote.text) & subject), 3)
+                - incidental * (quote.kind == "incidental"),
+            )
             for quote in self.kept
             if all(quote.text[:60] not in thread.text for thread in threads)
             # A chatbot's advice is general knowledge, unless it states a choice or a cause.
@@ -169,37 +157,55 @@ class Decisions(Struct):
         ]
         chosen: list[Quote] = []
         repeats = dict.fromkeys(left, 0.0)  # how much each would repeat those chosen
-        while repeats and len(chosen) < len(_BAR):
+        while repeats and len(chosen) < _SHOWN:
             best = max(repeats, key=lambda quote: quote.weight - repeats[quote])
-            if best.weight - repeats.pop(best) < _BAR[len(chosen)]:
+            if best.weight - repeats.pop(best) < _BAR[min(len(chosen), len(_BAR) - 1)]:
                 break
             chosen.append(best)
             for quote in repeats:
-                likeness = max(overlap(quote.text, best.text) - 0.3, 0)
-                repeats[quote] += 2.5 * likeness + 0.2 * (quote.turn == best.turn)
+                if (quote.kind == "rule") == (best.kind == "rule"):
+                    likeness = max(overlap(quote.text, best.text) - 0.3, 0)
+                    repeats[quote] += 4.0 * likeness + 0.1 * (quote.turn == best.turn)
         return tuple(q.line() for q in sorted(left, key=lambda q: q.turn) if q in chosen)
 
     def keep(self, quotes: list[Quote], most: int = _PER_MESSAGE) -> None:
-        worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 2]
+        worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 1]
         for quote in _best(worthy, most):
-            same = [old for old in self.kept if overlap(old.text, quote.text) >= _SAME]
+            same = [
+                old
+                for old in self.kept
+                # The agent's echo is no substitute for the person's own words.
+                if overlap(old.text, quote.text) >= _SAME
+                and (old.kind != "rule" or quote.kind == "rule")
+            ]
             # The later wording is nearer to how things ended, unless it says much less.
             if all(old.weight <= quote.weight + (old.turn < quote.turn) for old in same):
                 self.kept = _best([*(old for old in self.kept if old not in same), quote], _KEPT)
 
+    def _overtake(self, report: list[Sentence]) -> None:
+        """The code has changed, so what was said of the same things before is in the past."""
+        changes = [s.text for s in report[:12] if s.cues & {"change", "state", "choice"}]
+        touched = frozenset[str]().union(*(topic(s.text) for s in report[:12]))
+        for place, quote in enumerate(self.kept):
+            if quote.kind == "description":
+                self.kept[place] = _past(quote, 1)
+            elif quote.kind == "diagnosis" and len(topic(quote.text) & touched) > 1:
+                self.kept[place] = _past(quote, 0)
+            elif quote.kind == "work" and quote.turn == self.answered:
+                # Straight back to the same thing: a second attempt, in whatever words.
+                redone = any(0.35 < overlap(quote.text, text) < _SAME for text in changes)
+                self.kept[place] = replace(quote, weight=quote.weight - 1.5 * redone)
+
     def _reverse(self, sentence: Sentence, turn: int) -> None:
         """Forget earlier choices of what this sentence drops. Their diagnoses stay true."""
-        if (
-            "reversal" not in sentence.cues
-            or sentence.question
-            or sentence.cues & {"hedge", "offer"}
-        ):
+        cues = sentence.cues
+        if not cues & {"reversal", "forbids"} or sentence.question or cues & {"hedge", "offer"}:
             return
         for words in _DROPPED.findall(sentence.text):
             dropped = topic(words)
             # One word is too little to go by, unless it is a name.
             if len(dropped) > 1 or (dropped and (not words.islower() or "`" in words)):
-                self.kept = [q for q in self.kept if q.turn == turn or not _chose(q.text, dropped)]
+                self.kept = [q for q in self.kept if q.turn == turn or not _chose(q, dropped)]
 
     def _doubt(self, objection: Sentence) -> None:
         """Mark down the answer that the person objects to, most of all the part they name."""
@@ -214,6 +220,11 @@ class Decisions(Struct):
         self.kept = [quote for quote in self.kept if quote.weight >= _FLOOR]
 
 
+def _past(quote: Quote, loss: float) -> Quote:
+    label = f"{quote.label}, before the change"
+    return Quote(label, quote.text, quote.turn, quote.weight - loss)
+
+
 def _best(quotes: list[Quote], most: int) -> list[Quote]:
     """The heaviest, in their own order. Of equals, the later stay."""
     if len(quotes) <= most:
@@ -222,7 +233,8 @@ def _best(quotes: list[Quote], most: int) -> list[Quote]:
     return [quotes[place] for place in sorted(places)]
 
 
-def _chose(text: str, thing: frozenset[str]) -> bool:
+def _chose(quote: Quote, thing: frozenset[str]) -> bool:
+    text = quote.text
     if not thing <= topic(text) or any(thing & topic(words) for words in _DROPPED.findall(text)):
         return False
-    return "cause" not in cues_of(text)
+    return not cues_of(text) & {"cause", "forbids", "dissent"}

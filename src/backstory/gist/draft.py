@@ -10,10 +10,11 @@ from backstory.core.turns import Call, Origin, Turn
 from backstory.gist.artefacts import Work, is_edit, is_supporting
 from backstory.gist.decisions import Decisions, Done
 from backstory.gist.lines import Gist, Quote
-from backstory.gist.proposals import Proposals, proposals
+from backstory.gist.proposals import Proposals, picks, proposals
 from backstory.gist.sentences import abridge, sentences, shorten
+from backstory.gist.subject import Subject, plan_heading
 from backstory.gist.threads import TYPED, Threads
-from backstory.gist.title import Subject, plan_heading
+from backstory.gist.title import name
 
 # Between tool calls, a short message only announces the next one, and a long one is a report.
 _REMARK, _REPORT = 100, 500
@@ -28,6 +29,7 @@ class Exchange(Struct):
     """What has happened since the person's latest prompt."""
 
     asked: bool = False  # it was a question
+    minor: bool = False  # it was about tidying up after the work, or explaining it
     edited: bool = False
     recalled: bool = False  # the agent looked into its memory
     echoing: bool = False  # and has called no other tool since
@@ -55,6 +57,8 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
     """Take a session's next turns into its draft, which is changed in place and returned."""
     for turn in turns:
         draft.turns = turn.number
+        if turn.via == "answer" and draft.held:
+            draft.decisions.keep(picks(draft.held.text, turn.text, turn.number))
         if turn.call:
             _release(draft, final=False)
             _call(draft, turn, turn.call)
@@ -84,13 +88,13 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
 
     threads = draft.threads.lines(_unfinished(draft), chat=chat)
-    decisions = draft.decisions.lines(about, threads, chat=chat)
+    decisions = draft.decisions.lines(about, threads, chat=chat, coded=draft.changed_code)
     # A slash command that led to nothing is housekeeping, such as choosing a model.
     spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
     if not (spoke or decisions or threads or work.files or work.commits or work.prs):
         return None
-    summary = next((line.text.partition('"')[2][:-1] for line in decisions + threads), "")
-    title = subject.title(origin, commits, summary)
+    quoted = [line.text.partition('"')[2][:-1] for line in decisions + threads]
+    title = name(subject, origin, commits, quoted)
     return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
 
 
@@ -99,7 +103,10 @@ def _hear(draft: Draft, turn: Turn) -> None:
     draft.exchange.interrupted = not text
     if not text:
         return
-    said, speaker = sentences(text), shorten(turn.speaker or "You", 24)
+    # Once work is under way, a long message is a few typed lines and then something pasted.
+    pasted = draft.used_tools and turn.via != "plan" and len(text) > TYPED
+    said = sentences(text[: text.find("\n", TYPED) + 1 or None] if pasted else text)
+    speaker = shorten(turn.speaker or "You", 24)
     offered, draft.proposals = draft.proposals, Proposals()
     if turn.via == "plan":
         draft.subject.read_plan(text)
@@ -115,7 +122,10 @@ def _hear(draft: Draft, turn: Turn) -> None:
     if turn.via != "answer":
         draft.plan = None
     if turn.via not in ("answer", "rejection"):
-        draft.exchange = Exchange(any(s.question and "errand" not in s.cues for s in said[:2]))
+        draft.exchange = Exchange(
+            asked=any(s.question and "errand" not in s.cues for s in said[:2]),
+            minor=draft.changed_code and any(s.cues & {"tidying", "lesson"} for s in said[:1]),
+        )
 
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
@@ -145,19 +155,24 @@ def _release(draft: Draft, *, final: bool) -> None:
     held, draft.held = draft.held, None
     if held is None or (not final and len(held.text) < _REMARK):
         return
-    exchange, said = draft.exchange, sentences(held.text)
-    report = len(held.text) >= _REPORT
+    exchange, report = draft.exchange, len(held.text) >= _REPORT
+    if exchange.edited and draft.threads.failed and not (final or report):
+        return  # it is mending a check that its own edits broke
+    said = sentences(held.text)
     answers = final and (report or not said or "begins" not in said[-1].cues)
     if exchange.echoing:
         said = [s for s in said if exchange.edited and "change" in s.cues]
     elif exchange.recalled:
         said = [s for s in said if "history" not in s.cues]
 
+    if exchange.edited and not answers and any(s.cues & {"stumble", "chore"} for s in said[:3]):
+        return  # a slip of its own, about to be mended
     if answers or report:
         done: Done = draft.unreported if answers else ""
-        draft.decisions.answer(said, held.turn, done=done, asked=answers and exchange.asked)
+        bonus = -1 if exchange.minor else answers and exchange.asked
+        draft.decisions.answer(said, held.turn, done=done, bonus=bonus)
         draft.proposals = proposals(said, held.turn)
-    elif not (exchange.edited and draft.threads.failed):  # or it is mending a slip of its own
+    else:
         draft.decisions.aside(said, held.turn, edited=exchange.edited)
     if answers:
         draft.threads.answer(said, held.turn, worked=bool(draft.unreported))

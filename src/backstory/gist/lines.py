@@ -1,6 +1,18 @@
 """What the gist writer produces."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+# What later turns can do to a quotation depends on what it is.
+Kind = Literal[
+    "finding",  # stays true
+    "diagnosis",  # tells of a fault that edits may mend
+    "description",  # tells how the code works, until it is edited
+    "work",  # may be redone
+    "incidental",  # work on tests or documents
+    "rule",  # the person's own
+]
 
 
 class Line(Struct, frozen=True):
@@ -28,7 +40,7 @@ class Quote(Struct, frozen=True, array_like=True):
     text: str
     turn: int
     weight: float
-    perishable: bool = False  # it describes the code, so a later edit may make it untrue
+    kind: Kind = "finding"
 
     def line(self) -> Line:
         return Line(f'{self.label}: "{self.text}"', self.turn, round(self.weight, 2))

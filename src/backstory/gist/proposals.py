@@ -16,6 +16,7 @@ _PICK = re.compile(
     re.IGNORECASE,
 )
 _RESERVATION = re.compile(r"\?|\b(?:but|however|instead|wait|not|don'?t|no)\b", re.IGNORECASE)
+_PICKED = 240  # characters of a question and its answer
 _BARE = 60  # characters; "ok" before a longer message only acknowledges
 
 
@@ -27,7 +28,7 @@ class Proposals(Struct):
 
     def accepted(self, reply: str) -> Quote | None:
         if pick := _PICK.match(reply):
-            return self.options.get(pick[1].lower())
+            return None if " but " in reply[:_BARE] else self.options.get(pick[1].lower())
         if "assent" not in cues_of(reply[:_BARE]) or _RESERVATION.search(reply[:200]):
             return None
         # "ok, now add a changelog" moves on; it accepts nothing.
@@ -62,6 +63,19 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
             continue
         if len(text) <= LONGEST and len(topic(text)) > 3 and len(found.options) < 4:
             found.options.setdefault(name.lower(), Quote("Agreed", text, turn, 4.5))
+    return found
+
+
+def picks(questions: str, answers: str, turn: int) -> list[Quote]:
+    """What the person chose in a client's form, which has a line for each question."""
+    found = []
+    for asked, answer in zip(questions.splitlines()[:4], answers.splitlines(), strict=False):
+        question, _, choices = asked.partition("? (")
+        answer = answer.removesuffix(" (Recommended)")
+        routine = cues_of(f"{question} {answer[:80]}") & {"errand", "chore", "agenda", "momentary"}
+        if answer and answer in choices and len(question + answer) < _PICKED and not routine:
+            text = " ".join(f"{question}? … {answer}".split())
+            found.append(Quote("Asked, and you chose", text, turn, 4.5, "rule"))
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from backstory.gist.cues import Cue, cues_of
-from backstory.gist.topics import topic
+from backstory.gist.topics import substance, topic
 
 LONGEST = 360  # characters of a quotation
 _JOINED = 280  # sentences are joined only up to this length
@@ -20,16 +20,17 @@ _CODE_OR_STOP = re.compile(
     | ([.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) ["')]? [ ] | [。！？])""",
     re.VERBOSE,
 )
+_STOP = re.compile(r"""[.!?。！？](?:["')]? |(?<![.!?]))""")
 _INTERJECTION = re.compile(
     r"(?:(?:(?:and )?yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|oh|"
     r"hmm+|mmm+|i see|got it|all done|good|perfect|great|also|you're (?:absolutely )?right|"
-    r"(?:good|great|nice|fair) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
+    r"(?:good|great|nice|fair|valid) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
     re.IGNORECASE,
 )
 _NO_SUBJECT = re.compile(r"(?:Now:? )?(?!This|Tests|Always|Changes)[A-Z][a-z]+[^s\W]s |Now \w+s ")
 _UNFINISHED = re.compile(
     r"\b(?:is|are|was|were|be|by|with|to|in|at|from|like|as|of|for|this|that|because|has|have|"
-    r"here|shows?|see|get|does|do|now|when|\w+ing):$"
+    r"here|includes?|shows?|see|get|does|do|now|when|\w+ing|(?:that|which) \w+):$"
 )
 _ASIDES: set[Cue] = {"narration", "status", "offer", "hedge"}
 
@@ -96,6 +97,8 @@ def sentences(message: str) -> list[Sentence]:
             heading = _plain(line).strip("# :")
             section, leads, fresh = cues_of(heading), [], True
             continue
+        if item and line.endswith("**") and _is_heading(line):
+            line = f"{line[:-2].rstrip(':')}:**"  # an item in bold leads the items under it
         depth = indent + bool(item)
         leads = [lead for lead in leads if lead[0] < depth]
         lead, under = (leads[-1][2], section | leads[-1][1].cues) if leads else (heading, section)
@@ -106,7 +109,7 @@ def sentences(message: str) -> list[Sentence]:
             continue
         first = parts[0]
         first.marker, first.opens, fresh = marker, fresh, False
-        if leads and item:
+        if leads and item and _introduces(leads[-1][1], leads[-1][2]):
             _continue(leads[-1][1], leads[-1][2], first)
         if item and _NO_SUBJECT.match(first.text):
             first.whole = len(lead) < 50 and bool(topic(lead))
@@ -116,8 +119,9 @@ def sentences(message: str) -> list[Sentence]:
             leads.append((depth, last, last.text))
             # Until a list finishes it, it must be a statement in its own right.
             stands = last.words > 17 or bool(last.cues & {"change", "state"})
+            stands &= not last.text.startswith(("When", "Now when", "If")) or ", " in last.text
             stands &= "points" not in last.cues
-            last.whole &= stands and not _UNFINISHED.search(last.text[-20:])
+            last.whole &= stands and not _UNFINISHED.search(last.text[-30:])
         for part in parts:
             if found and "cause" in found[-1].cues and found[-1].words < 8:  # "Found the bug!"
                 part.under, part.opens = part.under | {"cause"}, True
@@ -158,7 +162,8 @@ def _plain(line: str) -> str:
 
 
 def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]]
+    several = _STOP.search(line)  # most lines hold one sentence, and this is far quicker
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]] if several else []
     found: list[Sentence] = []
     for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
         text = line[start:end].strip(" —–✅✓")
@@ -182,6 +187,15 @@ def _leans(sentence: Sentence, on: Sentence) -> bool:
         and on.words > 3
         and not (sentence.question or on.question or sentence.text.endswith(":"))
         and not (sentence.cues | on.cues) & _ASIDES
+    )
+
+
+def _introduces(lead: Sentence, own_words: str) -> bool:
+    """Whether a lead-in says more than "The changes:", after which each item speaks for itself."""
+    return (
+        not lead.cues & {"change", "verdict", "choice"}
+        or "`" in own_words
+        or substance(own_words) > 1
     )
 
 

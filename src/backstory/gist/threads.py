@@ -22,6 +22,7 @@ _OPTION = re.compile(r"Option (\w)\b[^.;]*(?:\.\S[^.;]*)*")
 _ERRAND = re.compile(r"commit|push|ahead of|\brun\b|tested|verif", re.IGNORECASE)
 _TO_COMMIT = re.compile(r"\b(?:to|I) commit\b")
 _REDIRECTION = re.compile(r" +(?:2>&1|\| *(?:head|tail|grep|tee)\b).*")
+_PUTTING_OFF = topic("worth documenting known limitation though follow future later deferred")
 _NOT_A_THREAD: set[Cue] = {"offer", "narration", "settled", "hearsay", "refers", "hedge"}
 
 
@@ -70,11 +71,11 @@ class Threads(Struct):
                 continue
             if sentence.marker and self.question:  # one of the choices
                 continue
-            if "postponed" in cues and len(topic(text)) > 3:
+            if "postponed" in cues and len(topic(text) - _PUTTING_OFF) > 2:
                 self._postpone(Quote("Agent", text, turn, 4.5))
             elif listed:
                 self._list(sentence, turn)
-            elif "pending" in cues and not sentence.marker and sentence.words > 3:
+            elif "pending" in cues and not sentence.marker and 3 < sentence.words < 30:
                 self.pending.append(Quote("Agent", text, turn, 3.5))
         if worked and said and said[-1].question and _TO_COMMIT.search(said[-1].text[:LONGEST]):
             self.pending.append(Quote("Edits not committed", shorten(said[-1].text, 200), turn, 2))

@@ -19,6 +19,8 @@ _COMMON = vocabulary(
     then there they think this try two updated use used uses using want was were what when which why
     will with would yeah yes you your"""
 )
+_SPAN = re.compile(r"`[^`]*`")
+_NAME = re.compile(r"[a-z][A-Z]|\w[_/.]\w")
 
 
 @lru_cache(maxsize=1024)
@@ -26,6 +28,31 @@ def topic(text: str) -> frozenset[str]:
     """What a text is about: its uncommon words, roughly stemmed."""
     words = _WORD.findall(text.lower()) + ([] if text.isascii() else _UNSPACED.findall(text))
     return frozenset(word.removesuffix("s")[:7] for word in words if word not in _COMMON)
+
+
+# What could be said of any edit.
+_SHOP_TALK = topic(
+    """actual all already both call called case cause clean code correct correctly create created
+    detail existing file final following function implementation key line logic main method modified
+    move moved package properly removed renamed result root small solution step successfully
+    summary three four five update work working see clearly identified feedback address addressed
+    review comment refactored recommendations"""
+)
+
+
+def substance(text: str) -> int:
+    """How many words tell something, besides names from the code. Counting stops at three."""
+    found: set[str] = set()
+    for word in (_SPAN.sub("", text) if "`" in text else text).split():
+        found |= _telling(word)
+        if len(found) >= 3:
+            return 3
+    return len(found)
+
+
+@lru_cache(maxsize=4096)
+def _telling(word: str) -> frozenset[str]:
+    return frozenset() if _NAME.search(word) else topic.__wrapped__(word) - _SHOP_TALK
 
 
 def overlap(one: str, other: str) -> float:
