@@ -71,6 +71,13 @@ def test_the_config_still_holds_for_a_repository_restored_from_a_backup(repo, co
     assert not recall("Larkspur")
 
 
+def test_a_project_that_is_mapped_later_is_imported_whole_into_its_bank(repo, home):
+    session = Session(repo).turn(PROMPT, ANSWER).imported()
+    configure("[banks]\nshop = 'work'")
+    session.turn("go on", "Done.").imported()
+    assert archived("s1", home / "banks" / "work") == [PROMPT, ANSWER, "go on", "Done."]
+
+
 NAMES = ["..", ".", "../x", "/etc", "a/b", "a\\b", "a%2Fb", "A/B", "con", "x ", "é", "e\u0301", "*"]
 
 

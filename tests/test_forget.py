@@ -53,6 +53,14 @@ def test_earlier_wordings_go_too_even_while_the_index_is_open_elsewhere(home):
         assert not traces("quillwort") + traces("bladderwrack")
 
 
+def test_a_note_that_was_told_under_another_id_leaves_no_byte(repo, home):
+    path = write(home / "projects" / "shop" / "a.md", "the safe word is quillwort")
+    assert "quillwort" in brief(repo)
+    path.rename(path.with_name("b.md"))
+    run("forget", recall("quillwort")[0]["id"], "--yes")
+    assert not traces("quillwort")
+
+
 def test_a_forgotten_note_can_be_written_anew(home):
     write(path := home / "projects" / "global" / "a.md", "Use spaces.")
     capture("Use tabs.")

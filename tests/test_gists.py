@@ -2,7 +2,7 @@
 
 import pytest
 from ruamel.yaml import YAML
-from support import Session, ask, edit, gist, recall, records, run, write
+from support import Session, ask, context, edit, gist, recall, records, run, write
 
 PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."
 MORE = ("Why is the import slow?", "The root cause is a missing index on the orders table.")
@@ -113,6 +113,14 @@ def test_an_edit_to_what_was_added_stays_too(session):
     session.turn(*LAST).imported()
     assert all(text in gist() for text in ("forgotten cursor", "invoices table", LAST[1]))
     assert "orders table" not in gist()
+
+
+def test_the_brief_does_not_take_what_was_added_for_the_opening_request(session, repo):
+    session.imported()
+    write(records()[0], gist().partition("## Decisions")[0])
+    session.turn(*MORE).imported()
+    assert MORE[1] in context(cwd=repo)
+    assert "Later" not in context(cwd=repo)
 
 
 def test_saving_with_other_line_ends_is_no_edit(session):

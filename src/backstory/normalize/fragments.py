@@ -64,8 +64,9 @@ def _gist(gist: Record, *, live: bool) -> GistFragment:
     opening, decisions, threads, artefacts = (
         parts.get(key, Section("", "")) for key in (OPENING, DECISIONS, THREADS, ARTEFACTS)
     )
-    request = split_citation(opening.text)[0].strip('".?! ')
-    opened = [f"Opened with: {opening.text}"] * (request.lower() not in gist.title.lower())
+    quoted = opening.text.partition("\n# ")[0].strip()  # without what was added below an edit
+    request = split_citation(quoted)[0].strip('".?! ')
+    opened = [f"Opened with: {quoted}"] * (request.lower() not in gist.title.lower())
     best = [bullet for bullet in decisions.bullets if bullet_id(bullet) in gist.highlights]
     summary = opened + (best or decisions.bullets[-2:])
     whole = opened + threads.bullets + decisions.bullets[::-1][:5] + artefacts.bullets[:2]

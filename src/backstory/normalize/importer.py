@@ -63,9 +63,9 @@ class Importer:
         result.sessions, result.excluded_sessions = len(self._grown), len(self._excluded)
         return result
 
-    def _read(self, path: Path, modified: float) -> None:
+    def _read(self, path: Path, modified: float, *, resume: bool = True) -> None:
         transcript = os.path.realpath(path)
-        saved = self._usual.resume(transcript)
+        saved = self._usual.resume(transcript) if resume else None
         bookmarks = {saved.session_id: saved} if saved else {}
         for batch in read_transcript(path, cursor=saved.cursor if saved else None):
             self._result.skipped_lines += batch.skipped
@@ -75,6 +75,9 @@ class Importer:
             if route is None or route[0].is_forgotten(session_id):
                 self._excluded.add(session_id)
                 continue
+            if saved and route[0] is not self._usual:  # it has been mapped to another bank since
+                self._read(path, modified, resume=False)
+                return
             if self._waiting_turns >= TURNS_PER_BATCH:
                 self._apply()
             arrival = Arrival(project=route[1], at=time.from_timestamp(modified))

@@ -284,7 +284,8 @@ class FolderStore:
                 files.remove(path)
         for name in files.names_in(layout.briefs):
             path = os.path.join(layout.briefs, name)
-            if id.encode() in (files.read_file(path) or b""):
+            # A brief that was given may quote it under the id that it had before it was moved.
+            if not name.endswith(".json") or id.encode() in (files.read_file(path) or b""):
                 if project := files.read_json(path).get("project"):
                     self._catalogue.touched.add(project)
                 files.remove(path)
