@@ -30,6 +30,9 @@ _TOOLS: dict[Action | None, str] = {
     " update_plan write_todos update_topic enter_plan_mode",
 }
 _ACTIONS = {name: action for action, names in _TOOLS.items() for name in names.split()}
+_NOTE = re.compile(
+    r"""(backstory\S* capture)(?:"(?:\\.|[^"\\])*+"|'[^']*+'|[^;&|"'])*+""", re.DOTALL
+)
 _MEMORY_TOOL = re.compile(r"(?:^|[_.])memory_(?:recall|expand|reflect|capture|supersede|status)$")
 _TARGETS = (
     *("command", "cmd", "file_path", "notebook_path", "absolute_path", "filePath", "url", "query"),
@@ -71,12 +74,16 @@ def begin(name: str, arguments: Any, folder: str | None) -> Pending | None:
         return edit(name, _PATCHED.findall(string(patch)) or [target], folder)
     if action == "read":
         return Pending(name, action, clean(relative(target, folder))[:MAX_TARGET])
+    if name.endswith("memory_capture"):  # a note is kept once, so that it can be forgotten
+        return Pending(name, action, "")
     if action != "run":
         return Pending(name, action, clean(target)[:MAX_TARGET])
     if target.startswith("apply_patch") and (paths := _PATCHED.findall(target)):
         return edit("apply_patch", paths, folder)
     command = clean(target)[:MAX_COMMAND]
-    return Pending(name, "memory" if shell.runs_backstory(command) else "run", command)
+    if shell.runs_backstory(command):
+        return Pending(name, "memory", _NOTE.sub(r"\1 …", command))
+    return Pending(name, "run", command)
 
 
 def edit(name: str, paths: list[str], folder: str | None) -> Pending:
