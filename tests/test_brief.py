@@ -109,9 +109,15 @@ def test_this_branch_comes_first_however_many_sessions_came_since(repo):
 
 
 def test_old_threads_drop_out(repo):
-    past(repo, "exporter", days=60, branch="old", unanswered="Then rewrite the pager as well")
+    past(repo, "exporter", days=30, branch="old", unanswered="Then rewrite the pager as well")
     assert "pager" in context(cwd=repo)
     past(repo, "importer", days=1)
+    assert "pager" not in context(cwd=repo)
+
+
+def test_threads_drop_out_in_the_end_even_if_no_session_follows(repo):
+    past(repo, "exporter", days=60, unanswered="Then rewrite the pager as well")
+    assert "exporter" in context(cwd=repo)
     assert "pager" not in context(cwd=repo)
 
 

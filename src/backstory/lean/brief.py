@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 BRIEF_CHARS = 2000
 MAX_BYTES = 9000  # clients cut or hide what goes past 10,000
 LIVE_SECONDS = 30 * 60
-THREAD_SECONDS = 14 * 24 * 3600  # counted back from the latest session, so a holiday loses none
+DAY = 24 * 3600
+THREAD_DAYS = 45
+# Counted back from the project's latest session, so that a holiday costs no thread.
+THREAD_DAYS_HERE, THREAD_DAYS_ELSEWHERE = 14, 5
 LISTED_GISTS = 8
 
 OWN = "## This session, before it was compacted"
@@ -117,7 +120,7 @@ def compose(
     if listed:
         offer_gist(0, lines=1)
     keep = page.chars * 0.55
-    for rank, gist in enumerate(_with_fresh_threads(others, here)):
+    for rank, gist in enumerate(_with_fresh_threads(others, here, now)):
         where = "This branch" if gist in here else gist["branch"]
         lead = ", ".join(filter(None, (where, _day(gist["at"], now))))
         for number, line in enumerate(gist["threads"][: 3 if rank == 0 else 2]):
@@ -141,13 +144,20 @@ def _alternate(first: list[str], second: list[str]) -> list[str]:
     return [line for _, line in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _with_fresh_threads(gists: list[GistFragment], here: list[GistFragment]) -> list[GistFragment]:
+def _with_fresh_threads(
+    gists: list[GistFragment], here: list[GistFragment], now: float
+) -> list[GistFragment]:
     """Later sessions on a branch have probably dealt with what an earlier one left open."""
     latest: dict[str, GistFragment] = {}
     for gist in gists:
         latest.setdefault(gist["branch"], gist)
+
+    def is_fresh(gist: GistFragment) -> bool:
+        days = THREAD_DAYS_HERE if gist in here else THREAD_DAYS_ELSEWHERE
+        return gist["at"] >= max(gists[0]["at"] - days * DAY, now - THREAD_DAYS * DAY)
+
     chosen = here[:2] + [gist for gist in latest.values() if gist not in here]
-    return [g for g in chosen if g["threads"] and g["at"] >= gists[0]["at"] - THREAD_SECONDS]
+    return [gist for gist in chosen if gist["threads"] and is_fresh(gist)]
 
 
 def _headline(gist: GistFragment, branch: str, now: float) -> str:

@@ -17,6 +17,7 @@ from backstory.core.records import (
     split_citation,
 )
 from backstory.core.scope import Filter
+from backstory.core.terms import terms
 from backstory.core.text import one_line, unframed
 from backstory.store import Store
 
@@ -65,10 +66,13 @@ def _gist(gist: Record, *, live: bool) -> GistFragment:
         parts.get(key, Section("", "")) for key in (OPENING, DECISIONS, THREADS, ARTEFACTS)
     )
     quoted = opening.text.partition("\n# ")[0].strip()  # without what was added below an edit
-    request = split_citation(quoted)[0].strip('".?! ')
-    opened = [f"Opened with: {quoted}"] * (request.lower() not in gist.title.lower())
+    opened = [f"Opened with: {quoted}"] if quoted else []
+    # Left out where the title says much the same, as it does for a pasted plan.
+    adds = set(terms(split_citation(quoted)[0])) - set(terms(gist.title))
+    is_plan = " # " in quoted[:80]
+    told = [] if is_plan or not adds else opened
     best = [bullet for bullet in decisions.bullets if bullet_id(bullet) in gist.highlights]
-    summary = opened + (best or decisions.bullets[-2:])
+    summary = told + (best or decisions.bullets[-2:])
     whole = opened + threads.bullets + decisions.bullets[::-1][:5] + artefacts.bullets[:2]
     pr = re.search(r"\bPR #\d+", artefacts.text)
     title = _line(gist.title, 100)
