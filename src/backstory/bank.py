@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
@@ -19,23 +20,30 @@ from backstory.core.records import RECORD_TYPES
 from backstory.core.results import Expansion, Forgotten, RecallResult, Retained, Status
 from backstory.core.scope import Filter, check_name, parse_scope
 from backstory.core.settings import Settings
-from backstory.core.text import CHARS_PER_TOKEN
+from backstory.core.text import CHARS_PER_TOKEN, encodable
+from backstory.embed import Embedder
 from backstory.lean.brief import compose
+from backstory.lean.checkout import repository_path
 from backstory.lean.files import recent_problems
 from backstory.lean.layout import GLOBAL, Layout
+from backstory.normalize import embedding
 from backstory.normalize.projects import Projects
-from backstory.store import Busy, FolderStore, IndexDamaged, Store
+from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store
 
 if TYPE_CHECKING:
     from backstory.normalize.normalizer import Normalizer
 
 T = TypeVar("T")
+OnProgress = Callable[[str, int, int], None]  # the stage, how much is done, and of how much
 
+QUERY_CHARS = 100_000
+EMBEDDED_IN_PASSING = 64  # by a search or a note, so that the newest need no worker
 READER_WAIT_SECONDS = 5  # for a writer, before reading what there is
 
 
 class Bank:
     def __init__(self, home: str, name: str, settings: Settings, projects: Projects) -> None:
+        self.embedder = Embedder(home, settings.embeddings)
         self.name = check_name("bank", name)
         self.layout = Layout(home, name)
         self._settings, self._projects = settings, projects
@@ -57,6 +65,7 @@ class Bank:
         if repeatable and (twin := self._read(lambda store: store.search.twin(note))):
             return Retained(id=twin)
         self._submit(Note(record=note))
+        self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
         return Retained(id=note.id)
 
     def retain_conversation(
@@ -70,6 +79,7 @@ class Bank:
         from backstory.normalize.intake import make_conversation
 
         self._submit(make_conversation(messages, session_id, project, metadata))
+        self.embed(Filter(session_id=session_id))
         return Retained(id=gist_id(session_id))
 
     def recall(
@@ -83,10 +93,17 @@ class Bank:
         types: Sequence[str] | None = None,
         section: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        file: str | None = None,
         limit: int = 10,
         max_tokens: int | None = None,
         now: datetime | None = None,
+        explain: bool = False,
     ) -> RecallResult:
+        if len(query) > QUERY_CHARS:
+            raise InvalidInput(
+                f"The query has {len(query):,} characters, and the limit is {QUERY_CHARS:,}. "
+                "Keep the part that names what you look for."
+            )
         now = time.aware(now) if now else time.now()
         for name, value in (("limit", limit), ("max_tokens", max_tokens)):
             if value is not None and value < 1:
@@ -102,14 +119,26 @@ class Bank:
             until=time.parse_time(until, now=now, end=True) if until else None,
             types=tuple(types) if types else None,
             section=slug(section) if section else None,
+            file=repository_path(file) if file else None,
             metadata=json.loads(json.dumps(dict(metadata or {}), default=str)),
         )
 
         def search(store: Store) -> RecallResult:
             narrowed = _with_whole_session_id(store, where)
-            return recall.recall(store.search, self.name, query, narrowed, limit, max_tokens)
+            finder = recall.Finder(store, self.name, now, partial(self._nearness, store))
+            return finder.recall(
+                encodable(query), narrowed, limit=limit, max_tokens=max_tokens, explain=explain
+            )
 
         return self._read(search)
+
+    def remind(
+        self, prompt: str, *, project: str, session_id: str, given: Collection[str]
+    ) -> tuple[str, list[str]]:
+        """For the prompt hook, which has a deadline: it loads no model and waits for no writer."""
+        with FolderStore(self.layout) as store:
+            finder = recall.Finder(store, self.name, time.now(), lambda _: None)
+            return recall.remind(finder, prompt, parse_scope(None, project), session_id, given)
 
     def expand(self, id: str) -> Expansion:
         return self._read(lambda store: recall.expand(store, id))
@@ -150,6 +179,7 @@ class Bank:
         def report(store: Store) -> Status:
             counts, health = store.search.counts(), store.health()
             latest = store.search.records(Filter(types=("gist",)), 1)
+            model, why_not = self.embedder.files(), self.embedder.why_not()
             return Status(
                 home=self.layout.home,
                 bank_id=self.name,
@@ -158,6 +188,8 @@ class Bank:
                 turns=counts.pop("turn"),
                 records=counts,
                 latest_gist_at=latest[0].latest_at if latest else None,
+                recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {self.embedder.model}",
+                vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
                 pending=health.pending,
                 failed=health.failed,
                 problems=health.problems + recent_problems(self.layout.home),
@@ -185,6 +217,23 @@ class Bank:
 
         return self._run(rebuild)
 
+    def embed(
+        self,
+        where: Filter | None = None,
+        limit: int | None = None,
+        *,
+        fetch: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        """Give vectors to the passages that lack them. Only `fetch` downloads the model."""
+        if fetch:
+            self.embedder.fetch(retry=True)
+        if self.embedder.files():
+            report = on_progress and partial(on_progress, "Embedding")
+            self._run(
+                lambda store: embedding.fill(store, self.embedder, where or Filter(), limit, report)
+            )
+
     @contextmanager
     def importing(self) -> Iterator[Normalizer]:
         with FolderStore(self.layout, durable=False) as store:
@@ -198,6 +247,15 @@ class Bank:
         home = self.layout.home
         folders = dict.fromkeys([self.layout.templates, Layout(home, "default").templates])
         return Normalizer(store, self._projects, Templates(home, list(folders)), home)
+
+    def _nearness(self, store: Store, query: str) -> Nearness | None:
+        if self.embedder.model is None or not store.search.projects():
+            return None
+        self.embedder.fetch()
+        if (encoder := self.embedder.encoder()) is None:
+            return None
+        embedding.fill(store, self.embedder, Filter(), EMBEDDED_IN_PASSING, None)
+        return store.vectors(encoder.key).near(encoder.encode(query))
 
     def _submit(self, event: Event) -> None:
         """Queue the event and see it applied, so that the next read finds it."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from backstory.bank import Bank
+from backstory.bank import Bank, OnProgress
 from backstory.core.errors import InvalidInput
 from backstory.core.results import ImportResult
 from backstory.core.scope import check_name
@@ -24,7 +24,6 @@ from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
 
 if TYPE_CHECKING:
-    from backstory.normalize.importer import OnProgress
     from backstory.normalize.normalizer import Normalizer
 
 UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
@@ -88,6 +87,7 @@ class Home:
         bank: str | None = None,
         project: str | None = None,
         fallback: Checkout | None = None,
+        embed: bool = True,
         on_progress: OnProgress | None = None,
     ) -> ImportResult:
         """With no paths, imports the history of every client.
@@ -105,10 +105,12 @@ class Home:
         if project is not None:
             check_name("project", project)
 
+        banks: list[str] = []
         with ExitStack() as stack:
 
             @cache
             def normalizer(name: str) -> Normalizer:
+                banks.append(name)
                 return stack.enter_context(self.bank(name).importing())
 
             @cache
@@ -129,4 +131,9 @@ class Home:
                 return route_folder(origin.folder, origin.remote, origin.client is not None)
 
             usual = normalizer(self.bank(bank, project).name)
-            return Importer(usual, route).run(files, on_progress)
+            report = on_progress and partial(on_progress, "Importing")
+            result = Importer(usual, route).run(files, report)
+        if embed:
+            for name in banks:
+                self.bank(name).embed(fetch=True, on_progress=on_progress)
+        return result

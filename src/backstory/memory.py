@@ -113,14 +113,17 @@ class Memory:
         types: Sequence[str] | None = None,
         section: str | None = None,
         metadata: Mapping[str, Any] | None = None,
+        file: str | None = None,
         limit: int = 10,
         max_tokens: int | None = None,
         now: datetime | None = None,
+        explain: bool = False,
     ) -> RecallResult:
         """Ranked memories, best first; with no query, the newest gists.
 
         `scope` is `project:NAME`, `session:ID`, `global` or, by default, `all`. A hit has all of
-        `metadata`, and the hits' text fits in `max_tokens`.
+        `metadata`, and the hits' text fits in `max_tokens`. `file` keeps to the sessions that
+        changed it. "Last week" in the query is counted from `now`, in its zone.
         """
         return await asyncio.to_thread(
             lambda: self._bank(bank_id, project).recall(
@@ -132,9 +135,11 @@ class Memory:
                 types=types,
                 section=section,
                 metadata=metadata,
+                file=file,
                 limit=limit,
                 max_tokens=max_tokens,
                 now=now,
+                explain=explain,
             )
         )
 

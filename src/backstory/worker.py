@@ -1,26 +1,35 @@
-"""What a hook leaves running: it drains one bank's inbox, and exits."""
+"""What a hook leaves running: it drains one bank's inbox, fills in vectors, and exits."""
 
 import os
 import sys
+from contextlib import suppress
+
+from filelock import FileLock, Timeout
 
 from backstory.lean.files import log_problem, make_folder, names_in
 from backstory.lean.layout import Layout
 
+_NICENESS = 10
 
-def work(home: str, bank: str) -> None:
-    from filelock import FileLock, Timeout
 
-    layout = Layout(home, bank)
+def work(home: str, name: str) -> None:
+    layout = Layout(home, name)
     make_folder(os.path.dirname(layout.worker_lock))
-    # Looking again after unlocking catches the event whose own worker found the lock taken.
-    while names_in(layout.pending, ".json"):
-        try:
+    with suppress(Timeout):  # another worker is at it
+        while True:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600):
                 from backstory.home import Home
 
-                Home(home).bank(bank).normalize()
-        except Timeout:
-            return
+                bank = Home(home).bank(name)
+                bank.normalize()
+            # Looking again after unlocking catches the event whose own worker found the lock taken.
+            if not names_in(layout.pending, ".json"):
+                break
+        # Under a lock of its own, so that a long history does not hold up the next session's gist.
+        with FileLock(layout.embedding_lock, timeout=0, mode=0o600):
+            if hasattr(os, "nice"):
+                os.nice(_NICENESS)
+            bank.embed()
 
 
 def main() -> None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -12,6 +15,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.text import printable
 
 if TYPE_CHECKING:
+    from backstory.bank import OnProgress
     from backstory.home import Place
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,9 +51,27 @@ def print_text(text: str) -> None:
     click.echo(printable(text))
 
 
+def print_styled(text: str) -> None:
+    """Colours go only to a terminal, and not under NO_COLOR."""
+    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
 def tell(message: str) -> None:
     """Progress and remarks go to stderr, so that stdout holds only data."""
     click.echo(printable(message), err=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = cache(lambda stage: bar.add_task(stage))
+        yield lambda stage, done, total: bar.update(task(stage), completed=done, total=total)
 
 
 def confirm(question: str, *, yes: bool, default: bool) -> None:

@@ -13,6 +13,7 @@ from backstory.cli.common import (
     common_options,
     confirm,
     print_json,
+    print_styled,
     print_text,
     tell,
     yes_option,
@@ -47,10 +48,12 @@ def setup(
 
     from backstory.clients import CLIENTS
     from backstory.home import Home
+    from backstory.lean.detach import start_worker
     from backstory.setup import installed_clients, plan_setup
 
     names = list(clients) or installed_clients()
-    plan = plan_setup(names, Path(Home().path))
+    home = Home()
+    plan = plan_setup(names, Path(home.path), on_prompt=home.settings.recall_on_prompt)
     if not names and not as_json:
         tell("Found no Claude Code, Codex or Gemini CLI, so nothing was changed. With one of")
         tell("them installed, run `backstory setup` again. Meanwhile, here is an example.\n")
@@ -60,11 +63,21 @@ def setup(
     _show(plan, otherwise=f"Already wired: {', '.join(names)}.")
     if history:
         tell(f"Import {count(len(history), 'past session')}, with secrets redacted.")
+    embedder = home.bank(bank).embedder
+    fetching = bool(names and embedder.model and not embedder.files())
+    if fetching:
+        tell(f"Download the embedding model {embedder.model}, once.")
     imported = None
-    if not dry_run and (plan.changes or history):
+    if not dry_run and (plan.changes or history or fetching):
         confirm("Go ahead?", yes=yes, default=True)
         plan.apply()
-        imported = run_import(history, bank=bank) if history else None
+        imported = run_import(history, bank=bank, embed=False) if history else None
+        embedder.fetch(retry=True)
+        if not embedder.files():
+            tell(f"Recall is keyword-only: {embedder.why_not()}.")
+        elif imported:
+            for each in home.banks():
+                start_worker(home.path, each.name)  # vectors fill in in the background
     if as_json:
         print_json(_report(plan) | {"imported": imported})
     elif not dry_run:
@@ -145,8 +158,8 @@ def _show_example() -> None:
         "1. A Claude Code session ended. It left this gist:": example.gist,
         "2. The next session, in any client, starts with this brief:": example.brief,
         f"3. Weeks later: backstory recall {QUESTION}": "\n\n".join(
-            views.hit(hit, with_project=False) for hit in example.hits
+            views.hit(hit, with_project=False, query=QUESTION) for hit in example.hits
         ),
     }
     for heading, text in steps.items():
-        click.echo(f"{click.style(heading, bold=True)}\n\n{text}\n")
+        print_styled(f"{click.style(heading, bold=True)}\n\n{text}\n")

@@ -1,5 +1,7 @@
 """Commands that look things up."""
 
+import os
+
 import click
 
 from backstory.cli import views
@@ -7,11 +9,14 @@ from backstory.cli.common import (
     common_options,
     locate,
     print_json,
+    print_styled,
     print_text,
     project_option,
     tell,
 )
 from backstory.lean.layout import GLOBAL
+
+NEAREST = 3
 
 
 @click.command()
@@ -22,6 +27,8 @@ from backstory.lean.layout import GLOBAL
 @click.option("--until", metavar="T", help="The same, for the other end.")
 @click.option("--type", "types", metavar="T", multiple=True, help="gist, note or turn.")
 @click.option("--section", metavar="S", help="Only this section of records: open-threads.")
+@click.option("--file", metavar="PATH", help="Only the sessions that changed this file.")
+@click.option("--explain", is_flag=True, help="Show what each feature added to each score.")
 @click.option("--limit", metavar="N", type=int, default=10, show_default=True, help="Hits.")
 @common_options
 def recall(
@@ -32,6 +39,8 @@ def recall(
     until: str | None,
     types: tuple[str, ...],
     section: str | None,
+    file: str | None,
+    explain: bool,
     limit: int,
     bank: str | None,
     as_json: bool,
@@ -40,25 +49,33 @@ def recall(
 
     \b
     backstory recall why did we drop the Redis lock
+    backstory recall what did I work on last week
+    backstory recall --file billing/webhooks.py
     backstory recall --section open-threads --since 2w
     """
     named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
     place = locate(bank, project or named or None)
+    text = " ".join(query)
     result = place.bank.recall(
-        " ".join(query),
+        text,
         scope=scope,
         project=project if scope else place.project,
         since=since,
         until=until,
         types=types,
         section=section,
+        file=os.path.abspath(file) if file and os.path.exists(file) else file,
         limit=limit,
+        explain=explain,
     )
     if as_json:
         print_json(result)
     elif result.hits:
         elsewhere = any(hit.project != place.project for hit in result.hits)
-        click.echo("\n\n".join(views.hit(hit, with_project=elsewhere) for hit in result.hits))
+        if not result.relevant:
+            tell("Nothing relevant found. These come nearest:\n")
+        shown = result.hits if result.relevant else result.hits[:NEAREST]
+        print_styled("\n\n".join(views.hit(h, with_project=elsewhere, query=text) for h in shown))
     else:
         where = scope or (f"project {place.project}" if place.project else "any project")
         tell(f"Nothing found in {where}.")

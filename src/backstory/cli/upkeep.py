@@ -3,7 +3,7 @@
 import click
 
 from backstory.cli import views
-from backstory.cli.common import common_options, locate, print_json, print_text, tell
+from backstory.cli.common import common_options, locate, print_json, print_text, progress_bar, tell
 from backstory.core.text import count
 
 
@@ -40,6 +40,8 @@ def reindex(bank: str | None, as_json: bool) -> None:
     chosen = locate(bank).bank
     for problem in chosen.reindex():
         tell(problem)
+    with progress_bar() as on_progress:
+        chosen.embed(fetch=True, on_progress=on_progress)
     report = chosen.status()
     if as_json:
         print_json(report)

@@ -13,10 +13,10 @@ from backstory.core.text import count, one_line, printable, shorten
 if TYPE_CHECKING:
     from backstory.core.results import Expansion, ImportResult, MemoryHit, Status
 
-_HIT_CHARS = 900
+_HIT_CHARS = 1500
 
 
-def hit(hit: MemoryHit, *, with_project: bool) -> str:
+def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
     kind = hit.speaker if hit.type == "turn" else hit.type
     facts = (hit.project * with_project, hit.client, hit.branch, kind)
     head = f"{hit.occurred_at.astimezone():%Y-%m-%d} " + one_line(
@@ -27,8 +27,9 @@ def hit(hit: MemoryHit, *, with_project: bool) -> str:
     if hit.title and not text.startswith(hit.title.rstrip("…")):
         lines.append(click.style(one_line(hit.title, 100), bold=True))
     width = min(shutil.get_terminal_size().columns, 110)
+    body = []
     for line in filter(str.strip, shorten(text, _HIT_CHARS).split("\n")):
-        lines += textwrap.wrap(
+        body += textwrap.wrap(
             line,
             width,
             initial_indent="  ",
@@ -36,7 +37,20 @@ def hit(hit: MemoryHit, *, with_project: bool) -> str:
             break_long_words=False,
             break_on_hyphens=False,
         )
+    lines += [_highlighted(line, query) for line in body]
+    if hit.features:
+        parts = " ".join(f"{name} {value:+.1f}" for name, value in hit.features.items())
+        why = textwrap.fill(f"score {hit.score:.2f}: {parts}", width, subsequent_indent="  ")
+        lines.append(click.style(textwrap.indent(why, "  "), dim=True))
     return "\n".join(lines)
+
+
+def _highlighted(line: str, query: str) -> str:
+    from backstory.recall import matching_spans
+
+    for start, end in reversed(matching_spans(query, line)):
+        line = line[:start] + click.style(line[start:end], fg="yellow", bold=True) + line[end:]
+    return line
 
 
 def expansion(found: Expansion) -> str:
@@ -70,6 +84,7 @@ def imported(result: ImportResult) -> str:
 def status(status: Status, project: str | None) -> str:
     records = ", ".join(count(number, kind) for kind, number in status.records.items())
     latest = status.latest_gist_at
+    missing = f"; {count(status.vectors_missing, 'passage')} still to embed"
     rows = {
         "Store": f"{status.home} (bank {status.bank_id})",
         "Here": f"project {project}" if project else "no project, so commands read all of them",
@@ -77,6 +92,7 @@ def status(status: Status, project: str | None) -> str:
         "Sessions": f"{status.sessions:,}, with {count(status.turns, 'turn')}",
         "Records": records or "none; `backstory setup` wires your clients and imports history",
         "Latest": latest and f"{latest.astimezone():%Y-%m-%d %H:%M}",
+        "Recall": status.recall + missing * bool(status.vectors_missing),
         "Inbox": f"{status.pending} pending, {status.failed} failed",
     }
     lines = [f"{name:9} {value}" for name, value in rows.items() if value]

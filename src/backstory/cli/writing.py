@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -17,6 +16,7 @@ from backstory.cli.common import (
     locate,
     print_json,
     print_text,
+    progress_bar,
     project_option,
     tell,
     yes_option,
@@ -28,7 +28,6 @@ from backstory.lean.layout import GLOBAL
 if TYPE_CHECKING:
     from backstory.core.results import ImportResult
     from backstory.lean.checkout import Checkout
-    from backstory.normalize.importer import OnProgress
 
 
 @click.command()
@@ -91,29 +90,22 @@ def run_import(
     bank: str | None,
     project: str | None = None,
     fallback: Checkout | None = None,
+    embed: bool = True,
 ) -> ImportResult:
     from backstory.home import Home
 
-    with _progress_bar("Importing") as on_progress:
+    with progress_bar() as on_progress:
         result = Home().import_(
-            paths, bank=bank, project=project, fallback=fallback, on_progress=on_progress
+            paths,
+            bank=bank,
+            project=project,
+            fallback=fallback,
+            embed=embed,
+            on_progress=on_progress,
         )
     for reason in result.unreadable.values():
         tell(reason)
     return result
-
-
-@contextmanager
-def _progress_bar(label: str) -> Iterator[OnProgress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 @click.command()

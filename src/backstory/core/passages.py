@@ -5,20 +5,23 @@ position. So its session and its neighbours follow from the id alone, and rankin
 only the passages that are worth a closer look.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from backstory.core.records import Record, sections
+from backstory.core.records import Record, sections, title_of
 from backstory.core.turns import Turn
 
 PASSAGE_CHARS = 600
 
 SOURCE_SHIFT = 24
 LANE_SHIFT = 22
-PROSE, TOOLS, RECORD = range(3)
+# What the two sides said to each other; commands and subagents' reports; a record's sections.
+TALK, ASIDE, RECORD = range(3)
 
 _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"\n", r"(?<=[.!?])\s+|(?<=[。！？])", r"\s+")]
 
@@ -30,10 +33,15 @@ class Passage(Struct, frozen=True, kw_only=True):
     at: float
     turn: int | None = None
     role: str | None = None
-    via: str | None = None
+    via: str | None = None  # the turn's, or "failed" for a command that did
     speaker: str | None = None
     section: str | None = None
-    context: str = ""  # found by search as well, but not shown: a title or a heading
+    context: str = ""  # found by search as well, but not shown: a title, a heading or a speaker
+    digest: int | None = None  # of what is embedded, for the passages that are
+
+    @property
+    def whole(self) -> str:
+        return f"{self.context}: {self.text}" if self.context else self.text
 
 
 class Source(Struct, frozen=True, kw_only=True):
@@ -59,6 +67,14 @@ def first_id(source: int, lane: int) -> int:
     return source << SOURCE_SHIFT | lane << LANE_SHIFT
 
 
+def lane_of(id: int) -> int:
+    return id >> LANE_SHIFT & 3
+
+
+def turn_lane(turn: Turn) -> int:
+    return ASIDE if turn.call or turn.via == "subagent" else TALK
+
+
 def turn_passages(turn: Turn) -> list[Passage]:
     assert turn.at is not None
     texts: list[str] = []
@@ -68,30 +84,33 @@ def turn_passages(turn: Turn) -> list[Passage]:
         command = f"$ {turn.text[:PASSAGE_CHARS]}"
         texts = [f"{command}\n{turn.call.error}" if turn.call.error else command]
     at = turn.at.timestamp()
-    return [
+    passages = [
         Passage(
             type="turn",
             text=text,
             at=at,
             turn=turn.number,
             role=turn.role,
-            via=turn.via,
+            via="failed" if turn.call and turn.call.outcome == "failed" else turn.via,
             speaker=turn.speaker,
+            context=turn.speaker or "",
         )
         for text in texts
     ]
+    return list(map(_embedded, passages)) if turn_lane(turn) == TALK else passages
 
 
 def record_passages(record: Record) -> list[Passage]:
     at = record.occurred_at.timestamp()
     parts = sections(record.body)
+    title = "" if record.type != "gist" and record.title == title_of(record.body) else record.title
     pieces = [
         (text, section)
         for section in parts.values()
         if section.text != f"# {record.title}" or len(parts) == 1
         for text in cut(section.text or section.heading)
     ]
-    return [
+    passages = [
         Passage(
             type=record.type,
             text=text,
@@ -99,11 +118,17 @@ def record_passages(record: Record) -> list[Passage]:
             section=section.slug or None,
             # Every gist has the same headings, so they tell nothing.
             context=" ".join(
-                [record.title * (number == 0), section.heading * (record.type != "gist")]
-            ),
+                [title * (number == 0), section.heading * (record.type != "gist")]
+            ).strip(),
         )
         for number, (text, section) in enumerate(pieces)
     ]
+    return list(map(_embedded, passages))
+
+
+def _embedded(passage: Passage) -> Passage:
+    digest = hashlib.blake2b(passage.whole.encode(errors="replace"), digest_size=7).digest()
+    return replace(passage, digest=int.from_bytes(digest))
 
 
 def cut(text: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ class MemoryHit:
     id: str  # for `expand`
     type: str  # a record's type, or "turn"
     text: str
-    score: float
+    score: float  # from 0 to 1, and comparable between queries
     bank_id: str
     session_id: str | None  # the client's own
     project: str
@@ -23,11 +23,13 @@ class MemoryHit:
     speaker: str | None = None  # of a turn: a name, "user", "assistant" or "tool"
     client: str | None = None
     branch: str | None = None
+    features: dict[str, float] = field(default_factory=dict)  # with `explain`, what each one added
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecallResult:
     hits: list[MemoryHit]
+    relevant: bool  # False if the hits are only the nearest things, and probably hold no answer
     other_projects: list[str] = field(default_factory=list)  # where matches lie outside the scope
 
 
@@ -86,6 +88,8 @@ class Status:
     turns: int
     records: dict[str, int]  # by type
     latest_gist_at: datetime | None
+    recall: str  # "hybrid" or "keyword-only", and with which model or why
+    vectors_missing: int
     pending: int
     failed: int
     problems: list[str]

@@ -21,6 +21,11 @@ class Filter(Struct, frozen=True, kw_only=True):
     types: tuple[str, ...] | None = None
     section: str | None = None
     metadata: dict[str, Any] = {}
+    file: str | None = None  # only the sessions that changed it
+
+    @property
+    def narrows_sources(self) -> bool:
+        return bool(self.projects or self.session_id or self.metadata or self.file)
 
 
 def parse_scope(scope: str | None, project: str | None = None) -> Filter:

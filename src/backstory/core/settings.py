@@ -11,11 +11,24 @@ from backstory.lean.brief import BRIEF_CHARS, MAX_BYTES
 from backstory.lean.config import config_path, read_config
 
 
+class AgenticReflect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    enabled: bool = False
+    max_iterations: Annotated[int, Meta(ge=1, le=50)] = 6
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bank: str | None = None
     banks: dict[str, str] = {}  # a project's name, or a folder -> its bank
     exclude: tuple[str, ...] = ()  # projects' names and folders that are never captured
+    embeddings: str | bool = "on"  # "off", or a model on the hub, or a folder that holds one
+    recall_on_prompt: bool = False
     brief_chars: Annotated[int, Meta(ge=400, le=MAX_BYTES)] = BRIEF_CHARS
+    llm: str | None = None  # PROVIDER:MODEL; no model is called until the user names one
+    llm_base_url: str | None = None
+    llm_context_tokens: Annotated[int, Meta(ge=1000)] | None = None  # by default, the provider's
+    llm_timeout_seconds: Annotated[float, Meta(gt=0)] = 120
+    llm_daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
+    agentic_reflect: AgenticReflect = AgenticReflect()
 
 
 def load_settings(home: str, overrides: Mapping[str, Any]) -> Settings:

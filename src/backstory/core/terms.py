@@ -10,7 +10,7 @@ import unicodedata
 
 import Stemmer
 
-VERSION = 1  # raise it with any change here, so that indexes are rebuilt
+VERSION = 2  # raise it with any change here, so that indexes are rebuilt
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?")
@@ -22,6 +22,21 @@ _UNDECOMPOSED = re.compile(f"[{''.join(_FOLDED)}]")
 _PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
 _LONGEST = 64
+
+# Forms that a stemmer cannot reach. Those that are other words too (left, saw, bit) are not here.
+_IRREGULAR_FORMS = """
+began:begin begun:begin bought:buy broke:break broken:break brought:bring built:build caught:catch
+children:child chose:choose chosen:choose came:come drew:draw drawn:draw drove:drive driven:drive
+ate:eat eaten:eat felt:feel flew:fly flown:fly forgot:forget forgotten:forget found:find
+froze:freeze frozen:freeze gave:give given:give got:get gotten:get grew:grow grown:grow heard:hear
+held:hold hid:hide hidden:hide hung:hang kept:keep knew:know known:know led:lead learnt:learn
+lost:lose made:make meant:mean met:meet paid:pay ran:run rewrote:rewrite rewritten:rewrite
+rode:ride ridden:ride sang:sing sung:sing seen:see sent:send shown:show slept:sleep sold:sell
+spent:spend spoke:speak spoken:speak swam:swim taught:teach thought:think threw:throw thrown:throw
+told:tell took:take taken:take went:go gone:go woke:wake won:win wore:wear worn:wear wrote:write
+written:write indices:index
+"""
+_BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemming = threading.Lock()  # a Stemmer is not safe to share
@@ -62,8 +77,9 @@ def _terms_of(word: str) -> list[str]:
     parts = _PART.findall(word) if word.isascii() else word.split("_")
     if "'" in word or len(parts) < 2:
         parts = []
+    forms = [part.casefold() for part in (word.replace("_", ""), *parts)]
     with _stemming:
-        stems = _stemmer.stemWords([part.casefold() for part in (word.replace("_", ""), *parts)])
+        stems = _stemmer.stemWords([_BASE_FORMS.get(form, form) for form in forms])
     return [stem.replace("'", "") for stem in stems if stem]
 
 

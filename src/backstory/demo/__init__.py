@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from backstory.core.results import MemoryHit
@@ -22,13 +23,14 @@ class Example:
 
 def run_example() -> Example:
     with tempfile.TemporaryDirectory(prefix="backstory-example-") as scratch:
-        home = Home(scratch)
+        home = Home(scratch, embeddings="off")  # an example should download nothing
         bank = home.bank()
-        home.import_([SESSIONS], project=PROJECT)
+        home.import_([SESSIONS], project=PROJECT, embed=False)
         [latest] = bank.recall(limit=1).hits
         bank.retain(NOTE, project=PROJECT, occurred_at=latest.occurred_at)
+        next_day = latest.occurred_at + timedelta(hours=18)
         return Example(
             gist=latest.text,
-            brief=bank.context(project=PROJECT, branch=latest.branch),
+            brief=bank.context(project=PROJECT, branch=latest.branch, now=next_day),
             hits=bank.recall(QUESTION, limit=2).hits,
         )

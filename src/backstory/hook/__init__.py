@@ -47,5 +47,9 @@ def _handle(visit: Visit) -> None:
             visit.queue("stop", last=True)
         case "PreCompact":
             visit.queue("pre_compact")
+        case "UserPromptSubmit" | "BeforeAgent" if visit.config.get("recall_on_prompt") is True:
+            from backstory.hook.prompt import remind
+
+            remind(visit)
         case "":
             raise ValueError("the payload has no hook_event_name, so nothing was captured")

@@ -9,6 +9,7 @@ import time
 
 from backstory.hook.visit import Visit
 from backstory.lean.brief import BRIEF_CHARS, compose
+from backstory.lean.detach import start_worker
 from backstory.lean.files import names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
 
@@ -26,7 +27,7 @@ def start(visit: Visit) -> None:
         _catch_up(visit)
         visit = Visit(visit.home, visit.client, visit.payload)
     elif backlog:
-        visit.start_worker()
+        start_worker(visit.home, visit.bank)
 
     # If there is still doubt, no project's brief is better than another's.
     layout, project = visit.layout, GLOBAL if visit.likely else visit.project

@@ -2,12 +2,12 @@
 
 import json
 import os
-import sys
 import time
 
 from backstory.lean.aliases import free_name, read_aliases, recognise, suspect
 from backstory.lean.checkout import read_checkout, working_checkout
 from backstory.lean.config import cached_config, choose_bank, config_path, first_match
+from backstory.lean.detach import start_worker
 from backstory.lean.files import open_private, read_json, write_file
 from backstory.lean.layout import Layout, tag
 
@@ -61,7 +61,7 @@ class Visit:
             }
         name = f"{time.time_ns():020}-{os.getpid()}{self.event_suffix}"
         write_file(os.path.join(self.layout.pending, name), json.dumps(event).encode())
-        self.start_worker()
+        start_worker(self.home, self.bank)
 
     def _spool(self, transcript: str) -> tuple[str, int] | None:
         """Copy what is new in the transcript, which may be gone before the worker gets to it."""
@@ -79,29 +79,3 @@ class Visit:
         except OSError:  # the worker tries the transcript itself, and reports what it finds
             return None
         return name, offset
-
-    def start_worker(self) -> None:
-        """Detach it fully: clients wait for any child that holds the hook's pipes."""
-        # -P keeps the user's project, which is the working folder, off the import path.
-        command = [sys.executable, "-P", "-m", "backstory.worker", self.home, self.bank]
-        if sys.platform == "linux":  # spares importing subprocess
-            quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
-            try:
-                os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
-                return
-            except NotImplementedError:  # built against an old C library
-                pass
-        import subprocess
-
-        flags = 0
-        if sys.platform == "win32":
-            flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-        null = subprocess.DEVNULL
-        subprocess.Popen(
-            command,
-            stdin=null,
-            stdout=null,
-            stderr=null,
-            start_new_session=True,
-            creationflags=flags,
-        )

@@ -46,6 +46,15 @@ def working_checkout() -> Checkout:
         return Checkout()
 
 
+def repository_path(file: str) -> str:
+    """A file's path from the top of its worktree, where it is given whole, with forward slashes."""
+    if os.path.isabs(file):
+        folder, name = os.path.split(file)
+        if (checkout := read_checkout(folder)).birthmark:
+            file = os.path.relpath(os.path.join(os.path.realpath(folder), name), checkout.folder)
+    return file.replace("\\", "/").removeprefix("./")
+
+
 def canonical_remote(url: str) -> str:
     """The same text for each spelling of a remote, and never its credentials."""
     url = url.strip().strip('"').removeprefix("file://")

@@ -49,10 +49,13 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
 
     @server.tool(annotations=_READS, structured_output=False)
     def memory_recall(
-        query: Annotated[str, Field(description="A question or keywords; empty for the latest.")],
+        query: Annotated[
+            str, Field(description="A question or keywords; empty for the latest.")
+        ] = "",
         scope: Scope = None,
         since: Time = None,
         until: Time = None,
+        file: Annotated[str | None, Field(description="Only sessions that changed it.")] = None,
         limit: Annotated[int, Field(ge=1, le=50)] = 8,
         max_tokens: Budget = 2000,
     ) -> str:
@@ -60,7 +63,13 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
         with here() as place:
             project = None if scope else place.project or GLOBAL
             result = place.bank.recall(
-                query, scope=scope or None, project=project, since=since, until=until, limit=limit
+                query,
+                scope=scope or None,
+                project=project,
+                since=since,
+                until=until,
+                file=file,
+                limit=limit,
             )
         return views.recalled(result, place.project, max_tokens)
 

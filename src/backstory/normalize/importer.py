@@ -19,7 +19,6 @@ TURNS_PER_BATCH = 4000  # a few tenths of a second under the lock
 
 # The normalizer of a session's bank, and its project; None if it is excluded.
 Route = Callable[[Origin], tuple[Normalizer, str] | None]
-OnProgress = Callable[[int, int], None]  # bytes done, and in all
 
 
 class _Parcel(Struct):
@@ -40,7 +39,9 @@ class Importer:
         self._excluded: set[str] = set()
         self._result = ImportResult()
 
-    def run(self, paths: Iterable[Path], on_progress: OnProgress | None = None) -> ImportResult:
+    def run(
+        self, paths: Iterable[Path], on_progress: Callable[[int, int], None] | None
+    ) -> ImportResult:
         result = self._result
         found = {}
         for path in _files(paths):

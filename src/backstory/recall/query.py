@@ -1,28 +1,96 @@
 """A query, parsed once. It has no syntax: every character is either part of a word or ignored."""
 
+import re
+from datetime import datetime
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
 from backstory.core.terms import query_terms, terms, words
 
-MAX_TERMS = 64
+if TYPE_CHECKING:
+    from backstory.recall.dates import Period
 
-_STOP_WORDS = """
-a about after again all also am an and any are as at be because been before being both but by can
-could did didn't do does doesn't doing don't for from had has have having he her here hers him his
-how i i'd i'm i've if in into is isn't it it's its just me might my no nor not of on once only or
-our ours she should so some such than that the their theirs them then there these they this those
-to too us very was wasn't we we're were what when where which while who whom whose why will with
-would you your yours
-"""
-STOP_TERMS = frozenset(terms(_STOP_WORDS))
+MAX_TERMS = 48
+
+STOP_TERMS = frozenset(
+    terms("""
+    a about after again all also am an and any are as at be because been before being both but by
+    can could did didn't do does doesn't doing don't for from had has have having he her here hers
+    him his how i i'd i'm i've if in into is isn't it it's its just me might my no nor not of on
+    once or our ours she should so some such than that the their theirs them then there these they
+    this those to too us very was wasn't we we're were what when where which while who whom whose
+    why will with would you your yours
+    """)
+)
+# Words of a question that ask for something, and are not expected in the answer.
+_ASKING_TERMS = frozenset(
+    terms("""
+    many much kind type rather instead come ever still although though remind remember recall tell
+    said say mention mentioned previous conversation chat discuss discussed talk talked please
+    happen happened reason thing anything something like likely wonder wondering
+    suggest suggestion recommend recommendation advice tip idea think good useful interesting
+    total number amount order earliest latest most recently lately currently soon ago long often
+    day week month year time since between passed
+    """)
+)
+# With a period and nothing else, these ask for that period's sessions.
+_ACTIVITY_TERMS = frozenset(
+    terms("""
+    work do done go going get got up project repo repository session change changed make made
+    progress spend time accomplish busy show list summarize summarise summary recap everything
+    """)
+)
+_MINOR = 0.3  # the weight of a word that asks or dates
+_PART = 0.5  # of a part of an identifier
+_HINT_OF_TIME = re.compile(
+    r"\d|day\b|week|month|year|night|\bthis (?:morn|after|even)"
+    r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
+    re.IGNORECASE,
+)
 
 
-class Query(Struct, frozen=True):
+class Query(Struct, frozen=True, kw_only=True):
     text: str
-    terms: list[str]
+    weights: dict[str, float]  # its terms
+    pairs: list[tuple[str, str]]  # those that follow one another
+    period: "Period | None"
+    is_question: bool  # a sentence, rather than keywords
+    only_period: bool  # it asks what was done then, and names no subject
 
 
-def parse_query(text: str) -> Query:
-    every = list(dict.fromkeys(term for word in words(text) for term in query_terms(word)))
-    telling = [term for term in every if term not in STOP_TERMS]
-    return Query(text, (telling or every)[:MAX_TERMS])
+def matching_spans(query: str, text: str) -> list[tuple[int, int]]:
+    """Where the text has the query's words, in any form."""
+    asked = set(terms(query))
+    asked = asked - STOP_TERMS or asked
+    found = re.finditer(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['’]\w+|\+\+)?", text)
+    return [word.span() for word in found if not asked.isdisjoint(terms(word[0]))]
+
+
+def parse_query(text: str, now: datetime) -> Query:
+    period = None
+    if _HINT_OF_TIME.search(text):  # compiling the patterns would take a tenth of a cold start
+        from backstory.recall.dates import find_period
+
+        period = find_period(text, now)
+    dating = set(terms(period.words)) if period else set()
+    every: dict[str, float] = {}
+    sequence = []
+    for found in filter(None, map(query_terms, words(text))):
+        sequence += found if len(found) < 3 else found[1:]
+        for place, term in enumerate(found):
+            minor = term in dating or term in _ASKING_TERMS
+            weight = _MINOR if minor else _PART if place and found[0].isascii() else 1.0
+            every[term] = max(weight, every.get(term, 0))
+    telling = {term: weight for term, weight in every.items() if term not in STOP_TERMS} or every
+    weights = dict(list(telling.items())[:MAX_TERMS])
+    subject = every.keys() - STOP_TERMS - _ASKING_TERMS - _ACTIVITY_TERMS - dating
+    return Query(
+        text=text,
+        weights=weights,
+        pairs=list(dict.fromkeys(pairwise(term for term in sequence if term in weights))),
+        period=period,
+        is_question=len(telling) > 1 and len(every) - len(telling) > 1,
+        only_period=period is not None and not subject,
+    )

@@ -1,35 +1,84 @@
-"""Rank passages by the query's terms in them, around them and in their whole session."""
+"""The one ranking function: a weighted sum of named features, mapped to a score from 0 to 1.
+
+`benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `_CHOSEN`:
+the question sets have no notes and no conflicts, and a query's unknown words weigh on every
+passage alike.
+"""
 
 import math
-from collections import Counter, defaultdict
 
-from backstory.core.passages import SOURCE_SHIFT, Postings
+from backstory.recall.features import Features
+
+# Scores mean the same for every query.
+RELEVANT = 0.3  # with no hit above it, memory probably holds no answer
+STRONG = 0.85  # sure enough to be offered unasked
+
+_CHOSEN = {"note": 2.0, "recency": 0.3, "unknown_words": -6.0}
+
+KEYWORD_WEIGHTS = {
+    "words": 1.4,
+    "density": 3.8,
+    "phrase": 2.2,
+    "words_around": 3.2,
+    "session_words": 5.0,
+    "session_density": 5.7,
+    "session_phrase": 6.2,
+    "speaker": 3.4,
+    "gist": 1.4,
+    "aside": -3.5,
+    "brevity": -0.4,
+    "in_period": 5.0,
+    "near_period": 1.1,
+    **_CHOSEN,
+}
+HYBRID_WEIGHTS = {
+    "words": 1.9,
+    "density": 0.1,
+    "phrase": 2.0,
+    "words_around": 2.6,
+    "session_words": 2.9,
+    "session_density": 3.2,
+    "session_phrase": 5.9,
+    "speaker": 3.3,
+    "gist": 0.6,
+    "aside": -4.5,
+    "brevity": -0.7,
+    "in_period": 4.9,
+    "near_period": 1.5,
+    "meaning": 5.2,
+    "meaning_around": 4.5,
+    "opening_meaning": 1.9,
+    "session_meaning": 3.9,
+    **_CHOSEN,
+}
+_NEAR_ENOUGH = 0.15
+_EVEN_ODDS = 9.5  # the sum that scores 0.5
+_SPREAD = 2.0
 
 
-def rank(postings: Postings) -> dict[int, float]:
-    """Each passage that holds a term, with a score between 0 and 1."""
-    total = sum(postings.sizes.values())
-    usual_size = total / max(len(postings.sizes), 1)
-    own: dict[int, float] = defaultdict(float)
-    session: dict[int, float] = defaultdict(float)
-    most = most_in_session = 1e-9
-    for ids in postings.passages.values():
-        weight = _rarity(len(ids), total)
-        most += weight
-        for id in ids:
-            own[id] += weight
-        counts = Counter(id >> SOURCE_SHIFT for id in ids)
-        weight = _rarity(len(counts), len(postings.sizes))
-        most_in_session += weight
-        for source, count in counts.items():
-            length = 0.25 + 0.75 * postings.sizes.get(source, 0) / usual_size
-            session[source] += weight * count / (count + length)
-    return {
-        id: (0.5 * score + 0.1 * (own.get(id - 1, 0) + own.get(id + 1, 0))) / most
-        + 0.3 * session[id >> SOURCE_SHIFT] / most_in_session
-        for id, score in own.items()
-    }
+def contributions(features: Features) -> Features:
+    """What each feature adds to the sum."""
+    weights = HYBRID_WEIGHTS if "meaning" in features else KEYWORD_WEIGHTS
+    return {name: weight * features[name] for name, weight in weights.items()}
 
 
-def _rarity(count: int, total: int) -> float:
-    return math.log(1 + (max(total - count, 0) + 0.5) / (count + 0.5))
+def explained(features: Features) -> Features:
+    """The contributions that are not nil, the largest first."""
+    parts = sorted(contributions(features).items(), key=lambda part: -abs(part[1]))
+    return {name: round(value, 2) for name, value in parts if round(value, 2)}
+
+
+def is_hit(features: Features, *, is_question: bool) -> bool:
+    """Whether anything ties the passage to the query, however it ranks.
+
+    A question may be answered beside its words; keywords are looked up to see where they stand.
+    """
+    return (
+        features["words_around" if is_question else "words"] > 0
+        or features["in_period"] > 0
+        or features.get("meaning", 0) >= _NEAR_ENOUGH
+    )
+
+
+def score(features: Features) -> float:
+    return 1 / (1 + math.exp((_EVEN_ODDS - sum(contributions(features).values())) / _SPREAD))

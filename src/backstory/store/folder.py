@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     import sqlite3
 
     from backstory.lean.brief import Fragments
+    from backstory.store.vectors import FileVectors
 
 FORMAT = 1
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
@@ -156,6 +157,7 @@ class FolderStore:
         assert self._db
         schema.create(self._db)
         self._catch_up()
+        self._later(self._prune_vectors)
 
     def _catch_up(self) -> None:
         """Index whatever the files hold and the index does not."""
@@ -290,6 +292,16 @@ class FolderStore:
                     self._catalogue.touched.add(project)
                 files.remove(path)
         self._later(self._indexer.scrub)
+        self._later(self._prune_vectors)
+
+    def _prune_vectors(self) -> None:
+        for name in files.names_in(self._layout.vectors):
+            self.vectors(name).prune()
+
+    def vectors(self, model: str) -> FileVectors:
+        from backstory.store.vectors import FileVectors  # numpy is slow to import
+
+        return FileVectors(os.path.join(self._layout.vectors, model), self.search)
 
     def health(self) -> Health:
         failed = self._inbox.failed()

@@ -3,17 +3,19 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 import msgspec
 
 from backstory.core.ids import digest, gist_id
 from backstory.core.passages import (
-    PROSE,
+    ASIDE,
     RECORD,
-    TOOLS,
+    TALK,
     Passage,
     first_id,
     record_passages,
+    turn_lane,
     turn_passages,
 )
 from backstory.core.records import Record
@@ -21,6 +23,10 @@ from backstory.core.sessions import Session
 from backstory.core.terms import spaced_terms
 from backstory.core.turns import Turn
 from backstory.store.shelf import File
+
+_columns = attrgetter(
+    "type", "at", "turn", "role", "via", "speaker", "section", "context", "digest", "text"
+)
 
 
 class Indexer:
@@ -86,9 +92,14 @@ class Indexer:
     def add_turns(self, session: Session, turns: Iterable[Turn]) -> None:
         origin = session.origin
         source = self._source(gist_id(session.id), session.project)
-        lanes: dict[int, list[Passage]] = {PROSE: [], TOOLS: []}
+        lanes: dict[int, list[Passage]] = {TALK: [], ASIDE: []}
+        edits: list[tuple[str, str, int, int]] = []
         for turn in turns:
-            lanes[TOOLS if turn.call else PROSE] += turn_passages(turn)
+            lanes[turn_lane(turn)] += turn_passages(turn)
+            if turn.call:
+                paths = [made.name for made in turn.call.artefacts if made.kind == "file"]
+                edits += [(path.rpartition("/")[2], path, source, turn.number) for path in paths]
+        self._db.executemany("INSERT OR IGNORE INTO edits VALUES (?, ?, ?, ?)", edits)
         for lane, passages in lanes.items():
             self._add(source, lane, passages)
         self._db.execute(
@@ -103,8 +114,9 @@ class Indexer:
     def drop(self, id: str) -> None:
         """A record or a session, with all its passages."""
         source = self._source(id, "")
-        for lane in (PROSE, TOOLS, RECORD):
+        for lane in (TALK, ASIDE, RECORD):
             self._clear(source, lane)
+        self._db.execute("DELETE FROM edits WHERE source = ?", [source])
         for table in ("sources", "records", "files"):
             self._db.execute(f"DELETE FROM {table} WHERE id = ?", [id])
 
@@ -125,11 +137,8 @@ class Indexer:
         row = self._db.execute(last, _span(source, lane)).fetchone()
         numbered = list(enumerate(passages, row[0] + 1 if row else first_id(source, lane)))
         self._db.executemany(
-            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (id, p.type, p.at, p.turn, p.role, p.via, p.speaker, p.section, p.context, p.text)
-                for id, p in numbered
-            ],
+            "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(id, *_columns(passage)) for id, passage in numbered],
         )
         self._db.executemany(
             "INSERT INTO postings (rowid, terms) VALUES (?, ?)",

@@ -17,6 +17,9 @@ from backstory.core.sessions import Bookmark, Session, Tombstone
 from backstory.core.turns import Turn
 
 if TYPE_CHECKING:
+    from numpy import float32
+    from numpy.typing import NDArray
+
     from backstory.lean.brief import Fragments
 
 
@@ -41,6 +44,12 @@ class Search(Protocol):
 
     def passages(self, ids: Collection[int]) -> dict[int, Passage]: ...
 
+    def passages_of(self, records: Collection[str]) -> list[int]:
+        """The ids that the first few passages of each would have."""
+
+    def edits(self, file: str) -> dict[int, int]:
+        """The sources that changed a file, each with the turn in which it first did."""
+
     def sources(self, numbers: Collection[int]) -> dict[int, Source]: ...
 
     def ids_like(self, prefix: str) -> list[str]:
@@ -64,11 +73,38 @@ class Search(Protocol):
     def projects(self) -> list[str]: ...
 
 
+class Vectors(Protocol):
+    """The passages' vectors, by one model."""
+
+    def missing(self, where: Filter) -> list[int]:
+        """The passages that still lack one, newest first."""
+
+    def add(self, digests: dict[int, int], vectors: NDArray[float32]) -> None:
+        """For passages given as id -> digest. It needs no `writing`."""
+
+    def near(self, vector: NDArray[float32]) -> Nearness | None:
+        """None while there are no vectors."""
+
+
+class Nearness(Protocol):
+    """How near the passages are to one query, less how near they are to the bank as a whole.
+
+    Without that, passages on the bank's commonest subject would be near to every query.
+    """
+
+    def nearest(self, where: Filter, limit: int) -> list[int]: ...
+
+    def cosines(self, ids: Collection[int]) -> dict[int, float]:
+        """For those that have a vector."""
+
+
 class Store(Protocol):
     """One bank, open for one operation in one thread. Sessions go by their short ids."""
 
     @property
     def search(self) -> Search: ...
+
+    def vectors(self, model: str) -> Vectors: ...
 
     def writing(self, wait: float | None = None) -> AbstractContextManager[set[str]]:
         """Be the only writer. Gives the set of projects whose records change meanwhile.

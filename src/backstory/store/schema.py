@@ -4,7 +4,7 @@ import sqlite3
 
 from backstory.core import terms
 
-VERSION = 1000 * terms.VERSION + 1
+VERSION = 1000 * terms.VERSION + 2
 
 _SCHEMA = """
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
@@ -27,8 +27,13 @@ CREATE INDEX sources_by_lineage ON sources (lineage);
 
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY, type TEXT, at REAL, turn INTEGER, role TEXT, via TEXT, speaker TEXT,
-    section TEXT, context TEXT, text TEXT
+    section TEXT, context TEXT, digest INTEGER, text TEXT
 );
+CREATE INDEX passages_to_embed ON passages (at, digest) WHERE digest IS NOT NULL;
+
+CREATE TABLE edits (
+    name TEXT, path TEXT, source INTEGER, turn INTEGER, PRIMARY KEY (name, path, source)
+) WITHOUT ROWID;
 
 -- Only an inverted index: terms are made, and weighed, by code that every back end shares.
 CREATE VIRTUAL TABLE postings USING fts5 (

@@ -6,14 +6,18 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from backstory.core.passages import SOURCE_SHIFT, Passage, Postings, Source
+from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Postings, Source, first_id
 from backstory.core.records import Record
 from backstory.core.scope import Filter
 from backstory.store.indexer import note_digest
 
 _record = msgspec.json.Decoder(Record)
 _AMONG = "IN (SELECT value FROM json_each(?))"  # any number of values, as one parameter
+_RECORD_LANE = " AND ".join(
+    f"(number << {SOURCE_SHIFT}) + {first_id(0, lane)}" for lane in (RECORD, RECORD + 1)
+)
 
 
 class SqliteSearch:
@@ -21,20 +25,49 @@ class SqliteSearch:
         self._db = db
 
     def postings(self, terms: Sequence[str], where: Filter) -> Postings:
-        sizes = self._sizes(where)
+        sizes = self.sizes(where)
         conditions, values = _passage_conditions(where)
         join = "CROSS JOIN passages ON id = postings.rowid" if conditions else ""
         query = (
             f"SELECT json_group_array(postings.rowid) FROM postings {join}"
             f" WHERE {_all(['postings MATCH ?', *conditions])}"
         )
-        narrowed = where.projects is not None or where.session_id or where.metadata
+        narrowed = where.narrows_sources
         found = {}
         for term in terms:
             quoted = '"' + term.replace('"', '""') + '"'
             ids = msgspec.json.decode(self._db.execute(query, [quoted, *values]).fetchone()[0])
             found[term] = [id for id in ids if id >> SOURCE_SHIFT in sizes] if narrowed else ids
         return Postings(found, sizes)
+
+    def embeddable(self, where: Filter) -> tuple[list[int], list[int]]:
+        """Ids and digests, oldest first. The conditions on sources are left to the caller."""
+        conditions, values = _passage_conditions(where)
+        query = (
+            "SELECT json_group_array(id), json_group_array(digest) FROM passages INDEXED BY"
+            f" passages_to_embed WHERE {_all(['digest IS NOT NULL', *conditions])}"
+        )
+        ids, digests = map(msgspec.json.decode, self._db.execute(query, values).fetchone())
+        return ids, digests
+
+    def digests(self, ids: Collection[int]) -> list[tuple[int, int]]:
+        query = f"SELECT id, digest FROM passages WHERE id {_AMONG} AND digest IS NOT NULL"
+        return self._db.execute(query, [json.dumps(list(ids))]).fetchall()
+
+    def passages_of(self, records: Collection[str]) -> list[int]:
+        query = f"SELECT number FROM sources WHERE id {_AMONG}"
+        numbers = self._column(query, [json.dumps(list(records))])
+        return [first_id(number, RECORD) + place for number in numbers for place in range(6)]
+
+    def edits(self, file: str) -> dict[int, int]:
+        query = "SELECT path, source, turn FROM edits WHERE name = ? ORDER BY turn DESC"
+        rows = self._db.execute(query, [file.rpartition("/")[2]])
+        # Either may be given from further up: from the repository's top, or from a subfolder.
+        return {
+            source: turn
+            for path, source, turn in rows
+            if f"/{path}".endswith(f"/{file}") or ("/" in path and file.endswith(f"/{path}"))
+        }
 
     def passages(self, ids: Collection[int]) -> dict[int, Passage]:
         rows = self._rows(f"SELECT * FROM passages WHERE id {_AMONG}", [json.dumps(list(ids))])
@@ -59,11 +92,16 @@ class SqliteSearch:
         conditions, values = _conditions(
             (f"project {_AMONG}", where.projects),
             (f"type {_AMONG}", where.types),
+            (
+                f"id IN (SELECT s.id FROM sources s JOIN passages p ON p.id BETWEEN {_RECORD_LANE}"
+                " WHERE section = ?)",
+                where.section,
+            ),
             ("latest >= ?", where.since and where.since.timestamp()),
             ("started <= ?", where.until and where.until.timestamp()),
             (
                 f"id IN (SELECT id FROM sources WHERE number {_AMONG})",
-                tuple(self._sizes(where)) if where.session_id or where.metadata else None,
+                tuple(self.sizes(where)) if replace(where, projects=None).narrows_sources else None,
             ),
         )
         newest = f"SELECT rowid FROM records WHERE {_all(conditions)} ORDER BY latest DESC LIMIT ?"
@@ -93,9 +131,11 @@ class SqliteSearch:
     def projects(self) -> list[str]:
         return self._column("SELECT DISTINCT project FROM sources ORDER BY project", [])
 
-    def _sizes(self, where: Filter) -> dict[int, int]:
+    def sizes(self, where: Filter) -> dict[int, int]:
         conditions, values = _conditions(
-            (f"project {_AMONG}", where.projects), ("session_id = ?", where.session_id)
+            (f"project {_AMONG}", where.projects),
+            ("session_id = ?", where.session_id),
+            (f"number {_AMONG}", tuple(self.edits(where.file)) if where.file else None),
         )
         listing = f"FROM sources WHERE {_all(conditions)}"
         if not where.metadata:

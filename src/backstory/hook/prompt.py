@@ -1,0 +1,45 @@
+"""UserPromptSubmit: add what memory surely has on the prompt, if the user has asked for that."""
+
+import json
+import os
+import subprocess
+import sys
+
+from backstory.hook.visit import Visit
+from backstory.lean.files import open_private, read_file
+from backstory.lean.layout import tag
+
+DEADLINE_SECONDS = 1.5
+
+
+def remind(visit: Visit) -> None:
+    if visit.likely:  # in doubt about the project, say nothing
+        return
+    given = os.path.join(visit.layout.reminded, tag(visit.text("session_id")))
+    request = {
+        "home": visit.home,
+        "bank": visit.bank,
+        "project": visit.project,
+        "session_id": visit.text("session_id"),
+        "prompt": visit.text("prompt"),
+        "given": (read_file(given) or b"").decode().split(),
+    }
+    # In a process of its own, which can be ended at the deadline wherever it is.
+    try:
+        search = subprocess.run(
+            [sys.executable, "-P", "-m", "backstory.reminder"],
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            timeout=DEADLINE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return
+    found = json.loads(search.stdout or b"{}")
+    if found.get("text"):
+        output = {
+            "hookEventName": visit.text("hook_event_name"),
+            "additionalContext": found["text"],
+        }
+        print(json.dumps({"hookSpecificOutput": output}), flush=True)
+        with open_private(given, append=True) as file:
+            file.write("".join(f"{id}\n" for id in found["ids"]).encode())

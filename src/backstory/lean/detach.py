@@ -1,0 +1,31 @@
+"""Start the worker."""
+
+import os
+import sys
+
+
+def start_worker(home: str, bank: str) -> None:
+    """Detach it fully: clients wait for any child that holds the hook's pipes."""
+    # -P keeps the user's project, which is the working folder, off the import path.
+    command = [sys.executable, "-P", "-m", "backstory.worker", home, bank]
+    if sys.platform == "linux":  # spares importing subprocess
+        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+        try:
+            os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
+            return
+        except NotImplementedError:  # built against an old C library
+            pass
+    import subprocess
+
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    null = subprocess.DEVNULL
+    subprocess.Popen(
+        command,
+        stdin=null,
+        stdout=null,
+        stderr=null,
+        start_new_session=True,
+        creationflags=flags,
+    )

@@ -1,0 +1,94 @@
+"""Describe each gathered passage by named features. docs/recall.md says what each one is for."""
+
+import math
+from collections import defaultdict
+
+from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
+from backstory.core.records import ARTEFACTS
+from backstory.core.terms import terms
+from backstory.recall.gather import Gathered
+from backstory.recall.matches import saturated
+from backstory.recall.query import STOP_TERMS, Query
+
+Features = dict[str, float]
+
+_DAY = 24 * 3600
+_USUAL_TERMS = 40  # in a passage
+_FULL_CHARS = 400
+_SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
+
+
+def describe(query: Query, gathered: Gathered, now: float) -> dict[int, Features]:
+    matches, described = gathered.matches, {}
+    for id, passage in gathered.passages.items():
+        source = id >> SOURCE_SHIFT
+        described[id] = {
+            "words": matches.own.get(id, 0.0),
+            "words_around": matches.cover(id - 3, id + 3),
+            "unknown_words": matches.unknown,
+            "session_words": matches.session.get(source, 0.0),
+            **_wording(query, matches.shares, passage),
+            **_kind(passage),
+            **_time(query, passage, now),
+        }
+    bests = _SESSION_BESTS
+    if gathered.cosines is not None:
+        bests = bests | {"session_meaning": "meaning"}
+        for id, features in described.items():
+            features |= _meaning(id, gathered.cosines, features["words"])
+    for name, of in bests.items():
+        best: dict[int, float] = defaultdict(float)
+        for id, features in described.items():
+            best[id >> SOURCE_SHIFT] = max(best[id >> SOURCE_SHIFT], features[of])
+        for id, features in described.items():
+            features[name] = best[id >> SOURCE_SHIFT]
+    return described
+
+
+def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Features:
+    telling = [term for term in terms(passage.whole) if term in shares or term not in STOP_TERMS]
+    places: dict[str, set[int]] = {}
+    for place, term in enumerate(telling):
+        if term in shares:
+            places.setdefault(term, set()).add(place)
+    length = len(telling) / _USUAL_TERMS
+    return {
+        "density": sum(shares[term] * saturated(len(at), length) for term, at in places.items()),
+        "phrase": sum(
+            min(shares[first], shares[second])
+            for first, second in query.pairs
+            if any({at + 1, at + 2} & places.get(second, set()) for at in places.get(first, ()))
+        ),
+        "speaker": float(any(term in shares for term in terms(passage.speaker or ""))),
+    }
+
+
+def _kind(passage: Passage) -> Features:
+    text, is_note = passage.text, passage.type == "note"
+    return {
+        "note": float(is_note),
+        "gist": float(passage.type == "gist"),
+        "aside": float(lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS),
+        "brevity": 0.0 if is_note else math.log(_FULL_CHARS / min(len(text), _FULL_CHARS)),
+    }
+
+
+def _time(query: Query, passage: Passage, now: float) -> Features:
+    inside = near = 0.0
+    if period := query.period:
+        inside = float(period.start <= passage.at < period.end)
+        # People tell of a day after it more often than before it.
+        gap = max(passage.at - period.end, (period.start - passage.at) * 3)
+        near = 0.0 if inside else math.exp(-gap / (5 * _DAY))
+    age = max(now - passage.at, 0) / (90 * _DAY)
+    return {"in_period": inside, "near_period": near, "recency": 1 / (1 + age)}
+
+
+def _meaning(id: int, cosines: dict[int, float], words: float) -> Features:
+    own = cosines.get(id, 0.4 * words)  # without a vector, what is usual for such a match
+    beside = [cosines.get(id + step, own - 0.1) for step in (-1, 1)]
+    return {
+        "meaning": own,
+        "meaning_around": sum(beside) / 2,
+        "opening_meaning": cosines.get(first_id(id >> SOURCE_SHIFT, RECORD), own - 0.1),
+    }

@@ -1,0 +1,84 @@
+"""Gather the passages that are worth ranking: by words, by meaning, by period, and beside those."""
+
+from collections.abc import Iterable
+from heapq import nlargest
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
+from backstory.core.scope import Filter
+from backstory.core.time import from_timestamp
+from backstory.recall.matches import Matches
+from backstory.recall.query import Query
+from backstory.store import Nearness, Search
+
+_BY_WORDS = 120
+_BY_MEANING = 80
+_IN_PERIOD = 40
+_WITH_NEIGHBOURS = 15
+
+
+class Gathered(Struct, frozen=True):
+    passages: dict[int, Passage]
+    matches: Matches
+    cosines: dict[int, float] | None  # None without a model
+
+
+def gather(
+    search: Search, query: Query, where: Filter, nearness: Nearness | None, limit: int
+) -> Gathered:
+    terms = list(query.weights)
+    # Rarity is taken over all time, or a period with one session would make its subject common.
+    timeless = replace(where, since=None, until=None, types=None, section=None)
+    matches = Matches(query.weights, search.postings(terms, timeless))
+
+    def by_words(within: Filter, count: int) -> list[int]:
+        ids: Iterable[int] = matches.own
+        if within != timeless:
+            ids = set().union(*search.postings(terms, within).passages.values())
+        own, session = matches.own.get, matches.session.get
+
+        def promise(id: int) -> float:
+            return own(id, 0) + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.3 * (lane_of(id) == ASIDE)
+
+        return nlargest(count, ids, key=promise)
+
+    best = by_words(where, max(_BY_WORDS, 2 * limit))
+    chosen, seeds = set(best), best[:_WITH_NEIGHBOURS]
+    if then := in_period(query, where):
+        gists = search.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
+        chosen.update(by_words(then, _IN_PERIOD), search.passages_of([g.id for g in gists]))
+
+    if nearness:
+        nearest = nearness.nearest(where, _BY_MEANING)
+        chosen.update(nearest, nearness.nearest(then, _IN_PERIOD // 2) if then else ())
+        seeds += nearest[: _WITH_NEIGHBOURS // 3]
+    found = search.passages(chosen | _around(seeds))
+    passages = {id: passage for id, passage in found.items() if _passes(passage, where)}
+    openings = {first_id(id >> SOURCE_SHIFT, RECORD) for id in passages}
+    cosines = nearness.cosines(_around(passages) | openings) if nearness else None
+    return Gathered(passages, matches, cosines)
+
+
+def in_period(query: Query, where: Filter) -> Filter | None:
+    if query.period is None:
+        return None
+    since, until = from_timestamp(query.period.start), from_timestamp(query.period.end - 0.001)
+    return replace(
+        where, since=max(since, where.since or since), until=min(until, where.until or until)
+    )
+
+
+def _around(ids: Iterable[int]) -> set[int]:
+    return {id + step for id in ids for step in (-1, 0, 1)}
+
+
+def _passes(passage: Passage, where: Filter) -> bool:
+    """A neighbour is of the same source, but may be of another time, type or section."""
+    return (
+        (where.since is None or passage.at >= where.since.timestamp())
+        and (where.until is None or passage.at <= where.until.timestamp())
+        and (where.types is None or passage.type in where.types)
+        and where.section in (None, passage.section)
+    )

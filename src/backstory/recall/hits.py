@@ -1,0 +1,123 @@
+"""From ranked passages to hits: one for each record or turn, without near-duplicates."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+
+from backstory.core.passages import Passage, Source
+from backstory.core.records import Record
+from backstory.core.results import MemoryHit
+from backstory.core.terms import terms
+from backstory.core.text import CHARS_PER_TOKEN, shorten
+from backstory.core.time import from_timestamp
+from backstory.recall.query import Query
+
+_SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
+_PASSAGES_PER_HIT = 3
+_CLOSE = 0.4  # in odds, how near its best passage another must come to join the hit
+_GIST_MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
+
+
+class Choice:
+    """The passages of one record or turn that will make a hit, the best first."""
+
+    def __init__(self, query: Query, passage: Passage, source: Source, score: float) -> None:
+        words = terms(_GIST_MARKS.sub("", passage.text))
+        self.passages, self.source, self.score = [passage], source, score
+        self.triples = {tuple(words[at : at + 3]) for at in range(max(len(words) - 2, 1))}
+        self.matched = query.weights.keys() & words
+
+
+def choose(ranked: Iterable[Choice], limit: int) -> list[Choice]:
+    chosen: dict[tuple[str, int | None], Choice] = {}
+    for new in ranked:
+        key = (new.source.id, new.passages[0].turn)
+        if key[1] and (gist := chosen.get((key[0], None))) and _repeats(gist, new):
+            # The turn itself is worth more than the gist's quotation of it, and takes its place.
+            gist.passages, gist.triples, gist.matched = new.passages, new.triples, new.matched
+            chosen = {key if c is gist else k: c for k, c in chosen.items() if k != key}
+        elif any(_hides(choice, new) for choice in chosen.values()):
+            continue
+        elif key in chosen:
+            _join(chosen[key], new)
+        elif len(chosen) < limit:
+            chosen[key] = new
+        else:
+            break
+    return list(chosen.values())
+
+
+def _repeats(choice: Choice, other: Choice) -> bool:
+    shared = len(choice.triples & other.triples)
+    return shared >= _SAME * len(choice.triples) and choice.matched <= other.matched
+
+
+def _hides(shown: Choice, new: Choice) -> bool:
+    kinds = shown.passages[0].type, new.passages[0].type
+    speakers = shown.passages[0].speaker, new.passages[0].speaker
+    if kinds[1] == "note" or kinds == ("gist", "turn") or speakers[0] != speakers[1]:
+        return False
+    return shown.source.project == new.source.project and _repeats(new, shown)
+
+
+def _join(choice: Choice, new: Choice) -> None:
+    odds = new.score * (1 - choice.score) >= _CLOSE * choice.score * (1 - new.score)
+    if odds and len(choice.passages) < _PASSAGES_PER_HIT:
+        choice.passages += new.passages
+        choice.triples |= new.triples
+        choice.matched |= new.matched
+
+
+def passage_hit(bank: str, passages: Sequence[Passage], source: Source, score: float) -> MemoryHit:
+    best, text, last = passages[0], "", None
+    for passage in sorted(passages, key=lambda passage: passage.id):
+        text += "" if last is None else "\n\n" if passage.id == last + 1 else "\n…\n"
+        text, last = text + passage.text, passage.id
+    return MemoryHit(
+        id=f"{source.id}:t{best.turn}" if best.turn else source.id,
+        type=best.type,
+        text=text,
+        score=round(score, 4),
+        bank_id=bank,
+        session_id=source.session_id,
+        project=source.project,
+        occurred_at=from_timestamp(best.at),
+        metadata=source.metadata,
+        title=source.title,
+        section=best.section,
+        speaker=best.speaker or best.role,
+        client=source.client,
+        branch=source.branch,
+    )
+
+
+def record_hit(bank: str, record: Record, text: str, section: str | None = None) -> MemoryHit:
+    return MemoryHit(
+        id=record.id,
+        type=record.type,
+        text=text,
+        score=1.0,
+        bank_id=bank,
+        session_id=record.session_id,
+        project=record.project,
+        occurred_at=record.occurred_at,
+        metadata=record.metadata,
+        title=record.title,
+        section=section,
+        client=record.client,
+        branch=record.branch,
+    )
+
+
+def within_budget(hits: list[MemoryHit], max_tokens: int | None) -> list[MemoryHit]:
+    """As many whole hits as fit; only a first one that does not fit alone is cut."""
+    if max_tokens is None:
+        return hits
+    room = max_tokens * CHARS_PER_TOKEN
+    kept: list[MemoryHit] = []
+    for hit in hits:
+        if len(hit.text) > room and kept:
+            break
+        kept.append(dataclasses.replace(hit, text=shorten(hit.text, room)))
+        room -= len(hit.text)
+    return kept
