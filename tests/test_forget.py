@@ -138,7 +138,7 @@ def test_what_is_not_a_whole_id_destroys_nothing(session, id):
 
 def test_a_forgotten_note_is_not_left_in_the_session_that_captured_it(tmp_path):
     text = "the safe word is quillwort"
-    session = Session(make_repo(tmp_path / "vault")).turn("Keep what I told you", "I will.")
+    session = Session(tmp_path).turn("Keep what I told you", "I will.")
     session.call("mcp__backstory__memory_capture", {"text": text})
     session.call("Bash", {"command": f'backstory capture "{text}; really" && ls'}).imported()
     run("forget", capture(text), "--yes")

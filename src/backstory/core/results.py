@@ -34,6 +34,39 @@ class RecallResult:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Citation:
+    """Words that were checked to stand in a memory."""
+
+    memory_id: str
+    quote: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReflectResult:
+    """A finished answer, to be passed on as it stands."""
+
+    answer: str
+    answered: bool  # False where memory holds no answer
+    sources: list[MemoryHit]  # those that the citations name
+    citations: list[Citation]
+    supported: bool  # False for an answer none of whose citations held
+    made_by: str  # "quotation", "model" or "agentic"
+    why: str | None = None  # why it was not made in the way that the config asks
+    trace: list[str] = field(default_factory=list)  # each step, if that was asked for
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reflection:
+    sections: dict[str, str]  # by slug, in the template's order
+    sources: list[str]  # the ids of its input set
+    id: str | None  # if it was saved
+    title: str
+    text: str  # all of it, as markdown
+    made_by: str  # "quotation" or "model"
+    why: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Expansion:
     """A record, a section, a bullet, or a turn among its neighbours."""
 

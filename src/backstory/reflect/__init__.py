@@ -1,0 +1,1 @@
+"""Reflect: a finished answer to a question, or a structured reflection on work done."""
