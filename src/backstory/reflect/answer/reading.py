@@ -1,0 +1,123 @@
+"""Everything that an answer reads. Nothing comes through here from outside the caller's scope."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+
+import msgspec
+
+from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.ids import parse_address
+from backstory.core.results import MemoryHit
+from backstory.core.scope import Filter
+from backstory.core.text import count, one_line
+from backstory.core.turns import Turn
+from backstory.recall import Finder, expand
+
+_REACH = 60  # turns, most of which are tool calls
+_NEIGHBOURS = 2
+_REPLIED = 5  # of the best hits, so many get their reply beside them
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    finder: Finder
+    where: Filter
+    steps: list[str]  # the trace
+
+    def recall(self, query: str, limit: int) -> list[MemoryHit]:
+        hits = self.finder.recall(query, self.where, limit=limit).hits
+        self.steps.append(f"recall {one_line(query, 200)!r}: {count(len(hits), 'hit')}")
+        return hits
+
+    def narrowed(
+        self, since: datetime | None, until: datetime | None, types: tuple[str, ...] | None
+    ) -> "Reader":
+        where = self.where
+        if types and where.types:
+            types = tuple(type for type in types if type in where.types)
+        where = msgspec.structs.replace(
+            where,
+            since=max(filter(None, (since, where.since)), default=None),
+            until=min(filter(None, (until, where.until)), default=None),
+            types=where.types if types is None else types,
+        )
+        return replace(self, where=where)
+
+    def with_replies(self, hits: list[MemoryHit]) -> list[MemoryHit]:
+        """What matches a question best is often the same question, asked before."""
+        found: dict[str, MemoryHit] = {}
+        known = {hit.id for hit in hits}
+        for place, hit in enumerate(hits):
+            found.setdefault(hit.id, hit)
+            if place < _REPLIED and (reply := self.reply_to(hit)) and reply.id not in known:
+                found.setdefault(reply.id, reply)
+        return list(found.values())
+
+    def reply_to(self, hit: MemoryHit) -> MemoryHit | None:
+        """The last thing that the other side said before the asker spoke again."""
+        address = parse_address(hit.id)
+        if address.turn is None or hit.speaker in ("assistant", "tool"):
+            return None
+        if hit.speaker != "user" and "?" not in hit.text:
+            return None
+        reply = None
+        for turn in islice(self.finder.store.turns(address.base, address.turn), _REACH):
+            if turn.call is None and turn.via is None and turn.text:
+                if (turn.speaker or turn.role) == hit.speaker:
+                    break
+                reply = _turn_hit(hit, turn)
+        return reply if reply and self._in_time(reply) else None
+
+    def expand(self, id: str) -> list[MemoryHit]:
+        """A record, or a turn and then its neighbours; nothing for an id outside the scope."""
+        try:
+            found = expand(self.finder.store, id)
+        except (InvalidInput, NotFound):  # their messages would tell of what lies outside
+            return []
+        hit = MemoryHit(
+            id=found.id,
+            type=found.type,
+            text=found.bullets.get(found.id, found.text),  # a bullet without its turns
+            score=1.0,
+            bank_id=self.finder.bank,
+            session_id=found.session_id,
+            project=found.project,
+            occurred_at=found.occurred_at,
+            metadata=found.metadata,
+            title=found.title,
+            client=found.client,
+            branch=found.branch,
+        )
+        where, address = self.where, parse_address(hit.id)
+        if not (
+            (where.projects is None or hit.project in where.projects)
+            and where.session_id in (None, hit.session_id)
+            and (where.types is None or hit.type in where.types)
+            and where.metadata.items() <= hit.metadata.items()
+            and self._in_time(hit)
+        ):
+            return []
+        self.steps.append(f"expand {hit.id}")
+        if (number := address.turn) is None:
+            return [hit]
+        # Each turn is a memory of its own, so that a quote is laid at the right speaker's door.
+        turns = self.finder.store.turns(address.base, max(number - 1 - _REACH, 0))
+        said = [t for t in islice(turns, 2 * _REACH + 1) if t.call is None or t.number == number]
+        at = [turn.number for turn in said].index(number)
+        near = said[at : at + 1 + _NEIGHBOURS] + said[max(at - _NEIGHBOURS, 0) : at]
+        return list(filter(self._in_time, (_turn_hit(hit, turn) for turn in near)))
+
+    def _in_time(self, hit: MemoryHit) -> bool:
+        at = hit.occurred_at
+        return (self.where.since or at) <= at <= (self.where.until or at)
+
+
+def _turn_hit(beside: MemoryHit, turn: Turn) -> MemoryHit:
+    return replace(
+        beside,
+        id=f"{parse_address(beside.id).base}:t{turn.number}",
+        text=f"{turn.text}\n{turn.call.error}".strip() if turn.call else turn.text,
+        occurred_at=turn.at or beside.occurred_at,
+        speaker=turn.speaker or turn.role,
+    )
