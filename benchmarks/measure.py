@@ -42,8 +42,9 @@ def unpack(data: Path, scratch: Path) -> Path:
 
 
 def cost(command: list, stdin: object = None, cwd: Path | None = None) -> Cost:
+    quiet = subprocess.DEVNULL
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd=cwd)
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd=cwd)
     with process.stdin:
         if stdin is not None:
             process.stdin.write(json.dumps(stdin).encode())

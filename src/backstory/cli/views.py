@@ -13,7 +13,7 @@ from backstory.core.text import count, one_line, printable, shorten
 if TYPE_CHECKING:
     from backstory.core.results import Expansion, ImportResult, MemoryHit, Status
 
-_HIT_CHARS = 1500
+_HIT_CHARS = 1300
 
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:

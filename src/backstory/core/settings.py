@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from backstory.core.errors import InvalidInput
 from backstory.lean.brief import BRIEF_CHARS, MAX_BYTES
-from backstory.lean.config import config_path, read_config
+from backstory.lean.config import PROMPT_SECONDS, config_path, read_config
 
 
 class AgenticReflect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -22,6 +22,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     exclude: tuple[str, ...] = ()  # projects' names and folders that are never captured
     embeddings: str | bool = "on"  # "off", or a model on the hub, or a folder that holds one
     recall_on_prompt: bool = False
+    recall_on_prompt_seconds: Annotated[float, Meta(gt=0)] = PROMPT_SECONDS
     brief_chars: Annotated[int, Meta(ge=400, le=MAX_BYTES)] = BRIEF_CHARS
     llm: str | None = None  # PROVIDER:MODEL; no model is called until the user names one
     llm_base_url: str | None = None

@@ -6,10 +6,9 @@ import subprocess
 import sys
 
 from backstory.hook.visit import Visit
+from backstory.lean.config import PROMPT_SECONDS
 from backstory.lean.files import open_private, read_file
 from backstory.lean.layout import tag
-
-DEADLINE_SECONDS = 1.5
 
 
 def remind(visit: Visit) -> None:
@@ -30,7 +29,7 @@ def remind(visit: Visit) -> None:
             [sys.executable, "-P", "-m", "backstory.reminder"],
             input=json.dumps(request).encode(),
             capture_output=True,
-            timeout=DEADLINE_SECONDS,
+            timeout=visit.config.get("recall_on_prompt_seconds", PROMPT_SECONDS),
         )
     except subprocess.TimeoutExpired:
         return

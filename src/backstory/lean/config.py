@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+PROMPT_SECONDS = 1.5  # how long a prompt may wait for its reminder
+
 
 def config_path(home: str) -> str:
     return os.path.join(home, "config.toml")

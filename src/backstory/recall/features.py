@@ -28,7 +28,7 @@ def describe(query: Query, gathered: Gathered, now: float) -> dict[int, Features
             "unknown_words": matches.unknown,
             "session_words": matches.session.get(source, 0.0),
             **_wording(query, matches.shares, passage),
-            **_kind(passage),
+            **_kind(passage, matches.own.get(id, 0.0)),
             **_time(query, passage, now),
         }
     bests = _SESSION_BESTS
@@ -59,16 +59,19 @@ def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Featur
             for first, second in query.pairs
             if any({at + 1, at + 2} & places.get(second, set()) for at in places.get(first, ()))
         ),
+        "verbatim": float(bool(query.literal) and query.literal in passage.text.casefold()),
         "speaker": float(any(term in shares for term in terms(passage.speaker or ""))),
     }
 
 
-def _kind(passage: Passage) -> Features:
+def _kind(passage: Passage, words: float) -> Features:
     text, is_note = passage.text, passage.type == "note"
+    aside = lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS
     return {
         "note": float(is_note),
         "gist": float(passage.type == "gist"),
-        "aside": float(lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS),
+        "aside": aside
+        * (1 - words if passage.via == "failed" else 1.0),  # unless it is the error sought
         "brevity": 0.0 if is_note else math.log(_FULL_CHARS / min(len(text), _FULL_CHARS)),
     }
 

@@ -40,7 +40,7 @@ def gather(
         own, session = matches.own.get, matches.session.get
 
         def promise(id: int) -> float:
-            return own(id, 0) + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.3 * (lane_of(id) == ASIDE)
+            return own(id, 0) + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.2 * (lane_of(id) == ASIDE)
 
         return nlargest(count, ids, key=promise)
 

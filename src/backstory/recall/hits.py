@@ -13,7 +13,7 @@ from backstory.core.time import from_timestamp
 from backstory.recall.query import Query
 
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
-_PASSAGES_PER_HIT = 3
+_HIT_CHARS = 1200  # passages of one record or turn are joined up to this
 _CLOSE = 0.4  # in odds, how near its best passage another must come to join the hit
 _GIST_MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
 
@@ -62,7 +62,7 @@ def _hides(shown: Choice, new: Choice) -> bool:
 
 def _join(choice: Choice, new: Choice) -> None:
     odds = new.score * (1 - choice.score) >= _CLOSE * choice.score * (1 - new.score)
-    if odds and len(choice.passages) < _PASSAGES_PER_HIT:
+    if odds and sum(len(p.text) for p in choice.passages + new.passages) <= _HIT_CHARS:
         choice.passages += new.passages
         choice.triples |= new.triples
         choice.matched |= new.matched

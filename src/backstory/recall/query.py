@@ -45,7 +45,7 @@ _ACTIVITY_TERMS = frozenset(
 _MINOR = 0.3  # the weight of a word that asks or dates
 _PART = 0.5  # of a part of an identifier
 _HINT_OF_TIME = re.compile(
-    r"\d|day\b|week|month|year|night|\bthis (?:morn|after|even)"
+    r"\d|days?\b|week|month|year|night|\bthis (?:morn|after|even)"
     r"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)",
     re.IGNORECASE,
 )
@@ -55,6 +55,7 @@ class Query(Struct, frozen=True, kw_only=True):
     text: str
     weights: dict[str, float]  # its terms
     pairs: list[tuple[str, str]]  # those that follow one another
+    literal: str  # the query itself, if it is long enough to be a quotation: an error, a command
     period: "Period | None"
     is_question: bool  # a sentence, rather than keywords
     only_period: bool  # it asks what was done then, and names no subject
@@ -90,6 +91,7 @@ def parse_query(text: str, now: datetime) -> Query:
         text=text,
         weights=weights,
         pairs=list(dict.fromkeys(pairwise(term for term in sequence if term in weights))),
+        literal=text.strip(" \"'`").casefold() if len(words(text)) > 1 else "",
         period=period,
         is_question=len(telling) > 1 and len(every) - len(telling) > 1,
         only_period=period is not None and not subject,

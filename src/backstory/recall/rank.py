@@ -1,8 +1,8 @@
 """The one ranking function: a weighted sum of named features, mapped to a score from 0 to 1.
 
-`benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `_CHOSEN`:
-the question sets have no notes and no conflicts, and a query's unknown words weigh on every
-passage alike.
+`benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `CHOSEN`:
+the question sets have no notes, conflicts or pasted errors, and a query's unknown words weigh on
+every passage alike.
 """
 
 import math
@@ -13,7 +13,7 @@ from backstory.recall.features import Features
 RELEVANT = 0.3  # with no hit above it, memory probably holds no answer
 STRONG = 0.85  # sure enough to be offered unasked
 
-_CHOSEN = {"note": 2.0, "recency": 0.3, "unknown_words": -6.0}
+CHOSEN = {"note": 2.0, "recency": 0.3, "verbatim": 5.0, "unknown_words": -6.0}
 
 KEYWORD_WEIGHTS = {
     "words": 1.4,
@@ -29,7 +29,7 @@ KEYWORD_WEIGHTS = {
     "brevity": -0.4,
     "in_period": 5.0,
     "near_period": 1.1,
-    **_CHOSEN,
+    **CHOSEN,
 }
 HYBRID_WEIGHTS = {
     "words": 1.9,
@@ -49,7 +49,7 @@ HYBRID_WEIGHTS = {
     "meaning_around": 4.5,
     "opening_meaning": 1.9,
     "session_meaning": 3.9,
-    **_CHOSEN,
+    **CHOSEN,
 }
 _NEAR_ENOUGH = 0.15
 _EVEN_ODDS = 9.5  # the sum that scores 0.5

@@ -1,0 +1,133 @@
+"""These use the real model, which is downloaded once into .models."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import COMMAND, Session, ask, capture, delete_index, finish, recalled, run, spawn
+
+from backstory import Memory
+
+CACHE = str(Path(__file__).parents[2] / ".models")
+NOTES = ["The car needs new tyres before winter.", "Invoices are due on the first of the month."]
+QUERY = "vehicle wheels"
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """A folder that holds the default model."""
+    home = tmp_path_factory.mktemp("download")
+    env = {"HOME": str(home), "BACKSTORY_HOME": str(home), "BACKSTORY_EMBEDDINGS": "on"}
+    command = [COMMAND, "reindex", "--json"]
+    status = subprocess.check_output(command, env=os.environ | env | {"HF_HOME": CACHE}, cwd=home)
+    if not (recall := json.loads(status)["recall"]).startswith("hybrid"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(recall)
+    return next(Path(CACHE).glob("hub/*/snapshots/*"))
+
+
+@pytest.fixture
+def embeddings(model, monkeypatch):
+    monkeypatch.setenv("BACKSTORY_EMBEDDINGS", str(model))
+
+
+def vector_bytes(home):
+    return {path.name: path.read_bytes() for path in (home / "local" / "vectors").iterdir()}
+
+
+def test_by_default_recall_finds_what_was_said_in_other_words(model, monkeypatch):
+    for note in NOTES:
+        capture(note)
+    assert recalled(QUERY) == []
+    monkeypatch.delenv("BACKSTORY_EMBEDDINGS")
+    out, _ = finish(spawn("recall", QUERY, "--json", env={"HF_HOME": CACHE}))
+    assert [hit["text"] for hit in json.loads(out)["hits"]] == NOTES[:1]
+    assert ask("status")["recall"] == "hybrid: Xenova/all-MiniLM-L6-v2"
+
+
+def test_offline_or_switched_off_recall_is_keyword_only_and_status_says_so(monkeypatch):
+    capture(NOTES[0])
+    assert "keyword-only: embeddings are off" in run("status").stdout
+    monkeypatch.delenv("BACKSTORY_EMBEDDINGS")
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(Path.home() / "empty")}
+    assert "tyres" in finish(spawn("recall", "tyres", env=offline))[0]
+    assert "keyword-only" in (status := ask("status")["recall"])
+    assert "backstory reindex" in status
+
+
+def test_a_folder_that_holds_no_model_costs_only_the_vectors(monkeypatch, tmp_path):
+    for name in ("model.onnx", "tokenizer.json"):
+        (tmp_path / name).write_text("not a model")
+    monkeypatch.setenv("BACKSTORY_EMBEDDINGS", str(tmp_path))
+    capture(NOTES[0])
+    assert recalled("tyres") == NOTES[:1]
+    assert "keyword-only" in ask("status")["recall"]
+
+
+def test_a_hook_never_downloads_and_its_worker_fills_vectors_in(embeddings, repo, home):
+    session = Session(repo).turn("What is left to do on the car?", NOTES[0]).hook()
+    assert not list(home.glob("local/model-*"))
+    run("reindex")
+    session.turn("And the bills?", NOTES[1]).hook()
+    status = ask("status")
+    assert (status["turns"], status["vectors_missing"]) == (4, 0)
+
+
+def test_an_import_returns_with_its_vectors_and_they_outlive_the_index(embeddings, repo, home):
+    Session(repo).turn("What is left to do?", NOTES[0]).imported()
+    assert ask("status")["vectors_missing"] == 0
+    before = vector_bytes(home)
+    delete_index()
+    assert NOTES[0] in recalled(QUERY)
+    assert vector_bytes(home) == before
+
+
+def test_another_model_gets_vectors_of_its_own(embeddings, model, monkeypatch, tmp_path, home):
+    capture(NOTES[0])
+    assert recalled(QUERY) == NOTES[:1]
+    monkeypatch.delenv("BACKSTORY_EMBEDDINGS")
+    other = shutil.copytree(model, tmp_path / "other")
+    (home / "config.toml").write_text(f"embeddings = {json.dumps(str(other))}")
+    assert recalled(QUERY) == NOTES[:1]
+    assert len(vector_bytes(home)) == 2
+
+
+def test_forgetting_drops_the_vector(embeddings, home):
+    ids = [capture(note) for note in NOTES]
+    recalled(QUERY)
+    [both] = vector_bytes(home).values()
+    run("forget", ids[0], "--yes")
+    [one] = vector_bytes(home).values()
+    assert len(one) < len(both) * 0.6
+    assert recalled(QUERY) == []
+
+
+def test_a_vector_file_that_was_cut_short_is_filled_again(embeddings, home):
+    for note in NOTES:
+        capture(note)
+    recalled(QUERY)
+    [path] = (home / "local" / "vectors").iterdir()
+    path.write_bytes(path.read_bytes()[:100])
+    assert recalled(QUERY) == NOTES[:1]
+    assert ask("status")["vectors_missing"] == 0
+
+
+async def test_meaning_keeps_to_the_scope_and_the_bank(embeddings):
+    memory = Memory()
+    await memory.retain(NOTES[0], project="garage")
+    await memory.retain(NOTES[0], bank_id="other")
+    await memory.retain("The bicycle has a flat tyre.", project="shed")
+    hits = (await memory.recall(QUERY, project="shed")).hits
+    assert [(hit.project, hit.bank_id) for hit in hits] == [("shed", "default")]
+
+
+def test_a_keyword_recall_loads_no_heavy_library():
+    capture(NOTES[0])
+    command = [sys.executable, "-X", "importtime", "-m", "backstory", "recall", "tyres"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    names = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
+    assert "backstory.bank" in names
+    assert names.isdisjoint({"numpy", "onnxruntime", "asyncio", "jinja2", "filelock", "rich"})
