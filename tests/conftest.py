@@ -6,11 +6,13 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402
+from scripted_model import ScriptedModel  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 CLIENT_VARIABLES = ("BACKSTORY_", "CLAUDE_", "CODEX_", "GEMINI_", "GIT_", "XDG_")
+MODEL_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_")
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +21,7 @@ def home(tmp_path, monkeypatch):
     user = tmp_path / "user"
     user.mkdir()
     for name in list(os.environ):
-        if name.startswith(CLIENT_VARIABLES):
+        if name.startswith(CLIENT_VARIABLES + MODEL_VARIABLES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("USERPROFILE", str(user))
@@ -36,3 +38,12 @@ def home(tmp_path, monkeypatch):
 def repo(tmp_path):
     """A repository whose project is named shop."""
     return support.make_repo(tmp_path / "shop")
+
+
+@pytest.fixture
+def scripted(home, monkeypatch):
+    """A scripted server, named in the environment as the model to use."""
+    with ScriptedModel() as server:
+        for name, value in server.environment().items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -1,1 +1,28 @@
 """The one wrapper around every call to a language model."""
+
+from backstory.llm.interface import (
+    Message,
+    Model,
+    ModelUnavailable,
+    NoTools,
+    Reply,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
+from backstory.llm.ledger import Spending, spending
+from backstory.llm.wrapper import configured_model
+
+__all__ = [
+    "Message",
+    "Model",
+    "ModelUnavailable",
+    "NoTools",
+    "Reply",
+    "Spending",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "configured_model",
+    "spending",
+]

@@ -14,6 +14,10 @@ class ModelUnavailable(BackstoryError):
     """The model failed, or the daily cap is reached. Callers fall back, and pass on the reason."""
 
 
+class NoTools(ModelUnavailable):
+    """The model takes no tools. `structured` may still work."""
+
+
 class Tool(Struct, frozen=True):
     name: str
     description: str
