@@ -1,0 +1,136 @@
+"""A session as a reflection reads it: each prompt, with what the agent did about it."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from backstory.core.records import Record, sections, split_citation
+from backstory.core.sessions import Session
+from backstory.core.turns import Artefact, Call, Turn
+from backstory.gist import TYPED, Sentence, is_edit, sentences
+
+Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
+
+_POLITE = re.compile(r"(?:\w+[,:]? ){0,2}?(?:can|could|would|will|shall) (?:you|we)\b", re.I)
+_OBJECTS = re.compile(
+    r"(?:\w+[,.!]* ){0,2}?(?:wait|hang on|hold on|stop)\b(?! (?:for|until|the|hook))"
+    r"|.{0,80}?\b(?:why did you|i (?:said|meant|told you|asked)|you (?:forgot|missed|didn't|broke)"
+    r"|(?:that|this|it)(?:'s| is) (?:not (?:it|right|correct|what)|no good|wrong)"
+    r"|(?:is|are|it's) still (?:not|failing|broken|wrong))\b",
+    re.I,
+)
+
+
+@dataclass
+class Exchange:
+    id: str  # of the prompt
+    prompt: Turn
+    follows: bool  # the agent had already said or done something
+    turns: list[Turn] = field(default_factory=list)
+
+    @cached_property
+    def said(self) -> list[Sentence]:
+        """What was typed. A long message is a few such lines, and then something pasted."""
+        text = self.prompt.text
+        if self.prompt.via == "plan":
+            return []
+        return sentences(text) if len(text) <= TYPED else sentences(text.partition("\n")[0])[:4]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        # Without our own, or reflecting would change what is reflected on.
+        return [t.call for t in self.turns if t.call and t.call.action != "memory"]
+
+    @cached_property
+    def made(self) -> list[Artefact]:
+        return [a for call in self.calls for a in call.artefacts if a.kind != "file" or is_edit(a)]
+
+    @property
+    def answer(self) -> Turn | None:
+        last = self.turns[-1] if self.turns else None
+        return last if last and last.role == "assistant" else None
+
+    @cached_property
+    def questions(self) -> list[Sentence]:
+        """A polite "Can we…?" is a request, if the agent went and did it."""
+        acted = bool(self.made) or any(call.action == "run" for call in self.calls)
+        return [
+            s
+            for s in self.said
+            if s.question and ("lesson" in s.cues or not (acted and _POLITE.match(s.text)))
+        ]
+
+    @cached_property
+    def manner(self) -> Manner:
+        via, text = self.prompt.via, self.prompt.text
+        cues = self.said[0].cues if self.said else set()
+        if via == "plan" or via == "command":
+            return via
+        objects = cues & {"dissent", "forbids"} and "momentary" not in cues
+        if via == "rejection" or (self.follows and (objects or _OBJECTS.match(text))):
+            return "correction"
+        if len(text) > TYPED:
+            return "paste"
+        if self.questions:
+            return "question"
+        agrees = re.match(r"(?i)y(es|eah|ep|up)?\b|ok|sure|go\b|continue|(option )?\d\b", text)
+        return "go-ahead" if (agrees or "assent" in cues) and len(text) < 40 else "instruction"
+
+
+@dataclass(frozen=True)
+class Episode:
+    id: str
+    session: Session | None  # None if only the gist is at hand
+    gist: Record | None
+    turns: tuple[Turn, ...]
+
+    @property
+    def project(self) -> str:
+        holder = self.gist or self.session
+        assert holder
+        return holder.project
+
+    @property
+    def title(self) -> str:
+        return self.gist.title if self.gist else f"Session {self.id}"
+
+    @property
+    def branch(self) -> str | None:
+        """None for those that unrelated work shares."""
+        branch = self.gist.branch if self.gist else None
+        return None if branch in ("main", "master", "HEAD") else branch
+
+    @property
+    def at(self) -> datetime:
+        """When it was last active."""
+        at = self.gist.latest_at if self.gist else self.session and self.session.updated_at
+        assert at
+        return at.astimezone()
+
+    def cite(self, turn: Turn | int | None) -> str:
+        number = turn.number if isinstance(turn, Turn) else turn
+        return f"{self.id}:t{number}" if number else self.id
+
+    def bullets(self, section: str) -> list[tuple[str, str]]:
+        """The gist's lines with their ids, but for those from before the period."""
+        found = sections(self.gist.body).get(section) if self.gist else None
+        first = self.turns[0].number if self.turns else 0
+        lines = map(split_citation, found.bullets if found else [])
+        return [(text, self.cite(turn)) for text, turn in lines if not turn or turn >= first]
+
+    @cached_property
+    def exchanges(self) -> list[Exchange]:
+        found: list[Exchange] = []
+        for turn in self.turns:
+            if turn.role == "user" and turn.via != "answer" and turn.text.strip():
+                follows = bool(found) and (found[-1].follows or bool(found[-1].turns))
+                found.append(Exchange(self.cite(turn), turn, follows))
+            elif found:
+                found[-1].turns.append(turn)
+        return found
+
+    @cached_property
+    def calls(self) -> list[tuple[Turn, Call]]:
+        return [(t, t.call) for t in self.turns if t.call and t.call.action != "memory"]

@@ -1,0 +1,79 @@
+"""Fill a section by rules alone, with counts and quotations that each lead back to a turn."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from backstory.core.text import one_line
+from backstory.reflect.reflection.evidence import friction, lessons, repeats, talk, work
+from backstory.reflect.reflection.evidence.findings import Finding
+from backstory.reflect.reflection.inputs import InputSet
+
+_LINES = {"brief": 1, "full": 6}
+_ALONE = 20  # lines of a section that is asked for by name
+_LINE_CHARS, _BRIEF_CHARS = 600, 150
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    find: Callable[[InputSet], Iterable[Finding]]
+    sought: str  # completes "No evidence of"
+    aliases: str = ""  # other words of a heading that call for it
+    listing: bool = False  # it is of little use unless it is nearly complete
+
+
+KINDS = {
+    "intent": Kind(talk.opening, "an opening request", "goal"),
+    "styles": Kind(talk.styles, "prompts", "prompt"),
+    "questions": Kind(talk.questions, "questions"),
+    "journey": Kind(talk.journey, "any steps", "timeline"),
+    "discoveries": Kind(lessons.discoveries, "a cause or a finding", "insights"),
+    "friction": Kind(friction.friction, "corrections, interruptions or failed commands"),
+    "corrections": Kind(friction.corrections, "corrections"),
+    "interruptions": Kind(friction.interruptions, "interruptions or rejections", "rejections"),
+    "failures": Kind(friction.failures, "failed commands", "failed errors"),
+    "patterns": Kind(repeats.patterns, "repeated errors, corrections or rework", "recurring"),
+    "rework": Kind(repeats.rework, "files edited over and over"),
+    "tooling": Kind(repeats.tooling, "repeated commands, chores or missing tools", "automation"),
+    "learning": Kind(
+        lessons.learning, "stated rules, explanations or conceded mistakes", "lessons"
+    ),
+    "done": Kind(work.done, "finished work", "shipped wins progress", listing=True),
+    "decided": Kind(work.decided, "decisions", "decisions", listing=True),
+    "open": Kind(work.left_open, "open threads", "next todo blockers blocked", listing=True),
+    "prs": Kind(work.prs, "pull requests being opened", "pr pull", listing=True),
+}
+
+
+def findings(inputs: InputSet, kinds: Sequence[str], heading: str) -> list[Finding]:
+    if not kinds:
+        return lessons.mentions(inputs, heading)
+    found = (finding for kind in kinds for finding in KINDS[kind].find(inputs))
+    return list({(finding.text, *finding.ids): finding for finding in found}.values())
+
+
+def best(found: Sequence[Finding], most: int) -> list[Finding]:
+    places = sorted(range(len(found)), key=lambda place: -found[place].weight)[:most]
+    return [found[place] for place in sorted(places)]
+
+
+def line(finding: Finding, *, brief: bool = False) -> str:
+    text = one_line(finding.text, _BRIEF_CHARS if brief else _LINE_CHARS)
+    if text.endswith("…"):
+        text += "".join(mark for mark in '`"' if text.count(mark) % 2)
+    return f"- {text} {' '.join(f'[{id}]' for id in finding.cited[: 1 if brief else None])}"
+
+
+def section(inputs: InputSet, kinds: Sequence[str], heading: str, style: str) -> str:
+    found, brief = findings(inputs, kinds, heading), style == "brief"
+    if not found:
+        sought = " or ".join(KINDS[kind].sought for kind in kinds)
+        sought = sought or "this: no sentence has the heading's words"
+        return "No evidence." if brief else f"No evidence of {sought}."
+    most = _LINES.get(style, _ALONE) * (3 if any(KINDS[kind].listing for kind in kinds) else 1)
+    shown = best(found, most + (not brief and len(found) == most + 1))
+    lines = [line(finding, brief=brief) for finding in shown]
+    if not kinds:
+        lines.insert(0, "Sentences with the heading's words:")
+    if len(found) > len(shown) and not brief:
+        lines.append(f"\n{len(found) - len(shown)} more not shown.")
+    return "\n".join(lines)

@@ -1,0 +1,77 @@
+"""A line of evidence, and the wording that all kinds share."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from backstory.core.text import one_line
+from backstory.gist import Sentence, overlap, sentences
+from backstory.reflect.reflection.episodes import Exchange
+from backstory.reflect.reflection.inputs import InputSet
+
+_CITED = 4
+_FILLER = {"narration", "offer", "status"}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    text: str
+    ids: Sequence[str]
+    weight: float = 0  # decides which are shown; they keep the order in which they were found
+
+    @property
+    def cited(self) -> list[str]:
+        """The first few and the last."""
+        ids = list(dict.fromkeys(self.ids))
+        return ids if len(ids) <= _CITED else [*ids[: _CITED - 1], ids[-1]]
+
+
+def quote(text: str, limit: int = 180) -> str:
+    return f'"{one_line(text, limit)}"'
+
+
+def code(text: str, limit: int = 90) -> str:
+    return f"`{one_line(text.replace('`', ''), limit)}`"
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number} times")
+
+
+def across(ids: Iterable[str]) -> str:
+    sessions = len({id.partition(":")[0] for id in ids})
+    return f" in {sessions} sessions" if sessions > 1 else ""
+
+
+def exchanges(inputs: InputSet) -> list[Exchange]:
+    return [exchange for episode in inputs.episodes for exchange in episode.exchanges]
+
+
+def asked(exchange: Exchange, limit: int = 180) -> str:
+    """The prompt, quoted; a plan by its heading."""
+    text = exchange.prompt.text
+    heading = exchange.prompt.via == "plan" and re.search(r"^#+ +(.+)", text, re.M)
+    return quote(heading[1] if heading else text, limit)
+
+
+def reply(exchange: Exchange) -> tuple[str, str] | None:
+    """The first thing that the final answer states, and its id."""
+    if (answer := exchange.answer) is None:
+        return None
+    for sentence in sentences(answer.text)[:4]:
+        if is_statement(sentence):
+            return sentence.text, f"{exchange.id.partition(':')[0]}:t{answer.number}"
+    return None
+
+
+def is_statement(sentence: Sentence) -> bool:
+    return sentence.quotable and not sentence.question and not sentence.cues & _FILLER
+
+
+def distinct(findings: Sequence[Finding], most: int = 60) -> list[Finding]:
+    """The heaviest, without those that repeat a heavier one."""
+    kept: list[Finding] = []
+    for finding in sorted(findings, key=lambda finding: -finding.weight):
+        if len(kept) < most and all(overlap(finding.text, other.text) < 0.55 for other in kept):
+            kept.append(finding)
+    return [finding for finding in findings if any(finding is other for other in kept)]

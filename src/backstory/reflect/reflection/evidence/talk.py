@@ -1,0 +1,137 @@
+"""Evidence from what was said: the opening, the manner of prompts, questions and the course."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from statistics import median
+
+from backstory.core.records import OPENING, sections, split_citation
+from backstory.core.text import count, one_line
+from backstory.gist import topic
+from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
+from backstory.reflect.reflection.evidence.findings import Finding, asked, exchanges, quote, reply
+from backstory.reflect.reflection.inputs import InputSet
+
+_PAUSE = 30 * 60  # seconds without a turn that count as time away
+_MANNERS: dict[Manner, str] = {
+    "plan": "written plan",
+    "command": "slash command",
+    "correction": "correction",
+    "paste": "long or pasted message",
+    "question": "question",
+    "go-ahead": "short go-ahead",
+    "instruction": "instruction",
+}
+
+
+def opening(inputs: InputSet) -> Iterator[Finding]:
+    for episode in inputs.episodes:
+        part = sections(episode.gist.body).get(OPENING) if episode.gist else None
+        if part and not inputs.single:
+            text, turn = split_citation(part.text)
+            text = f"{episode.at:%m-%d} {one_line(text, 220)}"
+            yield Finding(text, [episode.cite(turn)], len(episode.turns))
+        elif episode.exchanges:
+            first, *later = episode.exchanges
+            yield Finding(f"Opened with {asked(first, 300)}", [first.id], 3)
+            later = [e for e in later if len(topic(e.prompt.text[:400])) > 2]
+            if later and len(topic(first.prompt.text[:400])) < 3:
+                yield Finding(f"Then {asked(later[0], 300)}", [later.pop(0).id], 2)
+            most = max(later, key=lambda e: len(e.calls), default=None)
+            if most and len(most.calls) > max(len(first.calls), 9):
+                share = f"{len(most.calls)} of {len(episode.calls)} tool calls"
+                text = f"The most work ({share}) went to a later request: {asked(most)}"
+                yield Finding(text, [most.id], 1)
+
+
+def styles(inputs: InputSet) -> Iterator[Finding]:
+    prompts = exchanges(inputs)
+    groups: dict[Manner, list[Exchange]] = defaultdict(list)
+    for exchange in prompts:
+        groups[exchange.manner].append(exchange)
+    for manner, group in sorted(groups.items(), key=lambda item: -len(item[1])):
+        typical = sorted(group, key=lambda e: len(e.prompt.text))[len(group) // 2]
+        words = round(median(len(e.prompt.text.split()) for e in group))
+        calls = sum(len(e.calls) for e in group)
+        text = f"{count(len(group), _MANNERS[manner])} of {'about ' * (len(group) > 1)}"
+        text += count(words, "word") + f", leading to {count(calls, 'tool call')}" * bool(calls)
+        yield Finding(f"{text}: {asked(typical, 90)}", [typical.id], len(group))
+
+
+def questions(inputs: InputSet) -> Iterator[Finding]:
+    for episode in inputs.episodes:
+        for exchange in episode.exchanges:
+            if exchange.questions:
+                yield _question(exchange)
+            for before, turn in pairwise(exchange.turns):
+                if turn.via == "answer" and before.role == "assistant":
+                    text = f"Agent: {quote(before.text)} You: {quote(turn.text, 120)}"
+                    yield Finding(text, [episode.cite(before), episode.cite(turn)], 4)
+        for exchange, following in pairwise(episode.exchanges):
+            last = exchange.answer and exchange.answer.text.strip().rpartition("\n")[2]
+            if last and last.endswith("?") and following.manner in ("go-ahead", "correction"):
+                text = f"Agent: {quote(last)} You: {asked(following, 100)}"
+                yield Finding(text, [episode.cite(exchange.answer), following.id], 1)
+
+
+def _question(exchange: Exchange) -> Finding:
+    question = max(exchange.questions, key=lambda s: len(topic(s.text))).text
+    if len(exchange.prompt.text) <= 180:  # what leads up to it may be what "this" means
+        question = exchange.prompt.text
+    text, weight = f"You: {quote(question)}", min(len(topic(question)), 6)
+    if answer := reply(exchange):
+        return Finding(
+            f"{text} Agent: {quote(answer[0], 220)}", [exchange.id, answer[1]], weight + 2
+        )
+    return Finding(text + " (no answer followed)" * (not exchange.turns), [exchange.id], weight)
+
+
+def journey(inputs: InputSet) -> Iterator[Finding]:
+    if not inputs.single:
+        for day, group in groupby(inputs.episodes, lambda episode: episode.at.date()):
+            longest = sorted(group, key=lambda episode: -len(episode.turns))
+            titles = "; ".join(episode.title for episode in longest[:3])
+            text = f"{day:%a %m-%d}, {count(len(longest), 'session')}: {titles}"
+            yield Finding(text, [episode.id for episode in longest[:3]], len(longest))
+        return
+    [episode] = inputs.episodes
+    if len(episode.exchanges) > 1 or episode.calls:
+        ends = [episode.exchanges[0].id, episode.exchanges[-1].id] if episode.exchanges else []
+        yield Finding(_extent(episode), ends or [episode.id], 1000)
+    if inputs.opened:
+        titles = "; ".join(quote(record.title, 70) for record in inputs.opened[:3])
+        yield Finding(f"Looked up in memory: {titles}", [r.id for r in inputs.opened[:3]], 50)
+    for exchange in episode.exchanges:
+        at = f"{exchange.prompt.at.astimezone():%H:%M} " if exchange.prompt.at else ""
+        weight = len(exchange.calls) + 15 * any(a.kind != "file" for a in exchange.made)
+        weight += 30 * (exchange is episode.exchanges[0] or exchange is episode.exchanges[-1])
+        yield Finding(f"{at}{asked(exchange, 100)} → {_outcome(exchange)}", [exchange.id], weight)
+
+
+def _extent(episode: Episode) -> str:
+    instants = [t.at for t in episode.turns if t.at and not (t.call and t.call.action == "memory")]
+    gaps = [max((b - a).total_seconds(), 0) for a, b in pairwise(instants)]
+    minutes = round(sum(gap for gap in gaps if gap < _PAUSE) / 60)
+    text = f"{count(len(episode.exchanges), 'prompt')} and {count(len(episode.calls), 'tool call')}"
+    text += f" in {count(minutes, 'active minute')}" * bool(minutes)
+    sittings = 1 + sum(gap >= _PAUSE for gap in gaps)
+    return text + f", over {sittings} sittings" * (sittings > 1)
+
+
+def _outcome(exchange: Exchange) -> str:
+    made = Counter(kind for kind, _ in {(a.kind, a.name) for a in exchange.made})
+    failed = sum(call.outcome == "failed" and call.action == "run" for call in exchange.calls)
+    stopped = any(turn.via == "interruption" for turn in exchange.turns) or any(
+        call.outcome == "rejected" for call in exchange.calls
+    )
+    facts = {
+        f"{count(made['file'], 'file')} edited": made["file"],
+        count(failed, "failed command"): failed,
+        count(made["commit"], "commit"): made["commit"],
+        "pushed": made["push"],
+        ", ".join(f"PR #{a.name}" for a in exchange.made if a.kind == "pr"): made["pr"],
+        "stopped by you": stopped,
+    }
+    idle = "answered" if exchange.answer else "no answer"
+    idle += f" after {count(len(exchange.calls), 'tool call')}" * bool(exchange.calls)
+    return ", ".join(text for text, holds in facts.items() if holds) or idle

@@ -1,0 +1,123 @@
+"""Put a reflection together, from evidence or from a model's words, and make it a record."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+
+from backstory.core.errors import InvalidInput
+from backstory.core.ids import digest, slug
+from backstory.core.records import Record
+from backstory.core.redact import redact
+from backstory.core.results import Reflection
+from backstory.core.text import count, one_line, printable, unframed
+from backstory.llm.interface import Model, ModelUnavailable
+from backstory.reflect.reflection import evidence, stages
+from backstory.reflect.reflection.inputs import InputSet
+from backstory.reflect.reflection.replies import Point, keep_ids
+from backstory.reflect.reflection.template import Template
+
+SECTION_CHARS = 20_000
+_BRIEF_POINTS = 2
+_HEADING = re.compile(r"(?<!#)#{2,}[ \t]+|^[ \t>*+-]*#[ \t]+|^ *(?:=+|-+) *$|</?h\d>", re.M)
+_FENCE = re.compile(r"^(?=```|~~~)", re.M)
+
+
+def reflect(inputs: InputSet, template: Template, style: str, model: Model | None) -> Reflection:
+    template = template.styled(style)
+    if model is None:
+        return _finish(inputs, template, style, {}, None)
+    try:
+        points, abridged = stages.write(inputs, template, style, model)
+    except ModelUnavailable as error:
+        return _finish(inputs, template, style, {}, str(error))
+    most = _BRIEF_POINTS if style == "brief" else None
+    written = {key: _listed(section[:most]) for key, section in points.items()}
+    remarks = ["The input was too long to read whole, so it was abridged throughout."] * abridged
+    if missing := [part.slug for part in template.parts if part.slug not in written]:
+        which = f" for {', '.join(missing)}" * bool(written)
+        remarks.append(f"{model.name} gave nothing usable{which}, so the evidence is quoted.")
+    return _finish(inputs, template, style, written, " ".join(remarks) or None)
+
+
+def from_sections(sections: Mapping[str, str], inputs: InputSet, template: Template) -> Reflection:
+    """What the caller's own model wrote. The sections that it left out come from the evidence."""
+    known = [part.slug for part in template.parts]
+    written = {}
+    for key, text in sections.items():
+        if slug(key) not in known:
+            raise InvalidInput(
+                f"The template {template.name!r} has no section {key!r}. Use {', '.join(known)}."
+            )
+        if not isinstance(text, str) or len(text) > SECTION_CHARS:
+            raise InvalidInput(f"Give {key!r} as text of at most {SECTION_CHARS:,} characters.")
+        if text := keep_ids(printable(text), lambda id: inputs.words(id) is not None).strip():
+            written[slug(key)] = text
+    if not written:
+        raise InvalidInput(f"There is nothing to save. Give text for some of {', '.join(known)}.")
+    missing = ", ".join(key for key in known if key not in written)
+    why = f"No text was given for {missing}, so the evidence is quoted." if missing else None
+    return _finish(inputs, template, "full", written, why)
+
+
+def as_record(reflection: Reflection, inputs: InputSet, written_by: str, now: datetime) -> Record:
+    session = inputs.episodes[0].session if inputs.single else None
+    subjects = [episode.id for episode in inputs.episodes]
+    return Record(
+        id="r" + digest(inputs.project, reflection.text, *subjects, length=9),
+        type="reflect",
+        title=reflection.title,
+        project=inputs.project,
+        occurred_at=now,
+        written_by=written_by,
+        session_id=session.id if session else None,
+        sources=tuple(reflection.sources),
+        body=reflection.text,
+    )
+
+
+def _listed(points: list[Point]) -> str:
+    lines = [f"- {point.line}" for point in points]
+    if not any(point.citations for point in points):
+        lines.append("\nUnsupported: no quotation backs this section.")
+    return "\n".join(lines)
+
+
+def _finish(
+    inputs: InputSet, template: Template, style: str, written: dict[str, str], why: str | None
+) -> Reflection:
+    sections = {
+        part.slug: _harmless(
+            written.get(part.slug) or evidence.section(inputs, part.kinds, part.heading, style)
+        )
+        for part in template.parts
+    }
+    title = _harmless(one_line(f"{template.title}: {_subject(inputs)}", 160))
+    body = [f"## {part.heading}\n{sections[part.slug]}" for part in template.parts]
+    return Reflection(
+        sections=sections,
+        sources=inputs.sources,
+        id=None,
+        title=title,
+        text="\n\n".join([f"# {title}", *body]),
+        made_by="model" if written else "quotation",
+        why=why,
+    )
+
+
+def _subject(inputs: InputSet) -> str:
+    first, last = inputs.episodes[0], inputs.episodes[-1]
+    if inputs.single:
+        return f"{first.title} ({first.at:%Y-%m-%d})"
+    days = " to ".join(dict.fromkeys(f"{episode.at:%Y-%m-%d}" for episode in (first, last)))
+    sessions = "the latest " * inputs.capped + count(len(inputs.episodes), "session")
+    projects = sorted({episode.project for episode in inputs.episodes})
+    where = ", ".join(projects) if len(projects) < 4 else count(len(projects), "project")
+    return f"{days}, {sessions} in {where}"
+
+
+def _harmless(text: str) -> str:
+    """Text that holds no secret, and can neither open a section nor swallow the next one."""
+    text = redact(unframed("\n".join(text.splitlines())))
+    while (plain := _HEADING.sub("", text)) != text:
+        text = plain
+    return _FENCE.sub("    ", text.strip())
