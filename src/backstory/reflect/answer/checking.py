@@ -9,7 +9,7 @@ from msgspec import Struct
 from backstory.core.results import Citation, MemoryHit, ReflectResult
 from backstory.core.terms import terms
 from backstory.core.text import one_line, printable, unframed
-from backstory.llm.interface import ModelUnavailable
+from backstory.llm import ModelUnavailable
 from backstory.recall.query import STOP_TERMS
 
 NO_ANSWER = "Memory holds no answer to this."

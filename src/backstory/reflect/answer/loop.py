@@ -10,10 +10,11 @@ from backstory.core.errors import InvalidInput
 from backstory.core.results import MemoryHit, ReflectResult
 from backstory.core.text import one_line, shorten, unframed
 from backstory.core.time import parse_time
-from backstory.llm.interface import (
+from backstory.llm import (
     Message,
     Model,
     ModelUnavailable,
+    NoTools,
     Reply,
     Tool,
     ToolCall,
@@ -26,7 +27,7 @@ from backstory.reflect.answer.reading import Reader
 _HITS = 10
 _CALLS = 5  # that are run of one reply
 _RESULT_CHARS = 8000
-_LEAST_ROOM = 1500
+_LEAST_CALL_ROOM = 1000
 _TEXT = {"type": "string"}
 
 
@@ -85,7 +86,7 @@ def loop(reader: Reader, question: str, model: Model, iterations: int) -> Reflec
         raise CannotLoop("has no native tools")
     asking = prompts.asking(question, reader.finder.now, model.room)
     room = model.room - _size([prompts.LOOP, asking, prompts.LAST_CALL, *TOOLS])
-    if room < _LEAST_ROOM:
+    if room < 2 * _LEAST_CALL_ROOM:
         raise CannotLoop("has too small a context for a loop")
     rounds: list[list[Message]] = []
     shown: list[MemoryHit] = []
@@ -94,7 +95,10 @@ def loop(reader: Reader, question: str, model: Model, iterations: int) -> Reflec
         while sum(map(_size, rounds)) > room:
             del rounds[0]
         messages = [asking, *(message for round in rounds for message in round), *closing]
-        return model.converse(prompts.LOOP, messages, TOOLS, "done" if closing else None)
+        try:
+            return model.converse(prompts.LOOP, messages, TOOLS, "done" if closing else None)
+        except NoTools:
+            raise CannotLoop("has no native tools") from None
 
     for _ in range(iterations):
         reply = converse()
@@ -129,21 +133,24 @@ def _draft(reply: Reply) -> Draft | None:
 
 def _round(reader: Reader, reply: Reply, room: int) -> tuple[list[Message], list[MemoryHit]]:
     """The reply and its calls' results, as they go into the history; and what those show."""
-    calls = reply.calls[: min(_CALLS, room // 700)]
-    kept = Reply(shorten(reply.text, room // 10), calls)
-    each = min(max(room - _size([kept]), room // 2) // len(calls), _RESULT_CHARS)
+    calls = reply.calls[: min(_CALLS, room // _LEAST_CALL_ROOM)]
+    echoes = tuple(
+        call if _size([call]) < room // (3 * len(calls)) else ToolCall(call.id, call.name, {})
+        for call in calls
+    )
+    kept = Reply(shorten(reply.text, room // 10), echoes)
+    each = min((room - _size([kept])) // len(calls), _RESULT_CHARS)
     round: list[Message] = [kept]
     shown: list[MemoryHit] = []
-    for call in calls:
+    for call, echo in zip(calls, echoes, strict=True):
         try:
             text, hits = prompts.framed(_run(reader, call), each)
             shown += hits
         except (InvalidInput, msgspec.ValidationError) as error:
             text = unframed(f"Error: {one_line(str(error), 250)}")
             reader.steps.append(f"{one_line(call.name, 40)}: {text}")
-        round.append(ToolResult(call, text or "No memory matches."))
-    # A call too long to be sent back takes its results with it, unseen.
-    return round, shown if _size(round) <= 2 * room else []
+        round.append(ToolResult(echo, text or "No memory matches."))
+    return round, shown
 
 
 def _run(reader: Reader, call: ToolCall) -> list[MemoryHit]:
@@ -164,6 +171,6 @@ def _run(reader: Reader, call: ToolCall) -> list[MemoryHit]:
     raise InvalidInput(f"There is no such tool. Use {', '.join(tool.name for tool in TOOLS)}.")
 
 
-def _size(parts: Iterable[Message | Tool]) -> int:
+def _size(parts: Iterable[Message | Tool | ToolCall]) -> int:
     texts = (part.text if isinstance(part, ToolResult) else part for part in parts)
     return sum(len(text if isinstance(text, str) else repr(text)) for text in texts)

@@ -1,23 +1,56 @@
 """The answer that needs no model: the best few sentences, quoted, or an abstention."""
 
-from backstory.core.results import Citation, ReflectResult
-from backstory.core.text import one_line
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from backstory.core.results import Citation, MemoryHit, ReflectResult
+from backstory.core.text import count, one_line, unframed
+from backstory.recall.query import parse_query
+from backstory.recall.rank import RELEVANT
+from backstory.reflect.answer.asked import holds_answer, study
 from backstory.reflect.answer.checking import NO_ANSWER
+from backstory.reflect.answer.excerpts import Excerpt, excerpts
 from backstory.reflect.answer.reading import Reader
+
+_HITS = 10
+_SESSIONS = 500
+_TITLES = 30
+
+_SURE = "Quotations from memory:"
+_UNSURE = "Quotations from memory. They match loosely, and may not hold the answer:"
 
 
 def quoted_answer(reader: Reader, question: str) -> ReflectResult:
-    hits = [hit for hit in reader.recall(question, 3) if hit.score >= 0.3]
-    citations = [Citation(memory_id=hit.id, quote=one_line(hit.text, 400)) for hit in hits]
+    query = parse_query(question, reader.finder.now)
+    if query.only_period:
+        return _titles(reader.recall(question, _SESSIONS))
+    if not (hits := reader.recall(question, _HITS)):
+        return _result("", [])
+    timeless = replace(reader.where, since=None, until=None)
+    asked = study(query, reader.finder.store.search.postings(list(query.weights), timeless))
+    reader.steps.append(f"best score {hits[0].score:.2f}; unknown words: {sorted(asked.unknown)}")
+    chosen = excerpts(asked, reader.with_replies(hits)) if holds_answer(asked, hits) else []
+    return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen)
+
+
+def _titles(hits: list[MemoryHit]) -> ReflectResult:
+    latest = hits[-_TITLES:]
+    which = f"the last {len(latest)} of " * (len(latest) < len(hits)) + count(len(hits), "session")
+    titles = [Excerpt(hit, one_line(hit.title or hit.text, 200), hit.project) for hit in latest]
+    return _result(f"Quotations from memory, the titles of {which} in that period:", titles)
+
+
+def _result(head: str, chosen: Sequence[Excerpt]) -> ReflectResult:
     lines = [
-        f'- {hit.occurred_at:%Y-%m-%d}, {hit.speaker or hit.type}: "{cited.quote}" [{hit.id}]'
-        for hit, cited in zip(hits, citations, strict=True)
+        f'- {e.hit.occurred_at:%Y-%m-%d}, {one_line(e.who, 60)}: "{e.text}" [{e.hit.id}]'
+        for e in chosen
     ]
     return ReflectResult(
-        answer="\n".join(["Quotations from memory:", *lines]) if hits else NO_ANSWER,
-        answered=bool(hits),
-        sources=hits,
-        citations=citations,
-        supported=bool(hits),
+        answer=unframed("\n".join([head, *lines])) if chosen else NO_ANSWER,
+        answered=bool(chosen),
+        sources=[excerpt.hit for excerpt in chosen],
+        citations=[Citation(memory_id=excerpt.hit.id, quote=excerpt.text) for excerpt in chosen],
+        supported=bool(chosen),
         made_by="quotation",
     )

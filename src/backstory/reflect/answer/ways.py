@@ -6,7 +6,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.results import ReflectResult
 from backstory.core.scope import Filter
 from backstory.core.settings import AgenticReflect
-from backstory.llm.interface import Model, ModelUnavailable
+from backstory.llm import Model, ModelUnavailable
 from backstory.recall import Finder
 from backstory.reflect.answer import prompts
 from backstory.reflect.answer.checking import Draft, checked
