@@ -13,7 +13,8 @@ from backstory.gist import TYPED, Sentence, is_edit, sentences
 
 Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
 
-_POLITE = re.compile(r"(?:\w+[,:]? ){0,2}?(?:can|could|would|will|shall) (?:you|we)\b", re.I)
+_POLITE = re.compile(r"(?:\w+[,:]? ){0,2}?(?:can|could|would|will|shall) (you|we)\b", re.I)
+_TELL_ME = re.compile(r"\b(?:explain|understand|tell me)\b", re.I)
 _OBJECTS = re.compile(
     r"(?:\w+[,.!]* ){0,2}?(?:wait|hang on|hold on|stop)\b(?! (?:for|until|the|hook))"
     r"|.{0,80}?\b(?:why did you|i (?:said|meant|told you|asked)|you (?:forgot|missed|didn't|broke)"
@@ -54,13 +55,14 @@ class Exchange:
 
     @cached_property
     def questions(self) -> list[Sentence]:
-        """A polite "Can we…?" is a request, if the agent went and did it."""
+        """A polite "Can you…?" is a request, and so is "Can we…?" if the agent went and did it."""
         acted = bool(self.made) or any(call.action == "run" for call in self.calls)
-        return [
-            s
-            for s in self.said
-            if s.question and ("lesson" in s.cues or not (acted and _POLITE.match(s.text)))
-        ]
+
+        def requests(text: str) -> bool:
+            polite = _POLITE.match(text)
+            return bool(polite and (acted or polite[1] == "you") and not _TELL_ME.search(text))
+
+        return [s for s in self.said if s.question and not requests(s.text)]
 
     @cached_property
     def manner(self) -> Manner:
@@ -125,6 +127,9 @@ class Episode:
         found: list[Exchange] = []
         for turn in self.turns:
             if turn.role == "user" and turn.via != "answer" and turn.text.strip():
+                if found and not found[-1].calls and not found[-1].answer:
+                    sent_again = turn.text.startswith(found[-1].prompt.text.strip())
+                    found = found[:-1] if sent_again else found
                 follows = bool(found) and (found[-1].follows or bool(found[-1].turns))
                 found.append(Exchange(self.cite(turn), turn, follows))
             elif found:

@@ -8,7 +8,7 @@ from backstory.reflect.reflection.evidence import friction, lessons, repeats, ta
 from backstory.reflect.reflection.evidence.findings import Finding
 from backstory.reflect.reflection.inputs import InputSet
 
-_LINES = {"brief": 1, "full": 6}
+_LINES = {"brief": 1, "full": 7}
 _ALONE = 20  # lines of a section that is asked for by name
 _LINE_CHARS, _BRIEF_CHARS = 600, 150
 
@@ -18,7 +18,7 @@ class Kind:
     find: Callable[[InputSet], Iterable[Finding]]
     sought: str  # completes "No evidence of"
     aliases: str = ""  # other words of a heading that call for it
-    listing: bool = False  # it is of little use unless it is nearly complete
+    length: int = 1  # times the usual: some lists are of little use unless nearly complete
 
 
 KINDS = {
@@ -37,10 +37,10 @@ KINDS = {
     "learning": Kind(
         lessons.learning, "stated rules, explanations or conceded mistakes", "lessons"
     ),
-    "done": Kind(work.done, "finished work", "shipped wins progress", listing=True),
-    "decided": Kind(work.decided, "decisions", "decisions", listing=True),
-    "open": Kind(work.left_open, "open threads", "next todo blockers blocked", listing=True),
-    "prs": Kind(work.prs, "pull requests being opened", "pr pull", listing=True),
+    "done": Kind(work.done, "finished work", "shipped wins progress", length=5),
+    "decided": Kind(work.decided, "decisions", "decisions", length=2),
+    "open": Kind(work.left_open, "open threads", "next todo blockers blocked", length=2),
+    "prs": Kind(work.prs, "pull requests being opened", "pr pull", length=5),
 }
 
 
@@ -69,7 +69,7 @@ def section(inputs: InputSet, kinds: Sequence[str], heading: str, style: str) ->
         sought = " or ".join(KINDS[kind].sought for kind in kinds)
         sought = sought or "this: no sentence has the heading's words"
         return "No evidence." if brief else f"No evidence of {sought}."
-    most = _LINES.get(style, _ALONE) * (3 if any(KINDS[kind].listing for kind in kinds) else 1)
+    most = _LINES.get(style, _ALONE) * max((KINDS[kind].length for kind in kinds), default=1)
     shown = best(found, most + (not brief and len(found) == most + 1))
     lines = [line(finding, brief=brief) for finding in shown]
     if not kinds:

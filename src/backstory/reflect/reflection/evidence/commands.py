@@ -12,6 +12,7 @@ Run = tuple[str, Turn, Call]  # with the turn's id
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*\"""")
 _SEPARATOR = re.compile(r"&&|\|\||;")
 _PROGRAM = re.compile(r"\s*(?:\w+=\S* +)*([\w./-]+(?: (?:-m )?[a-z][\w:-]*(?![\w./=:-])){0,2})")
+_TRIMMING = re.compile(r" 2>&1| \| ?(?:head|tail)\b[^|;&]*$")
 _LOOKING = re.compile(
     r"(?:cd|ls|cat|echo|grep|rg|find|head|tail|wc|sed|pwd|which|sleep|test|diff|true|for|do|done|if"
     r"|git(?: (?:status|diff|log|show|branch|ls-tree|rev-parse|grep|cat-file)|$))\b"
@@ -20,7 +21,9 @@ _SAYS_NOTHING = re.compile(
     r"=== RUN|--- PASS|(?:\S+ )?ERROR task failed|FAIL(?:\s|$)|Exit code|Error Trace|\S+:\d+:$"
     r"|.*Sibling tool call|ok\s"
 )
-_TELLS = re.compile(r"(?i)fail|error|fatal|panic|conflict|cannot|not found|no such|undefined")
+_TELLS = re.compile(
+    r"(?i)fail|error|fatal|panic|conflict|cannot|not allowed|not found|no such|undefined"
+)
 _LINT_RULE = re.compile(r":\d+:.* \(([a-z]\w{3,})\)$")
 _PLACE = re.compile(r"^(?:\[\S+\] )?\S+?:\d+(?::\d+)?:? | \([\d.]+m?s\)")
 
@@ -31,6 +34,11 @@ def program(command: str) -> str:
     steps = [found[1] for step in _SEPARATOR.split(line) if (found := _PROGRAM.match(step))]
     steps = [" ".join(s.split()[:2]) if s.startswith("git ") else s for s in steps]
     return " && ".join(dict.fromkeys(step for step in steps if not _LOOKING.match(step)))
+
+
+def bare(command: str) -> str:
+    """Without what only trims its output."""
+    return _TRIMMING.sub("", " ".join(command[:600].split()))
 
 
 def runs(episodes: Iterable[Episode]) -> dict[str, list[Run]]:

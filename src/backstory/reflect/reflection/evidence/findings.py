@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from backstory.core.text import one_line
-from backstory.gist import Sentence, overlap, sentences
+from backstory.gist import Sentence, overlap, sentences, topic
 from backstory.reflect.reflection.episodes import Exchange
 from backstory.reflect.reflection.inputs import InputSet
 
 _CITED = 4
+_VERDICT = re.compile(r"(?:Yes|No|Correct|Not \w+)[,.!: —-]")
 _FILLER = {"narration", "offer", "status"}
 
 
@@ -38,9 +39,12 @@ def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number} times")
 
 
-def across(ids: Iterable[str]) -> str:
-    sessions = len({id.partition(":")[0] for id in ids})
-    return f" in {sessions} sessions" if sessions > 1 else ""
+def sessions(ids: Iterable[str]) -> int:
+    return len({id.partition(":")[0] for id in ids})
+
+
+def across(ids: Sequence[str]) -> str:
+    return f" across {sessions(ids)} sessions" if sessions(ids) > 1 else ""
 
 
 def exchanges(inputs: InputSet) -> list[Exchange]:
@@ -58,10 +62,13 @@ def reply(exchange: Exchange) -> tuple[str, str] | None:
     """The first thing that the final answer states, and its id."""
     if (answer := exchange.answer) is None:
         return None
-    for sentence in sentences(answer.text)[:4]:
-        if is_statement(sentence):
-            return sentence.text, f"{exchange.id.partition(':')[0]}:t{answer.number}"
-    return None
+    id = f"{exchange.id.partition(':')[0]}:t{answer.number}"
+    if _VERDICT.match(first := answer.text.strip().partition("\n")[0].replace("**", "")):
+        return first, id  # `sentences` would drop the yes
+    statements = [s for s in sentences(answer.text)[:4] if is_statement(s) and topic(s.text)]
+    # Prose answers; the first item of a list is only a part of the answer.
+    statements.sort(key=lambda s: (bool(s.marker), len(topic(s.text)) < 3))
+    return (statements[0].text, id) if statements else None
 
 
 def is_statement(sentence: Sentence) -> bool:

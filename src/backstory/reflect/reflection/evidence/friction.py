@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import log2
 
 from backstory.core.turns import Turn
-from backstory.reflect.reflection.evidence.commands import complaint, runs
+from backstory.reflect.reflection.evidence.commands import bare, complaint, runs
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     across,
@@ -55,16 +56,15 @@ def failures(inputs: InputSet) -> Iterator[Finding]:
             continue
         ids = [id for id, _, _ in failed]
         unmended = inputs.single and group[-1] is failed[-1]
-        same = len({turn.text for _, turn, _ in group}) == 1 and len(group[0][1].text) < 90
-        text = f"{code(group[0][1].text if same else name)} failed {times(len(failed))}"
-        text += f" in {len(group)} runs" * (len(group) > len(failed)) + across(ids).replace(
-            " in", ", over"
-        )
+        forms = {bare(turn.text) for _, turn, _ in group}
+        form = min(forms) if len(forms) == 1 and len(min(forms)) < 90 else name
+        text = f"{code(form)} failed {times(len(failed))}"
+        text += f" in {len(group)} runs" * (len(group) > len(failed)) + across(ids)
         text += ", the last run too" * (unmended and len(group) > len(failed))
         if told := [(id, line) for id, _, call in failed if (line := complaint(call.error))]:
-            text += f": {quote(told[-1][1], 160)}"
+            text += f"{', lately with' if len(told) > 1 else ':'} {quote(told[-1][1], 160)}"
             ids = [*(id for id in ids if id != told[-1][0]), told[-1][0]]
-        yield Finding(text, ids, 2 + len(failed) ** 0.7 + unmended)
+        yield Finding(text, ids, 2.5 + log2(len(failed)) * 0.8 + unmended)
 
 
 def friction(inputs: InputSet) -> Iterator[Finding]:
@@ -81,4 +81,6 @@ def _action(turn: Turn) -> str:
     if turn.call.name == "ExitPlanMode":
         return "the plan"
     what = {"run": "", "edit": "an edit of ", "read": "a look at "}.get(turn.call.action)
-    return f"{what}{code(turn.text, 70)}" if what is not None and turn.text else turn.call.name
+    return (
+        f"{what}{code(bare(turn.text), 70)}" if what is not None and turn.text else turn.call.name
+    )

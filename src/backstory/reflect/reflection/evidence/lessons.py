@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from backstory.core.records import DECISIONS
 from backstory.core.terms import terms
 from backstory.gist import Sentence, cues_of, sentences, topic, weigh
 from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.evidence.commands import complaint, program
+from backstory.reflect.reflection.evidence.commands import bare, complaint
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     asked,
@@ -20,14 +21,14 @@ from backstory.reflect.reflection.evidence.findings import (
 from backstory.reflect.reflection.inputs import InputSet
 
 _FOUND = {"cause", "insight", "fault", "measure"}
-_UNSURE = {"hedge", "hearsay", "refers", "stumble", "chore", "points"}
+_NO_FINDING = {"hedge", "hearsay", "refers", "stumble", "chore", "points", "change"}
 _ADMITS = re.compile(
     r"(?i)\b(?:you're (?:absolutely )?right|you are right|good catch|my (?:mistake|bad)|"
     r"i was wrong|i (?:missed|forgot|misread|misunderstood|overlooked|assumed|should have))\b"
 )
 _RULE = re.compile(
     r"(?i)\b(?:from now on|in future|remember (?:to|that)|on purpose|by convention|i prefer"
-    r"|(?:we|you|please|should) (?:always|never))\b|^(?:always|never)\b"
+    r"|(?:we|you|please|should) (?:always|never))\b|^(?:always|never(?! mind))\b"
 )
 _WONDERS = re.compile(r"(?i)\b(?:help me understand|i don't understand|how does .{3,60} work)\b")
 _MISUSE = re.compile(
@@ -40,15 +41,17 @@ def discoveries(inputs: InputSet) -> list[Finding]:
     found = []
     for episode in inputs.episodes:
         for text, id in episode.bullets(DECISIONS):
-            is_finding = cues_of(text.partition('"')[2][:-1]) & _FOUND
-            if is_finding or (inputs.single and text.startswith("Agent")):
-                found.append(Finding(text, [id], 6 if is_finding else 1))
+            cues = cues_of(text.partition('"')[2][:-1])
+            if "cause" in cues or (cues & _FOUND and "change" not in cues):
+                found.append(Finding(text, [id], 5 + ("cause" in cues)))
+            elif inputs.single and cues & {"reason", "limit", "choice"} and "change" not in cues:
+                found.append(Finding(text, [id], 1))
         for id, who, s in _said(episode) if inputs.single else ():
-            telling = s.cues & _FOUND and not s.cues & _UNSURE and is_statement(s)
+            telling = s.cues & _FOUND and not s.cues & _NO_FINDING and is_statement(s)
             if who == "Agent" and telling and (weight := weigh(s)) >= 3:
                 found.append(Finding(f"Agent: {quote(s.text, 360)}", [id], weight))
     found = distinct(found)
-    # The gist's other lines report work, and only stand in where nothing was found out.
+    # The gist's reasons and constraints only stand in where no cause was found.
     found = [finding for finding in found if finding.weight > 1] or found[:2]
     return sorted(found, key=_turn) if inputs.single else found
 
@@ -67,12 +70,12 @@ def learning(inputs: InputSet) -> Iterator[Finding]:
                     answer = reply(exchange)
                     yield Finding(text, [exchange.id, *(answer[1:] if answer else [])], 3)
                     break
-            spoken = (t for t in exchange.turns if t.role == "assistant" and not t.via)
-            for turn in spoken:
-                if admitted := _admission(turn.text):
-                    text = f"The agent conceded: {quote(admitted, 240)}"
-                    yield Finding(text, [episode.cite(turn)], 4 + (exchange.manner == "correction"))
-                    break
+            # Only its first words answer the person; a later "good catch" is for a reviewer.
+            first = next((t for t in exchange.turns if t.role == "assistant" and not t.via), None)
+            if first and (admitted := _admission(first.text)):
+                text = f"You: {asked(exchange, 120)} The agent conceded: {quote(admitted, 220)}"
+                weight = 3.5 + (exchange.manner == "correction")
+                yield Finding(text, [exchange.id, episode.cite(first)], weight)
         yield from _misuses(episode)
 
 
@@ -80,7 +83,8 @@ def _admission(message: str) -> str | None:
     """What the agent owned up to, which follows the "You're right" rather than being it."""
     if not _ADMITS.search(message[:200]):
         return None
-    told = (s.text for s in sentences(message)[:3] if is_statement(s) and len(topic(s.text)) > 3)
+    said = [s for s in sentences(message)[:2] if is_statement(s) and not s.marker]
+    told = (s.text for s in said if len(topic(s.text)) > 3)
     return next(told, None)
 
 
@@ -88,10 +92,11 @@ def _misuses(episode: Episode) -> Iterator[Finding]:
     """A command that was called wrongly, and the form that worked straight after."""
     commands = [(turn, call) for turn, call in episode.calls if call.action == "run"]
     for place, (turn, call) in enumerate(commands):
-        if not _MISUSE.search(call.error) or not (name := program(turn.text).split()[:1]):
+        if not _MISUSE.search(call.error):
             continue
         for later, tried in commands[place + 1 : place + 3]:
-            if tried.outcome == "ok" and later.text != turn.text and name[0] in later.text.split():
+            alike = SequenceMatcher(None, bare(turn.text)[:150], bare(later.text)[:150]).ratio()
+            if tried.outcome == "ok" and 0.7 < alike < 1:
                 text = f"{code(turn.text)} failed with {quote(complaint(call.error), 80)}; "
                 ids = [episode.cite(turn), episode.cite(later)]
                 yield Finding(f"{text}next, {code(later.text, 120)} worked", ids, 4.5)

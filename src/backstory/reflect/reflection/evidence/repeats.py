@@ -1,13 +1,13 @@
 """Evidence of what happens again and again, and of steps that a tool could take over."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from backstory.core.text import count
 from backstory.gist import overlap, topic
 from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.evidence.commands import complaint, errors, runs
+from backstory.reflect.reflection.evidence.commands import bare, complaint, errors, runs
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     across,
@@ -15,6 +15,7 @@ from backstory.reflect.reflection.evidence.findings import (
     code,
     exchanges,
     quote,
+    sessions,
     times,
 )
 from backstory.reflect.reflection.inputs import InputSet
@@ -66,11 +67,13 @@ def _errors(inputs: InputSet) -> Iterator[Finding]:
     before = errors(inputs.earlier)
     for key, group in errors(inputs.episodes).items():
         ids, others = [run[0] for run in group], [run[0] for run in before.get(key, [])]
-        if len(ids) + len(others) < 2 or not (inputs.single or across(ids)):
+        # A linter's rule covers many different slips, so it takes more to make a pattern.
+        if len(ids) + len(others) < 2 + key.startswith("(") or not (inputs.single or across(ids)):
             continue
         call = group[0][2]
-        what = f"The lint rule {code(key[1:-1])} failed" if key.startswith("(") else None
-        what = what or f"{call.name} failed with {quote(complaint(call.error), 120)}"
+        tool = "A command" if call.action == "run" else call.name
+        what = f"{tool} failed with {quote(complaint(call.error), 120)}"
+        what = f"The lint rule {code(key[1:-1])} failed" if key.startswith("(") else what
         text = f"{what} {times(len(ids))}{across(ids)}{_earlier(others)}"
         # A slip with the client's own tools costs one call; a command's error costs more.
         weight = (len(ids) + len(others)) ** 0.7 * (2 if call.action == "run" else 1)
@@ -90,8 +93,8 @@ def _corrections(inputs: InputSet) -> Iterator[Finding]:
         if same:
             left = [e for e in left if all(e is not other for other in same)]
             ids = [first.id, *(exchange.id for exchange in same)]
-            text = f"You made a like correction {times(len(ids))}{across(ids)}: {asked(first, 140)}"
-            yield Finding(f"{text} and {asked(same[-1], 140)}", ids, 6 + len(ids))
+            text = f"You corrected one subject {times(len(ids))}{across(ids)}"
+            yield Finding(f"{text}: {asked(first)} and {asked(same[-1])}", ids, 6 + len(ids))
 
 
 def tooling(inputs: InputSet) -> Iterator[Finding]:
@@ -103,24 +106,24 @@ def tooling(inputs: InputSet) -> Iterator[Finding]:
     for group in errors(inputs.episodes).values():
         if _MISSING.search(line := complaint(group[0][2].error)):
             yield Finding(f"A tool was missing: {quote(line)}", [run[0] for run in group], 8)
-    yield from repeated(inputs)
-    reads: dict[str, list[str]] = defaultdict(list)
-    for episode in inputs.episodes if inputs.single else ():
-        for turn, call in episode.calls:
-            if call.action == "read" and re.fullmatch(r"[\w./-]+\.\w+", turn.text):
-                reads[turn.text].append(episode.cite(turn))
-    for name, ids in sorted(reads.items(), key=lambda item: -len(item[1]))[:1]:
-        if len(ids) >= 3 * _OFTEN:
-            yield Finding(f"{code(name)} was read {times(len(ids))}", ids, 1)
+    yield from _commands(inputs)
 
 
-def repeated(inputs: InputSet) -> Iterator[Finding]:
+def _commands(inputs: InputSet) -> Iterator[Finding]:
+    """The very same command, or one typed afresh very often. A few varied runs are just work."""
     for name, group in runs(inputs.episodes).items():
-        if len(group) >= _OFTEN and not name.startswith(("git add", "git commit", "git push")):
-            ids, forms = [run[0] for run in group], {run[1].text for run in group}
-            text = f"{code(name if len(forms) > 1 else group[0][1].text)} ran {times(len(ids))}"
-            text += across(ids) + f", typed in {len(forms)} ways" * (len(forms) > 2)
-            yield Finding(text, ids, len(ids) ** 0.6 + ("&&" in name))
+        forms = Counter(bare(turn.text) for _, turn, _ in group)
+        [(form, repeats)] = forms.most_common(1)
+        if name.startswith(("git add", "git commit", "git push")):
+            continue
+        if len(forms) >= 4 * _OFTEN:
+            ids = [id for id, _, _ in group]
+            text = f"{code(name)} was written out in {len(forms)} different ways{across(ids)}"
+            yield Finding(text, ids, len(forms) ** 0.5)
+        elif repeats >= _OFTEN:
+            ids = [id for id, turn, _ in group if bare(turn.text) == form]
+            text = f"{code(form, 140)} ran {times(repeats)}{across(ids)}"
+            yield Finding(text, ids, repeats**0.5 + len(form) / 40)
 
 
 def _chores(episodes: Iterable[Episode]) -> dict[str, list[str]]:
@@ -134,5 +137,4 @@ def _chores(episodes: Iterable[Episode]) -> dict[str, list[str]]:
 
 
 def _earlier(ids: list[str]) -> str:
-    sessions = len({id.partition(":")[0] for id in ids})
-    return f", and also in {count(sessions, 'earlier session')}" if ids else ""
+    return f", and also in {count(sessions(ids), 'earlier session')}" if ids else ""

@@ -7,12 +7,21 @@ from statistics import median
 
 from backstory.core.records import OPENING, sections, split_citation
 from backstory.core.text import count, one_line
-from backstory.gist import topic
+from backstory.gist import is_edit, topic
 from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
-from backstory.reflect.reflection.evidence.findings import Finding, asked, exchanges, quote, reply
+from backstory.reflect.reflection.evidence.commands import runs
+from backstory.reflect.reflection.evidence.findings import (
+    Finding,
+    asked,
+    code,
+    exchanges,
+    quote,
+    reply,
+)
 from backstory.reflect.reflection.inputs import InputSet
 
 _PAUSE = 30 * 60  # seconds without a turn that count as time away
+_PROSE = (".md", ".rst", ".txt")
 _MANNERS: dict[Manner, str] = {
     "plan": "written plan",
     "command": "slash command",
@@ -35,10 +44,10 @@ def opening(inputs: InputSet) -> Iterator[Finding]:
             first, *later = episode.exchanges
             yield Finding(f"Opened with {asked(first, 300)}", [first.id], 3)
             later = [e for e in later if len(topic(e.prompt.text[:400])) > 2]
-            if later and len(topic(first.prompt.text[:400])) < 3:
+            if later and len(topic(first.prompt.text[:400])) < 2:
                 yield Finding(f"Then {asked(later[0], 300)}", [later.pop(0).id], 2)
             most = max(later, key=lambda e: len(e.calls), default=None)
-            if most and len(most.calls) > max(len(first.calls), 9):
+            if most and len(most.calls) > max(len(first.calls), len(episode.calls) / 3, 9):
                 share = f"{len(most.calls)} of {len(episode.calls)} tool calls"
                 text = f"The most work ({share}) went to a later request: {asked(most)}"
                 yield Finding(text, [most.id], 1)
@@ -61,7 +70,7 @@ def styles(inputs: InputSet) -> Iterator[Finding]:
 def questions(inputs: InputSet) -> Iterator[Finding]:
     for episode in inputs.episodes:
         for exchange in episode.exchanges:
-            if exchange.questions:
+            if exchange.questions and exchange.prompt.via != "rejection":
                 yield _question(exchange)
             for before, turn in pairwise(exchange.turns):
                 if turn.via == "answer" and before.role == "assistant":
@@ -79,11 +88,12 @@ def _question(exchange: Exchange) -> Finding:
     if len(exchange.prompt.text) <= 180:  # what leads up to it may be what "this" means
         question = exchange.prompt.text
     text, weight = f"You: {quote(question)}", min(len(topic(question)), 6)
-    if answer := reply(exchange):
+    # After edits, the final answer reports on those, and seldom on the question.
+    if not exchange.made and (answer := reply(exchange)):
         return Finding(
             f"{text} Agent: {quote(answer[0], 220)}", [exchange.id, answer[1]], weight + 2
         )
-    return Finding(text + " (no answer followed)" * (not exchange.turns), [exchange.id], weight)
+    return Finding(f"{text} → {_outcome(exchange)}", [exchange.id], weight)
 
 
 def journey(inputs: InputSet) -> Iterator[Finding]:
@@ -101,11 +111,39 @@ def journey(inputs: InputSet) -> Iterator[Finding]:
     if inputs.opened:
         titles = "; ".join(quote(record.title, 70) for record in inputs.opened[:3])
         yield Finding(f"Looked up in memory: {titles}", [r.id for r in inputs.opened[:3]], 50)
+    days = {e.prompt.at.astimezone().date() for e in episode.exchanges if e.prompt.at}
+    clock = "%m-%d %H:%M " if len(days) > 1 else "%H:%M "
     for exchange in episode.exchanges:
-        at = f"{exchange.prompt.at.astimezone():%H:%M} " if exchange.prompt.at else ""
+        at = exchange.prompt.at.astimezone().strftime(clock) if exchange.prompt.at else ""
         weight = len(exchange.calls) + 15 * any(a.kind != "file" for a in exchange.made)
         weight += 30 * (exchange is episode.exchanges[0] or exchange is episode.exchanges[-1])
         yield Finding(f"{at}{asked(exchange, 100)} → {_outcome(exchange)}", [exchange.id], weight)
+    yield from _ending(episode)
+
+
+def _ending(episode: Episode) -> Iterator[Finding]:
+    """Whether the code was tried as it was left."""
+    edits = [
+        turn
+        for turn, call in episode.calls
+        if any(is_edit(made) and not made.name.endswith(_PROSE) for made in call.artefacts)
+    ]
+    if not edits:
+        return
+    last = [(name, group[-1]) for name, group in runs([episode]).items() if _beyond_git(name)]
+    last.sort(key=lambda pair: pair[1][1].number)
+    tried = [(name, run) for name, run in last if run[1].number > edits[-1].number]
+    results = [
+        f"{', '.join(names)} {verb}"
+        for outcome, verb in (("ok", "succeeded"), ("failed", "failed"))
+        if (names := [code(name, 60) for name, run in tried[-3:] if run[2].outcome == outcome])
+    ]
+    text = f"After the last edit of code, {' and '.join(results) or 'no test or build ran'}"
+    yield Finding(text, [episode.cite(edits[-1]), *(run[0] for _, run in tried[-3:])], 500)
+
+
+def _beyond_git(name: str) -> bool:
+    return not all(step.startswith(("git ", "gh ")) for step in name.split(" && "))
 
 
 def _extent(episode: Episode) -> str:

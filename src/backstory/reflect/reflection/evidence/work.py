@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.text import count, one_line
-from backstory.gist import cues_of, is_edit, topic
+from backstory.gist import cues_of, is_edit, overlap, topic
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import Finding, code, distinct, quote
 from backstory.reflect.reflection.inputs import InputSet
@@ -18,7 +18,7 @@ def done(inputs: InputSet) -> Iterator[Finding]:
     for group in _pieces(inputs):
         made = [a for e in group for _, call in e.calls for a in call.artefacts]
         files = {artefact.name for artefact in made if is_edit(artefact)}
-        commits = {a.note or a.name for a in made if a.kind == "commit"}
+        commits = list(dict.fromkeys(a.note or a.name for a in made if a.kind == "commit"))
         prs = sorted({f"PR #{a.name}" for a in made if a.kind == "pr"})
         facts = [f"{count(len(files), 'file')} edited"] * bool(files)
         facts += [count(len(commits), "commit")] * bool(commits) + prs
@@ -26,6 +26,9 @@ def done(inputs: InputSet) -> Iterator[Finding]:
         told = any(e.bullets(DECISIONS) or e.bullets(ARTEFACTS) for e in group if not e.calls)
         longest = sorted(group, key=lambda e: -sum(len(call.artefacts) for _, call in e.calls))[:3]
         text = "; ".join(dict.fromkeys(e.title for e in group if any(e is x for x in longest)))
+        # A title may only name the question; a commit says what came of it.
+        if commits and len(group) == 1 and overlap(text, commits[0]) < 0.5:
+            text += f": {quote(commits[0], 80)}"
         facts = [code(group[0].branch)] * bool(facts) + facts if group[0].branch else facts
         if facts or told or len(inputs.episodes) < 10:
             text += f" ({', '.join(facts) or 'no files changed'})"
@@ -40,9 +43,10 @@ def decided(inputs: InputSet) -> list[Finding]:
             label, _, words = text.partition(': "')
             cues = cues_of(words[:-1])
             by_person = label in ("You", "Agreed") or label.startswith("Asked")
-            if (by_person or "choice" in cues) and "before the change" not in label:
-                weight = by_person + 2 * ("choice" in cues) + 1.5 * ("reason" in cues)
-                weight += min(len(topic(words)), 10) / 5 - 2 * bool(cues & {"tests", "chore"})
+            chose = "choice" in cues and not cues & {"tests", "chore"}
+            if (by_person or chose) and "before the change" not in label:
+                weight = 2 * by_person + 1.5 * ("choice" in cues) + ("reason" in cues)
+                weight += min(len(topic(words)), 10) / 5 - 2 * len(cues & {"change", "errand"})
                 found.append(Finding(_about(text, episode, inputs), [id], weight))
     return distinct(found)
 
@@ -59,13 +63,16 @@ def left_open(inputs: InputSet) -> Iterator[Finding]:
 
 
 def prs(inputs: InputSet) -> Iterator[Finding]:
-    found: dict[str, Finding] = {}
+    found: dict[tuple[str, str], Finding] = {}
     for episode in inputs.episodes:
         for turn, call in episode.calls:
             for made in (artefact for artefact in call.artefacts if artefact.kind == "pr"):
                 title = _TITLE.search(turn.text[:2000])
                 text = f"PR #{made.name} {quote(title[2]) if title else f'({episode.title})'}"
-                found.setdefault(made.note, Finding(f"{text} {made.note}", [episode.cite(turn)]))
+                # A client may report the link apart from the command that holds the title.
+                if title or (episode.project, made.name) not in found:
+                    finding = Finding(f"{text} {made.note}", [episode.cite(turn)])
+                    found[episode.project, made.name] = finding
     yield from found.values()
 
 
