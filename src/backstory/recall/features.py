@@ -21,14 +21,14 @@ _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 def describe(query: Query, gathered: Gathered, now: float) -> dict[int, Features]:
     matches, described = gathered.matches, {}
     for id, passage in gathered.passages.items():
-        source = id >> SOURCE_SHIFT
+        source, words = id >> SOURCE_SHIFT, matches.cover(id, id)
         described[id] = {
-            "words": matches.own.get(id, 0.0),
+            "words": words,
             "words_around": matches.cover(id - 3, id + 3),
             "unknown_words": matches.unknown,
             "session_words": matches.session.get(source, 0.0),
             **_wording(query, matches.shares, passage),
-            **_kind(passage, matches.own.get(id, 0.0)),
+            **_kind(passage, words),
             **_time(query, passage, now),
         }
     bests = _SESSION_BESTS

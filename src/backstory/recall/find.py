@@ -49,15 +49,15 @@ class Finder:
 
         found = find(where)
         best = found[0].score if found else 0
-        others: list[str] = []
+        others: tuple[str, ...] = ()
         if best < rank.RELEVANT and where.projects is not None:
-            anywhere = find(replace(where, projects=None))
-            better = [hit.project for hit in anywhere if hit.score >= rank.RELEVANT]
-            others = [name for name in dict.fromkeys(better) if name not in where.projects]
+            others = tuple(set(self.store.search.projects()) - set(where.projects))
+        elsewhere = find(replace(where, projects=others)) if others else []
+        better = [hit.project for hit in elsewhere if hit.score >= rank.RELEVANT]
         return RecallResult(
             hits=hits.within_budget(found, max_tokens),
             relevant=best >= rank.RELEVANT,
-            other_projects=others,
+            other_projects=list(dict.fromkeys(better)),
         )
 
     def search(

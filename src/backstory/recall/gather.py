@@ -1,12 +1,11 @@
 """Gather the passages that are worth ranking: by words, by meaning, by period, and beside those."""
 
 from collections.abc import Iterable
-from heapq import nlargest
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
+from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, first_id
 from backstory.core.scope import Filter
 from backstory.core.time import from_timestamp
 from backstory.recall.matches import Matches
@@ -31,18 +30,12 @@ def gather(
     terms = list(query.weights)
     # Rarity is taken over all time, or a period with one session would make its subject common.
     timeless = replace(where, since=None, until=None, types=None, section=None)
-    matches = Matches(query.weights, search.postings(terms, timeless))
+    postings = search.postings(terms, timeless)
+    matches = Matches(query.weights, postings)
 
     def by_words(within: Filter, count: int) -> list[int]:
-        ids: Iterable[int] = matches.own
-        if within != timeless:
-            ids = set().union(*search.postings(terms, within).passages.values())
-        own, session = matches.own.get, matches.session.get
-
-        def promise(id: int) -> float:
-            return own(id, 0) + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.2 * (lane_of(id) == ASIDE)
-
-        return nlargest(count, ids, key=promise)
+        found = postings if within == timeless else search.postings(terms, within)
+        return matches.best(found.passages, count)
 
     best = by_words(where, max(_BY_WORDS, 2 * limit))
     chosen, seeds = set(best), best[:_WITH_NEIGHBOURS]

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from heapq import nlargest
 
-from backstory.core.passages import SOURCE_SHIFT, Postings
+from backstory.core.passages import ASIDE, SOURCE_SHIFT, Postings, lane_of
 
+_CONTENDERS = 8000
 _CLUSTERING = 0.3  # a word that keeps coming back within its sessions is a subject of them
 
 
@@ -24,11 +26,6 @@ class Matches:
         self.shares = _shares(weights, self._holders, sum(sizes.values()))
         self.unknown = sum(share for t, share in self.shares.items() if not self._holders[t])
 
-        self.own: dict[int, float] = {}  # passage -> the share of the query that it holds
-        for term, share in self.shares.items():
-            before = self.own.get
-            self.own.update({id: before(id, 0) + share for id in self._holders[term]})
-
         self.session: dict[int, float] = {}  # source -> BM25, with passages in place of words
         sessions = [size for size in sizes.values() if size > 1]  # notes would drag the mean down
         usual = sum(sessions) / len(sessions) if sessions else 1
@@ -36,6 +33,24 @@ class Matches:
             for source, count in counts[term].items():
                 gain = share * saturated(count, sizes.get(source, 0) / usual)
                 self.session[source] = self.session.get(source, 0) + gain
+
+    def best(self, holders: Mapping[str, Sequence[int]], count: int) -> list[int]:
+        """The most promising of these passages, by their own words and their session's."""
+        promise: dict[int, float] = {}
+        for term, share in sorted(self.shares.items(), key=lambda pair: -pair[1]):
+            ids: Iterable[int] = holders[term]
+            if len(promise) > count and len(promise) + len(holders[term]) > _CONTENDERS:
+                ids = promise.keys() & self._holders[term]  # too common to bring in any more
+            before = promise.get
+            promise.update({id: before(id, 0) + share for id in ids})
+        session = self.session.get
+        return nlargest(
+            count,
+            promise,
+            key=lambda id: (
+                promise[id] + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.2 * (lane_of(id) == ASIDE)
+            ),
+        )
 
     def cover(self, first: int, last: int) -> float:
         """The share of the query that a run of passages holds between them."""

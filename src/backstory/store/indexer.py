@@ -159,6 +159,7 @@ class Indexer:
 
     def _grow(self, source: int, by: int) -> None:
         self._db.execute("UPDATE sources SET size = size + ? WHERE number = ?", [by, source])
+        self._db.execute("UPDATE revision SET token = random()")
 
 
 def note_digest(record: Record) -> str | None:

@@ -4,7 +4,7 @@ import sqlite3
 
 from backstory.core import terms
 
-VERSION = 1000 * terms.VERSION + 2
+VERSION = 1000 * terms.VERSION + 3
 
 _SCHEMA = """
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
@@ -29,7 +29,11 @@ CREATE TABLE passages (
     id INTEGER PRIMARY KEY, type TEXT, at REAL, turn INTEGER, role TEXT, via TEXT, speaker TEXT,
     section TEXT, context TEXT, digest INTEGER, text TEXT
 );
-CREATE INDEX passages_to_embed ON passages (at, digest) WHERE digest IS NOT NULL;
+CREATE INDEX passages_to_embed ON passages (digest, at) WHERE digest IS NOT NULL;
+
+-- It changes with every change to the passages, so that what is made from them can be cached.
+CREATE TABLE revision (token INTEGER);
+INSERT INTO revision VALUES (random());
 
 CREATE TABLE edits (
     name TEXT, path TEXT, source INTEGER, turn INTEGER, PRIMARY KEY (name, path, source)

@@ -32,7 +32,7 @@ class SqliteSearch:
             f"SELECT json_group_array(postings.rowid) FROM postings {join}"
             f" WHERE {_all(['postings MATCH ?', *conditions])}"
         )
-        narrowed = where.narrows_sources
+        narrowed = len(sizes) < self._column("SELECT count(*) FROM sources", [])[0]
         found = {}
         for term in terms:
             quoted = '"' + term.replace('"', '""') + '"'
@@ -40,15 +40,21 @@ class SqliteSearch:
             found[term] = [id for id in ids if id >> SOURCE_SHIFT in sizes] if narrowed else ids
         return Postings(found, sizes)
 
-    def embeddable(self, where: Filter) -> tuple[list[int], list[int]]:
-        """Ids and digests, oldest first. The conditions on sources are left to the caller."""
-        conditions, values = _passage_conditions(where)
+    def revision(self) -> int:
+        return int(self._column("SELECT token FROM revision", [])[0])
+
+    def embeddable(self) -> list[list[int]]:
+        """Three columns: the ids, the times and the digests of what should have a vector."""
         query = (
-            "SELECT json_group_array(id), json_group_array(digest) FROM passages INDEXED BY"
-            f" passages_to_embed WHERE {_all(['digest IS NOT NULL', *conditions])}"
+            "SELECT json_group_array(id), json_group_array(CAST(at AS INTEGER)),"
+            " json_group_array(digest) FROM passages WHERE digest IS NOT NULL"
         )
-        ids, digests = map(msgspec.json.decode, self._db.execute(query, values).fetchone())
-        return ids, digests
+        return list(map(msgspec.json.decode, self._db.execute(query).fetchone()))
+
+    def of_kind(self, where: Filter) -> list[int]:
+        """The passages of the filter's types and section."""
+        conditions, values = _passage_conditions(Filter(types=where.types, section=where.section))
+        return self._column(f"SELECT id FROM passages WHERE {_all(conditions)}", values)
 
     def digests(self, ids: Collection[int]) -> list[tuple[int, int]]:
         query = f"SELECT id, digest FROM passages WHERE id {_AMONG} AND digest IS NOT NULL"

@@ -7,6 +7,7 @@ exact: at this size, scanning it takes less time than loading the model.
 import os
 from collections.abc import Collection
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +19,23 @@ from backstory.store.search import SqliteSearch
 
 _HEADER = 8
 _SCALE = 254  # a unit vector's parts lie well within ±0.5
+_CACHED_TABLES = 8
 _SAMPLE = 1000
 _ROWS_AT_ONCE = 1024  # as floats, they stay in the processor's cache
 
 Integers = NDArray[np.int64]
+
+
+class _Table(NamedTuple):
+    """The passages that should have a vector, by id."""
+
+    ids: Integers
+    times: Integers
+    rows: Integers  # of their vectors in the file, or -1
+    digests: Integers
+
+
+_tables: dict[tuple[str, str, int], _Table] = {}  # making one takes longer than a search
 
 
 class FileVectors:
@@ -29,10 +43,13 @@ class FileVectors:
         self._path, self._search = path, search
 
     def missing(self, where: Filter) -> list[int]:
-        ids, digests = _wanted(self._search, where)
-        lacking = np.flatnonzero(~np.isin(digests, self._rows()["digest"]))[::-1]
-        _, firsts = np.unique(digests[lacking], return_index=True)
-        return list(ids[lacking[np.sort(firsts)]].tolist())
+        table = self._table(self._rows())
+        lacking = np.flatnonzero(table.rows < 0)
+        if len(lacking):
+            lacking = lacking[_within(self._search, table, where)[lacking]]
+        lacking = lacking[np.argsort(table.times[lacking], kind="stable")[::-1]]
+        _, firsts = np.unique(table.digests[lacking], return_index=True)
+        return list(table.ids[lacking[np.sort(firsts)]].tolist())
 
     def add(self, digests: dict[int, int], vectors: NDArray[np.float32]) -> None:
         rows = np.empty(len(digests), _row(vectors.shape[1]))
@@ -60,18 +77,34 @@ class FileVectors:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             cosines[part] = np.einsum("ij,j", rows["vector"][part].astype(np.float32), target)
-        return FileNearness(self._search, np.array(rows["digest"]), cosines)
+        return FileNearness(self._search, self._table(rows), cosines)
 
     def prune(self) -> None:
         """Drop the vectors of text that is no longer in the index."""
         with self._locked():
             rows = np.array(self._rows())
-            kept = rows[np.isin(rows["digest"], _wanted(self._search, Filter())[1])]
+            kept = rows[np.isin(rows["digest"], self._search.embeddable()[2])]
             if not len(kept):
                 remove(self._path)
             elif len(kept) < len(rows):
                 header = kept["vector"].shape[1].to_bytes(_HEADER, "little")
                 write_file(self._path, header + kept.tobytes())
+
+    def _table(self, rows: NDArray[np.void]) -> _Table:
+        # Rows are only appended or pruned, so their number and the last one identify them.
+        key = (self._path, f"{len(rows)}{rows['digest'][-1:]}", self._search.revision())
+        if (table := _tables.get(key)) is None:
+            ids, times, digests = (np.array(c, np.int64) for c in self._search.embeddable())
+            stored = np.append(rows["digest"], np.iinfo(np.int64).max)
+            order = np.argsort(stored)
+            places = order[np.searchsorted(stored[order], digests)]
+            places[stored[places] != digests] = -1
+            by_id = np.argsort(ids)
+            table = _Table(ids[by_id], times[by_id], places[by_id], digests[by_id])
+            if len(_tables) >= _CACHED_TABLES:
+                _tables.clear()
+            _tables[key] = table
+        return table
 
     def _locked(self) -> AbstractContextManager[object]:
         from filelock import FileLock
@@ -92,33 +125,35 @@ class FileVectors:
 
 
 class FileNearness:
-    def __init__(self, search: SqliteSearch, digests: Integers, cosines: NDArray[np.float32]):
-        order = np.argsort(digests)
-        self._search, self._digests, self._cosines = search, digests[order], cosines[order]
+    def __init__(self, search: SqliteSearch, table: _Table, by_row: NDArray[np.float32]) -> None:
+        self._search, self._table, self._cosines = search, table, by_row[table.rows]
 
     def nearest(self, where: Filter, limit: int) -> list[int]:
-        ids, cosines = self._look_up(*_wanted(self._search, where))
-        best = np.argpartition(-cosines, limit)[:limit] if len(ids) > limit else slice(None)
-        return list(ids[best][np.argsort(-cosines[best])].tolist())
+        able = np.flatnonzero((self._table.rows >= 0) & _within(self._search, self._table, where))
+        if len(able) > limit:
+            able = able[np.argpartition(-self._cosines[able], limit)[:limit]]
+        return list(self._table.ids[able[np.argsort(-self._cosines[able])]].tolist())
 
     def cosines(self, ids: Collection[int]) -> dict[int, float]:
-        pairs = np.array(self._search.digests(ids), np.int64).reshape(-1, 2)
-        found, cosines = self._look_up(pairs[:, 0], pairs[:, 1])
-        return dict(zip(found.tolist(), cosines.tolist(), strict=True))
-
-    def _look_up(self, ids: Integers, digests: Integers) -> tuple[Integers, NDArray[np.float32]]:
-        places = np.searchsorted(self._digests, digests) % len(self._digests)
-        present = self._digests[places] == digests
-        return ids[present], self._cosines[places[present]]
+        table, wanted = self._table, np.array(list(ids), np.int64)
+        places = np.searchsorted(table.ids, wanted)
+        wanted, places = wanted[places < len(table.ids)], places[places < len(table.ids)]
+        places = places[(table.ids[places] == wanted) & (table.rows[places] >= 0)]
+        return dict(zip(table.ids[places].tolist(), self._cosines[places].tolist(), strict=True))
 
 
-def _wanted(search: SqliteSearch, where: Filter) -> tuple[Integers, Integers]:
-    """The passages that should have a vector, oldest first, and their digests."""
-    ids, digests = (np.array(column, np.int64) for column in search.embeddable(where))
+def _within(search: SqliteSearch, table: _Table, where: Filter) -> NDArray[np.bool_]:
+    """Times are compared in whole seconds here; `gather` checks them exactly."""
+    inside = np.ones(len(table.ids), bool)
+    if where.since:
+        inside &= table.times >= int(where.since.timestamp())
+    if where.until:
+        inside &= table.times <= int(where.until.timestamp())
     if where.narrows_sources:
-        inside = np.isin(ids >> SOURCE_SHIFT, list(search.sizes(where)))
-        return ids[inside], digests[inside]
-    return ids, digests
+        inside &= np.isin(table.ids >> SOURCE_SHIFT, list(search.sizes(where)))
+    if where.types or where.section:
+        inside &= np.isin(table.ids, search.of_kind(where))
+    return inside
 
 
 def _row(length: int) -> np.dtype[np.void]:
