@@ -13,6 +13,7 @@ from backstory.clients import calls, shell, words
 from backstory.clients.calls import Outcome, Pending
 from backstory.clients.entries import UNDECODABLE, moment, salvage
 from backstory.core.turns import Call, Role, Turn, Via
+from backstory.lean import own_call
 
 REMEMBERED = 64  # of anything that a reader's state lists
 
@@ -29,6 +30,7 @@ class State(Struct, omit_defaults=True):
     lineage: str | None = None
     at: datetime | None = None  # the latest time, for entries that have none
     is_subagent: bool = False
+    prompted: bool = False  # the first prompt has been read
     pending: dict[str, Pending] = {}
     seen: list[int] = []  # checksums of recent things that a client may write twice
 
@@ -88,6 +90,10 @@ class Reader(ABC, Generic[S, E]):
 
     def add(self, role: Role, text: str, via: Via | None = None, call: Call | None = None) -> None:
         """Add a turn whose text is already clean."""
+        if role == "user" and not self.state.prompted:
+            self.state.prompted = True
+            # A client that backstory ran as its model counts as backstory's subagent.
+            self.state.is_subagent |= text.startswith(own_call.MARKER)
         self.turns.append(Turn(role=role, text=text, at=self.state.at, via=via, call=call))
         self.size += len(text)
 

@@ -61,6 +61,7 @@ WIRING = {
                 "BACKSTORY_EMBEDDINGS",
                 "BACKSTORY_LLM",
                 "BACKSTORY_LLM_BASE_URL",
+                "BACKSTORY_LLM_API_KEY",
             ],
         },
         note="Codex runs no hook until you approve it: start `codex` and approve backstory's "

@@ -9,6 +9,7 @@ import sys
 
 from backstory.hook.payload import read_payload
 from backstory.hook.visit import Visit
+from backstory.lean import own_call
 from backstory.lean.files import log_problem
 from backstory.lean.layout import find_home
 
@@ -27,6 +28,8 @@ def _run(client: str = "", *options: str) -> None:
     try:
         if not client or client.startswith("-"):
             sys.stderr.write(f"{USAGE}\n")
+        elif own_call.VARIABLE in os.environ:
+            read_payload()  # or the client may report a broken pipe
         else:
             _handle(Visit(home, client, read_payload()))
     except BaseException as error:

@@ -10,7 +10,7 @@ from backstory.llm.interface import (
     ToolCall,
     ToolResult,
 )
-from backstory.llm.ledger import Spending, spending
+from backstory.llm.ledger import spending
 from backstory.llm.wrapper import configured_model
 
 __all__ = [
@@ -19,7 +19,6 @@ __all__ = [
     "ModelUnavailable",
     "NoTools",
     "Reply",
-    "Spending",
     "Tool",
     "ToolCall",
     "ToolResult",

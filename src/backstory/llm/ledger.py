@@ -3,32 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
 
+from backstory.core.results import Spending
 from backstory.core.settings import Settings
 from backstory.lean.files import make_folder, read_file, write_file
 from backstory.lean.layout import local
 from backstory.llm.choice import model_name
 from backstory.llm.interface import ModelUnavailable
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Spending:
-    """What all banks of a home have spent, on whichever models."""
-
-    model: str | None
-    calls_today: int
-    tokens_today: int
-    calls: int
-    tokens: int
-    failed_calls: int
-    daily_cap: int
-    last_failure: str | None
-    last_failure_at: datetime | None
 
 
 class _Day(Struct):

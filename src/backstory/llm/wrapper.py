@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from backstory.core.settings import Settings
 from backstory.core.text import CHARS_PER_TOKEN, one_line, shorten
+from backstory.lean.layout import local
 from backstory.llm.choice import Choice, choose
 from backstory.llm.exchange import Failure, Request, Response, too_long
 from backstory.llm.interface import Message, Model, ModelUnavailable, NoTools, Reply, T, Tool
@@ -25,12 +26,12 @@ _ABOUT_TOOLS = re.compile(r"tool|function", re.IGNORECASE)
 def configured_model(home: str, settings: Settings) -> Model | None:
     """None until the user names one. Raises InvalidInput if the name or the URL is malformed."""
     choice = choose(settings)
-    return None if choice is None else Wrapper(choice, Ledger(home, settings.llm_daily_tokens))
+    return None if choice is None else Wrapper(choice, home, settings.llm_daily_tokens)
 
 
 class Wrapper:
-    def __init__(self, choice: Choice, ledger: Ledger) -> None:
-        self._choice, self._ledger = choice, ledger
+    def __init__(self, choice: Choice, home: str, cap: int) -> None:
+        self._choice, self._ledger, self._scratch = choice, Ledger(home, cap), local(home, "")
         self.name = choice.name
         self.has_tools = choice.provider != "client"
         self.room = int((choice.context_tokens - choice.reply_tokens) * _SAFE_CHARS_PER_TOKEN)
@@ -100,17 +101,12 @@ class Wrapper:
                 raise ModelUnavailable(self._explain(failure))
 
     def _attempt(self, request: Request) -> Response:
-        if self._choice.provider == "client":
-            from backstory.llm.headless import send
-        else:
-            from backstory.llm.api import send
-
         estimate = _tokens(request.system, *request.messages, *request.tools)
         if estimate > self._choice.context_tokens:  # Ollama would drop the excess without a word
             raise too_long(self._choice.context_tokens)
         day = self._ledger.reserve(estimate)
         try:
-            response = send(self._choice, request)
+            response = self._send(request)
         except Failure as failure:
             if failure.kind != "lost":
                 self._ledger.correct(day, -estimate)
@@ -119,6 +115,15 @@ class Wrapper:
         used += response.output_tokens or _tokens(response.reply)
         self._ledger.correct(day, used - estimate)
         return response
+
+    def _send(self, request: Request) -> Response:
+        if self._choice.provider == "client":
+            from backstory.llm import headless
+
+            return headless.send(self._choice, request, self._scratch)
+        from backstory.llm import api
+
+        return api.send(self._choice, request)
 
     def _cut_off(self) -> Failure:
         limit = f"{self._choice.reply_tokens:,} tokens, which follows `llm_context_tokens`"
