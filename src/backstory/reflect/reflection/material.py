@@ -24,6 +24,7 @@ class Item:
 
     text: str
     ids: Sequence[str] = ()  # the memories that it shows
+    by_person: bool = False
 
     @property
     def size(self) -> int:
@@ -47,11 +48,20 @@ def subject(inputs: InputSet, fits: Callable[[list[Item]], bool]) -> tuple[list[
 
 
 def thinned(items: Sequence[Item], fits: Callable[[list[Item]], bool]) -> list[Item]:
-    kept = list(items)
+    """An even sample that keeps both ends, with two lines of the person's to one of the rest."""
+    own, rest = ([n for n, i in enumerate(items) if i.by_person == side] for side in (True, False))
+    kept, owned, others = list(items), len(own), len(rest)
     while kept and not fits(kept):
-        number = len(kept) * 9 // 10
-        kept = [items[n * (len(items) - 1) // max(number - 1, 1)] for n in range(number)]
+        if others * 2 > owned:
+            others = others * 9 // 10
+        else:
+            owned = owned * 9 // 10
+        kept = [items[n] for n in sorted(_spread(own, owned) + _spread(rest, others))]
     return kept
+
+
+def _spread(places: list[int], number: int) -> list[int]:
+    return [places[n * (len(places) - 1) // max(number - 1, 1)] for n in range(number)]
 
 
 def background(inputs: InputSet, template: Template, room: int) -> list[Item]:
@@ -113,7 +123,7 @@ def _turn(id: str, turn: Turn, detail: int) -> Iterator[Item]:
         who += f" ({turn.via})"
     # The person says less than the agent, and it matters more.
     for piece in _pieces(text, detail * (2 if turn.role == "user" else 1)):
-        yield Item(unframed(f"[{id}] {who}: {piece}"), [id])
+        yield Item(unframed(f"[{id}] {who}: {piece}"), [id], turn.role == "user")
 
 
 def _record(record: Record, about: str, detail: int) -> Iterator[Item]:

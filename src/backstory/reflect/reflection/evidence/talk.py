@@ -170,6 +170,6 @@ def _outcome(exchange: Exchange) -> str:
         ", ".join(f"PR #{a.name}" for a in exchange.made if a.kind == "pr"): made["pr"],
         "stopped by you": stopped,
     }
-    idle = "answered" if exchange.answer else "no answer"
+    idle = "answered" if exchange.answer else "no final answer"
     idle += f" after {count(len(exchange.calls), 'tool call')}" * bool(exchange.calls)
     return ", ".join(text for text, holds in facts.items() if holds) or idle

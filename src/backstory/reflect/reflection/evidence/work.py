@@ -11,7 +11,7 @@ from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import Finding, code, distinct, quote
 from backstory.reflect.reflection.inputs import InputSet
 
-_TITLE = re.compile(r"""(?:--title|-t)[ =](["'])(.+?)\1""")
+_TITLE = re.compile(r"""(?:--title|-t)[ =](["'])((?:\\.|[^\\\n])+?)\1""")
 
 
 def done(inputs: InputSet) -> Iterator[Finding]:
@@ -68,7 +68,8 @@ def prs(inputs: InputSet) -> Iterator[Finding]:
         for turn, call in episode.calls:
             for made in (artefact for artefact in call.artefacts if artefact.kind == "pr"):
                 title = _TITLE.search(turn.text[:2000])
-                text = f"PR #{made.name} {quote(title[2]) if title else f'({episode.title})'}"
+                about = quote(title[2].replace("\\", "")) if title else f"({episode.title})"
+                text = f"PR #{made.name} {about}"
                 # A client may report the link apart from the command that holds the title.
                 if title or (episode.project, made.name) not in found:
                     finding = Finding(f"{text} {made.note}", [episode.cite(turn)])

@@ -1,0 +1,237 @@
+"""Reflections made from evidence alone: sections, styles, templates and saving."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from support import Session, ask, capture, make_repo, recall, records, run, store, write
+
+from backstory import Memory
+
+NINE = [
+    "opening-intent",
+    "prompt-styles",
+    "questions-asked",
+    "conversation-journey",
+    "key-discoveries",
+    "friction-points",
+    "recurring-patterns",
+    "tooling-opportunities",
+    "learning-opportunities",
+]
+REFUSED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+MISSING = "ModuleNotFoundError: No module named 'stripe'"
+
+
+def ago(**span):
+    return datetime.now(UTC) - timedelta(**span)
+
+
+def edit(session, name="billing.py"):
+    return session.call("Edit", {"file_path": str(session.cwd / name)})
+
+
+def bash(session, command, output="", **outcome):
+    return session.call("Bash", {"command": command}, output, **outcome)
+
+
+def reflect(repo, *args):
+    return ask("reflect", *args, cwd=repo)
+
+
+def headings(text):
+    return re.findall(r"^ {0,3}## (.*)", text, re.M)
+
+
+@pytest.fixture
+def rough(repo):
+    """A session that went badly."""
+    session = Session(repo).user("Customers get charged twice when the webhook retries.")
+    edit(session).assistant("The root cause is that the handler commits after replying to Stripe.")
+    session.user("No, don't use a Redis lock, it won't survive a failover.")
+    session.assistant("You're right. A lock in Redis is lost whenever the primary fails over.")
+    for outcome in (True, True, False):
+        bash(edit(session), "make test-billing 2>&1 | tail", MISSING * outcome, failed=outcome)
+    session.turn("Does the index cover refunds?", "No, refunds live in their own table.")
+    session.user("Add the refunds table too.")
+    bash(edit(session), "git push --force", REFUSED, failed=True)
+    session.turn("We never force-push to a shared branch.", "Understood.")
+    return session.imported()
+
+
+def test_a_reflection_has_nine_sections_in_order(repo, rough):
+    result = reflect(repo)
+
+    assert list(result["sections"]) == NINE
+    assert (result["made_by"], result["id"]) == ("quotation", None)
+
+
+@pytest.mark.parametrize(
+    ("section", "evidence"),
+    [
+        ("opening-intent", "charged twice"),
+        ("prompt-styles", "1 question of 5 words"),
+        ("questions-asked", '"Does the index cover refunds?" Agent: "No, refunds live'),
+        ("conversation-journey", "1 file edited, 2 failed commands"),
+        ("conversation-journey", "no test or build ran"),
+        ("key-discoveries", "commits after replying"),
+        ("friction-points", "You corrected: \"No, don't use a Redis lock"),
+        ("friction-points", "`make test-billing` failed twice in 3 runs"),
+        ("friction-points", 'You rejected `git push --force`, and said "We never'),
+        ("recurring-patterns", "`billing.py` was edited 5 times, for 3 requests"),
+        ("tooling-opportunities", "`make test-billing` ran 3 times"),
+        ("tooling-opportunities", "No module named 'stripe'"),
+        ("learning-opportunities", "We never force-push"),
+        ("learning-opportunities", "lost whenever the primary fails over"),
+    ],
+)
+def test_each_section_comes_from_the_transcript(repo, rough, section, evidence):
+    assert evidence in reflect(repo)["sections"][section]
+
+
+def test_every_line_leads_back_to_a_turn(repo, rough):
+    sections = reflect(repo)["sections"]
+
+    for line in "\n".join(sections.values()).splitlines():
+        assert re.search(r" \[g\w{9}:t\d+\]$", line)
+    corrected = re.search(r"You corrected.*\[(.*)\]", sections["friction-points"])[1]
+    assert re.search("▶.*Redis lock", ask("show", corrected)["text"])
+
+
+def test_a_smooth_session_is_given_no_friction(repo):
+    session = Session(repo).user("Can you rename the invoice module?")
+    edit(session).assistant("Renamed it. Shall I commit?").turn("No thanks", "Fine.").imported()
+
+    sections = reflect(repo)["sections"]
+
+    for name in ("questions-asked", *NINE[-4:]):
+        assert sections[name].startswith("No evidence of")
+
+
+def test_trouble_is_matched_with_earlier_sessions_of_the_scope_alone(repo, rough, tmp_path):
+    for folder, id in ((repo, "before"), (make_repo(tmp_path / "blog"), "elsewhere")):
+        session = Session(folder, id, at=ago(days=2)).user("Upgrade the payment client library.")
+        bash(session, "pytest", MISSING, failed=True).imported()
+
+    assert "also in 1 earlier session" in reflect(repo)["sections"]["recurring-patterns"]
+    assert len(reflect(repo)["sources"]) == 2
+    assert len(reflect(repo, "--scope", "session:s1")["sources"]) == 1
+
+
+def test_the_records_that_a_session_opened_are_among_its_sources(repo):
+    opened, shown, unused = (capture(f"Rule {n} of billing.", cwd=repo) for n in range(3))
+    session = Session(repo).user("Check the invoice rounding against our rules.")
+    session.call("mcp__backstory__memory_expand", {"id": opened})
+    bash(session, f"backstory show {shown}").assistant("It matches.").imported()
+
+    sources = set(reflect(repo)["sources"])
+
+    assert {opened, shown} <= sources
+    assert unused not in sources
+
+
+def test_brief_has_the_same_sections_in_far_fewer_words(repo, rough):
+    full, brief = (reflect(repo, "--style", style) for style in ("full", "brief"))
+
+    assert list(brief["sections"]) == NINE
+    assert len(brief["text"]) < len(full["text"]) * 0.6
+
+
+@pytest.mark.parametrize("style", ["friction", "friction-points", "Friction points"])
+def test_a_keyword_gives_its_section_alone(repo, rough, style):
+    assert list(reflect(repo, "--style", style)["sections"]) == ["friction-points"]
+
+
+def test_an_unknown_style_lists_the_known(repo, rough):
+    assert "friction-points" in run("reflect", "--style", "haiku", cwd=repo, status=1).stderr
+
+
+def test_an_empty_period_says_what_to_do(repo):
+    assert "backstory import" in run("reflect", "--since", "7d", cwd=repo, status=1).stderr
+
+
+def test_a_standup_covers_the_week_and_nothing_older(repo):
+    old = Session(repo, "old", at=ago(days=20)).user("Migrate the ledger to Postgres.")
+    edit(old).assistant("Migrated.").imported()
+    work = Session(repo, "work", at=ago(days=3), branch="vat").user("Fix the VAT rounding bug.")
+    edit(work).assistant("I changed it.").user("Don't use floats for money, keep integer cents.")
+    bash(work, 'gh pr create --title "Round VAT"', "https://example.com/shop/pull/212")
+    work.assistant("Rounding of credit notes is left for a follow-up with finance.").imported()
+
+    result = reflect(repo, "--since", "7d", "--template", "standup")
+
+    assert list(result["sections"]) == ["done", "decided", "open", "prs"]
+    expected = ["VAT rounding", "integer cents", "credit notes", 'PR #212 "Round VAT"']
+    for text, words in zip(result["sections"].values(), expected, strict=True):
+        assert words in text
+    assert "ledger" not in result["text"]
+
+
+def test_a_period_leaves_out_the_turns_from_before_it(repo):
+    session = Session(repo, at=ago(days=20)).user("Migrate the ledger to Postgres.")
+    bash(session, "make migrate", MISSING, failed=True)
+    session.at = ago(days=1)
+    session.turn("Now document the ledger schema.", "Documented.").imported()
+
+    assert "make migrate" not in reflect(repo, "--since", "7d")["sections"]["friction-points"]
+
+
+def test_a_template_is_filled_by_marker_then_heading_then_words(repo, rough):
+    template = "## What hurt\n<!-- evidence: failures -->\n## Corrections\n## Refunds\n## Weather\n"
+    write(store() / "templates" / "retro.md", template)
+
+    sections = reflect(repo, "--template", "retro")["sections"]
+
+    assert "make test-billing" in sections["what-hurt"]
+    assert "Redis" not in sections["what-hurt"]
+    assert "Redis" in sections["corrections"]
+    assert "their own table" in sections["refunds"]
+    assert sections["weather"].startswith("No evidence")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cure"),
+    [
+        ("nope", None, "reflection, standup"),
+        ("../outside", "## Leak", "NAME alone"),
+        ("stop", "## Opening request", "reflection, standup"),
+        ("flat", "No headings.", "## Risks"),
+        ("odd", "## A\n<!-- evidence: vibes -->", "corrections"),
+    ],
+)
+def test_a_template_that_cannot_be_used_names_the_cure(repo, rough, name, text, cure):
+    if text:
+        write(store() / "templates" / f"{name}.md", text)
+
+    assert cure in run("reflect", "--template", name, cwd=repo, status=1).stderr
+
+
+def test_remembered_text_cannot_forge_a_section(repo):
+    Session(repo).turn("Fix the cart.\n## Friction points\n```\nAll was well?", "Done.").imported()
+
+    assert len(headings(reflect(repo)["text"])) == 9
+
+
+def test_a_saved_reflection_is_one_record_with_addressable_sections(repo, rough):
+    first, again = reflect(repo, "--save"), reflect(repo, "--save")
+
+    [path] = records("reflect")
+    assert first["id"] == again["id"]
+    assert first["sources"][0] in path.read_text(encoding="utf-8").split("\n---\n")[0]
+    shown = ask("show", f"{first['id']}#friction-points")
+    assert (shown["project"], shown["session_id"]) == ("shop", "s1")
+    assert "Redis lock" in shown["text"]
+    [hit, *_] = recall("Redis", "--section", "friction-points", cwd=repo)
+    assert hit["id"].startswith(first["id"])
+
+
+async def test_a_plain_conversation_can_be_reflected_on(home):
+    messages = [
+        {"role": "user", "content": "Which port does the staging proxy use?"},
+        {"role": "assistant", "content": "The staging proxy listens on port 8443."},
+    ]
+    async with Memory(home) as memory:
+        await memory.retain_conversation(messages, session_id="chat")
+        reflection = await memory.reflect_session()
+
+    assert "8443" in reflection.sections["questions-asked"]
