@@ -20,7 +20,7 @@ _WELL_READ = 5000  # with so many, memory has seen most ordinary words
 _USUAL_WORDS = 5
 
 # In log-odds, beside the best hit's score.
-_ENOUGH = -2.1
+_ENOUGH = -2.25
 _PER_WORD = 0.7  # a long question describes its subject, and no passage has all of its words
 _IN_PERIOD = 2.0
 _NAME_NOT_FIRST = -1.5

@@ -115,7 +115,9 @@ def _worth(asked: Asked, run: list[str]) -> float:
     own = set(terms(text))
     idle = sum(len(s) for s in run if s.endswith(("?", "？", ":")) or _NARRATION.match(s))
     return (
-        sum(share for term, share in asked.shares.items() if term in own)
+        # The same question, asked before, has every word and no answer.
+        (idle < sum(map(len, run)))
+        * sum(share for term, share in asked.shares.items() if term in own)
         + _NEW_WORDS * min(len(own - asked.shares.keys()) / _FULL_TERMS, 1)
         + _EXPLAINS * bool(_WHY.search(asked.query.text) and _BECAUSE.search(text))
         + _IDLE * idle / len(text)

@@ -47,14 +47,14 @@ class Reader:
     def with_replies(self, hits: list[MemoryHit]) -> list[MemoryHit]:
         """What matches a question best is often the same question, asked before."""
         found: dict[str, MemoryHit] = {}
-        known = {hit.id for hit in hits}
+        known = {hit.id: hit for hit in hits}
         for place, hit in enumerate(hits):
             found.setdefault(hit.id, hit)
-            if place < _REPLIED and (reply := self.reply_to(hit)) and reply.id not in known:
-                found.setdefault(reply.id, reply)
+            if place < _REPLIED and (reply := self._reply_to(hit)):
+                found.setdefault(reply.id, replace(known.get(reply.id, reply), score=hit.score))
         return list(found.values())
 
-    def reply_to(self, hit: MemoryHit) -> MemoryHit | None:
+    def _reply_to(self, hit: MemoryHit) -> MemoryHit | None:
         """The last thing that the other side said before the asker spoke again."""
         address = parse_address(hit.id)
         if address.turn is None or hit.speaker in ("assistant", "tool"):
