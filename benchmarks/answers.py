@@ -57,9 +57,9 @@ def named_judge(name: str, base_url: str | None, ledger: str, settings: Settings
     return judge
 
 
-async def ask(memory: Memory, question: dict, judge: Model | None) -> dict:
+def ask(memory: Memory, question: dict, judge: Model | None) -> dict:
     now = datetime.fromisoformat(question["asked_at"])
-    result = await memory.reflect(question["query"], bank_id=question["bank"], now=now)
+    result = asyncio.run(memory.reflect(question["query"], bank_id=question["bank"], now=now))
     if not question["sessions"]:
         return {"mode": result.made_by, "abstained_on_absent": not result.answered}
     row = {
@@ -96,7 +96,7 @@ def run(args: argparse.Namespace, scratch: Path) -> dict:
     by_kind = defaultdict(list)
     for question in questions:
         if question["bank"] in banks:
-            by_kind[question["kind"]].append(asyncio.run(ask(memory, question, judge)))
+            by_kind[question["kind"]].append(ask(memory, question, judge))
     for kind, rows in sorted(by_kind.items()):
         print(f"{kind:28} {means(rows)}")
     rows = [row for rows in by_kind.values() for row in rows]

@@ -111,15 +111,16 @@ async def test_the_loop_cannot_leave_its_bank_or_scope(scripted, scope):
 async def test_the_loop_cannot_leave_its_period(scripted):
     id = await talk("s1", "Billing was Heron's.", "Billing moves today.", "Billing is Osprey's.")
     scripted.play(
-        Call("recall", {"query": "billing", "since": "2020-01-01", "until": "2030-01-01"}),
+        Call("recall", {"query": "billing", "since": "2020-01-01", "until": "2026-03-02"}),
         [Call("expand", {"id": id + part}) for part in ("", ":t1", ":t2", ":t3")],
         GIVE_UP,
     )
-    await agent().reflect(QUESTION, since="2026-03-02", until="2026-03-02")
-    seen = scripted.requests[-1].text
-    assert seen.count("Billing moves today.") == 2
-    assert "Heron" not in seen
-    assert "Osprey" not in seen
+    await agent().reflect(QUESTION, since="2026-03-02")
+    _, recalled, expanded = (request.text for request in scripted.requests)
+    assert "Billing moves today." in recalled
+    assert "Osprey" not in recalled
+    assert "Osprey" in expanded
+    assert "Heron" not in expanded
 
 
 async def test_a_neighbour_is_cited_under_its_own_id(scripted):
