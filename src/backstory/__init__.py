@@ -13,18 +13,23 @@ if TYPE_CHECKING:
         UnreadableFile,
     )
     from backstory.core.results import (
+        Citation,
         Expansion,
         Forgotten,
         ImportResult,
         MemoryHit,
         RecallResult,
+        Reflection,
+        ReflectResult,
         Retained,
+        Spending,
         Status,
     )
     from backstory.memory import Memory
 
 __all__ = [
     "BackstoryError",
+    "Citation",
     "Expansion",
     "Forgotten",
     "ImportResult",
@@ -33,7 +38,10 @@ __all__ = [
     "MemoryHit",
     "NotFound",
     "RecallResult",
+    "ReflectResult",
+    "Reflection",
     "Retained",
+    "Spending",
     "Status",
     "StoreError",
     "UnreadableFile",

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from functools import cache
 from typing import Any, Self
@@ -15,11 +15,13 @@ from backstory.core.results import (
     Forgotten,
     ImportResult,
     RecallResult,
+    Reflection,
+    ReflectResult,
     Retained,
     Status,
 )
 from backstory.core.scope import check_name
-from backstory.home import Home
+from backstory.home import Home, Place
 
 
 class Memory:
@@ -142,6 +144,63 @@ class Memory:
                 explain=explain,
             )
         )
+
+    async def reflect(
+        self,
+        question: str,
+        *,
+        bank_id: str | None = None,
+        scope: str | None = None,
+        project: str | None = None,
+        since: str | date | None = None,
+        now: datetime | None = None,
+        trace: bool = False,
+    ) -> ReflectResult:
+        """A finished, cited answer: pass it on as it stands. To write your own, use `recall`.
+
+        With no model, or one that fails, it is made of quotations, and `why` says so.
+        """
+        return await asyncio.to_thread(
+            lambda: (
+                self._bank(bank_id, project)
+                .reflector(scope=scope, project=project, since=since, now=now)
+                .answer(question, trace=trace)
+            )
+        )
+
+    async def reflect_session(
+        self,
+        scope: str | None = None,
+        since: str | date | None = None,
+        style: str = "full",
+        save: bool = False,
+        *,
+        bank_id: str | None = None,
+        project: str | None = None,
+        template: str | None = None,
+        now: datetime | None = None,
+    ) -> Reflection:
+        """A structured reflection on the latest session, or on the sessions since a time.
+
+        `style` is `full`, `brief`, or a word of one section's heading, such as `friction`.
+        """
+        return await asyncio.to_thread(
+            lambda: (
+                self._bank(bank_id, project)
+                .reflector(scope=scope, project=project, since=since, now=now)
+                .reflect(style=style, template=template, save=save)
+            )
+        )
+
+    def tools(self, *, project: str | None = None) -> list[Callable[..., Awaitable[str]]]:
+        """The MCP server's tools as plain async functions, for an agent framework.
+
+        They keep to this memory's bank, so call it on `memory.bank(...)`. They read `project`, or
+        all, unless the model names a scope.
+        """
+        from backstory.tools import make_tools
+
+        return make_tools(lambda create: Place(self._bank(None, project), project, None))
 
     async def expand(self, id: str, *, bank_id: str | None = None) -> Expansion:
         """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""

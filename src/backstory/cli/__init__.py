@@ -9,12 +9,18 @@ import sys
 
 import click
 
-from backstory.cli import install, reading, upkeep, writing
+from backstory.cli import install, reading, reflecting, upkeep, writing
 from backstory.core.errors import BackstoryError
 
 _TASKS = {
     "Get started": [install.setup, install.demo, writing.import_],
-    "Remember and look up": [writing.capture, reading.recall, reading.show, reading.context],
+    "Remember and look up": [
+        writing.capture,
+        reading.recall,
+        reflecting.reflect,
+        reading.show,
+        reading.context,
+    ],
     "Look after the store": [upkeep.status, writing.forget, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],
 }

@@ -33,6 +33,22 @@ def project_option(help: str) -> Callable[[F], F]:
     return click.option("--project", metavar="P", help=help)
 
 
+def scope_options(command: F) -> F:
+    scope = click.option("--scope", metavar="S", help="project:NAME, session:ID, global or all.")
+    project = project_option("Short for --scope project:P. By default, the working folder's.")
+    since = click.option("--since", metavar="T", help="A date, a time, or an age such as 3d.")
+    return scope(project(since(command)))
+
+
+def locate_scope(
+    bank: str | None, scope: str | None, project: str | None
+) -> tuple[Place, str | None]:
+    """The place, and the project to read beside the scope: with neither given, the folder's."""
+    named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
+    place = locate(bank, project or named or None)
+    return place, project if scope else place.project
+
+
 def locate(bank: str | None, project: str | None = None, *, create: bool = False) -> Place:
     from backstory.home import Home
 

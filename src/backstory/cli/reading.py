@@ -8,10 +8,12 @@ from backstory.cli import views
 from backstory.cli.common import (
     common_options,
     locate,
+    locate_scope,
     print_json,
     print_styled,
     print_text,
     project_option,
+    scope_options,
     tell,
 )
 from backstory.lean.layout import GLOBAL
@@ -21,11 +23,9 @@ NEAREST = 3
 
 @click.command()
 @click.argument("query", nargs=-1)
-@click.option("--scope", metavar="S", help="project:NAME, session:ID, global or all.")
-@project_option("Short for --scope project:P. By default, the working folder's.")
-@click.option("--since", metavar="T", help="A date, a time, or an age such as 3d.")
+@scope_options
 @click.option("--until", metavar="T", help="The same, for the other end.")
-@click.option("--type", "types", metavar="T", multiple=True, help="gist, note or turn.")
+@click.option("--type", "types", metavar="T", multiple=True, help="gist, note, reflect or turn.")
 @click.option("--section", metavar="S", help="Only this section of records: open-threads.")
 @click.option("--file", metavar="PATH", help="Only the sessions that changed this file.")
 @click.option("--explain", is_flag=True, help="Show what each feature added to each score.")
@@ -53,13 +53,12 @@ def recall(
     backstory recall --file billing/webhooks.py
     backstory recall --section open-threads --since 2w
     """
-    named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
-    place = locate(bank, project or named or None)
+    place, project = locate_scope(bank, scope, project)
     text = " ".join(query)
     result = place.bank.recall(
         text,
         scope=scope,
-        project=project if scope else place.project,
+        project=project,
         since=since,
         until=until,
         types=types,

@@ -11,7 +11,7 @@ import click
 from backstory.core.text import count, one_line, printable, shorten
 
 if TYPE_CHECKING:
-    from backstory.core.results import Expansion, ImportResult, MemoryHit, Status
+    from backstory.core.results import Expansion, ImportResult, MemoryHit, Spending, Status
 
 _HIT_CHARS = 1300
 
@@ -81,6 +81,18 @@ def imported(result: ImportResult) -> str:
     return "\n".join(lines)
 
 
+def _spending(spent: Spending) -> str:
+    text = spent.model or "none, so reflect quotes; `llm` in config.toml names one"
+    if spent.model or spent.calls:
+        text += (
+            f"; today {count(spent.calls_today, 'call')} and {spent.tokens_today:,} of "
+            f"{spent.daily_cap:,} tokens; in all {spent.calls:,} and {spent.tokens:,}"
+        )
+    if spent.last_failure_at:
+        text += f"\n{'':9} last failed {spent.last_failure_at:%Y-%m-%d %H:%M}: {spent.last_failure}"
+    return text
+
+
 def status(status: Status, project: str | None) -> str:
     records = ", ".join(count(number, kind) for kind, number in status.records.items())
     latest = status.latest_gist_at
@@ -93,6 +105,7 @@ def status(status: Status, project: str | None) -> str:
         "Records": records or "none; `backstory setup` wires your clients and imports history",
         "Latest": latest and f"{latest.astimezone():%Y-%m-%d %H:%M}",
         "Recall": status.recall + missing * bool(status.vectors_missing),
+        "Model": _spending(status.spending),
         "Inbox": f"{status.pending} pending, {status.failed} failed",
     }
     lines = [f"{name:9} {value}" for name, value in rows.items() if value]

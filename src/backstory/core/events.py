@@ -44,6 +44,10 @@ class Note(_Event, frozen=True, kw_only=True, tag="note"):
     record: Record
 
 
+class Reflect(_Event, frozen=True, kw_only=True, tag="reflect"):
+    record: Record
+
+
 class Conversation(_Event, frozen=True, kw_only=True, tag="conversation"):
     batch: Batch
     project: str
@@ -55,4 +59,4 @@ class Forget(_Event, frozen=True, kw_only=True, tag="forget"):
     id: str  # a record's, or a session's short id
 
 
-Event = Start | Stop | PreCompact | Note | Conversation | Forget
+Event = Start | Stop | PreCompact | Note | Reflect | Conversation | Forget

@@ -24,6 +24,13 @@ class Session(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.origin.session_id
 
 
+class OpenSession(Struct, frozen=True):
+    """One that a hook has seen start or go on, and not end."""
+
+    project: str
+    event: dict[str, Any]  # its client, id, checkout and transcript, as a Progress event has them
+
+
 class Bookmark(Struct, kw_only=True):
     """How far one transcript has been read into the archive."""
 

@@ -1,27 +1,24 @@
 """UserPromptSubmit: add what memory surely has on the prompt, if the user has asked for that."""
 
 import json
-import os
 import subprocess
 import sys
 
 from backstory.hook.visit import Visit
 from backstory.lean.config import PROMPT_SECONDS
-from backstory.lean.files import open_private, read_file
-from backstory.lean.layout import tag
+from backstory.lean.files import read_file
 
 
 def remind(visit: Visit) -> None:
     if visit.likely:  # in doubt about the project, say nothing
         return
-    given = os.path.join(visit.layout.reminded, tag(visit.text("session_id")))
     request = {
         "home": visit.home,
         "bank": visit.bank,
         "project": visit.project,
-        "session_id": visit.text("session_id"),
+        "session_id": visit.session_id,
         "prompt": visit.text("prompt"),
-        "given": (read_file(given) or b"").decode().split(),
+        "given": (read_file(visit.layout.given(visit.session_id)) or b"").decode().split(),
     }
     # In a process of its own, which can be ended at the deadline wherever it is.
     try:
@@ -40,5 +37,4 @@ def remind(visit: Visit) -> None:
             "additionalContext": found["text"],
         }
         print(json.dumps({"hookSpecificOutput": output}), flush=True)
-        with open_private(given, append=True) as file:
-            file.write("".join(f"{id}\n" for id in found["ids"]).encode())
+        visit.record_given(found["ids"])

@@ -8,7 +8,7 @@ import sys
 import time
 
 from backstory.hook.visit import Visit
-from backstory.lean.brief import BRIEF_CHARS, compose
+from backstory.lean.brief import BRIEF_CHARS, cited_ids, compose
 from backstory.lean.detach import start_worker
 from backstory.lean.files import names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
@@ -38,7 +38,7 @@ def start(visit: Visit) -> None:
         now=time.time(),
         chars=visit.config.get("brief_chars", BRIEF_CHARS),
         branch=visit.checkout.branch,
-        session_id=visit.text("session_id"),
+        session_id=visit.session_id,
         compacted=visit.text("source") == "compact",
     )
     if brief:
@@ -49,6 +49,8 @@ def start(visit: Visit) -> None:
         }
         print(json.dumps(reply), file=sys.stdout, flush=True)
         write_file(layout.last_brief(project), brief.encode())
+        visit.record_given(cited_ids(brief))
+    visit.mark_open(True)
 
 
 def _outdated(layout: Layout, project: str) -> bool:

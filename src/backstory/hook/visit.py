@@ -8,13 +8,14 @@ from backstory.lean.aliases import free_name, read_aliases, recognise, suspect
 from backstory.lean.checkout import read_checkout, working_checkout
 from backstory.lean.config import cached_config, choose_bank, config_path, first_match
 from backstory.lean.detach import start_worker
-from backstory.lean.files import open_private, read_json, write_file
+from backstory.lean.files import open_private, read_json, remove, write_file
 from backstory.lean.layout import Layout, tag
 
 
 class Visit:
     def __init__(self, home: str, client: str, payload: dict[str, object]) -> None:
         self.home, self.client, self.payload = home, client, payload
+        self.session_id = self.text("session_id")
         self.checkout = read_checkout(cwd) if (cwd := self.text("cwd")) else working_checkout()
         aliases = read_aliases(home)
         known = recognise(aliases, self.checkout)
@@ -44,14 +45,13 @@ class Visit:
         """Put the event in the inbox, and start a worker to apply it."""
         event: dict[str, object] = {"kind": kind, "checkout": vars(self.checkout)}
         if kind != "start":
-            if not self.text("session_id"):
+            if not self.session_id:
                 raise ValueError("the payload has no session_id, so nothing was captured")
-            transcript = os.path.expanduser(self.text("transcript_path"))
-            transcript = transcript and os.path.realpath(transcript)
+            transcript = self._transcript()
             answers = map(self.text, ("last_assistant_message", "prompt_response", "summary"))
             event |= {
                 "client": self.client,
-                "session_id": self.text("session_id"),
+                "session_id": self.session_id,
                 "at": time.time(),
                 "prompt": self.text("prompt"),
                 "answer": next(filter(None, answers), ""),
@@ -62,6 +62,30 @@ class Visit:
         name = f"{time.time_ns():020}-{os.getpid()}{self.event_suffix}"
         write_file(os.path.join(self.layout.pending, name), json.dumps(event).encode())
         start_worker(self.home, self.bank)
+        if kind != "start":
+            self.mark_open(not last)
+
+    def mark_open(self, is_open: bool) -> None:
+        """Leave word of where the transcript is, so that reflect can read it in mid-turn."""
+        path = self.layout.open_session(self.session_id)
+        if not is_open:
+            remove(path)
+        elif self.session_id and (transcript := self._transcript()):
+            event = {
+                "client": self.client,
+                "session_id": self.session_id,
+                "checkout": vars(self.checkout),
+                "transcript": transcript,
+            }
+            write_file(path, json.dumps({"project": self.project, "event": event}).encode())
+
+    def record_given(self, ids: list[str]) -> None:
+        with open_private(self.layout.given(self.session_id), append=True) as file:
+            file.write("".join(f"{id}\n" for id in ids).encode())
+
+    def _transcript(self) -> str:
+        path = os.path.expanduser(self.text("transcript_path"))
+        return path and os.path.realpath(path)
 
     def _spool(self, transcript: str) -> tuple[str, int] | None:
         """Copy what is new in the transcript, which may be gone before the worker gets to it."""
@@ -69,7 +93,7 @@ class Visit:
         if offset > os.path.getsize(transcript):
             offset = 0
         # Hooks that start from the same offset share a copy, so a backlog takes no extra room.
-        name = f"{tag(self.text('session_id'))}-{tag(transcript)}-{offset}"
+        name = f"{tag(self.session_id)}-{tag(transcript)}-{offset}"
         path = os.path.join(self.layout.spool, name)
         try:
             with open(transcript, "rb") as source, open_private(path) as copy:

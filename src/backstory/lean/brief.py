@@ -139,6 +139,10 @@ def compose(
     return head + body + _foot(counts[0] - shown, counts[1] - len(page.sections[NOTES]))
 
 
+def cited_ids(brief: str) -> list[str]:
+    return [line.rpartition(" [")[2][:-1] for line in brief.split("\n") if line.endswith("]")]
+
+
 def _alternate(first: list[str], second: list[str]) -> list[str]:
     ranked = [*enumerate(first), *enumerate(second)]
     return [line for _, line in sorted(ranked, key=lambda pair: pair[0])]

@@ -64,7 +64,7 @@ class Layout:
         self.bookmarks = self._at("local", "bookmarks")
         self.drafts = self._at("local", "drafts")
         self.briefs = self._at("local", "briefs")
-        self.reminded = self._at("local", "reminded")
+        self.open_sessions = self._at("local", "open")
         self.vectors = self._at("local", "vectors")
         self.embedding_lock = self._at("local", "embedding.lock")
         self.lock = self._at("local", "write.lock")
@@ -86,6 +86,13 @@ class Layout:
 
     def last_brief(self, project: str) -> str:
         return os.path.join(self.briefs, f"{folder_name(project)}.last")
+
+    def given(self, session_id: str) -> str:
+        """The ids in the session's brief and reminders, one a line."""
+        return self._at("local", "given", tag(session_id))
+
+    def open_session(self, session_id: str) -> str:
+        return os.path.join(self.open_sessions, f"{tag(session_id)}.json")
 
     def bookmark(self, transcript: str) -> str:
         name = f"{folder_name(os.path.basename(transcript)[-45:])[-90:]}-{tag(transcript)}.json"

@@ -10,14 +10,25 @@ from msgspec.structs import replace
 from backstory.clients import CLIENTS, read_exchange, read_transcript
 from backstory.core import time
 from backstory.core.errors import UnreadableFile
-from backstory.core.events import Conversation, Event, Forget, Note, PreCompact, Start, Stop
+from backstory.core.events import (
+    Conversation,
+    Event,
+    Forget,
+    Note,
+    PreCompact,
+    Reflect,
+    Start,
+    Stop,
+)
 from backstory.core.ids import gist_id
-from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.records import Record
+from backstory.core.sessions import Bookmark, Session
 from backstory.core.turns import Batch, Origin, Turn
 from backstory.lean.checkout import Checkout
 from backstory.lean.files import log_problem
 from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
+from backstory.normalize.forgetting import forget, without
 from backstory.normalize.fragments import render_fragments
 from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival, extend
@@ -73,14 +84,13 @@ class Normalizer:
             case Start(checkout=checkout):
                 project = self._projects.identify(Checkout(**checkout), create=True)
                 self._touched |= {project, GLOBAL}
-            case Note(record=record):
-                if record.id not in self.store.tombstones() and not self.store.record(record.id):
-                    self.store.put_record(record)
+            case Note(record=record) | Reflect(record=record):
+                self._keep(record)
             case Conversation(batch=batch, project=project, at=at, metadata=metadata):
                 arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
                 self.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
             case Forget(id=id):
-                self._forget(id)
+                forget(self.store, id)
             case _:
                 assert_never(event)
 
@@ -172,9 +182,10 @@ class Normalizer:
             bookmark.ahead = bookmark.ahead[-_KEPT_AHEAD:]
             self.store.put_bookmark(event.transcript, bookmark)
 
-    def _forget(self, id: str) -> None:
-        tombstone = Tombstone(id=id, at=time.now())
-        if (session := self.store.session(id)) and (lineage := session.origin.lineage):
-            salted = repeats.lineage_digest(id, lineage)
-            tombstone = replace(tombstone, lineage=salted, until=session.updated_at)
-        self.store.erase(tombstone)
+    def _keep(self, record: Record) -> None:
+        forgotten = self.store.tombstones()
+        rest: Record | None = record
+        for id in forgotten.keys() & record.sources:  # forgotten while it was being written
+            rest = rest and without(rest, id)
+        if rest and rest.id not in forgotten and not self.store.record(rest.id):
+            self.store.put_record(rest)

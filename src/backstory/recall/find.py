@@ -107,7 +107,8 @@ class Finder:
         return turn_passages(turn)[:1]
 
     def _list(self, query: Query, where: Filter, limit: int) -> list[MemoryHit]:
-        where = replace(in_period(query, where) or where, types=where.types or ("gist",))
+        usual = None if where.section else ("gist",)
+        where = replace(in_period(query, where) or where, types=where.types or usual)
         search = self.store.search
         edits = search.edits(where.file) if where.file else {}
         sources = search.sources(edits)
@@ -115,7 +116,7 @@ class Finder:
         found = []
         for record in search.records(where, limit):
             text = record.body
-            if where.file:
+            if where.file and record.id in first_edits:
                 text = story.reason_for_edit(
                     self.store, record.id, first_edits[record.id], where.file
                 )

@@ -55,7 +55,7 @@ def _repeats(choice: Choice, other: Choice) -> bool:
 def _hides(shown: Choice, new: Choice) -> bool:
     kinds = shown.passages[0].type, new.passages[0].type
     speakers = shown.passages[0].speaker, new.passages[0].speaker
-    if kinds[1] == "note" or kinds == ("gist", "turn") or speakers[0] != speakers[1]:
+    if kinds[1] == "note" or kinds[0] != kinds[1] == "turn" or speakers[0] != speakers[1]:
         return False
     return shown.source.project == new.source.project and _repeats(new, shown)
 

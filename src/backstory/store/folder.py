@@ -15,7 +15,7 @@ from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
 from backstory.core.turns import Turn
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from backstory.store.vectors import FileVectors
 
 FORMAT = 1
+_OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
 
 
@@ -258,6 +259,22 @@ class FolderStore:
         stamps = {self._shelf.relative(path): files.stamp(path) for path in watched}
         content = {"project": project, "fragments": fragments, "stamps": stamps}
         files.write_file(self._layout.fragments(project), msgspec.json.encode(content))
+
+    def briefed(self, id: str) -> list[str]:
+        session = self.session(id)
+        return (
+            ((session and files.read_file(self._layout.given(session.id))) or b"").decode().split()
+        )
+
+    def open_sessions(self) -> list[OpenSession]:
+        found = []
+        for name in files.names_in(self._layout.open_sessions, ".json"):
+            path = os.path.join(self._layout.open_sessions, name)
+            with suppress(ValueError, FileNotFoundError):
+                if time.time() - os.path.getmtime(path) > _OPEN_SECONDS:
+                    files.remove(path)
+                found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
+        return found
 
     def last_brief(self, project: str) -> str:
         return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")

@@ -13,7 +13,7 @@ from backstory.core.events import Event
 from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
 from backstory.core.scope import Filter
-from backstory.core.sessions import Bookmark, Session, Tombstone
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
 from backstory.core.turns import Turn
 
 if TYPE_CHECKING:
@@ -69,6 +69,8 @@ class Search(Protocol):
 
     def counts(self, project: str | None = None) -> dict[str, int]:
         """Records by type, and "session" and "turn"."""
+
+    def sections(self) -> list[str]: ...
 
     def projects(self) -> list[str]: ...
 
@@ -149,6 +151,11 @@ class Store(Protocol):
 
     def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
         """`quoted` are the ids of the records that they were made from."""
+
+    def briefed(self, id: str) -> list[str]:
+        """The ids that a session was given unasked: in its brief, and as reminders."""
+
+    def open_sessions(self) -> list[OpenSession]: ...
 
     def last_brief(self, project: str) -> str: ...
 

@@ -4,7 +4,7 @@ import sqlite3
 
 from backstory.core import terms
 
-VERSION = 1000 * terms.VERSION + 3
+VERSION = 1000 * terms.VERSION + 4
 
 _SCHEMA = """
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
@@ -29,6 +29,7 @@ CREATE TABLE passages (
     id INTEGER PRIMARY KEY, type TEXT, at REAL, turn INTEGER, role TEXT, via TEXT, speaker TEXT,
     section TEXT, context TEXT, digest INTEGER, text TEXT
 );
+CREATE INDEX passages_by_section ON passages (section) WHERE section IS NOT NULL;
 CREATE INDEX passages_to_embed ON passages (digest, at) WHERE digest IS NOT NULL;
 
 -- It changes with every change to the passages, so that what is made from them can be cached.

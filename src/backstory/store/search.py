@@ -134,6 +134,9 @@ class SqliteSearch:
         sessions, turns = self._db.execute(archived, values).fetchone()
         return {"session": sessions, "turn": int(turns), **dict(self._db.execute(by_type, values))}
 
+    def sections(self) -> list[str]:
+        return self._column("SELECT DISTINCT section FROM passages WHERE section IS NOT NULL", [])
+
     def projects(self) -> list[str]:
         return self._column("SELECT DISTINCT project FROM sources ORDER BY project", [])
 

@@ -1,0 +1,142 @@
+"""How a bank is reached: opened, caught up, written to, and mended if its index is damaged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from backstory import recall
+from backstory.core.errors import InvalidInput, StoreError
+from backstory.core.events import Event
+from backstory.core.scope import Filter, check_name
+from backstory.core.settings import Settings
+from backstory.core.text import encodable
+from backstory.embed import Embedder
+from backstory.lean.layout import DEFAULT_BANK, Layout
+from backstory.normalize import embedding
+from backstory.normalize.projects import Projects
+from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store
+
+if TYPE_CHECKING:
+    from backstory.normalize.normalizer import Normalizer
+
+T = TypeVar("T")
+OnProgress = Callable[[str, int, int], None]  # the stage, how much is done, and of how much
+
+QUERY_CHARS = 100_000
+EMBEDDED_IN_PASSING = 64  # by a search or a note, so that the newest need no worker
+READER_WAIT_SECONDS = 5  # for a writer, before reading what there is
+
+
+class Access:
+    def __init__(self, home: str, name: str, settings: Settings, projects: Projects) -> None:
+        self.embedder = Embedder(home, settings.embeddings)
+        self.name = check_name("bank", name)
+        self.layout = Layout(home, name)
+        self.settings, self._projects = settings, projects
+
+    @property
+    def template_folders(self) -> list[str]:
+        usual = Layout(self.layout.home, DEFAULT_BANK)
+        return list(dict.fromkeys([self.layout.templates, usual.templates]))
+
+    def finder(self, store: Store, now: datetime) -> recall.Finder:
+        return recall.Finder(store, self.name, now, partial(self._nearness, store))
+
+    def normalize(self) -> tuple[int, dict[str, str]]:
+        """Drain the inbox. Returns the number of events applied, and why others failed."""
+
+        def drain(store: Store) -> tuple[int, dict[str, str]]:
+            normalizer = self.normalizer(store)
+            normalizer.drain()
+            return normalizer.applied, normalizer.failures
+
+        return self._run(drain)
+
+    def reindex(self) -> list[str]:
+        """Returns the problems of the files that had to be left out."""
+
+        def rebuild(store: Store) -> list[str]:
+            with self.normalizer(store).batch():
+                store.reindex()
+            return store.health().problems
+
+        return self._run(rebuild)
+
+    def embed(
+        self,
+        where: Filter | None = None,
+        limit: int | None = None,
+        *,
+        fetch: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        """Give vectors to the passages that lack them. Only `fetch` downloads the model."""
+        if fetch:
+            self.embedder.fetch(retry=True)
+        if self.embedder.files():
+            report = on_progress and partial(on_progress, "Embedding")
+            self._run(
+                lambda store: embedding.fill(store, self.embedder, where or Filter(), limit, report)
+            )
+
+    @contextmanager
+    def importing(self) -> Iterator[Normalizer]:
+        with FolderStore(self.layout, durable=False) as store:
+            yield self.normalizer(store)
+
+    def normalizer(self, store: Store) -> Normalizer:
+        # Imported here: readers, rules and templates would double the start-up time of a read.
+        from backstory.normalize.normalizer import Normalizer
+        from backstory.normalize.templating import Templates
+
+        home = self.layout.home
+        return Normalizer(store, self._projects, Templates(home, self.template_folders), home)
+
+    def _nearness(self, store: Store, query: str) -> Nearness | None:
+        if self.embedder.model is None or not store.search.projects():
+            return None
+        self.embedder.fetch()
+        if (encoder := self.embedder.encoder()) is None:
+            return None
+        embedding.fill(store, self.embedder, Filter(), EMBEDDED_IN_PASSING, None)
+        return store.vectors(encoder.key).near(encoder.encode(query))
+
+    def submit(self, event: Event) -> None:
+        """Queue the event and see it applied, so that the next read finds it."""
+        with FolderStore(self.layout) as store:
+            name = store.enqueue(event)
+        if reason := self.normalize()[1].get(name):
+            raise StoreError(f"That was not stored ({reason}). It is kept in {self.layout.failed}.")
+
+    def read(self, read: Callable[[Store], T], *, drain: bool = True) -> T:
+        def caught_up(store: Store) -> T:
+            if store.is_behind() or (drain and store.pending()):
+                with suppress(Busy):
+                    self.normalizer(store).drain(READER_WAIT_SECONDS)
+            return read(store)
+
+        return self._run(caught_up)
+
+    def _run(self, operation: Callable[[Store], T]) -> T:
+        try:
+            with FolderStore(self.layout) as store:
+                return operation(store)
+        except IndexDamaged:
+            with FolderStore(self.layout, rebuild=True) as store:
+                self.normalizer(store).drain()
+                return operation(store)
+
+
+def check_query(query: str) -> str:
+    if not isinstance(query, str):
+        raise InvalidInput(f"A query is text, not {type(query).__name__}.")
+    if len(query) > QUERY_CHARS:
+        raise InvalidInput(
+            f"The query has {len(query):,} characters, and the limit is {QUERY_CHARS:,}. "
+            "Keep the part that names what you look for."
+        )
+    return encodable(query)

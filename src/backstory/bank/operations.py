@@ -1,0 +1,202 @@
+"""What a person or a program asks of a bank."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+
+from backstory import recall
+from backstory.bank.access import EMBEDDED_IN_PASSING, Access, check_query
+from backstory.core import time
+from backstory.core.errors import InvalidInput
+from backstory.core.events import Forget, Note
+from backstory.core.ids import gist_id
+from backstory.core.results import Expansion, Forgotten, RecallResult, Retained, Status
+from backstory.core.scope import Filter, check_name, parse_scope
+from backstory.core.text import CHARS_PER_TOKEN
+from backstory.lean.brief import compose
+from backstory.lean.files import recent_problems
+from backstory.lean.layout import GLOBAL
+from backstory.store import FolderStore, Store
+
+if TYPE_CHECKING:
+    from backstory.bank.reflecting import Reflector
+
+
+class Bank(Access):
+    def retain(
+        self,
+        text: str,
+        *,
+        project: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        occurred_at: datetime | None = None,
+        idempotency_key: str | None = None,
+        written_by: str = "user",
+    ) -> Retained:
+        from backstory.normalize.intake import make_note
+
+        note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
+        repeatable = occurred_at is None and idempotency_key is None
+        if repeatable and (twin := self.read(lambda store: store.search.twin(note))):
+            return Retained(id=twin)
+        self.submit(Note(record=note))
+        self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
+        return Retained(id=note.id)
+
+    def retain_conversation(
+        self,
+        messages: Iterable[Mapping[str, Any]],
+        *,
+        session_id: str,
+        project: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Retained:
+        from backstory.normalize.intake import make_conversation
+
+        self.submit(make_conversation(messages, session_id, project, metadata))
+        self.embed(Filter(session_id=session_id))
+        return Retained(id=gist_id(session_id))
+
+    def recall(
+        self,
+        query: str = "",
+        *,
+        scope: str | None = None,
+        project: str | None = None,
+        since: str | date | None = None,
+        until: str | date | None = None,
+        types: Sequence[str] | None = None,
+        section: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        file: str | None = None,
+        limit: int = 10,
+        max_tokens: int | None = None,
+        now: datetime | None = None,
+        explain: bool = False,
+    ) -> RecallResult:
+        now = time.aware(now) if now else time.now()
+        for name, value in (("limit", limit), ("max_tokens", max_tokens)):
+            if value is not None and value < 1:
+                raise InvalidInput(f"{name} is {value}, and must be at least 1.")
+
+        def search(store: Store) -> RecallResult:
+            where = recall.make_filter(
+                store,
+                now,
+                scope=scope,
+                project=project,
+                since=since,
+                until=until,
+                types=types,
+                section=section,
+                metadata=metadata,
+                file=file,
+            )
+            return self.finder(store, now).recall(
+                check_query(query), where, limit=limit, max_tokens=max_tokens, explain=explain
+            )
+
+        return self.read(search)
+
+    def reflector(
+        self,
+        *,
+        scope: str | None = None,
+        project: str | None = None,
+        since: str | date | None = None,
+        now: datetime | None = None,
+        caller: str | None = None,
+    ) -> Reflector:
+        from backstory.bank.reflecting import Reflector
+
+        return Reflector(self, scope=scope, project=project, since=since, now=now, caller=caller)
+
+    def remind(
+        self, prompt: str, *, project: str, session_id: str, given: Collection[str]
+    ) -> tuple[str, list[str]]:
+        """For the prompt hook, which has a deadline: it loads no model and waits for no writer."""
+        with FolderStore(self.layout) as store:
+            finder = recall.Finder(store, self.name, time.now(), lambda _: None)
+            return recall.remind(finder, prompt, parse_scope(None, project), session_id, given)
+
+    def expand(self, id: str) -> Expansion:
+        return self.read(lambda store: recall.expand(store, id))
+
+    def context(
+        self,
+        *,
+        project: str | None = None,
+        branch: str | None = None,
+        max_tokens: int | None = None,
+        now: datetime | None = None,
+    ) -> str:
+        """With no project, the brief draws on all of them."""
+        if project is not None:
+            check_name("project", project)
+        chars = self.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
+        at = (now or time.now()).timestamp()
+
+        def brief(store: Store) -> str:
+            from backstory.normalize.fragments import render_fragments
+
+            own = render_fragments(store, project)[0]
+            shared = None if project in (None, GLOBAL) else render_fragments(store, GLOBAL)[0]
+            return compose(project or "", own, shared, now=at, chars=chars, branch=branch or "")
+
+        return self.read(brief)
+
+    def last_brief(self, project: str | None) -> str:
+        return self.read(lambda store: store.last_brief(project or GLOBAL))
+
+    def forget(self, id: str, *, dry_run: bool = False) -> Forgotten:
+        doomed = self.read(lambda store: _describe(store, id))
+        if not dry_run:
+            self.submit(Forget(id=doomed.id))
+        return doomed
+
+    def status(self) -> Status:
+        from backstory.llm import spending
+
+        def report(store: Store) -> Status:
+            counts, health = store.search.counts(), store.health()
+            latest = store.search.records(Filter(types=("gist",)), 1)
+            model, why_not = self.embedder.files(), self.embedder.why_not()
+            return Status(
+                home=self.layout.home,
+                bank_id=self.name,
+                projects=store.search.projects(),
+                sessions=counts.pop("session"),
+                turns=counts.pop("turn"),
+                records=counts,
+                latest_gist_at=latest[0].latest_at if latest else None,
+                recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {self.embedder.model}",
+                vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
+                spending=spending(self.layout.home, self.settings),
+                pending=health.pending,
+                failed=health.failed,
+                problems=health.problems + recent_problems(self.layout.home),
+            )
+
+        return self.read(report, drain=False)
+
+
+def _describe(store: Store, id: str) -> Forgotten:
+    address = recall.resolve(store, id)
+    if address.turn or address.bullet or address.section:
+        raise InvalidInput(
+            f"{id} is only a part of {address.base}. Forget all of {address.base}, "
+            "or edit its file to take a line out."
+        )
+    record, session = store.record(address.base), store.session(address.base)
+    holder = record or session
+    assert holder
+    return Forgotten(
+        id=address.base,
+        type=record.type if record and not session else "session",
+        title=record.title if record else None,
+        project=holder.project,
+        session_id=session.id if session else None,
+        turns=session.turns if session else 0,
+    )

@@ -1,0 +1,66 @@
+"""The reflect command."""
+
+import os
+
+import click
+
+from backstory.cli.common import (
+    common_options,
+    locate_scope,
+    print_json,
+    print_text,
+    scope_options,
+    tell,
+)
+from backstory.core.errors import InvalidInput
+
+_CALLER_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
+
+
+@click.command()
+@click.argument("question", nargs=-1)
+@scope_options
+@click.option("--style", metavar="S", default="full", help="full, brief, or a section: friction.")
+@click.option("--template", metavar="NAME", help="standup, or one of your own.")
+@click.option("--save", is_flag=True, help="Keep the reflection as a record.")
+@click.option("--trace", is_flag=True, help="Show the steps that led to an answer.")
+@common_options
+def reflect(
+    question: tuple[str, ...],
+    scope: str | None,
+    project: str | None,
+    since: str | None,
+    style: str,
+    template: str | None,
+    save: bool,
+    trace: bool,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Answer a question, with citations; with none, reflect on a session.
+
+    \b
+    backstory reflect why did we drop the Redis lock
+    backstory reflect --style friction
+    backstory reflect --since 7d --template standup
+    """
+    place, project = locate_scope(bank, scope, project)
+    caller = next(filter(None, map(os.environ.get, _CALLER_VARIABLES)), None)
+    reflector = place.bank.reflector(scope=scope, project=project, since=since, caller=caller)
+    if not question:
+        made = reflector.reflect(style=style, template=template, save=save)
+        text, remarks = made.text, [made.why, made.id and f"Saved as {made.id}."]
+    elif save or template:
+        raise InvalidInput("--save and --template are for a reflection. Leave out the question.")
+    else:
+        found = reflector.answer(" ".join(question), trace=trace)
+        cited = [f'[{c.memory_id}] "{c.quote}"' for c in found.citations]
+        cited = [] if found.made_by == "quotation" else cited  # that answer is its own citations
+        text = "\n\n".join(filter(None, (found.answer, "\n".join(cited))))
+        remarks = [*found.trace, found.why]
+    if as_json:
+        print_json(found if question else made)
+        return
+    print_text(text)
+    for remark in filter(None, remarks):
+        tell(remark)

@@ -1,0 +1,72 @@
+"""The MCP server. Some clients wait only a second for it, so the library loads on first call."""
+
+import os
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from backstory.core.errors import BackstoryError
+from backstory.lean.layout import GLOBAL
+from backstory.tools import INSTRUCTIONS, caller, make_tools
+
+if TYPE_CHECKING:
+    from backstory.home import Place
+
+_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+_ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
+
+
+def build_server(bank: str | None = None) -> MCPServer[None]:
+    server: MCPServer[None] = MCPServer(
+        "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
+    )
+
+    def locate(create: bool) -> "Place":
+        from backstory.home import Home, Place
+
+        place = Home().locate(bank=bank, create=create)
+        return Place(place.bank, place.project or GLOBAL, place.branch)
+
+    for tool in make_tools(locate):
+        annotations = _ADDS if tool.__name__ in ("memory_capture", "memory_reflect") else _READS
+        server.tool(annotations=annotations, structured_output=False)(_explaining(tool))
+
+    @server.prompt()
+    def reflect(scope: str = "", since: str = "", template: str = "") -> str:
+        """Reflect on this session, or on a period, with your own model."""
+        try:
+            place = locate(False)
+            return place.bank.reflector(
+                scope=scope or None,
+                project=None if scope else place.project,
+                since=since or None,
+                caller=caller.get(),
+            ).prompt(template or None)
+        except BackstoryError as error:
+            return f"Tell the user that backstory cannot reflect: {error}"
+
+    return server
+
+
+async def _know_caller(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+    """Codex names its session in each request, and Claude Code in the environment."""
+    named = dict(ctx.meta or {}).get("sessionId")
+    caller.set(named if isinstance(named, str) else os.environ.get("CLAUDE_CODE_SESSION_ID"))
+    return await call_next(ctx)
+
+
+def _explaining(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+    """The SDK hides the message of any error but its own."""
+
+    @wraps(tool)
+    async def explained(**arguments: object) -> str:
+        try:
+            return await tool(**arguments)
+        except (BackstoryError, OSError) as error:
+            raise ToolError(str(error)) from error
+
+    return explained
