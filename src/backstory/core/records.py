@@ -45,6 +45,10 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     branch: str | None = None
     sources: tuple[str, ...] = ()
     superseded_by: str | None = None
+    supersedes: dict[str, str] = {}  # the id of a record or a bullet -> the reason
+    kind: Literal["fact", "preference", "convention", "rule", "command"] | None = None  # observed
+    sessions: int | None = None  # in how many an observation was made
+    query: str | None = None  # a mental model's standing question
     metadata: dict[str, Any] = {}
     highlights: tuple[str, ...] = ()  # the bullets that a brief quotes, best first
     seal: Seal | None = None

@@ -1,0 +1,1 @@
+"""Distillation: many gists into summaries, and what recurs into observations."""
