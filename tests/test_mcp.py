@@ -1,48 +1,10 @@
 """The MCP server, spoken to over stdio as a client does."""
 
-import json
 import re
-from contextlib import contextmanager
 
-from support import PATIENCE, Session, capture, recall, records, spawn, write
+from support import Session, capture, recall, records, serving, write
 
 ANSWER = "The root cause was the unclosed cursor."
-
-
-class Client:
-    def __init__(self, process):
-        self.process = process
-
-    def send(self, method, params, **fields):
-        message = {"jsonrpc": "2.0", "method": method, "params": params} | fields
-        self.process.stdin.write(json.dumps(message).encode() + b"\n")
-        self.process.stdin.flush()
-
-    def request(self, method, **params):
-        self.send(method, params, id=1)
-        return json.loads(self.process.stdout.readline())["result"]
-
-    def call(self, tool, *, fails=False, **arguments):
-        result = self.request("tools/call", name=f"memory_{tool}", arguments=arguments)
-        assert result.get("isError", False) == fails, result
-        return result["content"][0]["text"]
-
-
-@contextmanager
-def serving(cwd, *args):
-    with spawn("mcp", *args, cwd=cwd) as process:
-        try:
-            client = Client(process)
-            about = {"name": "test", "version": "1"}
-            client.greeting = client.request(
-                "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=about
-            )
-            client.send("notifications/initialized", {})
-            yield client
-            process.stdin.close()
-            assert process.wait(PATIENCE) == 0
-        finally:
-            process.kill()
 
 
 def test_an_agent_can_recall_expand_and_capture_but_not_forget(repo):

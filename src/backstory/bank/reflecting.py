@@ -9,7 +9,6 @@ import msgspec
 from backstory import recall
 from backstory.bank.access import Access, check_query
 from backstory.core import time
-from backstory.core.errors import InvalidInput
 from backstory.core.events import PreCompact, Reflect
 from backstory.core.ids import digest, gist_id
 from backstory.core.results import Reflection, ReflectResult
@@ -42,8 +41,6 @@ class Reflector:
         self._model = configured_model(access.layout.home, access.settings)
 
     def answer(self, question: str, *, trace: bool = False) -> ReflectResult:
-        if not check_query(question).strip():
-            raise InvalidInput("There is no question. Ask one, or leave it out for a reflection.")
         agentic = self._access.settings.agentic_reflect
 
         def ask(store: Store) -> ReflectResult:

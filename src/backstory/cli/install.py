@@ -87,6 +87,8 @@ def setup(
             print_text("\nDone. Each new session now leaves a gist, and starts with a brief.")
         for note in plan.notes:
             print_text(f"Note: {note}")
+        if home.settings.llm is None:
+            _offer_model(home.path, f"client:{names[0]}", ask=not yes and sys.stdin.isatty())
     sys.exit(bool(plan.problems))
 
 
@@ -125,6 +127,19 @@ def mcp(bank: str | None) -> None:
     from backstory.mcp import build_server
 
     build_server(bank).run()
+
+
+def _offer_model(home: str, model: str, *, ask: bool) -> None:
+    """Only an answer typed by the person counts as consent, never --yes."""
+    from backstory.lean.config import config_path
+    from backstory.setup import name_model
+
+    tell("\nReflect and distillation quote your sessions; with a language model they can write.")
+    question = f"Use {model}? It is sent memories, and spends some of your allowance."
+    if ask and click.confirm(question, default=False, err=True):
+        name_model(home, model)
+    else:
+        tell(f'None is used until you name one: put llm = "{model}" in {config_path(home)}.')
 
 
 def _show(plan: Plan, *, otherwise: str) -> None:

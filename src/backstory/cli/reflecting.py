@@ -58,6 +58,8 @@ def reflect(
         cited = [] if found.made_by == "quotation" else cited  # that answer is its own citations
         text = "\n\n".join(filter(None, (found.answer, "\n".join(cited))))
         remarks = [*found.trace, found.why]
+        if not found.answered and project:
+            remarks.append(f"Only the project {project} was read; --scope all reads every one.")
     if as_json:
         print_json(found if question else made)
         return

@@ -30,6 +30,7 @@ class Seal(Struct, frozen=True, omit_defaults=True):
     turns: int = 0  # the last turn that the body covers
     kept_chars: int = 0  # the body is the person's up to here...
     kept_turns: int = 0  # ...and that part covers the session up to this turn
+    of: str = ""  # a digest of what a distilled record was made from
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -7,6 +7,8 @@ from heapq import nlargest
 
 from backstory.core.passages import ASIDE, SOURCE_SHIFT, Postings, lane_of
 
+_WELL_READ = 3000  # passages; a smaller memory has not met most ordinary words
+_FEWEST = 20  # among fewer than this, rarity says little
 _CONTENDERS = 8000
 _CLUSTERING = 0.3  # a word that keeps coming back within its sessions is a subject of them
 
@@ -24,7 +26,8 @@ class Matches:
             for term, weight in weights.items()
         }
         self.shares = _shares(weights, self._holders, sum(sizes.values()))
-        self.unknown = sum(share for t, share in self.shares.items() if not self._holders[t])
+        unknown = sum(share for term, share in self.shares.items() if not self._holders[term])
+        self.unknown = unknown * min(sum(sizes.values()) / _WELL_READ, 1)
 
         self.session: dict[int, float] = {}  # source -> BM25, with passages in place of words
         sessions = [size for size in sizes.values() if size > 1]  # notes would drag the mean down
@@ -65,7 +68,7 @@ def saturated(count: int, relative_length: float) -> float:
 
 def _shares(weights: dict[str, float], holders: Mapping[str, Sized], of: int) -> dict[str, float]:
     def rarity(count: int) -> float:
-        return math.log(1 + (max(of - count, 0) + 0.5) / (count + 0.5))
+        return math.log(1 + (max(max(of, _FEWEST) - count, 0) + 0.5) / (count + 0.5))
 
     rarities = {term: weight * rarity(len(holders[term])) for term, weight in weights.items()}
     total = sum(rarities.values())
