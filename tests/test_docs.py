@@ -1,0 +1,58 @@
+"""The manual cannot drift from the product."""
+
+import asyncio
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+from support import run
+
+from backstory import Memory
+from backstory.cli import backstory
+from backstory.core.settings import Settings
+from backstory.recall.rank import HYBRID_WEIGHTS
+
+ROOT = Path(__file__).parents[1]
+PAGES = {p.name: p.read_text("utf-8") for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+MANUAL = "\n".join(PAGES.values())
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def test_the_readme_shows_the_gist_that_the_example_leaves():
+    assert blocks("README.md", "markdown")[0] in run("demo").stdout
+
+
+def test_the_python_example_runs():
+    source = "async def example():\n" + textwrap.indent(blocks("python.md", "python")[0], "    ")
+    exec(source + "    return brief, hits, result", names := {})
+    brief, hits, result = asyncio.run(names["example"]())
+    assert all("Ansible" in text for text in (brief, hits[0].text, result.answer))
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("configuration.md", Settings.__struct_fields__),
+        ("recall.md", HYBRID_WEIGHTS),
+        ("python.md", [name for name in vars(Memory) if name[0] != "_" and name != "bank"]),
+        ("python.md", [tool.__name__ for tool in Memory().tools()]),
+    ],
+)
+def test_reference_pages_name_everything(page, names):
+    assert [name for name in names if f"`{name}" not in PAGES[page]] == []
+
+
+def test_every_command_in_the_manual_exists():
+    assert (
+        set(
+            re.findall(
+                r"(?m)(?:^|`)backstory ([a-z-]+)(?=[ `\n])",
+                "\n".join(re.findall(r"```.*?```|`[^`\n]+`", MANUAL, re.DOTALL)),
+            )
+        )
+        <= backstory.commands.keys()
+    )
