@@ -1,0 +1,139 @@
+"""Have a model rewrite a gist's title, decisions and open threads from its session."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstory.core.ids import bullet_id, digest
+from backstory.core.records import (
+    ARTEFACTS,
+    DECISIONS,
+    THREADS,
+    Record,
+    Section,
+    sections,
+    split_citation,
+)
+from backstory.core.text import one_line
+from backstory.core.turns import Turn
+from backstory.distill import grounding
+from backstory.distill.grounding import Claim, Entry, Grounded
+from backstory.llm import Model
+
+_DECISIONS, _THREADS, _HIGHLIGHTS = 8, 6, 2
+_SYSTEM = f"""\
+You write the gist of one session between a person ("You") and an AI agent, for whoever takes up \
+the work. {grounding.RULES}
+The title names the subject in under ten words. Give up to {_DECISIONS} decisions and discoveries, \
+the most important first: causes, choices with their reasons, and the person's corrections. Leave \
+out routine edits, and what was reversed later. Give up to {_THREADS} open threads: only what was \
+plainly left undone at the end. An offer is none, and a false thread is worse than a missed one.
+Reply as JSON: {{"title": "…", "decisions": [LINE], "threads": [LINE]}}"""
+_MOST_CHARS = 60_000  # even where more would fit, so that the daily cap covers many sessions
+_TURN_CHARS = (8000, 4000, 2000, 1000, 500)
+
+
+class _Rewrite(Struct, frozen=True):
+    """The gist of a session."""
+
+    title: str | None = None
+    decisions: list[Claim | str] | None = None
+    threads: list[Claim | str] | None = None
+
+
+def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | None:
+    """None if no line could be verified, or a person has edited it. Raises ModelUnavailable."""
+    seal = gist.seal
+    if seal is None or seal.kept_chars or seal.hash != digest(gist.title, gist.body):
+        return None
+    room = grounding.room_for_entries(min(model.room, _MOST_CHARS), _SYSTEM)
+    if not (entries := _fitted(list(_said(turns)), room)):
+        return None
+    reply = model.structured(_SYSTEM, grounding.framed(entries), _Rewrite)
+    decisions = [_line(line) for line in grounding.grounded(reply.decisions, entries)[:_DECISIONS]]
+    threads = [_line(line) for line in grounding.grounded(reply.threads, entries)[:_THREADS]]
+    if not decisions and not threads:
+        return None
+
+    parts = sections(gist.body)
+    # A failed check is known from tool calls, which the model was not shown.
+    calls = {turn.number for turn in turns if turn.call}
+    before = parts[THREADS].bullets if THREADS in parts else []
+    threads += [line for line in before if split_citation(line)[1] in calls]
+    written = {DECISIONS: _section("Decisions and discoveries", decisions)} if decisions else {}
+    written[THREADS] = _section("Open threads", threads)
+    title = grounding.plain_title(reply.title) or gist.title
+    body = _body(parts, written).replace(f"# {gist.title}\n", f"# {title}\n", 1)
+    return replace(
+        gist,
+        title=title,
+        written_by=model.name,
+        highlights=tuple(map(bullet_id, decisions[:_HIGHLIGHTS])) or gist.highlights,
+        seal=replace(seal, hash=digest(title, body)),
+        body=body,
+    )
+
+
+def _said(turns: Sequence[Turn]) -> Iterator[Turn]:
+    """Without subagents' reports, or answers that repeat what memory returned."""
+    echoing = False
+    for turn in turns:
+        if turn.call:
+            echoing = turn.call.action == "memory" and "capture" not in turn.call.name
+            continue
+        echoing &= turn.role != "user"
+        if turn.text.strip() and turn.via != "subagent" and not echoing:
+            yield turn
+
+
+def _fitted(said: list[Turn], room: int) -> list[Entry]:
+    """What gives way: remarks in mid-work, the middle of long turns, then that of the session."""
+    main = [
+        turn
+        for turn, following in zip(said, [*said[1:], None], strict=False)
+        if turn.role == "user" or turn.via or following is None or following.role == "user"
+    ]
+    for turns, limit in [(said, _TURN_CHARS[0]), *((main, limit) for limit in _TURN_CHARS)]:
+        entries = [_entry(turn, limit) for turn in turns]
+        if sum(len(entry.shown) for entry in entries) <= room:
+            return entries
+    kept = []
+    for entry in [entries[0], *entries[:0:-1]] if entries else []:
+        if (room := room - len(entry.shown)) < 0:
+            break
+        kept.append(entry)
+    return kept[:1] + kept[:0:-1]
+
+
+def _entry(turn: Turn, limit: int) -> Entry:
+    text = turn.text.strip()
+    if len(text) > limit:
+        text = f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
+    speaker = one_line(turn.speaker or ("You" if turn.role == "user" else "Agent"), 24)
+    # Indented, so that no line of it can pass for another turn.
+    return Entry(f"t{turn.number}", speaker, re.sub(r"\n(?=\[)", "\n ", text))
+
+
+def _line(line: Grounded) -> str:
+    return f'{line.text} ({line.entry.label}: "{line.quote}") [{line.entry.id}]'
+
+
+def _section(heading: str, lines: list[str]) -> Section:
+    in_order = sorted(lines, key=lambda line: split_citation(line)[1] or 0)
+    return Section(heading, "\n".join(f"- {line}" for line in in_order))
+
+
+def _body(parts: dict[str, Section], written: dict[str, Section]) -> str:
+    """Each section in the place that the template gave it, or else in its usual one."""
+    order = list(parts)
+    for key, following in ((THREADS, ARTEFACTS), (DECISIONS, THREADS)):
+        if key not in order:
+            order.insert(order.index(following) if following in order else len(order), key)
+    chosen = (written.get(key) or parts.get(key) for key in order)
+    return "\n\n".join(
+        f"## {part.heading}\n{part.text}" if part.heading else part.text
+        for part in chosen
+        if part and part.text
+    )
