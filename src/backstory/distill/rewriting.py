@@ -46,7 +46,7 @@ class _Rewrite(Struct, frozen=True):
 def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | None:
     """None if no line could be verified, or a person has edited it. Raises ModelUnavailable."""
     seal = gist.seal
-    if seal is None or seal.kept_chars or seal.hash != digest(gist.title, gist.body):
+    if seal is None or seal.kept_chars or gist.is_edited:
         return None
     room = grounding.room_for_entries(min(model.room, _MOST_CHARS), _SYSTEM)
     if not (entries := _fitted(list(_said(turns)), room)):

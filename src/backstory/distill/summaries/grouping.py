@@ -21,13 +21,13 @@ _MISCELLANY = 12
 _PERIOD = 200  # gists at most, since clustering compares every pair
 _REACH = timedelta(days=21)
 _LONGEST = timedelta(days=62)
-_CANDIDATES = 12
+_CANDIDATES = 8
 
 
 @dataclass(eq=False)
 class Group:
     members: list[Reading]  # oldest first
-    id: str | None = None  # None until it has a summary
+    id: str = ""  # empty until it has a summary
 
     def add(self, readings: Sequence[Reading]) -> None:
         self.members = _in_order([*self.members, *readings])

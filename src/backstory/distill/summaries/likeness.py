@@ -25,7 +25,7 @@ show since some something still suggest support sure take tell thank thanks thin
 unanswered understand up update use using want way well without work would wrong yeah yes
 """
 EMPTY_TERMS = STOP_TERMS | frozenset(terms(_EMPTY_WORDS))
-_SAMPLE = 64  # gists enough to tell which words are all over a project
+_SAMPLE = 48  # gists enough to tell which words are all over a project
 _OPENING_CHARS, _DECISION_CHARS = 200, 800
 
 

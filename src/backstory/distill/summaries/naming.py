@@ -1,7 +1,7 @@
-"""Name a group of sessions by the phrases that their titles and branches share."""
+"""Name a group of sessions in words that a person chose: those of a title or a branch."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -10,42 +10,54 @@ from backstory.distill.summaries.grouping import ALIKE
 from backstory.distill.summaries.likeness import Space, telling
 from backstory.distill.summaries.reading import Reading
 
-TOPIC_CHARS = 52
-_PHRASES, _PHRASE_WORDS = 3, 3
-_TOKEN = re.compile(r"\w+(?:['.]\w+)*|[^\w\s-]")
+TOPIC_CHARS = 76
+_NAME_CHARS = 52
+_MORE = " and more"
+_CHATTY = re.compile(
+    r"[?…]$|\b(?:i|we|you|me|our|your?|this|that|these|it|is|are|was|do|does|can|should|why|how)\b",
+    re.IGNORECASE,
+)
+_TICKET = re.compile(r"^(?:[a-z]{2,5}[ -])?\d+:? ", re.IGNORECASE)
+_VERB = re.compile(
+    r"^(?:(?:add|implement|fix|create|update|improve|review)(?:e?d)? )(?:(?:the|an?) )?",
+    re.IGNORECASE,
+)
 
 
 def topic_of(members: Sequence[Reading], space: Space) -> str:
-    holders: dict[frozenset[str], set[Reading]] = defaultdict(set)
-    spellings: dict[frozenset[str], Counter[str]] = defaultdict(Counter)
-    for member in members:
-        for text, weight in ((member.gist.title, 10), (member.branch_words, 1)):
-            for key, phrase in _phrases(text):
-                holders[key].add(member)
-                spellings[key][phrase] += weight
-    rarity = {key: max(map(space.rarity, key)) * min(len(key), 3) ** 0.6 for key in holders}
-
-    names = []
-    named: set[Reading] = set()
-
-    def worth(key: frozenset[str]) -> float:
-        """A further phrase should speak for the sessions that the earlier ones do not."""
-        held = holders[key]
-        return (len(held) - 0.6 * len(held & named) - 0.35) * rarity[key]
-
+    """The name that speaks for most of them, then one for the rest."""
     mixed = space.cohesion(members) < ALIKE
-    keys = list(holders)
-    while keys and len(names) < _PHRASES:
-        best = max(keys, key=worth)
-        name = _cased(spellings[best].most_common(1)[0][0])
-        if names and len(", ".join([*names, name])) > TOPIC_CHARS - len(" and more") * mixed:
+    terms = {member: telling(f"{member.gist.title} {member.branch_words}") for member in members}
+    shared = Counter(term for found in terms.values() for term in found)
+    weights = {term: (n - 0.8) * space.rarity(term) for term, n in shared.items()}
+    names = {name: member for member in members for name in _names(member)}
+
+    def worth(name: str) -> float:
+        found = sorted(telling(name))
+        fit = sum(weights.get(term, 0) for term in found) / (len(found) + 2) ** 0.5
+        return float(fit * (4 + names[name].effort) * as_heading(name))
+
+    chosen: list[str] = []
+    room = TOPIC_CHARS - len(_MORE) * mixed
+    while names and len(chosen) < 2:
+        best = max(names, key=worth)
+        if chosen and as_heading(best) < 1:
             break
-        names.append(name)
-        named |= holders[best]
-        keys = [k for k in keys if not k & best and (mixed or len(holders[k]) > 1)]
-    topic = shorten(", ".join(names) + " and more" * mixed, TOPIC_CHARS) if names else "Sessions"
-    first = topic.partition(" ")[0].rstrip(",")
-    return topic[0].upper() + topic[1:] if first.isalpha() and first.islower() else topic
+        chosen.append(best)
+        room -= len(best) + 2
+        used = telling(best)
+        weights |= {term: weights.get(term, 0) * 0.2 for term in used}
+        names = {
+            name: member
+            for name, member in names.items()
+            if len(name) <= room and len(telling(name) - used) > 1 and member != names[best]
+        }
+    return "; ".join(chosen) + _MORE * mixed if chosen else "Sessions"
+
+
+def as_heading(title: str) -> float:
+    """How well it reads out of its context: one cut from a question or a remark reads badly."""
+    return 0.3 if _CHATTY.search(title) or len(telling(title)) < 2 else 1
 
 
 def day(at: datetime) -> str:
@@ -62,17 +74,9 @@ def period_of(first: datetime, last: datetime) -> str:
     return f"{first.day}–{day(last)}"
 
 
-def _phrases(text: str) -> Iterator[tuple[frozenset[str], str]]:
-    """Every run of up to three telling words, with its terms."""
-    run: list[tuple[str, set[str]]] = []
-    for word in _TOKEN.findall(text):
-        found = telling(word)
-        run = [*run, (word, found)][-_PHRASE_WORDS:] if found else []
-        for start in range(len(run)):
-            words, terms = zip(*run[start:], strict=True)
-            yield frozenset().union(*terms), " ".join(words)
-
-
-def _cased(phrase: str) -> str:
-    """Capitals that only a heading gave are dropped; those of PostHog or CLI stay."""
-    return " ".join(word.lower() if word[1:].islower() else word for word in phrase.split())
+def _names(member: Reading) -> Iterator[str]:
+    for text in (*member.gist.title.split(": "), member.branch_words):
+        name = shorten(_VERB.sub("", _TICKET.sub("", " ".join(text.split()))), _NAME_CHARS)
+        if telling(name):
+            first = name.partition(" ")[0]
+            yield name[0].upper() + name[1:] if first.isalpha() and first.islower() else name

@@ -1,5 +1,6 @@
 """A summary's text, made of its gists' own words."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -7,12 +8,13 @@ from backstory.core.ids import bullet_id
 from backstory.core.records import split_citation
 from backstory.core.text import count, one_line
 from backstory.distill.summaries.likeness import Space, dot, telling
-from backstory.distill.summaries.naming import day
+from backstory.distill.summaries.naming import as_heading, day
 from backstory.distill.summaries.reading import Reading, words_of
 from backstory.gist import overlap, sentences, weigh
 from backstory.gist.artefacts import is_supporting
 
-_WORK_CHARS, _DECISION_CHARS, _ARTEFACT_CHARS = 520, 1100, 170
+_WORK_CHARS, _DECISION_CHARS, _ARTEFACT_CHARS = 480, 1050, 160
+_PASSING = re.compile(r"\b(?:tests?|lint\w*|failing|lines? \d+)\b")
 _SAME = 0.6  # the overlap from which a line repeats another
 
 
@@ -31,8 +33,8 @@ def work(members: Sequence[Reading], space: Space) -> list[str]:
     centre = space.centre(members)
 
     def worth(member: Reading) -> float:
-        done = 1 + min(len(member.decisions), 4) + 2 * bool(member.files)
-        return done * dot(space.vector(member), centre) ** 0.5 * _as_heading(member.gist.title)
+        typical = dot(space.vector(member), centre) ** 0.5
+        return float((1 + member.effort) * typical * as_heading(member.gist.title))
 
     lines = [
         (member, title, f"{day(member.at)}: {title} [{member.id}]")
@@ -74,14 +76,9 @@ def _weight(line: str, centre: dict[str, float]) -> float:
     weight = max(map(weigh, sentences(words.strip('"'))), default=0)
     on_topic = sum(centre.get(term, 0) for term in sorted(telling(words)))
     # Months later, how things were left matters more than a fault that was mended.
-    outdated = ", before the change:" in line[:60]
-    return min(weight, 5) + 4 * min(on_topic, 0.6) - 1.5 * outdated - len(words) / 300
-
-
-def _as_heading(title: str) -> float:
-    """A title that was cut from a question or a remark reads badly in a list."""
-    chatty = title.endswith(("?", "…")) or not {"I", "I'm", "we", "this"}.isdisjoint(title.split())
-    return 0.4 if chatty or len(telling(title)) < 2 else 1
+    outdated = ", before the change:" in line[:60] or bool(_PASSING.search(words))
+    listing = min(words.count("; "), 3) * 0.5 + min(words.count("`"), 8) * 0.1
+    return min(weight, 5) + 4 * min(on_topic, 0.6) - 1.5 * outdated - listing - len(words) / 300
 
 
 def _chosen(ranked: list[tuple[Reading, str, str]], room: int) -> list[str]:

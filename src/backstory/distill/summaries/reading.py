@@ -51,6 +51,11 @@ class Reading:
         ]
 
     @property
+    def effort(self) -> int:
+        """From 0 to 6: how much came of the session."""
+        return min(len(self.decisions), 4) + 2 * bool(self.files)
+
+    @property
     def prs(self) -> list[str]:
         return _PR.findall(self._section(ARTEFACTS).text)
 

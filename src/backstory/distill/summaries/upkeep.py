@@ -27,30 +27,29 @@ def summarize(
     ours = {
         old.id: Group([readings[id] for id in old.sources if id in readings], old.id)
         for old in olds.values()
-        if old.seal and old.seal.hash == digest(old.title, old.body)
+        if old.seal and not old.is_edited
     }
-    live = {id: group for id, group in ours.items() if not olds[id].superseded_by}
-    groups = [group for group in live.values() if len(group.members) >= _FEWEST]
-    heirs = {}
-    for id, group in live.items():
-        if len(group.members) < _FEWEST and group.members:
-            if groups:
-                heir = nearest(group.members, groups, space)
-                heir.add(group.members)
-                heirs[id], group.members = heir.id, []
-            else:
-                groups.append(group)
-    # The others are kept true to their gists, but take no new ones.
-    idle = [group for group in ours.values() if group not in groups]
+    groups = [g for id, g in ours.items() if g.members and not olds[id].superseded_by]
+    idle = [group for group in ours.values() if group not in groups]  # kept true, but not grown
 
     covered = {id for old in olds.values() for id in old.sources}
     loose = [reading for id, reading in readings.items() if id not in covered]
     place(loose, groups, space, most=len(readings) // LEAST - (len(olds) - len(groups)))
+    for group in groups:
+        group.id = group.id or _new_id(project, group, olds)
+    heirs = {}
+    for group in list(groups):
+        if len(group.members) < _FEWEST and len(groups) > 1:
+            groups.remove(group)
+            heir = nearest(group.members, groups, space)
+            heir.add(group.members)
+            heirs[group.id], group.members = heir.id, []
+            idle.append(group)
 
     changed = []
     # The newest first, in case the model's daily cap runs out.
     for group in sorted(groups, key=lambda group: group.members[-1].at, reverse=True) + idle:
-        old = olds.get(group.id or "")
+        old = olds.get(group.id)
         made_of = _digest(group.members)
         sealed = old.seal.of if old and old.seal else None
         written = prose.Prose()
@@ -62,7 +61,7 @@ def summarize(
                 model = None
         if sealed in (made_of, made_of + _ASKED):
             continue
-        record = _written(old or _blank(project, group, olds), group.members, written, space)
+        record = _written(old or _blank(project, group), group.members, written, space)
         changed.append(
             replace(
                 record,
@@ -84,16 +83,19 @@ def _digest(members: Sequence[Reading]) -> str:
     )
 
 
-def _blank(project: str, group: Group, taken: Collection[str]) -> Record:
-    first = group.members[0]
+def _new_id(project: str, group: Group, taken: Collection[str]) -> str:
     # A gist that has left a miscellany may found a second summary.
-    ids = ("s" + digest(project, first.id, str(attempt), length=9) for attempt in count())
+    ids = ("s" + digest(project, group.members[0].id, str(n), length=9) for n in count())
+    return next(id for id in ids if id not in taken)
+
+
+def _blank(project: str, group: Group) -> Record:
     return Record(
-        id=next(id for id in ids if id not in taken),
+        id=group.id,
         type="summary",
         title="",
         project=project,
-        occurred_at=first.at,
+        occurred_at=group.members[0].at,
         written_by="rules",
         body="",
     )
