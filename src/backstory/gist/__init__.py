@@ -5,7 +5,8 @@ from backstory.gist.cues import cues_of
 from backstory.gist.draft import Draft, advance, compose
 from backstory.gist.lines import Gist, Line
 from backstory.gist.sentences import Sentence, sentences
-from backstory.gist.threads import TYPED
+from backstory.gist.subject import plan_heading
+from backstory.gist.threads import TYPED, check_kinds
 from backstory.gist.topics import overlap, topic
 from backstory.gist.weights import weigh
 
@@ -16,10 +17,12 @@ __all__ = [
     "Line",
     "Sentence",
     "advance",
+    "check_kinds",
     "compose",
     "cues_of",
     "is_edit",
     "overlap",
+    "plan_heading",
     "sentences",
     "topic",
     "weigh",

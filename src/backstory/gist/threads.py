@@ -92,7 +92,7 @@ class Threads(Struct):
             return
         self.pending = [quote for quote in self.pending if not _ERRAND.search(quote.text)]
         if call.outcome == "failed" or self.failed:
-            kinds = [_kind(check) for check in _CHECK.finditer(command[:400])]
+            kinds = check_kinds(command)
             if not kinds:
                 return
             # A chain of checks does not tell which of them failed, so any later one speaks for it.
@@ -149,6 +149,11 @@ def _choice(said: list[Sentence], turn: int) -> Quote | None:
             return None
         text = f"{shorten(about, 260)} … {text}"
     return Quote("Agent, awaiting your choice", text, turn, 4) if len(text) < LONGEST else None
+
+
+def check_kinds(command: str) -> list[str]:
+    """What a shell command checks: "test", "lint", "build" and the like."""
+    return [_kind(check) for check in _CHECK.finditer(command[:400])]
 
 
 def _kind(check: re.Match[str]) -> str:

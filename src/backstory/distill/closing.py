@@ -1,0 +1,115 @@
+"""The open threads that a later session plainly finishes. A wrong close is worse than a miss."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from msgspec import Struct
+
+from backstory.core.records import ARTEFACTS, Record, sections, split_citation
+from backstory.distill.claims import keys
+from backstory.distill.gleaning import Deed, Gleaning, checks_in
+from backstory.gist import cues_of, overlap
+
+_FRESH = timedelta(days=7)  # older edits were committed or dropped out of our sight
+_FAILED = re.compile(r"Last run failed: `(.+?)`(?: \(|$)")
+_UNPUSHED = re.compile(r"(?i)ahead of origin|(?:not|n't)(?: yet| been)* pushed|\bunpushed")
+_UNCOMMITTED = re.compile(r"(?i)(?:not|n't)(?: yet| been)* committed|\buncommitted")
+_CLAUSE = re.compile(r"[;:]\s|\s[-—–]\s|[.!?] |, (?:but|so|and) ")
+# The words in which work is put off or reported, which do not tell one piece from another.
+_MANNER = frozenset(
+    keys(
+        """add address agent another back build come could create defer didn't done don't finish fix
+        follow followup future get haven't hasn't implement isn't later leave left next not open out
+        pending postpone pr put remain revisit scope separate session step todo tomorrow up we'll
+        i'll will work worth would write yet you'll missing outstanding"""
+    )
+)
+# To test, describe or take away a thing is not to make it.
+_BESIDE = frozenset(keys("test doc documentation readme comment remove delete drop disable skip"))
+
+
+class Thread(Struct, frozen=True):
+    id: str
+    text: str  # its bullet in the gist
+    at: datetime
+    branch: str | None
+    gist: Record
+
+
+def closings(threads: Sequence[Thread], later: Gleaning) -> dict[str, str]:
+    """The id of each thread that the session finishes, with that of the turn that shows it."""
+    turns = {t.id: _closing(t, later) for t in threads if t.gist.id != later.id}
+    return {id: later.cite(turn) for id, turn in turns.items() if turn}
+
+
+def _closing(thread: Thread, later: Gleaning) -> int | None:
+    text = split_citation(thread.text)[0]
+    here = thread.branch == later.branch
+    if failed := _FAILED.match(text):
+        return _passes(failed[1], thread, later) if here else None
+    if text.startswith("Edits not committed") or _UNCOMMITTED.search(text):
+        return _first(thread, (c for c in later.commits if here and _commits(c, thread, later)))
+    if _UNPUSHED.search(text):
+        pushes = (p for p in later.pushes if (p.text or later.branch) == thread.branch)
+        return _first(thread, pushes)
+    if text.startswith("Agent, awaiting"):  # its words name the options, and no work
+        return None
+    whole, work = _work(text)
+    again = (d for d in later.fulfilled if _same(whole, d.keys))
+    reported = (d for d in later.reports if _covers(d.keys, work))
+    return _first(thread, again) or _first(thread, reported)
+
+
+def _first(thread: Thread, deeds: Iterable[Deed]) -> int | None:
+    return next((deed.turn for deed in deeds if deed.at > thread.at), None)
+
+
+def _passes(line: str, thread: Thread, later: Gleaning) -> int | None:
+    """Every check of the line must end by passing, as it was or with nothing to narrow it."""
+    turns = []
+    for command, _ in checks_in(line):
+        runs = [c for c in later.checks if f"{command} ".startswith(f"{c.command} ")]
+        passed = [c.passed[0] for c in runs if c.passed and c.passed[1] > thread.at]
+        if not passed or runs[-1].failing:
+            return None
+        turns += passed
+    return max(turns, default=None)
+
+
+def _commits(commit: Deed, thread: Thread, later: Gleaning) -> bool:
+    """Whether a commit holds the edits that the thread's session left."""
+    if commit.at - thread.at > _FRESH:
+        return False
+    own = [name for name, turn in later.edits.items() if turn < commit.turn]
+    if not own or overlap(commit.text, thread.gist.title) >= 0.6:
+        return True
+    artefacts = sections(thread.gist.body).get(ARTEFACTS)
+    left = re.split(r"[\s/{},]+", "".join(artefacts.bullets[-1:])) if artefacts else []
+    return not set(own).isdisjoint(left)
+
+
+@lru_cache(maxsize=8192)
+def _work(text: str) -> tuple[frozenset[str], tuple[str, ...]]:
+    """The words of a thread, and those among them that name what is left to do."""
+    quoted = text.partition('"')[2] or text
+    clauses = [c for c in _CLAUSE.split(quoted) if cues_of(c) & {"postponed", "pending"}]
+    named = ([key for key in keys(part) if key not in _MANNER] for part in (*clauses, quoted))
+    return frozenset(keys(quoted)), tuple(next((n for n in named if len(n) > 1), ()))
+
+
+def _same(request: frozenset[str], other: tuple[str, ...]) -> bool:
+    return len(request.intersection(other)) >= max(2, 0.85 * len(request.union(other)))
+
+
+def _covers(report: tuple[str, ...], work: tuple[str, ...]) -> bool:
+    if not work or work[0] not in report:
+        return False
+    shared = len(set(work).intersection(report))
+    extra = set(report).difference(work, _MANNER)
+    if _BESIDE & extra.intersection(report[: report.index(work[0])]):
+        return False
+    if shared >= 0.8 * len(work):
+        return len(extra) <= 2 * shared
+    return not extra and shared >= max(2, len(work) / 2)  # the same thing, named more briefly
