@@ -120,6 +120,12 @@ def test_chats_with_nothing_in_common_are_summed_up_too():
     assert all(title in summary.body for title in titles)
 
 
+def test_chats_that_open_with_greetings_are_named_by_what_recurs():
+    body = '# Hey!\n\n## Decisions and discoveries\n- You: "My pottery class has a kiln." [t2]'
+    [summary] = after([replace(gist(n), title="Hey!", body=body, branch=None) for n in range(5)])
+    assert summary.title == "Pottery, class, kiln (3–7 Mar 2025)"
+
+
 def test_a_bullet_or_a_gist_that_is_gone_leaves_the_summary():
     gists = history("invoices")
     [before] = after(gists)

@@ -23,6 +23,8 @@ main make many maybe might more much need new no not now ok okay old one only ot
 please pr problem properly really refactor remove review right run said same say see seem set should
 show since some something still suggest support sure take tell thank thanks thing think too try two
 unanswered understand up update use using want way well without work would wrong yeah yes
+amazing awesome been chat cool day feel glad great hey hope long love nice super talk time today
+week wow year yesterday
 """
 EMPTY_TERMS = STOP_TERMS | frozenset(terms(_EMPTY_WORDS))
 _SAMPLE = 48  # gists enough to tell which words are all over a project
@@ -75,7 +77,7 @@ class Space:
     def _features(self, reading: Reading) -> Vector:
         if reading.id not in self._known:
             said = split_citation(reading.opening)[0][:_OPENING_CHARS]
-            if not reading.files and not reading.branch:  # a conversation has only its words
+            if reading.is_conversation:  # it has only its words
                 said += " ".join(["", *map(words_of, reading.decisions)])[:_DECISION_CHARS]
             found = dict.fromkeys(telling(said), 0.4)
             found |= dict.fromkeys(telling(f"{reading.gist.title} {reading.branch_words}"), 1.0)

@@ -8,7 +8,7 @@ from datetime import datetime
 from backstory.core.text import shorten
 from backstory.distill.summaries.grouping import ALIKE
 from backstory.distill.summaries.likeness import Space, telling
-from backstory.distill.summaries.reading import Reading
+from backstory.distill.summaries.reading import Reading, words_of
 
 TOPIC_CHARS = 76
 _NAME_CHARS = 52
@@ -17,6 +17,7 @@ _CHATTY = re.compile(
     r"[?…]$|\b(?:i|we|you|me|our|your?|this|that|these|it|is|are|was|do|does|can|should|why|how)\b",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"\b[^\W\d_]{4,20}\b(?!['’])")
 _TICKET = re.compile(r"^(?:[a-z]{2,5}[ -])?\d+:? ", re.IGNORECASE)
 _VERB = re.compile(
     r"^(?:(?:add|implement|fix|create|update|improve|review)(?:e?d)? )(?:(?:the|an?) )?",
@@ -26,6 +27,8 @@ _VERB = re.compile(
 
 def topic_of(members: Sequence[Reading], space: Space) -> str:
     """The name that speaks for most of them, then one for the rest."""
+    if all(member.is_conversation for member in members) and (words := _recurring(members, space)):
+        return shorten(", ".join(words).capitalize(), TOPIC_CHARS)
     mixed = space.cohesion(members) < ALIKE
     terms = {member: telling(f"{member.gist.title} {member.branch_words}") for member in members}
     shared = Counter(term for found in terms.values() for term in found)
@@ -72,6 +75,20 @@ def period_of(first: datetime, last: datetime) -> str:
     if first.month != last.month:
         return f"{first.day} {first:%b} – {day(last)}"
     return f"{first.day}–{day(last)}"
+
+
+def _recurring(members: Sequence[Reading], space: Space) -> list[str]:
+    """What conversations keep coming back to. Their titles are often only greetings."""
+    spelt: dict[str, str] = {}
+    spread: Counter[str] = Counter()
+    for member in members:
+        said = _WORD.findall(" ".join(map(words_of, member.decisions)))
+        found = {term: word for word in said for term in sorted(telling(word))}
+        spread.update(found.keys())
+        spelt = found | spelt
+    ranked = sorted(spread, key=lambda term: -(spread[term] - 1) * space.rarity(term) ** 0.5)
+    words = list(dict.fromkeys(spelt[term] for term in ranked[:5] if spread[term] > 1))
+    return words if len(words) >= 3 else []
 
 
 def _names(member: Reading) -> Iterator[str]:

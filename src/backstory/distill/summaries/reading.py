@@ -51,6 +51,10 @@ class Reading:
         ]
 
     @property
+    def is_conversation(self) -> bool:
+        return not self.gist.branch and not self.files
+
+    @property
     def effort(self) -> int:
         """From 0 to 6: how much came of the session."""
         return min(len(self.decisions), 4) + 2 * bool(self.files)
