@@ -65,9 +65,8 @@ def load(folder: Path, home: Home, names: list[str]) -> list[Case]:
                     continue
             query = parse_query(question["query"], now)
             gathered = gather(store.search, query, Filter(), nearness, HITS)
-            described = describe(query, gathered, now.timestamp())
-            sources = store.search.sources({id >> SOURCE_SHIFT for id in described})
-        sessions = [sources[id >> SOURCE_SHIFT].session_id for id in described]
+            described = describe(query, gathered, store.standing(), now.timestamp())
+        sessions = [gathered.sources[id >> SOURCE_SHIFT].session_id for id in described]
         texts = [gathered.passages[id].text for id in described]
         squashed = list(map(squash, texts))
         evidence = [

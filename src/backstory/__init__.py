@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     )
     from backstory.core.results import (
         Citation,
+        Distilled,
         Expansion,
         Forgotten,
         ImportResult,
@@ -24,12 +25,14 @@ if TYPE_CHECKING:
         Retained,
         Spending,
         Status,
+        Superseded,
     )
     from backstory.memory import Memory
 
 __all__ = [
     "BackstoryError",
     "Citation",
+    "Distilled",
     "Expansion",
     "Forgotten",
     "ImportResult",
@@ -44,6 +47,7 @@ __all__ = [
     "Spending",
     "Status",
     "StoreError",
+    "Superseded",
     "UnreadableFile",
 ]
 

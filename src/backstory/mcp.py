@@ -32,7 +32,11 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
         return Place(place.bank, place.project or GLOBAL, place.branch)
 
     for tool in make_tools(locate):
-        annotations = _ADDS if tool.__name__ in ("memory_capture", "memory_reflect") else _READS
+        annotations = (
+            _ADDS
+            if tool.__name__ in ("memory_capture", "memory_supersede", "memory_reflect")
+            else _READS
+        )
         server.tool(annotations=annotations, structured_output=False)(_explaining(tool))
 
     @server.prompt()

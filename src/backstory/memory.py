@@ -11,6 +11,7 @@ from typing import Any, Self
 from backstory.bank import Bank
 from backstory.core.errors import InvalidInput
 from backstory.core.results import (
+    Distilled,
     Expansion,
     Forgotten,
     ImportResult,
@@ -19,6 +20,7 @@ from backstory.core.results import (
     ReflectResult,
     Retained,
     Status,
+    Superseded,
 )
 from backstory.core.scope import check_name
 from backstory.home import Home, Place
@@ -119,6 +121,7 @@ class Memory:
         limit: int = 10,
         max_tokens: int | None = None,
         now: datetime | None = None,
+        history: bool = False,
         explain: bool = False,
     ) -> RecallResult:
         """Ranked memories, best first; with no query, the newest gists.
@@ -141,6 +144,7 @@ class Memory:
                 limit=limit,
                 max_tokens=max_tokens,
                 now=now,
+                history=history,
                 explain=explain,
             )
         )
@@ -202,9 +206,11 @@ class Memory:
 
         return make_tools(lambda create: Place(self._bank(None, project), project, None))
 
-    async def expand(self, id: str, *, bank_id: str | None = None) -> Expansion:
+    async def expand(
+        self, id: str, *, bank_id: str | None = None, now: datetime | None = None
+    ) -> Expansion:
         """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""
-        return await asyncio.to_thread(lambda: self._bank(bank_id).expand(id))
+        return await asyncio.to_thread(lambda: self._bank(bank_id).expand(id, now=now))
 
     async def context(
         self,
@@ -220,6 +226,31 @@ class Memory:
             lambda: self._bank(bank_id, project).context(
                 project=project, branch=branch, max_tokens=max_tokens, now=now
             )
+        )
+
+    async def supersede(
+        self, id: str, by: str, reason: str, *, bank_id: str | None = None
+    ) -> Superseded:
+        """Replace a record or a bullet. It stays, and `recall(history=True)` finds it."""
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id).curator().supersede(id, by, reason)
+        )
+
+    async def restore(self, id: str, *, bank_id: str | None = None) -> Superseded:
+        """Undo `supersede`."""
+        return await asyncio.to_thread(lambda: self._bank(bank_id).curator().restore(id))
+
+    async def distill(
+        self,
+        *,
+        bank_id: str | None = None,
+        scope: str | None = None,
+        project: str | None = None,
+        now: datetime | None = None,
+    ) -> Distilled:
+        """Write summaries and observations, close finished threads and refresh mental models."""
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).distill(scope=scope, project=project, now=now)
         )
 
     async def forget(

@@ -1,4 +1,4 @@
-"""What a hook leaves running: it drains one bank's inbox, fills in vectors, and exits."""
+"""What a hook leaves running: it drains an inbox, fills in vectors, distils if due, and exits."""
 
 import os
 import sys
@@ -26,10 +26,11 @@ def work(home: str, name: str) -> None:
             if not names_in(layout.pending, ".json"):
                 break
         # Under a lock of its own, so that a long history does not hold up the next session's gist.
-        with FileLock(layout.embedding_lock, timeout=0, mode=0o600):
+        with FileLock(layout.slow_lock, timeout=0, mode=0o600):
             if hasattr(os, "nice"):
                 os.nice(_NICENESS)
             bank.embed()
+            bank.distill(only_due=True)
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, TypeVar
 from backstory import recall
 from backstory.core.errors import InvalidInput, StoreError
 from backstory.core.events import Event
+from backstory.core.ids import parse_address
+from backstory.core.results import MemoryHit
 from backstory.core.scope import Filter, check_name
 from backstory.core.settings import Settings
+from backstory.core.standing import Mark
 from backstory.core.text import encodable
 from backstory.embed import Embedder
 from backstory.lean.layout import DEFAULT_BANK, Layout
 from backstory.normalize import embedding
 from backstory.normalize.projects import Projects
-from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store
+from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store, current
 
 if TYPE_CHECKING:
     from backstory.normalize.normalizer import Normalizer
@@ -43,8 +46,19 @@ class Access:
         usual = Layout(self.layout.home, DEFAULT_BANK)
         return list(dict.fromkeys([self.layout.templates, usual.templates]))
 
-    def finder(self, store: Store, now: datetime) -> recall.Finder:
-        return recall.Finder(store, self.name, now, partial(self._nearness, store))
+    def finder(self, store: Store, now: datetime, *, history: bool = False) -> recall.Finder:
+        view = store if history else current(store)
+        return recall.Finder(view, self.name, now, partial(self._nearness, store), history)
+
+    def with_staleness(self, store: Store, hits: list[MemoryHit]) -> list[MemoryHit]:
+        projects = self._projects
+        return recall.with_staleness(hits, store.search, projects.folders, projects.removals)
+
+    def note_use(self, ids: Iterable[str], now: datetime) -> None:
+        """Expanding, citing and confirming count. If listing did, the top would feed itself."""
+        with suppress(StoreError), FolderStore(self.layout) as store:  # it may be read-only
+            for id in dict.fromkeys(parse_address(id).base for id in ids):
+                store.add_mark(Mark(change="used", id=id, at=now))
 
     def normalize(self) -> tuple[int, dict[str, str]]:
         """Drain the inbox. Returns the number of events applied, and why others failed."""

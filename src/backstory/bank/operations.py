@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from backstory import recall
+from backstory.bank import distilling
 from backstory.bank.access import EMBEDDED_IN_PASSING, Access, check_query
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Forget, Note
 from backstory.core.ids import gist_id
-from backstory.core.results import Expansion, Forgotten, RecallResult, Retained, Status
+from backstory.core.results import Distilled, Expansion, Forgotten, RecallResult, Retained, Status
 from backstory.core.scope import Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
 from backstory.lean.files import recent_problems
 from backstory.lean.layout import GLOBAL
-from backstory.store import FolderStore, Store
+from backstory.store import FolderStore, Store, current
 
 if TYPE_CHECKING:
+    from backstory.bank.curating import Curator
     from backstory.bank.reflecting import Reflector
 
 
@@ -40,6 +43,7 @@ class Bank(Access):
         note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
         repeatable = occurred_at is None and idempotency_key is None
         if repeatable and (twin := self.read(lambda store: store.search.twin(note))):
+            self.note_use([twin], time.now())
             return Retained(id=twin)
         self.submit(Note(record=note))
         self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
@@ -74,6 +78,7 @@ class Bank(Access):
         limit: int = 10,
         max_tokens: int | None = None,
         now: datetime | None = None,
+        history: bool = False,
         explain: bool = False,
     ) -> RecallResult:
         now = time.aware(now) if now else time.now()
@@ -94,9 +99,10 @@ class Bank(Access):
                 metadata=metadata,
                 file=file,
             )
-            return self.finder(store, now).recall(
+            result = self.finder(store, now, history=history).recall(
                 check_query(query), where, limit=limit, max_tokens=max_tokens, explain=explain
             )
+            return dataclasses.replace(result, hits=self.with_staleness(store, result.hits))
 
         return self.read(search)
 
@@ -118,11 +124,28 @@ class Bank(Access):
     ) -> tuple[str, list[str]]:
         """For the prompt hook, which has a deadline: it loads no model and waits for no writer."""
         with FolderStore(self.layout) as store:
-            finder = recall.Finder(store, self.name, time.now(), lambda _: None)
+            finder = recall.Finder(current(store), self.name, time.now(), lambda _: None)
             return recall.remind(finder, prompt, parse_scope(None, project), session_id, given)
 
-    def expand(self, id: str) -> Expansion:
-        return self.read(lambda store: recall.expand(store, id))
+    def curator(self, now: datetime | None = None) -> Curator:
+        from backstory.bank.curating import Curator
+
+        return Curator(self, now)
+
+    def distill(
+        self,
+        *,
+        scope: str | None = None,
+        project: str | None = None,
+        now: datetime | None = None,
+        only_due: bool = False,
+    ) -> Distilled:
+        return distilling.distill(self, scope=scope, project=project, now=now, only_due=only_due)
+
+    def expand(self, id: str, *, now: datetime | None = None) -> Expansion:
+        found = self.read(lambda store: recall.expand(store, id))
+        self.note_use([found.id], time.aware(now) if now else time.now())
+        return found
 
     def context(
         self,
@@ -153,7 +176,9 @@ class Bank(Access):
     def forget(self, id: str, *, dry_run: bool = False) -> Forgotten:
         doomed = self.read(lambda store: _describe(store, id))
         if not dry_run:
+            projects = distilling.distilled_projects(self)
             self.submit(Forget(id=doomed.id))
+            distilling.refresh_derived(self, projects)
         return doomed
 
     def status(self) -> Status:
@@ -187,7 +212,7 @@ def _describe(store: Store, id: str) -> Forgotten:
     if address.turn or address.bullet or address.section:
         raise InvalidInput(
             f"{id} is only a part of {address.base}. Forget all of {address.base}, "
-            "or edit its file to take a line out."
+            "or supersede the part."
         )
     record, session = store.record(address.base), store.session(address.base)
     holder = record or session

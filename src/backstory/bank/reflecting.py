@@ -16,7 +16,7 @@ from backstory.core.scope import Filter
 from backstory.llm import configured_model
 from backstory.reflect import reflection
 from backstory.reflect.answer import answer
-from backstory.store import Store
+from backstory.store import Store, current
 
 PROMPT_CHARS = 60_000
 NO_MODEL = "No model is configured, so the evidence is quoted."
@@ -47,7 +47,9 @@ class Reflector:
             finder, where = self._access.finder(store, self._now), self._filter(store)
             return answer(finder, where, check_query(question), self._model, agentic, trace=trace)
 
-        return self._access.read(ask)
+        result = self._access.read(ask)
+        self._access.note_use([hit.id for hit in result.sources], self._now)
+        return result
 
     def reflect(
         self,
@@ -89,8 +91,8 @@ class Reflector:
             self._access.submit(event)
 
         def gather(store: Store) -> reflection.InputSet:
-            where = self._filter(store)
-            return reflection.gather_input(store, where, self._current(store, where))
+            view, where = current(store), self._filter(store)
+            return reflection.gather_input(view, where, self._current(view, where))
 
         return self._access.read(gather)
 

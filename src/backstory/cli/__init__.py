@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from backstory.cli import install, reading, reflecting, upkeep, writing
+from backstory.cli import curating, install, mental_models, reading, reflecting, upkeep, writing
 from backstory.core.errors import BackstoryError
 
 _TASKS = {
@@ -20,6 +20,13 @@ _TASKS = {
         reflecting.reflect,
         reading.show,
         reading.context,
+    ],
+    "Keep it sharp": [
+        curating.threads,
+        curating.rules,
+        curating.supersede,
+        mental_models.mental_model,
+        curating.distill,
     ],
     "Look after the store": [upkeep.status, writing.forget, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],

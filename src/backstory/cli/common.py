@@ -22,6 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 bank_option = click.option("--bank", metavar="B", help="Use this bank, not the usual one.")
+scope_option = click.option("--scope", metavar="S", help="project:NAME, session:ID, global or all.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 
@@ -34,10 +35,9 @@ def project_option(help: str) -> Callable[[F], F]:
 
 
 def scope_options(command: F) -> F:
-    scope = click.option("--scope", metavar="S", help="project:NAME, session:ID, global or all.")
     project = project_option("Short for --scope project:P. By default, the working folder's.")
     since = click.option("--since", metavar="T", help="A date, a time, or an age such as 3d.")
-    return scope(project(since(command)))
+    return scope_option(project(since(command)))
 
 
 def locate_scope(
@@ -65,6 +65,13 @@ def print_json(result: object) -> None:
 
 def print_text(text: str) -> None:
     click.echo(printable(text))
+
+
+def print_result(result: object, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(result)
+    elif text:
+        print_text(text)
 
 
 def print_styled(text: str) -> None:

@@ -25,9 +25,12 @@ NEAREST = 3
 @click.argument("query", nargs=-1)
 @scope_options
 @click.option("--until", metavar="T", help="The same, for the other end.")
-@click.option("--type", "types", metavar="T", multiple=True, help="gist, note, reflect or turn.")
+@click.option(
+    "--type", "types", metavar="T", multiple=True, help="turn, or a record's: gist, note, summary…"
+)
 @click.option("--section", metavar="S", help="Only this section of records: open-threads.")
 @click.option("--file", metavar="PATH", help="Only the sessions that changed this file.")
+@click.option("--history", is_flag=True, help="Include what is superseded or closed.")
 @click.option("--explain", is_flag=True, help="Show what each feature added to each score.")
 @click.option("--limit", metavar="N", type=int, default=10, show_default=True, help="Hits.")
 @common_options
@@ -40,6 +43,7 @@ def recall(
     types: tuple[str, ...],
     section: str | None,
     file: str | None,
+    history: bool,
     explain: bool,
     limit: int,
     bank: str | None,
@@ -65,6 +69,7 @@ def recall(
         section=section,
         file=os.path.abspath(file) if file and os.path.exists(file) else file,
         limit=limit,
+        history=history,
         explain=explain,
     )
     if as_json:

@@ -38,6 +38,7 @@ def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
             break_on_hyphens=False,
         )
     lines += [_highlighted(line, query) for line in body]
+    lines += [click.style(f"  ! {printable(remark)}", fg="magenta") for remark in hit.remarks]
     if hit.features:
         parts = " ".join(f"{name} {value:+.1f}" for name, value in hit.features.items())
         why = textwrap.fill(f"score {hit.score:.2f}: {parts}", width, subsequent_indent="  ")
@@ -59,6 +60,10 @@ def expansion(found: Expansion) -> str:
     parts = [" · ".join(filter(None, facts)), found.text]
     if found.type == "turn" and found.title:
         parts[0] += f"\nIn the session: {found.title}"
+    if found.type == "gist" and len(found.bullets) > 1:
+        ids = [f"{id}  {one_line(text, 60)}" for id, text in found.bullets.items()]
+        parts.append("\n  ".join(["Bullets, for `supersede`:", *ids]))
+    parts += [f"! {remark}" for remark in found.remarks]
     if found.resume_command:
         parts.append(f"Reopen the session: {found.resume_command}")
     return "\n\n".join(parts)

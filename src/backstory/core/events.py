@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from backstory.core.records import Record
+from backstory.core.standing import Mark
 from backstory.core.turns import Batch
 
 
@@ -48,6 +49,18 @@ class Reflect(_Event, frozen=True, kw_only=True, tag="reflect"):
     record: Record
 
 
+class Revised(_Event, frozen=True, kw_only=True, tag="revised"):
+    """A derived record, to be written unless a person has changed the one before it meanwhile."""
+
+    record: Record
+    before: Record | None
+
+
+class Marked(_Event, frozen=True, kw_only=True, tag="marked"):
+    mark: Mark
+    reason: str = ""
+
+
 class Conversation(_Event, frozen=True, kw_only=True, tag="conversation"):
     batch: Batch
     project: str
@@ -59,4 +72,4 @@ class Forget(_Event, frozen=True, kw_only=True, tag="forget"):
     id: str  # a record's, or a session's short id
 
 
-Event = Start | Stop | PreCompact | Note | Reflect | Conversation | Forget
+Event = Start | Stop | PreCompact | Note | Reflect | Revised | Marked | Conversation | Forget

@@ -6,6 +6,7 @@ import re
 from msgspec import Struct
 
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+_LABEL = re.compile(r'^[\w, ]{1,30}: (?=")')
 _ADDRESS = re.compile(r"(?P<base>.+?)(?::t(?P<turn>\d{1,9})|:(?P<bullet>b\w{4})|#(?P<section>.+))?")
 
 
@@ -28,8 +29,12 @@ def turn_id(session_id: str, number: int) -> str:
 
 
 def bullet_id(text: str) -> str:
-    """Within its record. From its words, so that it holds while other bullets come and go."""
-    return "b" + digest(text, length=4)
+    """Within its record. From its words, so that it holds while labels and neighbours change."""
+    return "b" + digest(_LABEL.sub("", text), length=4)
+
+
+def line_digest(line: str) -> str:
+    return digest(line.strip(), length=6)
 
 
 def slug(text: str) -> str:

@@ -13,7 +13,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.records import Record, sections, title_of
+from backstory.core.records import DERIVED_TYPES, Record, sections, title_of
+from backstory.core.scope import Filter
 from backstory.core.turns import Turn
 
 PASSAGE_CHARS = 600
@@ -43,6 +44,15 @@ class Passage(Struct, frozen=True, kw_only=True):
     def whole(self) -> str:
         return f"{self.context}: {self.text}" if self.context else self.text
 
+    def passes(self, where: Filter) -> bool:
+        """The filter's conditions on time, type and section; the others are on its source."""
+        return (
+            (where.since is None or self.at >= where.since.timestamp())
+            and (where.until is None or self.at <= where.until.timestamp())
+            and (where.types is None or self.type in where.types)
+            and where.section in (None, self.section)
+        )
+
 
 class Source(Struct, frozen=True, kw_only=True):
     """A session with its gist, or a record that stands alone."""
@@ -54,6 +64,7 @@ class Source(Struct, frozen=True, kw_only=True):
     client: str | None = None
     branch: str | None = None
     metadata: dict[str, Any] = {}
+    supersedes: dict[str, str] = {}
 
 
 class Postings(Struct, frozen=True):
@@ -101,7 +112,7 @@ def turn_passages(turn: Turn) -> list[Passage]:
 
 
 def record_passages(record: Record) -> list[Passage]:
-    at = record.occurred_at.timestamp()
+    at = (record.latest_at if record.type in DERIVED_TYPES else record.occurred_at).timestamp()
     parts = sections(record.body)
     title = "" if record.type != "gist" and record.title == title_of(record.body) else record.title
     pieces = [

@@ -6,11 +6,13 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from backstory.core.ids import slug
+from backstory.core.ids import digest, line_digest, slug
 from backstory.core.text import one_line
 
 RecordType = Literal["gist", "note", "reflect", "summary", "observation", "mental_model"]
 RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
+
+DERIVED_TYPES = ("reflect", "summary", "observation", "mental_model")
 
 TITLE_CHARS = 80
 
@@ -58,6 +60,14 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def latest_at(self) -> datetime:
         return self.updated_at or self.occurred_at
+
+    @property
+    def is_edited(self) -> bool:
+        return self.seal is not None and self.seal.hash != digest(self.title, self.body)
+
+    def is_generated(self, line: str) -> bool:
+        """For a mental model, whose seal has a digest of each line that no person wrote."""
+        return self.seal is not None and line_digest(line) in self.seal.of.split()
 
 
 class Section(Struct, frozen=True):

@@ -9,6 +9,7 @@ from backstory.core.errors import InvalidInput
 from backstory.lean.layout import GLOBAL, folder_name
 
 NAME_BYTES = 200
+EVERY = 1 << 31  # as a limit
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -21,6 +22,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     types: tuple[str, ...] | None = None
     section: str | None = None
     metadata: dict[str, Any] = {}
+    superseded: bool = True  # whether superseded records are listed too
     file: str | None = None  # only the sessions that changed it
 
     @property

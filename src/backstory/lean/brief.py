@@ -22,6 +22,10 @@ if TYPE_CHECKING:
         threads: list[str]
 
     class Fragments(TypedDict):
+        rules: list[str]
+        commands: list[str]
+        models: list[str]
+        summaries: list[tuple[float, str]]  # with the time of its first session
         notes: list[str]  # newest first, as are the gists
         gists: list[GistFragment]
         note_count: int
@@ -38,9 +42,13 @@ THREAD_DAYS_HERE, THREAD_DAYS_ELSEWHERE = 14, 5
 LISTED_GISTS = 8
 
 OWN = "## This session, before it was compacted"
+RULES = "## Standing rules, which the user has accepted"
+COMMANDS = "## Usual commands"
 NOTES = "## Notes"
+MODELS = "## Mental models"
 THREADS = "## Open threads"
 GISTS = "## Latest gists"
+EARLIER = "## Earlier"
 
 
 class _Page:
@@ -50,7 +58,8 @@ class _Page:
         self.chars = chars - len(frame)
         self.bytes = MAX_BYTES - len(frame.encode())
         self.sections: dict[str, dict[tuple[int, int], str]] = {
-            heading: {} for heading in (OWN, NOTES, THREADS, GISTS)
+            heading: {}
+            for heading in (RULES, OWN, COMMANDS, NOTES, MODELS, THREADS, GISTS, EARLIER)
         }
 
     def offer(self, heading: str, position: tuple[int, int], line: str, keep: float = 0) -> bool:
@@ -104,30 +113,44 @@ def compose(
     page = _Page(chars, head + _foot(*counts))
     room = page.chars
 
+    parts = [part for part in (fragments, shared) if part]
+    for number, line in enumerate(line for part in parts for line in part["rules"]):
+        page.offer(RULES, (0, number), line, keep=room * 0.4)
     if compacted and own:
         for number, line in enumerate(own[0]["whole"]):
             page.offer(OWN, (0, number), line, keep=room * 0.3)
-        room = page.chars
+    room = page.chars
 
     def offer_gist(rank: int, lines: int) -> None:
-        gist = listed[rank]
-        if page.offer(GISTS, (rank, 0), _headline(gist, branch, now)):
-            for number, line in enumerate(gist["summary"][:lines], 1):
+        if rank < len(listed) and page.offer(
+            GISTS, (rank, 0), _headline(listed[rank], branch, now)
+        ):
+            for number, line in enumerate(listed[rank]["summary"][:lines], 1):
                 page.offer(GISTS, (rank, number), line)
 
     for number, line in enumerate(notes):
         page.offer(NOTES, (0, number), line, keep=room * 0.65 if listed else 0)
-    if listed:
-        offer_gist(0, lines=1)
+    offer_gist(0, lines=1)
+    for number, line in enumerate(fragments["commands"][:3] if fragments else ()):
+        page.offer(COMMANDS, (0, number), line, keep=room * 0.3)
+    for number, line in enumerate(line for part in parts for line in part["models"]):
+        page.offer(MODELS, (0, number), line, keep=room * 0.3)
     keep = page.chars * 0.55
     for rank, gist in enumerate(_with_fresh_threads(others, here, now)):
         where = "This branch" if gist in here else gist["branch"]
         lead = ", ".join(filter(None, (where, _day(gist["at"], now))))
         for number, line in enumerate(gist["threads"][: 3 if rank == 0 else 2]):
             page.offer(THREADS, (rank, number), f"- {lead}: {line}", keep if number + rank else 0)
-    for rank, lines in ((0, 2), (1, 0), (2, 0), (0, 3), (3, 0), (4, 0), (1, 3), (2, 3)):
-        if rank < len(listed):
-            offer_gist(rank, lines)
+    for rank, lines in ((0, 2), (1, 0), (2, 0)):
+        offer_gist(rank, lines)
+    oldest_listed = min((gist["at"] for gist in listed[:5]), default=0)
+    earlier = (
+        [line for at, line in fragments["summaries"] if at < oldest_listed] if fragments else []
+    )
+    for number, line in enumerate(earlier[:3]):
+        page.offer(EARLIER, (0, number), line)
+    for rank, lines in ((0, 3), (3, 0), (4, 0), (1, 3), (2, 3)):
+        offer_gist(rank, lines)
     for rank in range(len(listed)):
         offer_gist(rank, lines=0)
     for number, line in enumerate(notes):

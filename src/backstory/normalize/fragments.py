@@ -16,15 +16,17 @@ from backstory.core.records import (
     sections,
     split_citation,
 )
-from backstory.core.scope import Filter
+from backstory.core.scope import EVERY, Filter
 from backstory.core.terms import terms
 from backstory.core.text import one_line, unframed
-from backstory.store import Store
+from backstory.store import Store, current
 
 if TYPE_CHECKING:
     from backstory.lean.brief import Fragments, GistFragment
 
 _NOTES = 60
+_MODELS = 5
+_SUMMARIES = 12
 _LATEST_GISTS = 12
 _BRANCHES = 20
 _LINE_CHARS = 240
@@ -33,20 +35,49 @@ _WRITERS = {"user": "you"}
 
 def render_fragments(store: Store, project: str | None) -> tuple[Fragments, list[str]]:
     """The fragments of a project, or of all, and the ids of the records that they quote."""
-    search, projects = store.search, (project,) if project else None
+    search, projects = current(store).search, (project,) if project else None
     notes = search.records(Filter(projects=projects, types=("note",)), _NOTES)
     latest = search.records(Filter(projects=projects, types=("gist",)), _LATEST_GISTS)
     of_branches = search.latest_of_branches(project, _BRANCHES) if project else []
     by_id = {gist.id: gist for gist in latest + of_branches}
     gists = sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
     counts = search.counts(project)
+    models = search.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
+    summaries = search.records(Filter(projects=projects, types=("summary",)), _SUMMARIES)
+    observations = search.records(Filter(projects=projects, types=("observation",)), EVERY)
+    commands = [each for each in observations if each.kind == "command" and each.sources]
+    rules = _accepted_rules(store, project)
     fragments: Fragments = {
+        "rules": [f"- {_line(rule.title)} [{_id(rule)}]" for rule in rules],
+        "commands": [f"- {_line(command.title, 140)}" for command in commands],
+        "models": [_model(model) for model in models],
+        "summaries": [
+            (s.occurred_at.timestamp(), f"{_line(s.title, 100)} [{_id(s)}]") for s in summaries
+        ],
         "notes": [_note(note) for note in notes],
         "gists": [_gist(gist, live=gist in latest and _is_live(store, gist)) for gist in gists],
         "note_count": counts.get("note", 0),
         "gist_count": counts.get("gist", 0),
     }
-    return fragments, [record.id for record in notes + gists]
+    return fragments, [record.id for record in rules + models + notes + gists]
+
+
+def _accepted_rules(store: Store, project: str | None) -> list[Record]:
+    view = current(store)
+    return [
+        rule
+        for id, mark in store.standing().rules.items()
+        if mark.change == "accepted"
+        and (rule := view.record(id))
+        and rule.sources
+        and project in (None, mark.by or rule.project)
+    ]
+
+
+def _model(model: Record) -> str:
+    told = " ".join(line for line in model.body.split("\n")[:20] if not line.startswith("#"))
+    question = _line(model.query or model.title, 80)
+    return f"- {question} (as of {model.latest_at:%Y-%m-%d}) {_line(told, 160)} [{_id(model)}]"
 
 
 def _is_live(store: Store, gist: Record) -> bool:
@@ -57,7 +88,11 @@ def _is_live(store: Store, gist: Record) -> bool:
 def _note(note: Record) -> str:
     text = re.sub(r"^#+ +(.*)", r"\1:", note.body[:4000], flags=re.MULTILINE)
     who = _line(_WRITERS.get(note.written_by, note.written_by), 40)
-    return f'- "{_line(text or note.title)}" ({who}, {note.occurred_at:%Y-%m-%d}) [{_id(note)}]'
+    facts = [who, f"{note.occurred_at:%Y-%m-%d}"]
+    facts += [
+        _line(f"replaces {old}: {why}", 120) for old, why in list(note.supersedes.items())[:1]
+    ]
+    return f'- "{_line(text or note.title)}" ({", ".join(facts)}) [{_id(note)}]'
 
 
 def _gist(gist: Record, *, live: bool) -> GistFragment:

@@ -37,7 +37,8 @@ def write_gist(
     id = gist_id(session.id)
     old = store.record(id)
     seal = _seal_to_keep(old)
-    if seal.kept_turns >= session.turns:
+    by_model = old and old.written_by != "rules" and seal.turns == session.turns
+    if by_model or seal.kept_turns >= session.turns:
         return
     saved = _saved(store, id)
     if saved is None or saved.after != seal.kept_turns or saved.draft.turns > session.turns:
@@ -102,6 +103,7 @@ def _record(
     return replace(
         record,
         title=title,
+        written_by=record.written_by if kept else "rules",
         updated_at=session.updated_at,
         session_id=session.id,
         client=origin.client,

@@ -14,15 +14,18 @@ from backstory.core.events import (
     Conversation,
     Event,
     Forget,
+    Marked,
     Note,
     PreCompact,
     Reflect,
+    Revised,
     Start,
     Stop,
 )
-from backstory.core.ids import gist_id
+from backstory.core.ids import gist_id, parse_address
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session
+from backstory.core.standing import Mark
 from backstory.core.turns import Batch, Origin, Turn
 from backstory.lean.checkout import Checkout
 from backstory.lean.files import log_problem
@@ -30,6 +33,7 @@ from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
 from backstory.normalize.forgetting import forget, without
 from backstory.normalize.fragments import render_fragments
+from backstory.normalize.marking import apply_mark
 from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival, extend
 from backstory.normalize.templating import Templates
@@ -85,12 +89,17 @@ class Normalizer:
                 project = self._projects.identify(Checkout(**checkout), create=True)
                 self._touched |= {project, GLOBAL}
             case Note(record=record) | Reflect(record=record):
-                self._keep(record)
+                self.keep(record, None)
+            case Revised(record=record, before=before):
+                self.keep(record, before)
+            case Marked(mark=mark, reason=reason):
+                self.mark(mark, reason)
             case Conversation(batch=batch, project=project, at=at, metadata=metadata):
                 arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
                 self.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
             case Forget(id=id):
                 forget(self.store, id)
+                self._touched.add(GLOBAL)
             case _:
                 assert_never(event)
 
@@ -182,10 +191,20 @@ class Normalizer:
             bookmark.ahead = bookmark.ahead[-_KEPT_AHEAD:]
             self.store.put_bookmark(event.transcript, bookmark)
 
-    def _keep(self, record: Record) -> None:
+    def mark(self, mark: Mark, reason: str = "") -> None:
+        self._touched |= apply_mark(self.store, mark, reason)
+
+    def keep(self, record: Record, before: Record | None) -> bool:
+        """Write a record if the one that stands is still `before`; say whether it was written."""
         forgotten = self.store.tombstones()
         rest: Record | None = record
-        for id in forgotten.keys() & record.sources:  # forgotten while it was being written
+        for id in forgotten.keys() & {
+            parse_address(source).base for source in record.sources
+        }:  # forgotten while it was being written
             rest = rest and without(rest, id)
-        if rest and rest.id not in forgotten and not self.store.record(rest.id):
-            self.store.put_record(rest)
+        if not rest or rest.id in forgotten or self.store.record(rest.id) != before:
+            return False
+        self.store.put_record(rest)
+        if rest.type == "observation":  # it may be a rule that holds in every project
+            self._touched.add(GLOBAL)
+        return True

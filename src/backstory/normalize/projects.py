@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import cache
 
 from backstory.lean.aliases import ALIASES_FILE, Aliases, free_name, owner, read_aliases, recognise
@@ -39,6 +40,21 @@ class Projects:
             _learn(aliases, name, checkout, root)
             write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
         return name
+
+    def folders(self, project: str) -> list[str]:
+        """The project's checkouts that are still there."""
+        known = read_aliases(self._home).get(project, {})
+        return list(filter(_is_repository, known.get("folders", ())))
+
+    def removals(self, folder: str, since: datetime) -> dict[str, str]:
+        """The files that commits have removed since then, each with its new path or with ""."""
+        if not self._run_git:
+            return {}
+        options = ("--diff-filter=DR", "-M", "--name-status", "--format=", "--reverse")
+        after = f"--since={since - timedelta(days=1):%Y-%m-%d}"
+        listing = _git(folder, 1, "-c", "core.quotepath=off", "log", after, *options)
+        rows = [line.split("\t") for line in listing.split("\n") if "\t" in line]
+        return {row[1]: "".join(row[2:]) for row in rows}
 
 
 def _find(aliases: Aliases, checkout: Checkout, root: Callable[[], str]) -> str | None:
@@ -94,17 +110,23 @@ def _is_repository(folder: str) -> bool:
 def _root_commit(checkout: Checkout) -> str:
     if not checkout.birthmark:
         return ""
+    return _git(
+        checkout.main, _GIT_SECONDS, "rev-list", "--max-parents=0", "--first-parent", "HEAD"
+    )
+
+
+def _git(folder: str, seconds: float, *arguments: str) -> str:
     import subprocess
 
     try:
         listing = subprocess.run(
-            ["git", "-C", checkout.main, "rev-list", "--max-parents=0", "--first-parent", "HEAD"],
+            ["git", "-C", folder, *arguments],
             env={key: value for key, value in os.environ.items() if not key.startswith("GIT_")},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_GIT_SECONDS,
+            timeout=seconds,
             check=True,
         )
     except (OSError, subprocess.SubprocessError):  # no git, no commit yet, or the folder is gone
         return ""
-    return listing.stdout.decode().strip()
+    return listing.stdout.decode(errors="replace").strip()

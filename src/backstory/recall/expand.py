@@ -9,6 +9,7 @@ from backstory.core.results import Expansion
 from backstory.core.sessions import Session
 from backstory.core.text import one_line, shorten
 from backstory.core.turns import Turn
+from backstory.recall.currency import remarks
 from backstory.store import Store
 
 NEIGHBOURS = 2  # things said on each side of a turn; the tool calls between them come too
@@ -55,6 +56,7 @@ def expand(store: Store, id: str) -> Expansion:
         client=session.origin.client,
         branch=session.origin.branch,
         metadata=session.metadata,
+        remarks=_remarks(store, f"{address.base}:t{number}", "turn", ""),
     )
 
 
@@ -91,8 +93,14 @@ def _of_record(
         branch=record.branch,
         metadata=record.metadata,
         bullets=bullets,
+        remarks=_remarks(store, id, record.type, text),
         resume_command=_resume_command(session) if session else None,
     )
+
+
+def _remarks(store: Store, id: str, type: str, text: str) -> list[str]:
+    source = store.search.source(parse_address(id).base)
+    return remarks(store.standing(), id.partition("#")[0], type, text, source) if source else []
 
 
 def _among_neighbours(store: Store, session: Session, number: int) -> tuple[str, Turn]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
 from backstory.core.records import ARTEFACTS
+from backstory.core.standing import Standing
 from backstory.core.terms import terms
 from backstory.recall.gather import Gathered
 from backstory.recall.matches import saturated
@@ -18,7 +19,9 @@ _FULL_CHARS = 400
 _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 
 
-def describe(query: Query, gathered: Gathered, now: float) -> dict[int, Features]:
+def describe(
+    query: Query, gathered: Gathered, standing: Standing, now: float
+) -> dict[int, Features]:
     matches, described = gathered.matches, {}
     for id, passage in gathered.passages.items():
         source, words = id >> SOURCE_SHIFT, matches.cover(id, id)
@@ -27,6 +30,8 @@ def describe(query: Query, gathered: Gathered, now: float) -> dict[int, Features
             "words_around": matches.cover(id - 3, id + 3),
             "unknown_words": matches.unknown,
             "session_words": matches.session.get(source, 0.0),
+            "activation": standing.activation(gathered.sources[source].id, now),
+            "overview": float(query.is_broad and passage.type == "summary"),
             **_wording(query, matches.shares, passage),
             **_kind(passage, words),
             **_time(query, passage, now),
@@ -69,6 +74,7 @@ def _kind(passage: Passage, words: float) -> Features:
     aside = lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS
     return {
         "note": float(is_note),
+        "derived": float(passage.type in ("summary", "reflect", "mental_model")),
         "gist": float(passage.type == "gist"),
         "aside": aside
         * (1 - words if passage.via == "failed" else 1.0),  # unless it is the error sought

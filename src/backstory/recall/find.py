@@ -1,33 +1,39 @@
 """Recall: rank passages for a query, or list records where it names no subject."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from backstory.core.ids import parse_address
-from backstory.core.passages import SOURCE_SHIFT, Passage, turn_passages
-from backstory.core.records import sections
+from backstory.core.passages import SOURCE_SHIFT, Passage, Source, turn_passages
+from backstory.core.records import Record, sections
 from backstory.core.results import MemoryHit, RecallResult
-from backstory.core.scope import Filter
-from backstory.recall import hits, rank, story
+from backstory.core.scope import EVERY, Filter
+from backstory.core.text import shorten
+from backstory.recall import currency, election, hits, rank, story
 from backstory.recall.features import describe
 from backstory.recall.gather import gather, in_period
 from backstory.recall.query import Query, parse_query
 from backstory.store import Nearness, Store
 
+_MODEL_CHARS = 2500
 _FIXES = 3  # of the failed commands among the hits, so many get their fix beside them
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Finder:
-    """`nearness` embeds a query; it gives None where there is no model."""
+    """`nearness` embeds a query; it gives None where there is no model.
+
+    Unless `history` is set, `store` must be the current view of one.
+    """
 
     store: Store
     bank: str
     now: datetime
     nearness: Callable[[str], Nearness | None]
+    history: bool = False  # whether what is superseded is found too
 
     def recall(
         self,
@@ -39,6 +45,10 @@ class Finder:
         explain: bool = False,
     ) -> RecallResult:
         query = parse_query(text, self.now)
+        if query.is_broad and not query.has_subject and not query.period and not where.types:
+            overview = replace(where, types=("summary",))
+            if summaries := self._list(query, overview, limit):
+                return RecallResult(hits=hits.within_budget(summaries, max_tokens), relevant=True)
         is_search = bool(text.strip()) and not query.only_period
         nearness = self.nearness(query.text) if is_search and query.weights else None
 
@@ -48,6 +58,8 @@ class Finder:
             return self._list(query, where, limit)
 
         found = find(where)
+        if is_search:
+            found = self._with_mental_models(query, where, found)[:limit]
         best = found[0].score if found else 0
         others: tuple[str, ...] = ()
         if best < rank.RELEVANT and where.projects is not None:
@@ -72,16 +84,19 @@ class Finder:
         if not query.weights:
             return []
         gathered = gather(self.store.search, query, where, nearness, limit)
-        features = describe(query, gathered, self.now.timestamp())
-        sources = self.store.search.sources({id >> SOURCE_SHIFT for id in features})
+        features = describe(query, gathered, self.store.standing(), self.now.timestamp())
         scores = {
             id: rank.score(values)
             for id, values in features.items()
-            if rank.is_hit(values, is_question=query.is_question) and id >> SOURCE_SHIFT in sources
+            if rank.is_hit(values, is_question=query.is_question)
         }
+        covered: set[str] = set()
         ranked = (
-            hits.Choice(query, gathered.passages[id], sources[id >> SOURCE_SHIFT], scores[id])
+            hits.Choice(query, passage, source, scores[id])
             for id in sorted(scores, key=lambda id: (-scores[id], id))
+            for passage, source in self._standing_in(
+                query, where, gathered.passages[id], gathered.sources[id >> SOURCE_SHIFT], covered
+            )
         )
 
         found: dict[str, MemoryHit] = {}
@@ -89,6 +104,8 @@ class Finder:
         for choice in hits.choose(ranked, limit):
             best, source = choice.passages[0], choice.source
             hit = hits.passage_hit(self.bank, choice.passages, source, choice.score)
+            remarks = currency.remarks(self.store.standing(), hit.id, hit.type, hit.text, source)
+            hit = dataclasses.replace(hit, remarks=remarks)
             if explain:
                 hit = dataclasses.replace(hit, features=rank.explained(features[best.id]))
             found.setdefault(hit.id, hit)
@@ -97,6 +114,51 @@ class Finder:
                 beside = hits.passage_hit(self.bank, fix, source, choice.score)
                 found.setdefault(beside.id, beside)
         return list(found.values())[:limit]
+
+    def outdated_by(self, model: Record) -> str | None:
+        def search(text: str, where: Filter) -> list[MemoryHit]:
+            return self.search(parse_query(text, self.now), where, None, limit=5)
+
+        return election.outdated_by(self.store, model, search)
+
+    def _with_mental_models(
+        self, query: Query, where: Filter, found: list[MemoryHit]
+    ) -> list[MemoryHit]:
+        if "mental_model" not in (where.types or ["mental_model"]) or where.section:
+            return found
+        elected, outdated = [], []
+        for model in self.store.search.records(replace(where, types=("mental_model",)), EVERY):
+            ranked = next((hit for hit in found if hit.id == model.id), None)
+            if not ((is_asked := election.matches(query, model)) or ranked):
+                continue
+            whole = hits.record_hit(self.bank, model, shorten(model.body, _MODEL_CHARS))
+            if by := self.outdated_by(model):
+                remark = f"Outdated by {by}. `backstory mental-model refresh` renews it."
+                hit = ranked or dataclasses.replace(whole, score=rank.RELEVANT)
+                outdated.append(dataclasses.replace(hit, remarks=[remark]))
+            elif is_asked and (model.sources or election.has_own_words(model)):
+                remark = "Elected: the curated answer to this question, and up to date."
+                elected.append(dataclasses.replace(whole, elected=True, remarks=[remark]))
+        placed = {hit.id for hit in elected + outdated}
+        rest = [hit for hit in found if hit.id not in placed]
+        return elected + rest[:2] + outdated + rest[2:]
+
+    def _standing_in(
+        self, query: Query, where: Filter, passage: Passage, source: Source, covered: set[str]
+    ) -> Iterator[tuple[Passage, Source]]:
+        """`covered` gathers the gists for which a summary already stands."""
+        if passage.type == "gist" and source.id in covered:
+            return
+        if (
+            passage.type == "summary"
+            and query.is_broad
+            and (summary := self.store.record(source.id))
+        ):
+            covered.update(summary.sources)
+        if self.history:
+            yield passage, source
+        else:
+            yield from currency.as_it_stands(self.store, query, where, passage, source)
 
     def _fix(self, hit: MemoryHit, passage: Passage, where: Filter) -> list[Passage]:
         if passage.via != "failed" or passage.turn is None:
@@ -121,7 +183,9 @@ class Finder:
                     self.store, record.id, first_edits[record.id], where.file
                 )
             elif where.section:
-                text = sections(record.body)[where.section].text
+                part = sections(record.body).get(where.section)
+                if not (text := part.text if part else ""):  # all of it is closed or superseded
+                    continue
             found.append(hits.record_hit(self.bank, record, text, where.section))
         # A period reads as a story, from its start.
         return sorted(found, key=lambda hit: hit.occurred_at) if query.period else found

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, first_id
+from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Source, first_id
 from backstory.core.scope import Filter
 from backstory.core.time import from_timestamp
 from backstory.recall.matches import Matches
@@ -20,6 +20,7 @@ _WITH_NEIGHBOURS = 15
 
 class Gathered(Struct, frozen=True):
     passages: dict[int, Passage]
+    sources: dict[int, Source]
     matches: Matches
     cosines: dict[int, float] | None  # None without a model
 
@@ -43,15 +44,20 @@ def gather(
         gists = search.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
         chosen.update(by_words(then, _IN_PERIOD), search.passages_of([g.id for g in gists]))
 
+    if query.is_broad and "summary" in (where.types or ["summary"]):
+        chosen.update(by_words(replace(where, types=("summary",)), _IN_PERIOD))
     if nearness:
         nearest = nearness.nearest(where, _BY_MEANING)
         chosen.update(nearest, nearness.nearest(then, _IN_PERIOD // 2) if then else ())
         seeds += nearest[: _WITH_NEIGHBOURS // 3]
     found = search.passages(chosen | _around(seeds))
-    passages = {id: passage for id, passage in found.items() if _passes(passage, where)}
+    sources = search.sources({id >> SOURCE_SHIFT for id in found})
+    passages = {
+        id: p for id, p in found.items() if p.passes(where) and id >> SOURCE_SHIFT in sources
+    }
     openings = {first_id(id >> SOURCE_SHIFT, RECORD) for id in passages}
     cosines = nearness.cosines(_around(passages) | openings) if nearness else None
-    return Gathered(passages, matches, cosines)
+    return Gathered(passages, sources, matches, cosines)
 
 
 def in_period(query: Query, where: Filter) -> Filter | None:
@@ -65,13 +71,3 @@ def in_period(query: Query, where: Filter) -> Filter | None:
 
 def _around(ids: Iterable[int]) -> set[int]:
     return {id + step for id in ids for step in (-1, 0, 1)}
-
-
-def _passes(passage: Passage, where: Filter) -> bool:
-    """A neighbour is of the same source, but may be of another time, type or section."""
-    return (
-        (where.since is None or passage.at >= where.since.timestamp())
-        and (where.until is None or passage.at <= where.until.timestamp())
-        and (where.types is None or passage.type in where.types)
-        and where.section in (None, passage.section)
-    )

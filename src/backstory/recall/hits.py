@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from backstory.core.passages import Passage, Source
-from backstory.core.records import Record
+from backstory.core.records import DERIVED_TYPES, Record
 from backstory.core.results import MemoryHit
 from backstory.core.terms import terms
 from backstory.core.text import CHARS_PER_TOKEN, shorten
@@ -55,14 +55,16 @@ def _repeats(choice: Choice, other: Choice) -> bool:
 def _hides(shown: Choice, new: Choice) -> bool:
     kinds = shown.passages[0].type, new.passages[0].type
     speakers = shown.passages[0].speaker, new.passages[0].speaker
-    if kinds[1] == "note" or kinds[0] != kinds[1] == "turn" or speakers[0] != speakers[1]:
+    is_nearer_its_words = kinds[0] != kinds[1] and (kinds[1] == "turn" or kinds[0] in DERIVED_TYPES)
+    if kinds[1] == "note" or is_nearer_its_words or speakers[0] != speakers[1]:
         return False
     return shown.source.project == new.source.project and _repeats(new, shown)
 
 
 def _join(choice: Choice, new: Choice) -> None:
     odds = new.score * (1 - choice.score) >= _CLOSE * choice.score * (1 - new.score)
-    if odds and sum(len(p.text) for p in choice.passages + new.passages) <= _HIT_CHARS:
+    is_new = all(passage.text != new.passages[0].text for passage in choice.passages)
+    if odds and is_new and sum(len(p.text) for p in choice.passages + new.passages) <= _HIT_CHARS:
         choice.passages += new.passages
         choice.triples |= new.triples
         choice.matched |= new.matched

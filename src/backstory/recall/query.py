@@ -42,6 +42,16 @@ _ACTIVITY_TERMS = frozenset(
     progress spend time accomplish busy show list summarize summarise summary recap everything
     """)
 )
+_OVERVIEW = re.compile(
+    r"\b(?:overview|overall|in general|big picture|so far|recap|(?:history|state|summary) of"
+    r"|^summari[sz]e|tell me about|what (?:has|have|was|did) (?:we |i |been )?(?:been )?"
+    r"(?:work\w*|done|do|doing|happen\w*) (?:on|with|about|around|in|to)|what work"
+    r"|what is (?:this|the) (?:project|repo\w*) about)\b",
+    re.IGNORECASE,
+)
+_OVERVIEW_TERMS = frozenset(
+    terms("overview overall general big picture far history state give around")
+)
 _MINOR = 0.3  # the weight of a word that asks or dates
 _PART = 0.5  # of a part of an identifier
 _HINT_OF_TIME = re.compile(
@@ -58,6 +68,8 @@ class Query(Struct, frozen=True, kw_only=True):
     literal: str  # the query itself, if it is long enough to be a quotation: an error, a command
     period: "Period | None"
     is_question: bool  # a sentence, rather than keywords
+    is_broad: bool  # it asks for an overview, rather than for one thing
+    has_subject: bool
     only_period: bool  # it asks what was done then, and names no subject
 
 
@@ -87,12 +99,18 @@ def parse_query(text: str, now: datetime) -> Query:
     telling = {term: weight for term, weight in every.items() if term not in STOP_TERMS} or every
     weights = dict(list(telling.items())[:MAX_TERMS])
     subject = every.keys() - STOP_TERMS - _ASKING_TERMS - _ACTIVITY_TERMS - dating
+    if is_broad := bool(_OVERVIEW.search(text)):
+        subject -= _OVERVIEW_TERMS
+        if subject:
+            weights = {term: weight for term, weight in weights.items() if term in subject | dating}
     return Query(
         text=text,
         weights=weights,
         pairs=list(dict.fromkeys(pairwise(term for term in sequence if term in weights))),
         literal=text.strip(" \"'`").casefold() if len(words(text)) > 1 else "",
         period=period,
+        is_broad=is_broad,
+        has_subject=bool(subject),
         is_question=len(telling) > 1 and len(every) - len(telling) > 1,
         only_period=period is not None and not subject,
     )

@@ -1,8 +1,8 @@
 """The one ranking function: a weighted sum of named features, mapped to a score from 0 to 1.
 
 `benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `CHOSEN`:
-the question sets have no notes, conflicts or pasted errors, and a query's unknown words weigh on
-every passage alike.
+the question sets have no notes, summaries, use or pasted errors, and a query's unknown words
+weigh on every passage alike.
 """
 
 import math
@@ -13,7 +13,15 @@ from backstory.recall.features import Features
 RELEVANT = 0.3  # with no hit above it, memory probably holds no answer
 STRONG = 0.85  # sure enough to be offered unasked
 
-CHOSEN = {"note": 2.0, "recency": 0.3, "verbatim": 5.0, "unknown_words": -6.0}
+CHOSEN = {
+    "note": 2.0,
+    "derived": -2.0,
+    "overview": 7.0,
+    "activation": 1.0,
+    "recency": 0.3,
+    "verbatim": 5.0,
+    "unknown_words": -6.0,
+}
 
 KEYWORD_WEIGHTS = {
     "words": 1.4,

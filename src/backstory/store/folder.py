@@ -16,9 +16,10 @@ from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
+from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
-from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.layout import GLOBAL, Layout, folder_name
 from backstory.store import database, schema
 from backstory.store.archive import Archive
 from backstory.store.catalogue import Catalogue
@@ -77,6 +78,7 @@ class FolderStore:
             self._db.close()
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = Indexer(self._db)
+        self._standing: Standing | None = None
         self._catalogue = Catalogue(self._shelf, self._indexer, self.tombstones)
         self.search = SqliteSearch(self._db)
         return self._db
@@ -251,6 +253,7 @@ class FolderStore:
 
     def put_record(self, record: Record) -> None:
         self._catalogue.put(record, durable=self._durable)
+        self._standing = None
 
     def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
         # With these the hook notices a person's edits, however many records there are.
@@ -279,7 +282,27 @@ class FolderStore:
     def last_brief(self, project: str) -> str:
         return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")
 
+    # Standing
+
+    def standing(self) -> Standing:
+        if self._standing is None:
+            self._standing = Standing(read_log(self._layout.marks, Mark), self.search.superseded())
+        return self._standing
+
+    def add_mark(self, mark: Mark) -> None:
+        append_log(self._layout.marks, self._layout.home, mark)
+        self._standing = None
+
+    def gleanings(self, name: str) -> bytes | None:
+        return files.read_file(os.path.join(self._layout.gleanings, folder_name(name)))
+
+    def put_gleanings(self, name: str, state: bytes) -> None:
+        files.write_file(os.path.join(self._layout.gleanings, folder_name(name)), state)
+
     # Forgetting
+
+    def discard(self, id: str) -> None:
+        self._catalogue.delete(id)
 
     def tombstones(self) -> dict[str, Tombstone]:
         if self._tombstones is None:
@@ -307,6 +330,11 @@ class FolderStore:
             if not name.endswith(".json") or id.encode() in (files.read_file(path) or b""):
                 if project := files.read_json(path).get("project"):
                     self._catalogue.touched.add(project)
+                files.remove(path)
+        for name in files.names_in(layout.gleanings):
+            if id.encode() in (
+                files.read_file(path := os.path.join(layout.gleanings, name)) or b""
+            ):
                 files.remove(path)
         self._later(self._indexer.scrub)
         self._later(self._prune_vectors)

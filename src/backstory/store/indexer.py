@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
 import msgspec
@@ -71,10 +71,10 @@ class Indexer:
         source = self._source(record.id, record.project)
         self._db.execute(
             "UPDATE sources SET project = ?, session_id = ?, title = ?, client = ?, branch = ?,"
-            " metadata = ? WHERE number = ?",
+            " metadata = ?, superseded_by = ?, supersedes = ? WHERE number = ?",
             [
                 *(record.project, record.session_id, record.title, record.client, record.branch),
-                *(_json(record.metadata), source),
+                *(_json(record.metadata), record.superseded_by, _json(record.supersedes), source),
             ],
         )
         self._clear(source, RECORD)
@@ -163,7 +163,7 @@ class Indexer:
 
 
 def note_digest(record: Record) -> str | None:
-    if record.type != "note":
+    if record.type != "note" or record.superseded_by:
         return None
     return digest(record.project, record.body, _json(record.metadata) or "", length=20)
 
@@ -176,5 +176,5 @@ def _terms(context: str, text: str) -> str:
     return spaced_terms(f"{context} {text}")
 
 
-def _json(metadata: dict[str, object]) -> str | None:
+def _json(metadata: Mapping[str, object]) -> str | None:
     return json.dumps(metadata, sort_keys=True, default=str) if metadata else None

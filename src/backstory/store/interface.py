@@ -14,6 +14,7 @@ from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
 from backstory.core.scope import Filter
 from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
+from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 
 if TYPE_CHECKING:
@@ -51,6 +52,11 @@ class Search(Protocol):
         """The sources that changed a file, each with the turn in which it first did."""
 
     def sources(self, numbers: Collection[int]) -> dict[int, Source]: ...
+
+    def source(self, id: str) -> Source | None: ...
+
+    def edited_paths(self, project: str, name: str) -> list[str]:
+        """The paths of that file name that the project's sessions changed."""
 
     def ids_like(self, prefix: str) -> list[str]:
         """Records and sessions whose id, or whose client's id, begins so; an exact one alone."""
@@ -158,6 +164,19 @@ class Store(Protocol):
     def open_sessions(self) -> list[OpenSession]: ...
 
     def last_brief(self, project: str) -> str: ...
+
+    def standing(self) -> Standing: ...
+
+    def add_mark(self, mark: Mark) -> None:
+        """One of use needs no `writing`. Adding a mark twice changes nothing."""
+
+    def gleanings(self, name: str) -> bytes | None:
+        """What distillation keeps between runs. Losing it costs only time."""
+
+    def put_gleanings(self, name: str, state: bytes) -> None: ...
+
+    def discard(self, id: str) -> None:
+        """Destroy a derived record, as part of an `erase`, and leave no tombstone."""
 
     def tombstones(self) -> dict[str, Tombstone]: ...
 

@@ -4,7 +4,7 @@ import sqlite3
 
 from backstory.core import terms
 
-VERSION = 1000 * terms.VERSION + 4
+VERSION = 1000 * terms.VERSION + 5
 
 _SCHEMA = """
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
@@ -19,9 +19,10 @@ CREATE INDEX records_by_body ON records (digest);
 
 CREATE TABLE sources (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, project TEXT, session_id TEXT, lineage TEXT,
-    title TEXT, client TEXT, branch TEXT, metadata TEXT,
+    title TEXT, client TEXT, branch TEXT, metadata TEXT, superseded_by TEXT, supersedes TEXT,
     turns INTEGER DEFAULT 0, size INTEGER DEFAULT 0
 );
+CREATE INDEX sources_superseded ON sources (id, superseded_by) WHERE superseded_by IS NOT NULL;
 CREATE INDEX sources_by_session ON sources (session_id);
 CREATE INDEX sources_by_lineage ON sources (lineage);
 

@@ -81,10 +81,21 @@ class SqliteSearch:
 
     def sources(self, numbers: Collection[int]) -> dict[int, Source]:
         query = f"SELECT * FROM sources WHERE number {_AMONG}"
-        return {
-            row["number"]: msgspec.convert(row | {"metadata": _metadata(row["metadata"])}, Source)
-            for row in self._rows(query, [json.dumps(list(numbers))])
-        }
+        rows = self._rows(query, [json.dumps(list(numbers))])
+        return {row["number"]: _source(row) for row in rows}
+
+    def source(self, id: str) -> Source | None:
+        return next(map(_source, self._rows("SELECT * FROM sources WHERE id = ?", [id])), None)
+
+    def superseded(self) -> dict[str, str]:
+        query = "SELECT id, superseded_by FROM sources WHERE superseded_by IS NOT NULL"
+        return dict(self._db.execute(query))
+
+    def edited_paths(self, project: str, name: str) -> list[str]:
+        query = (
+            "SELECT path FROM edits JOIN sources ON number = source WHERE name = ? AND project = ?"
+        )
+        return self._column(query, [name, project])
 
     def ids_like(self, prefix: str) -> list[str]:
         query = (
@@ -110,6 +121,8 @@ class SqliteSearch:
                 tuple(self.sizes(where)) if replace(where, projects=None).narrows_sources else None,
             ),
         )
+        if not where.superseded:
+            conditions.append("id NOT IN (SELECT id FROM sources WHERE superseded_by IS NOT NULL)")
         newest = f"SELECT rowid FROM records WHERE {_all(conditions)} ORDER BY latest DESC LIMIT ?"
         return self._records(newest, [*values, limit])
 
@@ -186,6 +199,11 @@ def _conditions(*pairs: tuple[str, Any]) -> tuple[list[str], list[Any]]:
 
 def _all(conditions: list[str]) -> str:
     return " AND ".join(conditions) or "1"
+
+
+def _source(row: dict[str, Any]) -> Source:
+    parsed = {name: _metadata(row[name]) for name in ("metadata", "supersedes")}
+    return msgspec.convert(row | parsed, Source)
 
 
 def _metadata(text: str | None) -> dict[str, Any]:

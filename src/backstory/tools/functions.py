@@ -125,12 +125,33 @@ def make_tools(locate: Callable[[bool], "Place"]) -> list[Callable[..., Awaitabl
 
         return await at_place(capture, create=scope == "project")
 
+    async def memory_supersede(
+        id: Annotated[str, Field(description="The record or bullet that no longer holds.")],
+        by: Annotated[str, Field(description="The id of what replaces it; capture that first.")],
+        reason: str,
+    ) -> str:
+        """Replace a memory that is wrong or outdated. It is kept as history, and a search for it
+        leads to its replacement."""
+
+        def supersede(place: "Place") -> str:
+            done = place.bank.curator().supersede(id, by, reason)
+            return f"{done.id} is superseded by {done.superseded_by}."
+
+        return await at_place(supersede)
+
     async def memory_status() -> str:
         """Say how much is remembered, and whether capture has problems."""
         return await at_place(lambda place: views.status(place.bank.status(), place.project))
 
     tools: list[Callable[..., Awaitable[str]]]
-    tools = [memory_recall, memory_expand, memory_reflect, memory_capture, memory_status]
+    tools = [
+        memory_recall,
+        memory_expand,
+        memory_reflect,
+        memory_capture,
+        memory_supersede,
+        memory_status,
+    ]
     for tool in tools:
         tool.__doc__ = " ".join(str(tool.__doc__).split())
     return tools

@@ -48,7 +48,11 @@ def recalled(result: RecallResult, project: str | None, max_tokens: int) -> str:
 def expanded(found: Expansion, offset: int, max_tokens: int) -> str:
     head = unframed(_head(found, found.type, None))
     room = max(max_tokens * CHARS_PER_TOKEN - len(_FRAME + head) - _REMARK_CHARS, _SHORTEST_TEXT)
-    text = unframed(found.text)
+    # Bullets carry their ids, which memory_supersede takes.
+    text = found.text + "\n"
+    for id, bullet in found.bullets.items() if found.type == "gist" else ():
+        text = text.replace(f"- {bullet}\n", f"- {bullet} [{id}]\n")
+    text = unframed(text[:-1])
     page = _FRAME.format(f"{head}\n{text[offset : offset + room]}")
     if (left := len(text) - offset - room) > 0:
         page += f"\n{left:,} more characters: call again with offset={offset + room}."
@@ -94,4 +98,5 @@ def _head(memory: MemoryHit | Expansion, kind: str, project: str | None) -> str:
         facts.append(f"project {memory.project}")
     if memory.title and memory.type != "note":
         facts.append(f'in "{one_line(memory.title, 70)}"')
-    return one_line(f"[{memory.id}] {', '.join(filter(None, facts))}", 240)
+    head = one_line(f"[{memory.id}] {', '.join(filter(None, facts))}", 240)
+    return "\n".join([head, *(f"! {one_line(remark, 200)}" for remark in memory.remarks[:3])])

@@ -27,11 +27,26 @@ def quoted_answer(reader: Reader, question: str) -> ReflectResult:
         return _titles(reader.recall(question, _SESSIONS))
     if not (hits := reader.recall(question, _HITS)):
         return _result("", [])
+    if hits[0].elected:
+        return _curated(hits[0])
     timeless = replace(reader.where, since=None, until=None)
     asked = study(query, reader.finder.store.search.postings(list(query.weights), timeless))
     reader.steps.append(f"best score {hits[0].score:.2f}; unknown words: {sorted(asked.unknown)}")
     chosen = excerpts(asked, reader.with_replies(hits)) if holds_answer(asked, hits) else []
     return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen)
+
+
+def _curated(model: MemoryHit) -> ReflectResult:
+    lines = [line for line in model.text.split("\n") if line.strip() and line[0] != "#"]
+    lead = f'From the mental model "{model.title}" [{model.id}]:'
+    return ReflectResult(
+        answer="\n".join([lead, *lines]),
+        answered=True,
+        sources=[model],
+        citations=[Citation(memory_id=model.id, quote=line) for line in lines[:1]],
+        supported=True,
+        made_by="quotation",
+    )
 
 
 def _titles(hits: list[MemoryHit]) -> ReflectResult:

@@ -27,6 +27,7 @@ class Reader:
 
     def recall(self, query: str, limit: int) -> list[MemoryHit]:
         hits = self.finder.recall(query, self.where, limit=limit).hits
+        hits = [hit for hit in hits if hit.elected or hit.type != "mental_model"]
         self.steps.append(f"recall {one_line(query, 200)!r}: {count(len(hits), 'hit')}")
         return hits
 

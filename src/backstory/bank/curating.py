@@ -1,0 +1,222 @@
+"""What a person decides about memories: supersession, threads, rules and mental models."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from backstory import recall
+from backstory.bank.access import Access, check_query
+from backstory.bank.distilling import distilled_projects, refresh_derived
+from backstory.core import time
+from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.events import Marked, Revised
+from backstory.core.ids import parse_address, slug
+from backstory.core.records import Record, sections, split_citation
+from backstory.core.redact import redact
+from backstory.core.results import MentalModel, Rule, Superseded, Thread
+from backstory.core.scope import EVERY, Filter, check_name, parse_scope
+from backstory.core.standing import Change, Mark
+from backstory.core.text import one_line
+from backstory.distill import mental_models
+from backstory.distill.run import threads_of
+from backstory.lean.layout import GLOBAL
+from backstory.llm import configured_model
+from backstory.store import Store, current
+
+_REASON_CHARS = 500
+
+
+class Curator:
+    def __init__(self, access: Access, now: datetime | None = None) -> None:
+        self._access, self._now = access, time.aware(now) if now else time.now()
+
+    def supersede(self, id: str, by: str, reason: str) -> Superseded:
+        if not (reason := one_line(redact(check_query(reason)), _REASON_CHARS)):
+            raise InvalidInput("Give a reason, so that no one tries the old way again.")
+
+        def check(store: Store) -> Mark:
+            old, new = recall.expand(store, id), recall.expand(store, by)
+            if old.type == "turn" or "#" in old.id + new.id:
+                raise InvalidInput(
+                    "Only a record or a bullet can be superseded, by one of those or by a turn. "
+                    f"`backstory show {parse_address(old.id).base}` lists the bullets' ids."
+                )
+            chain = store.standing().chain(new.id)
+            if any(old.id in (link, parse_address(link).base) for link in chain):
+                raise InvalidInput(
+                    f"That would be a cycle: {' → '.join([old.id, *chain])}. "
+                    "To go back, undo the earlier one with `backstory supersede ID --undo`."
+                )
+            # A turn that the replacement quotes as well is still needed.
+            quoted = _quoted_turns(old.id, old.text) - _quoted_turns(new.id, new.text) - {new.id}
+            turns = tuple(sorted(quoted)) if old.type == "gist" else ()
+            return Mark(change="superseded", id=old.id, at=time.now(), by=new.id, turns=turns)
+
+        mark = self._access.read(check)
+        self._mark(mark, reason)
+        return Superseded(id=mark.id, superseded_by=mark.by, reason=reason)
+
+    def restore(self, id: str) -> Superseded:
+        def check(store: Store) -> Mark:
+            whole = recall.expand(store, id)
+            if whole.type == "turn" or whole.id not in store.standing().replaced:
+                raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
+            return Mark(change="restored", id=whole.id, at=time.now())
+
+        self._mark(mark := self._access.read(check))
+        return Superseded(id=mark.id, superseded_by=None, reason=None)
+
+    def threads(self, scope: str | None, project: str | None, *, closed: bool) -> list[Thread]:
+        """Newest first."""
+
+        def listing(store: Store) -> list[Thread]:
+            where = recall.make_filter(
+                store, self._now, scope=scope, project=project, types=["gist"]
+            )
+            standing = store.standing()
+            return [
+                Thread(
+                    id=thread.id,
+                    text=thread.text,
+                    project=gist.project,
+                    branch=gist.branch,
+                    occurred_at=thread.at,
+                    closed_by=(standing.threads[thread.id].by or "hand") if closed else None,
+                )
+                for gist in store.search.records(replace(where, superseded=False), EVERY)
+                for thread in threads_of(gist)
+                if thread.id not in standing.replaced and (thread.id in standing.closed) == closed
+            ]
+
+        return self._access.read(listing)
+
+    def mark_thread(self, id: str, change: Change) -> str:
+        """`id` is the bullet's, or its turn's as the brief gives it."""
+
+        def find(store: Store) -> str:
+            address = recall.resolve(store, id)
+            gist = store.record(address.base)
+            found = [
+                thread.id
+                for thread in (threads_of(gist) if gist else ())
+                if address.bullet in (None, parse_address(thread.id).bullet)
+                and address.turn in (None, split_citation(thread.text)[1])
+            ]
+            if len(found) != 1:
+                what = f"could be {' or '.join(found)}" if found else "is no thread"
+                raise NotFound(f"{id} {what}. `backstory threads` lists their ids.")
+            return found[0]
+
+        whole = self._access.read(find)
+        self._mark(Mark(change=change, id=whole, at=time.now()))
+        return whole
+
+    def rules(self, project: str | None) -> list[Rule]:
+        """The accepted and the proposed ones that hold in a project, or in any."""
+
+        def listing(store: Store) -> list[Rule]:
+            found = []
+            for rule in current(store).search.records(Filter(types=("observation",)), EVERY):
+                mark = store.standing().rules.get(rule.id)
+                holds_in = (mark.by or rule.project) if mark and mark.change == "accepted" else None
+                here = project in (None, rule.project) or GLOBAL in (holds_in, rule.project)
+                if here and (holds_in or (rule.kind == "rule" and rule.sources and not mark)):
+                    evidence = sections(rule.body).get("evidence")
+                    found.append(
+                        Rule(
+                            id=rule.id,
+                            text=rule.title,
+                            project=rule.project,
+                            sessions=rule.sessions or 0,
+                            quotes=evidence.bullets if evidence else [],
+                            accepted_in=holds_in,
+                        )
+                    )
+            return sorted(found, key=lambda rule: (not rule.accepted_in, -rule.sessions))
+
+        return self._access.read(listing)
+
+    def mark_rule(self, id: str, change: Change, *, everywhere: bool = False) -> str:
+        rule = self._access.read(lambda store: recall.expand(store, id))
+        if rule.type != "observation":
+            raise InvalidInput(
+                f"{id} is a {rule.type}. `backstory rules` lists the proposed rules."
+            )
+        whole = parse_address(rule.id).base
+        self._mark(Mark(change=change, id=whole, at=time.now(), by=GLOBAL if everywhere else None))
+        return whole
+
+    def create_model(self, name: str, query: str, project: str | None) -> MentalModel:
+        project = check_name("project", project or GLOBAL)
+        name, query = (one_line(redact(check_query(text)), 300) for text in (name, query))
+        if not slug(name) or not query:
+            raise InvalidInput('Give a name and a question: deploy --query "How do we deploy?"')
+        if any(slug(m.name) == slug(name) and m.project == project for m in self.models(project)):
+            raise InvalidInput(f"{name} exists. Refresh it, or delete it first.")
+        record = Record(
+            id=mental_models.model_id(project, f"{name} {self._now.isoformat()}"),
+            type="mental_model",
+            title=name,
+            project=project,
+            occurred_at=self._now,
+            written_by="rules",
+            query=query,
+            body=f"# {name}",
+        )
+        return self._refresh(record, None)
+
+    def models(self, project: str | None) -> list[MentalModel]:
+        def listing(store: Store) -> list[MentalModel]:
+            where = replace(parse_scope(None, project), types=("mental_model",))
+            return [
+                self._told(store, record) for record in current(store).search.records(where, EVERY)
+            ]
+
+        return self._access.read(listing)
+
+    def model(self, name: str, project: str | None) -> MentalModel:
+        found = [m for m in self.models(project) if m.id == name or slug(m.name) == slug(name)]
+        found = [model for model in found if model.project == project] or found
+        if len(found) != 1:
+            what = f"is in {' and '.join(m.project for m in found)}" if found else "is not here"
+            raise NotFound(f"The mental model {name!r} {what}. See `backstory mental-model list`.")
+        return found[0]
+
+    def refresh_model(self, id: str) -> MentalModel:
+        record = self._access.read(lambda store: store.record(id))
+        assert record
+        return self._refresh(record, record)
+
+    def _refresh(self, record: Record, before: Record | None) -> MentalModel:
+        access = self._access
+        model = configured_model(access.layout.home, access.settings)
+
+        def write(store: Store) -> Record:
+            finder = access.finder(store, self._now)
+            return mental_models.refreshed(record, finder, model, access.settings.agentic_reflect)
+
+        access.submit(Revised(record=access.read(write), before=before))
+        return self.model(record.id, record.project)
+
+    def _told(self, store: Store, record: Record) -> MentalModel:
+        return MentalModel(
+            id=record.id,
+            name=record.title,
+            query=record.query or record.title,
+            project=record.project,
+            text=record.body,
+            sources=list(record.sources),
+            refreshed_at=record.latest_at,
+            outdated_by=self._access.finder(store, self._now).outdated_by(record),
+        )
+
+    def _mark(self, mark: Mark, reason: str = "") -> None:
+        self._access.submit(Marked(mark=mark, reason=reason))
+        if mark.change in ("superseded", "restored"):
+            refresh_derived(self._access, distilled_projects(self._access))
+
+
+def _quoted_turns(id: str, text: str) -> set[str]:
+    address = parse_address(id)
+    lines = text.split("\n")[: 1 if address.bullet else None] if not address.turn else []
+    return {f"{address.base}:t{turn}" for _, turn in map(split_citation, lines) if turn}

@@ -1,0 +1,61 @@
+"""Distil a bank's projects. The steps are imported only when one is due, as they are many."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+
+from backstory.bank.access import Access
+from backstory.core import time
+from backstory.core.errors import InvalidInput
+from backstory.core.records import DERIVED_TYPES
+from backstory.core.results import Distilled
+from backstory.core.scope import EVERY, Filter, parse_scope
+from backstory.distill import schedule
+from backstory.store import Store
+
+
+def distill(
+    access: Access,
+    *,
+    scope: str | None = None,
+    project: str | None = None,
+    now: datetime | None = None,
+    only_due: bool = False,
+    use_model: bool = True,
+) -> Distilled:
+    at, result = time.aware(now) if now else time.now(), Distilled()
+    where = parse_scope(scope, project)
+    if where.session_id:
+        raise InvalidInput("Distillation works on projects. Use project:NAME, global or all.")
+
+    def run(store: Store) -> None:
+        for name in store.search.projects():
+            if name not in (where.projects or [name]):
+                continue
+            if not only_due or schedule.is_due(store, name, at):
+                from backstory.distill.run import Run
+                from backstory.llm import configured_model
+
+                model = configured_model(access.layout.home, access.settings) if use_model else None
+                Run(access.normalizer(store), name, result).all(
+                    partial(access.finder, store, at), model, access.settings.agentic_reflect
+                )
+
+    access.read(run)
+    if result != Distilled():
+        access.embed(Filter(types=DERIVED_TYPES))
+    return result
+
+
+def refresh_derived(access: Access, projects: Iterable[str]) -> None:
+    """At once and at no cost, where there is anything distilled to refresh."""
+    for name in projects:
+        distill(access, project=name, use_model=False)
+
+
+def distilled_projects(access: Access) -> list[str]:
+    def having(store: Store) -> list[str]:
+        where = Filter(types=("summary", "observation", "mental_model"))
+        return sorted({record.project for record in store.search.records(where, EVERY)})
+
+    return access.read(having)

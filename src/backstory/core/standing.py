@@ -1,0 +1,107 @@
+"""How memories stand: superseded, closed, accepted or used. It follows from a log of marks."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstory.core.ids import bullet_id
+from backstory.core.records import Record, split_citation
+
+Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
+
+_HALF_LIFE_DAYS = 30
+_CITED = re.compile(r"\[([\w.-]+(?::\w+)?)\]")
+
+
+class Mark(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """It holds ids, and never remembered text. Of the marks on one id, the latest counts."""
+
+    change: Change
+    id: str
+    at: datetime
+    by: str | None = None  # what replaces it or closed it; "global" for a rule in every project
+    turns: tuple[str, ...] = ()  # those that a superseded record or bullet quotes
+
+
+class Standing:
+    def __init__(self, marks: Iterable[Mark], superseded_records: Mapping[str, str]) -> None:
+        """A record's own frontmatter says whether it is superseded, since people edit that."""
+        self.threads: dict[str, Mark] = {}
+        self.rules: dict[str, Mark] = {}
+        self._uses: dict[str, list[float]] = {}
+        replacing: dict[str, Mark] = {}
+        for mark in sorted(marks, key=lambda mark: mark.at):
+            match mark.change:
+                case "superseded" | "restored":
+                    replacing[mark.id] = mark
+                case "closed" | "reopened":
+                    self.threads[mark.id] = mark
+                case "accepted" | "declined":
+                    self.rules[mark.id] = mark
+                case "used":
+                    self._uses.setdefault(mark.id, []).append(mark.at.timestamp())
+        self.replaced = dict(superseded_records)  # a record, a bullet or a turn -> its replacement
+        for id, mark in replacing.items():
+            if mark.by and (":" in id or id in superseded_records):
+                self.replaced |= dict.fromkeys((id, *mark.turns), mark.by)
+        self.closed = {id for id, mark in self.threads.items() if mark.change == "closed"}
+        self._marked = {id.partition(":")[0] for id in (*self.replaced, *self.closed)}
+
+    def is_marked(self, record_id: str) -> bool:
+        """Whether any of it is superseded or closed."""
+        return record_id in self._marked
+
+    def chain(self, id: str) -> list[str]:
+        """The id, what replaces it, what replaces that, and so on."""
+        found = [id]
+        while next := self.replaced.get(found[-1]) or self._of_whole(found[-1]):
+            if next in found:  # a cycle made by hand
+                break
+            found.append(next)
+        return found
+
+    def _of_whole(self, id: str) -> str | None:
+        record, _, part = id.partition(":")
+        return self.replaced.get(record) if part.startswith("b") else None
+
+    def activation(self, id: str, now: float) -> float:
+        """From 0 towards 1: each use adds to it, and fades."""
+        ages = (max(now - at, 0) / (24 * 3600) for at in self._uses.get(id, ()))
+        return 1 - math.exp(-sum(0.5 ** (1 + age / _HALF_LIFE_DAYS) for age in ages))
+
+    def outdated(self, record_id: str, type: str, line: str) -> str | None:
+        """The id of what is superseded or closed, if this line of a record is or cites that."""
+        if line.startswith(("- ", "* ")) and record_id in self._marked:
+            id = f"{record_id}:{bullet_id(' '.join(line[2:].split()))}"
+            if id in self.replaced or id in self.closed:
+                return id
+        if type != "gist":
+            cited = _CITED.findall(line) if type != "note" else []
+        elif not line.startswith("- ") and (turn := split_citation(line)[1]):
+            cited = [f"{record_id}:t{turn}"]  # the opening request
+        else:
+            cited = []
+        return next((id for id in cited if id in self.replaced), None)
+
+    def current_text(self, record_id: str, type: str, text: str) -> str:
+        if not self._marked or (type in ("gist", "note") and record_id not in self._marked):
+            return text
+        lines, dropping = [], False
+        for line in text.split("\n"):
+            continues = dropping and line[:1] in (" ", "\t")
+            if not (dropping := continues or bool(self.outdated(record_id, type, line))):
+                lines.append(line)
+        kept = "\n".join(lines)
+        return text if kept == text else re.sub(r"(?m)^## .*\s*(?=^## |\Z)", "", kept).strip()
+
+    def current(self, record: Record) -> Record | None:
+        """The record without what no longer holds, or None if that is all of it."""
+        if record.id in self.replaced:
+            return None
+        body = self.current_text(record.id, record.type, record.body)
+        return record if body == record.body else replace(record, body=body)

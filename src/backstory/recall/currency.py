@@ -1,0 +1,82 @@
+"""Keep what is superseded out of the hits, and let a search for it lead to its replacement."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from backstory.core.ids import bullet_id, parse_address
+from backstory.core.passages import Passage, Source, turn_passages
+from backstory.core.records import sections
+from backstory.core.scope import Filter
+from backstory.core.standing import Standing
+from backstory.core.terms import terms
+from backstory.recall.query import Query
+from backstory.store import Store
+
+_REPLACEMENT_CHARS = 1200
+
+
+def as_it_stands(
+    store: Store, query: Query, where: Filter, passage: Passage, source: Source
+) -> Iterator[tuple[Passage, Source]]:
+    """What the passage gives way to, and what is left of it."""
+    standing = store.standing()
+    id = f"{source.id}:t{passage.turn}" if passage.turn else source.id
+    old, rest = [id], ""
+    if id not in standing.replaced:
+        rest = passage.text
+        if not passage.turn:
+            rest = standing.current_text(source.id, passage.type, rest)
+        if rest == passage.text:
+            yield passage, source
+            return
+        lines = [line for line in passage.text.split("\n") if _matches(query, line)]
+        old = list(filter(None, (standing.outdated(id, passage.type, line) for line in lines)))
+    for id in old:
+        if id in standing.replaced and (found := _passage_of(store, standing.chain(id)[-1])):
+            new, holder = found
+            if _is_within(new, holder, where):
+                yield replace(new, id=passage.id), holder
+    if _matches(query, rest):
+        yield replace(passage, text=rest), source
+
+
+def remarks(standing: Standing, id: str, type: str, text: str, source: Source) -> list[str]:
+    """What a hit replaces; and, as only `history` shows those, what replaces it."""
+    found = [f"Replaces {old}: {reason}" for old, reason in source.supersedes.items()]
+    old = [standing.outdated(source.id, type, line) for line in text.split("\n")]
+    for each in dict.fromkeys([id, *filter(None, old if type != "turn" else ())]):
+        if by := standing.replaced.get(each):
+            found.append(f"{'Superseded' if each == id else f'{each} is superseded'} by {by}.")
+        elif each in standing.closed:
+            found.append(f"{each} is closed, by {standing.threads[each].by or 'hand'}.")
+    return found
+
+
+def _matches(query: Query, text: str) -> bool:
+    return not query.weights.keys().isdisjoint(terms(text))
+
+
+def _passage_of(store: Store, id: str) -> tuple[Passage, Source] | None:
+    address = parse_address(id)
+    if (source := store.search.source(address.base)) is None:  # forgotten since
+        return None
+    if address.turn:
+        turn = next(store.turns(address.base, address.turn - 1), None)
+        passages = turn_passages(turn) if turn else []
+        return (passages[0], source) if passages else None
+    if (record := store.record(address.base)) is None:
+        return None
+    bullets = (bullet for part in sections(record.body).values() for bullet in part.bullets)
+    text = next((b for b in bullets if bullet_id(b) == address.bullet), record.body)
+    at = record.occurred_at.timestamp()
+    return Passage(type=record.type, text=text[:_REPLACEMENT_CHARS], at=at), source
+
+
+def _is_within(passage: Passage, source: Source, where: Filter) -> bool:
+    return (
+        passage.passes(where)
+        and (where.projects is None or source.project in where.projects)
+        and where.session_id in (None, source.session_id)
+        and where.metadata.items() <= source.metadata.items()
+    )

@@ -1,0 +1,44 @@
+"""Mental models in recall: one that matches the query and is fresh comes first."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from backstory.core.ids import parse_address
+from backstory.core.records import Record
+from backstory.core.results import MemoryHit
+from backstory.core.scope import Filter, parse_scope
+from backstory.core.terms import terms
+from backstory.recall.query import STOP_TERMS, Query
+from backstory.store import Store
+
+EVIDENCE_TYPES = ("note", "gist", "turn")
+_BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model
+
+
+def matches(query: Query, model: Record) -> bool:
+    """The query asks the model's question, or names it, and asks little else."""
+    asked = {term for term, weight in query.weights.items() if weight >= 1}
+    ways = [set(terms(text)) - STOP_TERMS for text in (model.query or "", model.title)]
+    covered = len(asked & set().union(*ways)) * 2 >= len(asked) > 0
+    return covered and any(len(asked & way) * 2 >= len(way) > 0 for way in ways)
+
+
+def has_own_words(model: Record) -> bool:
+    lines = model.body.split("\n")
+    return any(line.strip() and line[0] != "#" and not model.is_generated(line) for line in lines)
+
+
+def outdated_by(
+    store: Store, model: Record, search: Callable[[str, Filter], list[MemoryHit]]
+) -> str | None:
+    """The id of a source that no longer holds, or of newer evidence; None if it is fresh."""
+    for source in model.sources:
+        if source in store.standing().replaced or parse_address(source).base in store.tombstones():
+            return source
+    where = Filter(
+        projects=parse_scope(None, model.project).projects,
+        since=model.latest_at + timedelta(microseconds=1),
+        types=EVIDENCE_TYPES,
+    )
+    newer = search(model.query or model.title, where)
+    return next((h.id for h in newer if h.score >= _BEARS_ON_IT and h.speaker != "tool"), None)

@@ -1,0 +1,58 @@
+"""Say when a hit names a file that its repository no longer has."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from backstory.core.results import MemoryHit
+from backstory.store import Search
+
+_FILE = re.compile(r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]{2,}[\w.-]*\.[a-z]{1,5}\b(?![(/])")
+_REMARKS = 3
+
+# A project's checkouts on this machine; and what git says has gone from one since a time, each
+# with its new path, or "" if it was deleted.
+Folders = Callable[[str], list[str]]
+Removals = Callable[[str, datetime], dict[str, str]]
+
+
+def with_staleness(
+    hits: Sequence[MemoryHit], search: Search, folders_of: Folders, removals: Removals
+) -> list[MemoryHit]:
+    remarked = list(hits)
+    for project in {hit.project for hit in hits}:
+        if not (folders := folders_of(project)):
+            continue
+
+        def exists(path: str, folders: list[str] = folders) -> bool:
+            return any(os.path.exists(os.path.join(folder, path)) for folder in folders)
+
+        named = {
+            place: [name for name in dict.fromkeys(_FILE.findall(hit.text)) if not exists(name)]
+            for place, hit in enumerate(hits)
+            if hit.project == project
+        }
+        if not any(named.values()):
+            continue
+        gone = removals(folders[0], min(hits[place].occurred_at for place in named))
+        for place, names in named.items():
+            remarks = []
+            for name in names:
+                paths = {*gone, *search.edited_paths(project, name.rpartition("/")[2])}
+                paths = {p for p in paths if f"/{p}".endswith(f"/{name}") and not os.path.isabs(p)}
+                if paths and not any(map(exists, paths)):
+                    remarks.append(_remark(min(paths), gone))
+            hit = remarked[place]
+            remarked[place] = replace(hit, remarks=[*hit.remarks, *remarks[:_REMARKS]])
+    return remarked
+
+
+def _remark(path: str, gone: dict[str, str]) -> str:
+    if path not in gone:  # not yet committed, or on another branch, or git was not asked
+        return f"Stale? {path} is no longer in the working tree: deleted, renamed or on a branch."
+    now, steps = gone[path], 0
+    while now in gone and (steps := steps + 1) < len(gone):
+        now = gone[now]
+    return f"Stale: {path} has since been {f'renamed to {now}' if now else 'deleted'}."

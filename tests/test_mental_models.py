@@ -1,0 +1,72 @@
+import pytest
+from support import ask, brief, capture, edit, recall, records, run, traces
+
+QUESTION = "How do we deploy?"
+
+
+def model(*args, repo, **options):
+    return ask("mental-model", *args, cwd=repo, **options)
+
+
+@pytest.fixture
+def note(repo):
+    id = capture("We deploy with Ansible from the main branch.", cwd=repo)
+    capture("Invoices are due on the first of the month.", cwd=repo)
+    model("create", "deploys", "--query", QUESTION, repo=repo)
+    return id
+
+
+def test_it_answers_its_question_with_sources_and_is_in_the_brief(note, repo):
+    shown = model("show", "deploys", repo=repo)
+    assert "Ansible" in shown["text"]
+    assert (shown["sources"], shown["outdated_by"]) == ([note], None)
+    assert model("list", repo=repo)["mental_models"] == [shown]
+    assert QUESTION in brief(repo)
+
+
+def test_a_fresh_one_is_elected_for_its_question_alone(note, repo):
+    [first, *_] = recall("how should I deploy", cwd=repo)
+    assert (first["type"], first["elected"]) == ("mental_model", True)
+    assert ask("reflect", QUESTION, cwd=repo)["sources"][0]["id"] == first["id"]
+    assert not any(hit["elected"] for hit in recall("when are invoices due", cwd=repo))
+
+
+def test_newer_evidence_outdates_it_until_it_is_refreshed(note, repo):
+    capture("The office plants need water.", cwd=repo)
+    assert recall(QUESTION, cwd=repo)[0]["elected"]
+    newer = capture("We now deploy with Nix.", cwd=repo)
+    hits = recall(QUESTION, cwd=repo)
+    [outdated] = [hit for hit in hits if hit["type"] == "mental_model"]
+    assert hits[0]["type"] == "note"
+    assert not outdated["elected"]
+    assert f"Outdated by {newer}" in outdated["remarks"][0]
+    assert ask("distill", cwd=repo)["mental_models"] == 1
+    assert "Nix" in recall(QUESTION, cwd=repo)[0]["text"]
+    assert ask("distill", cwd=repo)["mental_models"] == 0
+
+
+def test_a_refresh_keeps_what_a_person_wrote_anywhere_in_it(note, repo):
+    [path] = records("mental_model")
+    edit(path, "# deploys\n", "# deploys\n\nNever on a Friday.\n")
+    path.write_text(path.read_text() + "- Ask operations first.\n")
+    for _ in range(2):
+        text = model("refresh", "deploys", repo=repo)["text"]
+        assert [text.count(words) for words in ("Friday", "Ask operations", "Ansible")] == [1, 1, 1]
+
+
+def test_superseding_or_forgetting_a_source_refreshes_it(note, repo):
+    newer = capture("We deploy with Nix.", cwd=repo)
+    run("supersede", note, "--by", newer, "--reason", "not reproducible")
+    [path] = records("mental_model")
+    assert "Ansible" not in path.read_text()
+    assert "Nix" in path.read_text()
+    run("forget", newer, "--yes")
+    assert traces("with Nix") == []
+
+
+def test_a_name_is_used_once_and_is_free_again_after_delete(note, repo):
+    create = ("mental-model", "create", "Deploys", "--query", QUESTION)
+    assert "exists" in run(*create, cwd=repo, status=1).stderr
+    model("delete", "deploys", repo=repo)
+    assert "mental-model list" in run("mental-model", "show", "deploys", cwd=repo, status=1).stderr
+    assert "Ansible" in run(*create, cwd=repo).stdout
