@@ -26,8 +26,8 @@ _DENIAL = re.compile(
     r"(?i)\b(?:\w+n't|dont|cannot|not|never|no longer|no|avoid|stop(?= \w+ing)|without|instead of"
     r"|rather than|over|(?:switched|moved|migrated|changed)(?: away)? from)\b"
 )
-_PLACE = frozenset("for in on to into when with before after from unless until".split())
-_LINK = frozenset("use uses using prefer with via is are on in at to".split())
+_PLACE = frozenset(words("for in on to into when with before after from unless until"))
+_LINK = frozenset(words("use uses using prefer with via is are on in at to"))
 _CHOICE = re.compile(r"(?i)\b(?:us(?:e|es|ing)|prefer|with|via) `?(\w+)")
 
 
@@ -84,11 +84,14 @@ def agrees(one: Claim, other: Claim, *, loosely: bool) -> bool:
         return shared > 1 or len(a | b) < 3
     if set(one.values) - b and set(other.values) - a:
         return False
-    if loosely and any(w[0] == "-" for w in a & b) and set(one.values + other.values) & a & b:
+    denied = {word for word in a | b if word[0] == "-"}
+    if loosely and len(denied) > 1 and denied <= a & b:
+        return True  # the same ban
+    if loosely and denied & a & b and a & b & {*one.values, *other.values}:
         return True  # the same choice over the same alternative
     # One word in the place of another is a different claim: "tabs in Go", "spaces in Go".
     swapped = len(a) == len(b) and sum(map(str.__ne__, one.words, other.words)) == 1
-    return not swapped and shared >= max(3, (0.5 if loosely else 0.65) * len(a | b))
+    return not swapped and shared >= max(3, (0.5 if loosely else 0.7) * len(a | b))
 
 
 def contradicts(new: Claim, old: Claim) -> bool:
@@ -97,6 +100,8 @@ def contradicts(new: Claim, old: Claim) -> bool:
     if flipped := b & _opposite(new):
         # More new words than a replacement make an exception: "not pnpm in the docs folder".
         added = a - b - _opposite(old)
+        if any(word[0] == "-" for word in added):
+            return False
         left = {word for word in b - a - flipped if word[0] != "-"}
         replaces = bool(added) and flipped <= set(old.values) and len(left) < 2
         return len(added) <= bool(flipped & set(old.values)) and (not left or replaces)

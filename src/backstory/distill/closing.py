@@ -16,6 +16,8 @@ _FRESH = timedelta(days=7)  # older edits were committed or dropped out of our s
 _FAILED = re.compile(r"Last run failed: `(.+?)`(?: \(|$)")
 _UNPUSHED = re.compile(r"(?i)ahead of origin|(?:not|n't)(?: yet| been)* pushed|\bunpushed")
 _UNCOMMITTED = re.compile(r"(?i)(?:not|n't)(?: yet| been)* committed|\buncommitted")
+_LOUDNESS = re.compile(r" (?:-[qvx]+|--quiet|--verbose)(?= |$)")
+_PREPOSITION = re.compile(r" (?:to|for|on|in|around|about|of|with|from|into|before|after) ")
 _CLAUSE = re.compile(r"[;:]\s|\s[-—–]\s|[.!?] |, (?:but|so|and) ")
 # The words in which work is put off or reported, which do not tell one piece from another.
 _MANNER = frozenset(
@@ -58,7 +60,7 @@ def _closing(thread: Thread, later: Gleaning) -> int | None:
         return None
     whole, work = _work(text)
     again = (d for d in later.fulfilled if _same(whole, d.keys))
-    reported = (d for d in later.reports if _covers(d.keys, work))
+    reported = (d for d in later.reports if _covers(d, work))
     return _first(thread, again) or _first(thread, reported)
 
 
@@ -70,7 +72,7 @@ def _passes(line: str, thread: Thread, later: Gleaning) -> int | None:
     """Every check of the line must end by passing, as it was or with nothing to narrow it."""
     turns = []
     for command, _ in checks_in(line):
-        runs = [c for c in later.checks if f"{command} ".startswith(f"{c.command} ")]
+        runs = [c for c in later.checks if _bare(command).startswith(_bare(c.command))]
         passed = [c.passed[0] for c in runs if c.passed and c.passed[1] > thread.at]
         if not passed or runs[-1].failing:
             return None
@@ -78,16 +80,20 @@ def _passes(line: str, thread: Thread, later: Gleaning) -> int | None:
     return max(turns, default=None)
 
 
+def _bare(command: str) -> str:
+    return _LOUDNESS.sub("", command) + " "
+
+
 def _commits(commit: Deed, thread: Thread, later: Gleaning) -> bool:
     """Whether a commit holds the edits that the thread's session left."""
-    if commit.at - thread.at > _FRESH:
+    if commit.at - thread.at > _FRESH or commit.text.startswith("Merge "):
         return False
     own = [name for name, turn in later.edits.items() if turn < commit.turn]
     if not own or overlap(commit.text, thread.gist.title) >= 0.6:
         return True
     artefacts = sections(thread.gist.body).get(ARTEFACTS)
     left = re.split(r"[\s/{},]+", "".join(artefacts.bullets[-1:])) if artefacts else []
-    return not set(own).isdisjoint(left)
+    return 2 * len(set(own).intersection(left)) >= len(own)
 
 
 @lru_cache(maxsize=8192)
@@ -103,12 +109,13 @@ def _same(request: frozenset[str], other: tuple[str, ...]) -> bool:
     return len(request.intersection(other)) >= max(2, 0.85 * len(request.union(other)))
 
 
-def _covers(report: tuple[str, ...], work: tuple[str, ...]) -> bool:
-    if not work or work[0] not in report:
+def _covers(report: Deed, work: tuple[str, ...]) -> bool:
+    if not work or work[0] not in report.keys:
         return False
-    shared = len(set(work).intersection(report))
-    extra = set(report).difference(work, _MANNER)
-    if _BESIDE & extra.intersection(report[: report.index(work[0])]):
+    shared = len(set(work).intersection(report.keys))
+    extra = set(report.keys).difference(work, _MANNER)
+    made = set(keys(_PREPOSITION.split(report.text)[0]))  # and not where, or what for
+    if made.isdisjoint(work) or made & extra & _BESIDE:
         return False
     if shared >= 0.8 * len(work):
         return len(extra) <= 2 * shared

@@ -23,11 +23,14 @@ _REDIRECTION = re.compile(r" +(?:\d?>|\|).*")
 _DONE = re.compile(
     r"(?i)\b(?:is|are|been) (?:now )?(?:done|fixed|implemented|added|finished|resolved|in place)\b"
     r"|^(?:I(?:'ve| have)? )?(?:finished|completed|built|resolved|documented|backfilled)\b"
+    r"|\bnow (?:has|have|uses|supports|handles|goes through)\b"
 )
 _UNDONE = re.compile(
     r"(?i)n't\b|\b(?:not|never|nothing|todo|fixme|stub|placeholder|wip|partial\w*|part of|plan|"
-    r"ticket|issues? (?:for|to)|note|reverted|later|will|tomorrow|once|until|but|except|draft)\b"
+    r"ticket|an issue|sprint|backlog|note|reverted|later|will|tomorrow|once|until|but|except"
+    r"|draft)\b"
 )
+_AFTERTHOUGHT = re.compile(r"; |, (?:which|so|with)\b| \(| [—–] ")
 _NO_REPORT = {"hedge", "offer", "postponed", "pending", "hearsay", "history", "narration"}
 
 
@@ -98,8 +101,9 @@ def glean(gist: Record, turns: Iterable[Turn]) -> Gleaning:
             if not recalled:  # or a memory would be its own evidence
                 _state(found, turn, at, said, person=False)
             if edited or not recalled:
-                found.reports += [_deed(turn, at, s.text) for s in said if _reports(s)][:8]
-            if edited and request and not any("pending" in s.cues for s in said):
+                done = [_AFTERTHOUGHT.split(s.text)[0] for s in said if _reports(s)]
+                found.reports += [_deed(turn, at, text) for text in done[:8]]
+            if edited and request and not any(s.cues & {"pending", "begins"} for s in said):
                 found.fulfilled.append(_deed(turn, at, request))
                 request = ""
     theirs = [s for s in found.statements if s.person]

@@ -80,7 +80,7 @@ def _stated(project: str, id: str, group: Group) -> Record:
         _Evidence(s.at, f"{session}:t{s.turn}", f'{"You" if s.person else "Agent"}: "{s.text}"')
         for session, s in group.said.items()
     ]
-    # The clearest is the person's, says the most without running on, and stands without a "No".
+    # The clearest is the person's, and says the most without running on.
     clearest = max(
         said,
         key=lambda s: (s.person, len(s.text) <= _TITLE, min(len(s.claim.words), 5), -len(s.text)),
@@ -132,7 +132,7 @@ def _command(project: str, id: str, label: str, ran: list[tuple[Gleaning, Check]
     )
     passes = [e for e in evidence if e.words.endswith("passed")]
     title = f"{label}: {command}" + (f" (last passed {passes[-1].at:%Y-%m-%d})" if passes else "")
-    record = _record(project, id, "command", title, (passes[1:] and passes or evidence)[-_RUNS:])
+    record = _record(project, id, "command", title, (passes if passes[1:] else evidence)[-_RUNS:])
     first, last = evidence[0].at, evidence[-1].at
     return _sealed(replace(record, sessions=len(ran), occurred_at=first, updated_at=last), "")
 
