@@ -2,12 +2,14 @@
 
 import json
 import shlex
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
-from support import Session, ask, capture, configure, finish, recall, run, spawn, write
+from support import Session, ask, brief, capture, configure, finish, recall, run, spawn, write
 
 from backstory.cli import backstory
+from backstory.core.settings import Settings
+from backstory.lean.config import SETTINGS
 
 PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."
 
@@ -155,3 +157,48 @@ def test_with_no_client_the_example_shows_the_whole_job_in_a_scratch_store(home,
     printed = run(command, env={"PATH": ""}).stdout
     assert all(text in printed for text in ("## Open threads", "</backstory>", "Redis"))
     assert not home.exists()
+
+
+def test_a_misspelt_setting_stops_capture_since_it_may_be_an_exclusion(repo, home):
+    configure('excludes = ["shop"]')
+    Session(repo).turn(PROMPT, ANSWER).hook()
+    configure('exclude = ["shop"]')
+    assert recall("cursor") == []
+    assert "no setting `excludes`" in run("status").stdout
+
+
+def test_the_hook_knows_the_same_settings_as_the_library():
+    assert set(SETTINGS) == set(Settings.__struct_fields__)
+
+
+def test_setup_with_a_bank_makes_new_sessions_go_there(repo):
+    run("setup", "--yes", "--client", "claude-code", "--bank", "work")
+    Session(repo).turn(PROMPT, ANSWER).hook()
+    assert {hit["bank_id"] for hit in recall("cursor")} == {"work"}
+
+
+def test_importing_again_with_a_project_moves_the_session(id, repo):
+    assert "Moved 1 session" in run("import", "--project", "other").stdout
+    assert {hit["project"] for hit in recall("cursor")} == {"other"}
+    assert "exporter" not in brief(repo)
+    run("reindex")
+    assert {hit["project"] for hit in recall("cursor")} == {"other"}
+
+
+def test_a_note_that_is_said_again_is_the_latest_word(repo):
+    for text in ("Indent with tabs.", "Indent with spaces.", "Indent with tabs."):
+        capture(text, cwd=repo)
+    assert [hit["text"] for hit in recall("indent")] == ["Indent with tabs.", "Indent with spaces."]
+    assert brief(repo).index("tabs") < brief(repo).index("spaces")
+
+
+def test_a_period_is_listed_whole_or_says_what_is_left_out(repo):
+    at = datetime.now().astimezone().replace(hour=12) - timedelta(days=1)
+    for n in range(12):
+        Session(repo, f"s{n}", at=at).turn(f"Speed up report number {n}", "It is done.").imported()
+    assert len(run("recall", "what did I do yesterday").stdout.splitlines()) == 12
+    assert "7 earlier ones" in run("recall", "what did I do yesterday", "--limit", 5).stderr
+
+
+def test_an_empty_result_names_the_projects_that_there_are(id):
+    assert "These do: shop" in run("recall", "zebra", "--project", "shpo").stderr

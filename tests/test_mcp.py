@@ -66,3 +66,8 @@ def test_in_the_home_folder_it_reads_only_what_is_global_in_its_bank():
     capture("depot of another bank", "--global")
     with serving(None, "--bank", "work") as client:
         assert re.findall("depot of .*", client.call("recall", query="depot")) == ["depot of all"]
+
+
+def test_a_misnamed_argument_is_refused_with_the_right_names(repo):
+    with serving(repo) as client:
+        assert "It takes: query" in client.call("reflect", question="why?", fails=True)

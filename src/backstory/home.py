@@ -36,6 +36,10 @@ class Place(Struct, frozen=True):
     project: str | None
     branch: str | None
 
+    def project_beside(self, scope: str | None) -> str | None:
+        """A read keeps to the place's project, unless it names a scope."""
+        return None if scope else self.project
+
 
 class Home:
     def __init__(
@@ -132,7 +136,7 @@ class Home:
 
             usual = normalizer(self.bank(bank, project).name)
             report = on_progress and partial(on_progress, "Importing")
-            result = Importer(usual, route).run(files, report)
+            result = Importer(usual, route, moves=project is not None).run(files, report)
         if embed:
             for name in banks:
                 self.bank(name).embed(fetch=True, on_progress=on_progress)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable
 from functools import wraps
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
@@ -20,18 +21,30 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 
 
-def build_server(bank: str | None = None) -> MCPServer[None]:
-    server: MCPServer[None] = MCPServer(
-        "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
-    )
+class _Server(MCPServer[None]):
+    parameters: dict[str, list[str]]
 
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """The SDK drops a misnamed argument, and the tool would then answer another question."""
+        known = self.parameters.get(name, list(arguments))
+        if unknown := arguments.keys() - set(known):
+            raise ToolError(f"{name} takes no {min(unknown)!r}. It takes: {', '.join(known)}.")
+        return await super().call_tool(name, arguments, context)
+
+
+def build_server(bank: str | None = None) -> MCPServer[None]:
     def locate(create: bool) -> "Place":
         from backstory.home import Home, Place
 
         place = Home().locate(bank=bank, create=create)
         return Place(place.bank, place.project or GLOBAL, place.branch)
 
-    for tool in make_tools(locate):
+    tools = make_tools(locate)
+    server = _Server(
+        "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
+    )
+    server.parameters = {tool.__name__: list(signature(tool).parameters) for tool in tools}
+    for tool in tools:
         annotations = (
             _ADDS
             if tool.__name__ in ("memory_capture", "memory_supersede", "memory_reflect")
@@ -46,7 +59,7 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
             place = locate(False)
             return place.bank.reflector(
                 scope=scope or None,
-                project=None if scope else place.project,
+                project=place.project_beside(scope),
                 since=since or None,
                 caller=caller.get(),
             ).prompt(template or None)

@@ -31,7 +31,7 @@ class Memory:
 
     Keywords override the settings of config.toml. Every method takes a `bank_id`, and no
     operation crosses from one bank to another. A write is visible to the next read. Nothing here
-    blocks the event loop or starts a process, and every error is a `BackstoryError`.
+    blocks the event loop or starts a process. What a caller can mend is a `BackstoryError`.
     """
 
     def __init__(self, home: str | os.PathLike[str] | None = None, **settings: Any) -> None:
@@ -118,7 +118,7 @@ class Memory:
         section: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         file: str | None = None,
-        limit: int = 10,
+        limit: int | None = None,
         max_tokens: int | None = None,
         now: datetime | None = None,
         history: bool = False,
@@ -126,6 +126,7 @@ class Memory:
     ) -> RecallResult:
         """Ranked memories, best first; with no query, the newest gists.
 
+        `limit` is 10 by default, except that "what did I do last week" gets all of that week.
         `scope` is `project:NAME`, `session:ID`, `global` or, by default, `all`. A hit has all of
         `metadata`, and the hits' text fits in `max_tokens`. `file` keeps to the sessions that
         changed it. "Last week" in the query is counted from `now`, in its zone.

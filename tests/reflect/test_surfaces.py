@@ -6,7 +6,7 @@ import pytest
 from support import Session, ask, capture, hook, records, run, serving, traces
 
 from backstory import InvalidInput, Memory
-from backstory.setup import name_model
+from backstory.setup import set_setting
 
 FINAL = ("final", "pass it on", "do not synthesise it again")
 
@@ -102,7 +102,7 @@ def test_setup_offers_a_model_but_yes_is_no_consent(home):
 def test_naming_a_model_keeps_the_rest_of_the_config(home):
     home.mkdir()
     (home / "config.toml").write_text('# Mine\n[banks]\nshop = "work"\n')
-    name_model(str(home), "client:codex")
+    set_setting(str(home), "llm", "client:codex")
     assert ask("status")["spending"]["model"] == "client:codex"
     assert "# Mine" in (home / "config.toml").read_text()
 

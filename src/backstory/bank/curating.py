@@ -120,7 +120,7 @@ class Curator:
                 mark = store.standing().rules.get(rule.id)
                 holds_in = (mark.by or rule.project) if mark and mark.change == "accepted" else None
                 here = project in (None, rule.project) or GLOBAL in (holds_in, rule.project)
-                if here and (holds_in or (rule.kind == "rule" and rule.sources and not mark)):
+                if here and (holds_in or (rule.kind == "rule" and not mark)):
                     evidence = sections(rule.body).get("evidence")
                     found.append(
                         Rule(

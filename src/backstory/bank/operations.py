@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from backstory import recall
 from backstory.bank import distilling
 from backstory.bank.access import EMBEDDED_IN_PASSING, Access, check_query
 from backstory.core import time
 from backstory.core.errors import InvalidInput
-from backstory.core.events import Forget, Note
+from backstory.core.events import Forget, Note, Revised
 from backstory.core.ids import gist_id
 from backstory.core.results import Distilled, Expansion, Forgotten, RecallResult, Retained, Status
 from backstory.core.scope import Filter, check_name, parse_scope
@@ -43,7 +45,12 @@ class Bank(Access):
         note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
         repeatable = occurred_at is None and idempotency_key is None
         if repeatable and (twin := self.read(lambda store: store.search.twin(note))):
-            self.note_use([twin], time.now())
+            # Said again, it is the latest word on its subject.
+            if before := self.read(lambda store: store.record(twin)):
+                self.submit(
+                    Revised(record=replace(before, updated_at=note.occurred_at), before=before)
+                )
+            self.note_use([twin], note.occurred_at)
             return Retained(id=twin)
         self.submit(Note(record=note))
         self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
@@ -59,7 +66,14 @@ class Bank(Access):
     ) -> Retained:
         from backstory.normalize.intake import make_conversation
 
-        self.submit(make_conversation(messages, session_id, project, metadata))
+        event = make_conversation(messages, session_id, project, metadata)
+        known = self.read(lambda store: store.session(gist_id(session_id)))
+        if known and project not in (None, known.project):
+            raise InvalidInput(
+                f"The session {session_id!r} is in the project {known.project}. A session's id "
+                "must be unique in its bank, so give this conversation another."
+            )
+        self.submit(event)
         self.embed(Filter(session_id=session_id))
         return Retained(id=gist_id(session_id))
 
@@ -75,7 +89,7 @@ class Bank(Access):
         section: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         file: str | None = None,
-        limit: int = 10,
+        limit: int | None = None,
         max_tokens: int | None = None,
         now: datetime | None = None,
         history: bool = False,
@@ -170,6 +184,9 @@ class Bank(Access):
 
         return self.read(brief)
 
+    def projects(self) -> list[str]:
+        return self.read(lambda store: store.search.projects())
+
     def last_brief(self, project: str | None) -> str:
         return self.read(lambda store: store.last_brief(project or GLOBAL))
 
@@ -182,11 +199,16 @@ class Bank(Access):
         return doomed
 
     def status(self) -> Status:
-        from backstory.llm import spending
+        from backstory.llm import configured_model, spending
 
         def report(store: Store) -> Status:
             counts, health = store.search.counts(), store.health()
             latest = store.search.records(Filter(types=("gist",)), 1)
+            problems = health.problems + recent_problems(self.layout.home)
+            try:
+                configured_model(self.layout.home, self.settings)
+            except InvalidInput as error:
+                problems.append(str(error))
             model, why_not = self.embedder.files(), self.embedder.why_not()
             return Status(
                 home=self.layout.home,
@@ -201,7 +223,7 @@ class Bank(Access):
                 spending=spending(self.layout.home, self.settings),
                 pending=health.pending,
                 failed=health.failed,
-                problems=health.problems + recent_problems(self.layout.home),
+                problems=problems,
             )
 
         return self.read(report, drain=False)

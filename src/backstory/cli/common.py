@@ -46,7 +46,7 @@ def locate_scope(
     """The place, and the project to read beside the scope: with neither given, the folder's."""
     named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
     place = locate(bank, project or named or None)
-    return place, project if scope else place.project
+    return place, project or place.project_beside(scope)
 
 
 def locate(bank: str | None, project: str | None = None, *, create: bool = False) -> Place:

@@ -49,7 +49,7 @@ def setup(
     from backstory.clients import CLIENTS
     from backstory.home import Home
     from backstory.lean.detach import start_worker
-    from backstory.setup import installed_clients, plan_setup
+    from backstory.setup import installed_clients, plan_setup, set_setting
 
     names = list(clients) or installed_clients()
     home = Home()
@@ -67,10 +67,16 @@ def setup(
     fetching = bool(names and embedder.model and not embedder.files())
     if fetching:
         tell(f"Download the embedding model {embedder.model}, once.")
+    # Hooks and the MCP server take no --bank, and learn of it from the config.
+    new_bank = bank if bank != home.settings.bank else None
+    if new_bank:
+        tell(f"Make {new_bank} the usual bank, in config.toml.")
     imported = None
-    if not dry_run and (plan.changes or history or fetching):
+    if not dry_run and (plan.changes or history or fetching or new_bank):
         confirm("Go ahead?", yes=yes, default=True)
         plan.apply()
+        if new_bank:
+            set_setting(home.path, "bank", new_bank)
         imported = run_import(history, bank=bank, embed=False) if history else None
         embedder.fetch(retry=True)
         if not embedder.files():
@@ -132,12 +138,12 @@ def mcp(bank: str | None) -> None:
 def _offer_model(home: str, model: str, *, ask: bool) -> None:
     """Only an answer typed by the person counts as consent, never --yes."""
     from backstory.lean.config import config_path
-    from backstory.setup import name_model
+    from backstory.setup import set_setting
 
     tell("\nReflect and distillation quote your sessions; with a language model they can write.")
     question = f"Use {model}? It is sent memories, and spends some of your allowance."
     if ask and click.confirm(question, default=False, err=True):
-        name_model(home, model)
+        set_setting(home, "llm", model)
     else:
         tell(f'None is used until you name one: put llm = "{model}" in {config_path(home)}.')
 

@@ -1,6 +1,9 @@
 """Commands that look things up."""
 
+from __future__ import annotations
+
 import os
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,9 +19,11 @@ from backstory.cli.common import (
     scope_options,
     tell,
 )
+from backstory.core.scope import HITS
 from backstory.lean.layout import GLOBAL
 
-NEAREST = 3
+if TYPE_CHECKING:
+    from backstory.home import Place
 
 
 @click.command()
@@ -32,7 +37,9 @@ NEAREST = 3
 @click.option("--file", metavar="PATH", help="Only the sessions that changed this file.")
 @click.option("--history", is_flag=True, help="Include what is superseded or closed.")
 @click.option("--explain", is_flag=True, help="Show what each feature added to each score.")
-@click.option("--limit", metavar="N", type=int, default=10, show_default=True, help="Hits.")
+@click.option(
+    "--limit", metavar="N", type=int, help=f"Hits: by default {HITS}, or all of a period."
+)
 @common_options
 def recall(
     query: tuple[str, ...],
@@ -45,7 +52,7 @@ def recall(
     file: str | None,
     history: bool,
     explain: bool,
-    limit: int,
+    limit: int | None,
     bank: str | None,
     as_json: bool,
 ) -> None:
@@ -74,19 +81,29 @@ def recall(
     )
     if as_json:
         print_json(result)
+    elif limit is None and len(result.hits) > HITS:  # a long period
+        print_styled("\n".join(map(views.headline, result.hits)))
     elif result.hits:
-        elsewhere = any(hit.project != place.project for hit in result.hits)
         if not result.relevant:
             tell("Nothing relevant found. These come nearest:\n")
-        shown = result.hits if result.relevant else result.hits[:NEAREST]
-        print_styled("\n\n".join(views.hit(h, with_project=elsewhere, query=text) for h in shown))
+        others = any(hit.project != place.project for hit in result.hits)
+        shown = [views.hit(hit, with_project=others, query=text) for hit in result.worth_showing]
+        print_styled("\n\n".join(shown))
     else:
-        where = scope or (f"project {place.project}" if place.project else "any project")
-        tell(f"Nothing found in {where}.")
+        tell(_nothing_found(place, scope or (project and f"project {project}")))
+    if result.omitted:
+        tell(f"{result.omitted:,} earlier ones are left out. Raise --limit to see them.")
     if result.other_projects:
-        tell(
-            f"There are matches in {', '.join(result.other_projects)}. Add --scope all to see them."
-        )
+        tell(views.elsewhere(result.other_projects))
+
+
+def _nothing_found(place: Place, scope: str | None) -> str:
+    projects = place.bank.projects()
+    if not projects:
+        return f"Nothing found: the bank {place.bank.name} is empty. `backstory setup` fills it."
+    if place.project in (None, *projects):
+        return f"Nothing found in {scope or 'any project'}."
+    return f"Nothing found: {place.project} has no memories. These do: {', '.join(projects[:20])}."
 
 
 @click.command()

@@ -4,6 +4,7 @@ import os
 
 import click
 
+from backstory.cli import views
 from backstory.cli.common import (
     common_options,
     locate_scope,
@@ -47,19 +48,17 @@ def reflect(
     place, project = locate_scope(bank, scope, project)
     caller = next(filter(None, map(os.environ.get, _CALLER_VARIABLES)), None)
     reflector = place.bank.reflector(scope=scope, project=project, since=since, caller=caller)
+    if trace and not question:
+        raise InvalidInput("--trace is for an answer. Ask a question.")
     if not question:
         made = reflector.reflect(style=style, template=template, save=save)
         text, remarks = made.text, [made.why, made.id and f"Saved as {made.id}."]
-    elif save or template:
-        raise InvalidInput("--save and --template are for a reflection. Leave out the question.")
+    elif save or template or style != "full":
+        raise InvalidInput("--save, --style and --template are for a reflection. Ask no question.")
     else:
         found = reflector.answer(" ".join(question), trace=trace)
-        cited = [f'[{c.memory_id}] "{c.quote}"' for c in found.citations]
-        cited = [] if found.made_by == "quotation" else cited  # that answer is its own citations
-        text = "\n\n".join(filter(None, (found.answer, "\n".join(cited))))
-        remarks = [*found.trace, found.why]
-        if not found.answered and project:
-            remarks.append(f"Only the project {project} was read; --scope all reads every one.")
+        text = found.with_citations
+        remarks = ["\n".join(found.trace) or found.why, views.elsewhere(found.other_projects)]
     if as_json:
         print_json(found if question else made)
         return

@@ -54,6 +54,16 @@ def _highlighted(line: str, query: str) -> str:
     return line
 
 
+def headline(hit: MemoryHit) -> str:
+    when = f"{hit.occurred_at.astimezone():%Y-%m-%d %a}"
+    return f"{click.style(hit.id, fg='cyan')}  {when}  {one_line(hit.title or hit.text, 90)}"
+
+
+def elsewhere(projects: list[str]) -> str:
+    told = f"There are matches in {', '.join(projects)}. Add --scope all to see them."
+    return told * bool(projects)
+
+
 def expansion(found: Expansion) -> str:
     when = f"{found.occurred_at.astimezone():%Y-%m-%d %H:%M}"
     facts = (found.id, found.type, when, found.project, found.client, found.branch)
@@ -78,6 +88,8 @@ def imported(result: ImportResult) -> str:
             projects = count(len(result.projects), "project")
         sessions, turns = count(result.sessions, "session"), count(result.turns, "turn")
         lines = [f"Imported {sessions} ({turns}) from {files} into {projects}."]
+    if result.moved_sessions:
+        lines.append(f"Moved {count(result.moved_sessions, 'session')} from another project.")
     if result.skipped_lines:
         lines.append(f"Skipped {count(result.skipped_lines, 'line')}: damaged or unknown.")
     if result.excluded_sessions:

@@ -45,6 +45,7 @@ def capture(
     \b
     backstory capture "Money is integer cents, never floats."
     """
+    from backstory.core.redact import redact
     from backstory.lean.config import decode
 
     if everywhere and project is not None:
@@ -56,11 +57,15 @@ def capture(
         print_json(kept)
     else:
         print_text(kept.id)
+        where = (
+            "every project" if everywhere or not place.project else f"the project {place.project}"
+        )
+        tell(f"Kept for {where}{', with its secrets redacted' * (redact(note) != note)}.")
 
 
 @click.command("import")
 @click.argument("paths", nargs=-1, type=click.Path())
-@project_option("Put all in this project. By default, that of the folder where each ran.")
+@project_option("Put or move all in this project. By default, that of the folder where each ran.")
 @common_options
 def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
     """Import transcripts or conversations; with no PATHS, every client's history.
@@ -103,7 +108,7 @@ def run_import(
             embed=embed,
             on_progress=on_progress,
         )
-    for reason in result.unreadable.values():
+    for reason in [*result.unreadable.values(), *result.remarks[:10]]:
         tell(reason)
     return result
 

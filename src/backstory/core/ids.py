@@ -24,10 +24,6 @@ def note_id(*parts: str) -> str:
     return "n" + digest(*parts, length=9)
 
 
-def turn_id(session_id: str, number: int) -> str:
-    return f"{gist_id(session_id)}:t{number}"
-
-
 def bullet_id(text: str) -> str:
     """Within its record. From its words, so that it holds while labels and neighbours change."""
     return "b" + digest(_LABEL.sub("", text), length=4)

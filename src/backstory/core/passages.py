@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.records import DERIVED_TYPES, Record, sections, title_of
+from backstory.core.records import Record, sections, title_of
 from backstory.core.scope import Filter
 from backstory.core.turns import Turn
 
@@ -112,7 +112,7 @@ def turn_passages(turn: Turn) -> list[Passage]:
 
 
 def record_passages(record: Record) -> list[Passage]:
-    at = (record.latest_at if record.type in DERIVED_TYPES else record.occurred_at).timestamp()
+    at = (record.occurred_at if record.type == "gist" else record.latest_at).timestamp()
     parts = sections(record.body)
     title = "" if record.type != "gist" and record.title == title_of(record.body) else record.title
     pieces = [

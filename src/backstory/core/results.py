@@ -33,6 +33,11 @@ class RecallResult:
     hits: list[MemoryHit]
     relevant: bool  # False if the hits are only the nearest things, and probably hold no answer
     other_projects: list[str] = field(default_factory=list)  # where matches lie outside the scope
+    omitted: int = 0  # a period's earlier gists, for which the limit left no room
+
+    @property
+    def worth_showing(self) -> list[MemoryHit]:
+        return self.hits if self.relevant else self.hits[:3]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,7 +59,16 @@ class ReflectResult:
     supported: bool  # False for an answer none of whose citations held
     made_by: str  # "quotation", "model" or "agentic"
     why: str | None = None  # why it was not made in the way that the config asks
+    other_projects: list[str] = field(default_factory=list)  # with matches, if it has no answer
     trace: list[str] = field(default_factory=list)  # each step, if that was asked for
+
+    @property
+    def with_citations(self) -> str:
+        if self.made_by == "quotation":  # that answer is its own citations
+            return self.answer
+        dates = {hit.id: f"{hit.occurred_at.astimezone():%Y-%m-%d}" for hit in self.sources}
+        cited = [f'[{c.memory_id}] {dates.get(c.memory_id)}: "{c.quote}"' for c in self.citations]
+        return "\n".join([self.answer, "", *cited]).strip()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -163,6 +177,8 @@ class ImportResult:
     skipped_lines: int = 0  # damaged, or of an unknown type
     excluded_sessions: int = 0  # by the config, or because they were forgotten
     projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last
+    moved_sessions: int = 0  # from another project to the one that was named
+    remarks: list[str] = field(default_factory=list)  # on how files were read
     unreadable: dict[str, str] = field(default_factory=dict)  # path -> cause and cure
 
 

@@ -9,6 +9,7 @@ from backstory.core.errors import InvalidInput
 from backstory.lean.layout import GLOBAL, folder_name
 
 NAME_BYTES = 200
+HITS = 10  # unless a limit is given
 EVERY = 1 << 31  # as a limit
 
 

@@ -101,7 +101,10 @@ class Standing:
 
     def current(self, record: Record) -> Record | None:
         """The record without what no longer holds, or None if that is all of it."""
-        if record.id in self.replaced:
+        is_emptied = (
+            record.type in ("summary", "observation") and record.seal and not record.sources
+        )
+        if is_emptied or record.id in self.replaced:
             return None
         body = self.current_text(record.id, record.type, record.body)
         return record if body == record.body else replace(record, body=body)

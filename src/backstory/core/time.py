@@ -5,8 +5,15 @@ from datetime import UTC, date, datetime, timedelta
 
 from backstory.core.errors import InvalidInput
 
-_AGO = re.compile(r"(\d{1,5}) ?([mhdwy])")
-_MINUTES = {"m": 1, "h": 60, "d": 24 * 60, "w": 7 * 24 * 60, "y": 365 * 24 * 60}
+_HOURS = {
+    **dict.fromkeys(("min", "minute"), 1 / 60),
+    **dict.fromkeys(("h", "hour"), 1),
+    **dict.fromkeys(("d", "day"), 24),
+    **dict.fromkeys(("w", "week"), 7 * 24),
+    **dict.fromkeys(("mo", "month"), 30 * 24),  # a bare "m" could mean either, so is refused
+    **dict.fromkeys(("y", "year"), 365 * 24),
+}
+_AGO = re.compile(rf"(\d{{1,5}}) ?({'|'.join(_HOURS)})s?(?: ago)?")
 
 
 def now() -> datetime:
@@ -14,6 +21,8 @@ def now() -> datetime:
 
 
 def aware(at: datetime) -> datetime:
+    if not isinstance(at, datetime):
+        raise InvalidInput(f"{at!r} is no instant. Give a datetime.")
     return at if at.tzinfo else at.astimezone()
 
 
@@ -28,11 +37,11 @@ def parse_time(value: str | date, *, now: datetime, end: bool = False) -> dateti
     text = str(value).strip()
     try:
         if ago := _AGO.fullmatch(text.lower()):
-            return now - timedelta(minutes=int(ago[1]) * _MINUTES[ago[2]])
+            return now - timedelta(hours=int(ago[1]) * _HOURS[ago[2]])
         at = datetime.fromisoformat(text)
         return aware(at + timedelta(days=1, microseconds=-1) if end and len(text) <= 10 else at)
     except (ValueError, OverflowError, OSError):
         raise InvalidInput(
             f"Cannot read {text!r} as a time. Write a date (2026-03-01), a date and time "
-            "(2026-03-01T18:00), or an age (12h, 3d, 2w)."
+            "(2026-03-01T18:00), or an age (30min, 12h, 3d, 2w, 6mo)."
         ) from None

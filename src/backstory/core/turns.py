@@ -82,3 +82,4 @@ class Batch(Struct, frozen=True, kw_only=True):
     from_start: bool  # read from the session's beginning, so some may be archived already
     cursor: Cursor | None = None  # None where a format is always read whole
     skipped: int = 0  # damaged or unknown lines met since the previous batch
+    remark: str | None = None  # what the person should know about how the file was read

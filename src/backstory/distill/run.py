@@ -16,7 +16,7 @@ from backstory.core.settings import AgenticReflect
 from backstory.core.standing import Mark
 from backstory.distill import mental_models, schedule
 from backstory.distill.closing import Thread, closings
-from backstory.distill.gleaning import Gleaning, glean
+from backstory.distill.gleaning import VERSION, Gleaning, glean
 from backstory.distill.observations import observe
 from backstory.distill.rewriting import rewrite_gist
 from backstory.distill.summaries import summarize
@@ -114,7 +114,7 @@ class Run:
             if (standing_gist := standing.current(gist)) is None:
                 continue
             hidden = sorted(id for id in standing.replaced if id.startswith(gist.id))
-            key = digest(gist.body, str(gist.seal), *hidden)
+            key = digest(str(VERSION), gist.body, str(gist.seal), *hidden)
             if gist.id not in before or before[gist.id][0] != key:
                 before[gist.id] = key, glean(standing_gist, view.turns(gist.id))
                 changed.add(gist.id)

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+SETTINGS = (  # as in core.settings, which the hook cannot afford to import
+    *("bank", "banks", "exclude", "embeddings", "recall_on_prompt", "recall_on_prompt_seconds"),
+    *("brief_chars", "llm", "llm_base_url", "llm_context_tokens", "llm_timeout_seconds"),
+    *("llm_daily_tokens", "agentic_reflect"),
+)
 PROMPT_SECONDS = 1.5  # how long a prompt may wait for its reminder
 
 
@@ -51,10 +56,13 @@ def cached_config(home: str) -> dict[str, Any]:
         cache = {"stamp": current, "config": read_config(home)}
         write_file(path, json.dumps(cache, default=str).encode())
     config = dict(cache["config"])
+    if unknown := config.keys() - set(SETTINGS):
+        raise ValueError(f"there is no setting `{min(unknown)}`")
     if not isinstance(config.get("exclude", []), list):
         raise ValueError("`exclude` is not a list")
-    if not isinstance(config.get("banks", {}), dict):
-        raise ValueError("`banks` is not a table")
+    banks = config.get("banks", {})
+    if not isinstance(banks, dict) or not all(isinstance(bank, str) for bank in banks.values()):
+        raise ValueError("`banks` is not a table of names; other settings must stand above it")
     return config
 
 

@@ -45,7 +45,7 @@ def render_fragments(store: Store, project: str | None) -> tuple[Fragments, list
     models = search.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
     summaries = search.records(Filter(projects=projects, types=("summary",)), _SUMMARIES)
     observations = search.records(Filter(projects=projects, types=("observation",)), EVERY)
-    commands = [each for each in observations if each.kind == "command" and each.sources]
+    commands = [each for each in observations if each.kind == "command"]
     rules = _accepted_rules(store, project)
     fragments: Fragments = {
         "rules": [f"- {_line(rule.title)} [{_id(rule)}]" for rule in rules],
@@ -69,7 +69,6 @@ def _accepted_rules(store: Store, project: str | None) -> list[Record]:
         for id, mark in store.standing().rules.items()
         if mark.change == "accepted"
         and (rule := view.record(id))
-        and rule.sources
         and project in (None, mark.by or rule.project)
     ]
 
@@ -88,7 +87,7 @@ def _is_live(store: Store, gist: Record) -> bool:
 def _note(note: Record) -> str:
     text = re.sub(r"^#+ +(.*)", r"\1:", note.body[:4000], flags=re.MULTILINE)
     who = _line(_WRITERS.get(note.written_by, note.written_by), 40)
-    facts = [who, f"{note.occurred_at:%Y-%m-%d}"]
+    facts = [who, f"{note.latest_at:%Y-%m-%d}"]
     facts += [
         _line(f"replaces {old}: {why}", 120) for old, why in list(note.supersedes.items())[:1]
     ]

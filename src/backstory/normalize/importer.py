@@ -31,8 +31,9 @@ class _Parcel(Struct):
 class Importer:
     """Files are read outside the lock, and their turns are applied in batches."""
 
-    def __init__(self, usual: Normalizer, route: Route) -> None:
-        self._usual, self._route = usual, route
+    def __init__(self, usual: Normalizer, route: Route, *, moves: bool) -> None:
+        """With `moves`, a session that is archived in another project goes to its route's."""
+        self._usual, self._route, self._moves = usual, route, moves
         self._waiting: dict[Normalizer, list[_Parcel]] = {}
         self._waiting_turns = 0
         self._grown: set[str] = set()
@@ -70,6 +71,8 @@ class Importer:
         bookmarks = {saved.session_id: saved} if saved else {}
         for batch in read_transcript(path, cursor=saved.cursor if saved else None):
             self._result.skipped_lines += batch.skipped
+            if batch.remark and batch.remark not in self._result.remarks:
+                self._result.remarks.append(batch.remark)
             session_id = batch.origin.session_id
             bookmark = bookmarks.setdefault(session_id, Bookmark(session_id=session_id))
             route = self._route(batch.origin)
@@ -91,6 +94,9 @@ class Importer:
         for normalizer, parcels in waiting.items():
             with normalizer.batch():
                 for parcel in parcels:
+                    if self._moves:
+                        moved = normalizer.move(parcel.bookmark.session_id, parcel.arrival.project)
+                        self._result.moved_sessions += moved
                     if added := normalizer.add(parcel.batch, parcel.bookmark, parcel.arrival):
                         self._count(parcel, added)
                     if parcel.bookmark.cursor:

@@ -111,6 +111,16 @@ class Normalizer:
         session = self.store.session(gist_id(bookmark.session_id))
         return bookmark if bookmark.archived <= (session.turns if session else 0) else None
 
+    def move(self, session_id: str, project: str) -> bool:
+        """Say whether the session was in another project."""
+        session = self.store.session(id := gist_id(session_id))
+        if session is None or session.project == project:
+            return False
+        if gist := self.store.record(id):
+            self.store.put_record(replace(gist, project=project))
+        self.store.append(replace(session, project=project), ())
+        return True
+
     def is_forgotten(self, session_id: str) -> bool:
         return gist_id(session_id) in self.store.tombstones()
 

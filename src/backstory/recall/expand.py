@@ -20,6 +20,8 @@ _SHORTEST_PREFIX = 4
 
 def resolve(store: Store, id: str) -> Address:
     """The address with its base made whole. A client's session id, or a prefix, will do."""
+    if not isinstance(id, str):
+        raise InvalidInput(f"An id is text, not {type(id).__name__}. Give a hit's `id`.")
     id = id.removeprefix("session:")
     if store.session(whole := gist_id(id)):  # before parsing, as it may hold a colon or a #
         return Address(whole)

@@ -34,7 +34,7 @@ def make_filter(
     if unknown := set(types or ()) - {*RECORD_TYPES, "turn"}:
         raise InvalidInput(f"{min(unknown)!r} is no type. Use {', '.join(RECORD_TYPES)} or turn.")
     where = parse_scope(scope, project)
-    return replace(
+    where = replace(
         where,
         session_id=where.session_id and _whole_session_id(store, where.session_id),
         since=_instant(since, now, end=False) if since else None,
@@ -44,6 +44,9 @@ def make_filter(
         metadata=json.loads(json.dumps(dict(metadata or {}), default=str)),
         file=repository_path(file) if file else None,
     )
+    if where.since and where.until and where.since > where.until:
+        raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
+    return where
 
 
 def _instant(value: str | date, now: datetime, *, end: bool) -> datetime:

@@ -10,7 +10,7 @@ from backstory.core.ids import parse_address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source, turn_passages
 from backstory.core.records import Record, sections
 from backstory.core.results import MemoryHit, RecallResult
-from backstory.core.scope import EVERY, Filter
+from backstory.core.scope import EVERY, HITS, Filter
 from backstory.core.text import shorten
 from backstory.recall import currency, election, hits, rank, story
 from backstory.recall.features import describe
@@ -19,6 +19,7 @@ from backstory.recall.query import Query, parse_query
 from backstory.store import Nearness, Store
 
 _MODEL_CHARS = 2500
+_PERIOD_GISTS = 300
 _FIXES = 3  # of the failed commands among the hits, so many get their fix beside them
 
 
@@ -40,11 +41,12 @@ class Finder:
         text: str,
         where: Filter,
         *,
-        limit: int,
+        limit: int | None,
         max_tokens: int | None = None,
         explain: bool = False,
     ) -> RecallResult:
         query = parse_query(text, self.now)
+        limit = limit or (_PERIOD_GISTS if query.only_period else HITS)
         if query.is_broad and not query.has_subject and not query.period and not where.types:
             overview = replace(where, types=("summary",))
             if summaries := self._list(query, overview, limit):
@@ -60,6 +62,7 @@ class Finder:
         found = find(where)
         if is_search:
             found = self._with_mental_models(query, where, found)[:limit]
+        is_cut = query.only_period and len(found) == limit
         best = found[0].score if found else 0
         others: tuple[str, ...] = ()
         if best < rank.RELEVANT and where.projects is not None:
@@ -68,6 +71,7 @@ class Finder:
         better = [hit.project for hit in elsewhere if hit.score >= rank.RELEVANT]
         return RecallResult(
             hits=hits.within_budget(found, max_tokens),
+            omitted=len(self._list(query, where, EVERY)) - limit if is_cut else 0,
             relevant=best >= rank.RELEVANT,
             other_projects=list(dict.fromkeys(better)),
         )

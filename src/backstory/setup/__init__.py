@@ -1,6 +1,6 @@
 """The installer: wires the coding clients to backstory, and takes that back."""
 
-from backstory.setup.model import name_model
+from backstory.setup.config import set_setting
 from backstory.setup.plan import Change, Plan, installed_clients, plan_setup, plan_uninstall
 
-__all__ = ["Change", "Plan", "installed_clients", "name_model", "plan_setup", "plan_uninstall"]
+__all__ = ["Change", "Plan", "installed_clients", "plan_setup", "plan_uninstall", "set_setting"]

@@ -58,7 +58,7 @@ class Catalogue:
             self._indexer.drop_file(file.path)
         self._indexer.put_file(written)
         self._indexer.put_record(record)
-        self.touched.add(record.project)
+        self.touched.update(each.project for each in (record, old) if each)
 
     def delete(self, id: str) -> None:
         for file in self._indexer.files(id):

@@ -104,10 +104,11 @@ class Indexer:
             self._add(source, lane, passages)
         self._db.execute(
             "UPDATE sources SET session_id = ?, lineage = ?, client = ?, branch = ?, metadata = ?,"
-            " turns = ? WHERE number = ?",
+            " turns = ?, project = coalesce((SELECT project FROM records WHERE id = sources.id), ?)"
+            " WHERE number = ?",
             [
                 *(session.id, origin.lineage, origin.client, origin.branch),
-                *(_json(session.metadata), session.turns, source),
+                *(_json(session.metadata), session.turns, session.project, source),
             ],
         )
 

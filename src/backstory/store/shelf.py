@@ -1,6 +1,7 @@
 """The record files. People add, edit, move and copy them, so each is looked for where it now is."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -11,7 +12,7 @@ from backstory.core.records import Record
 from backstory.core.text import encodable
 from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
-from backstory.lean.files import read_file, remove, stamp, write_file
+from backstory.lean.files import make_folder, read_file, remove, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
 from backstory.store import markdown
 
@@ -80,6 +81,7 @@ class Shelf:
             standing = old, decode(read_file(self.absolute(file.path)) or b"")
             if file.path != path and file.path == self._place(old):  # ours to name, and retitled
                 path = self._vacant(path)
+                make_folder(os.path.dirname(self.absolute(path)))
                 os.replace(self.absolute(file.path), self.absolute(path))
             else:
                 path = file.path
@@ -101,10 +103,15 @@ class Shelf:
 
     def _place(self, record: Record) -> str:
         # A note's name has none of its words: the path is kept in more places than the text.
-        words = slug(record.title)[:40].strip("-") if record.type == "gist" else ""
+        words = slug(_in_ascii(record.title))[:40].strip("-") if record.type == "gist" else ""
         name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, record.id)))
         folder = os.path.join(self._layout.project(record.project), f"{record.type}s")
         return self.relative(os.path.join(folder, f"{name}.md"))
+
+
+def _in_ascii(text: str) -> str:
+    """Not every file system or locale can hold more."""
+    return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
 def project_of(path: str) -> str:

@@ -57,7 +57,7 @@ def make_tools(locate: Callable[[bool], "Place"]) -> list[Callable[..., Awaitabl
             result = place.bank.recall(
                 query,
                 scope=scope or None,
-                project=None if scope else place.project,
+                project=place.project_beside(scope),
                 since=since,
                 until=until,
                 file=file,
@@ -95,7 +95,7 @@ def make_tools(locate: Callable[[bool], "Place"]) -> list[Callable[..., Awaitabl
         def reflect(place: "Place") -> str:
             reflector = place.bank.reflector(
                 scope=scope or None,
-                project=None if scope else place.project,
+                project=place.project_beside(scope),
                 since=since,
                 caller=caller.get(),
             )
