@@ -83,6 +83,7 @@ def test_a_point_that_rests_on_a_false_citation_is_dropped(repo, session, script
     unseen = capture("Refunds are handled by hand.", cwd=repo)
     false = [
         point("Invented quote.", 3, "the database was on fire"),
+        point("Altered quote.", 3, "survive != a failover"),
         point("Invented turn.", 99, "survive a failover"),
         point("Invented place.", 1, "survive a failover"),
         {"text": "Invented sight.", "memory_id": unseen, "quote": "handled by hand"},

@@ -1,31 +1,17 @@
 """Hold a model's answer to what it was shown."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import Struct
 
 from backstory.core.results import Citation, MemoryHit, ReflectResult
-from backstory.core.terms import terms
-from backstory.core.text import one_line, printable, unframed
+from backstory.core.text import one_line, printable
 from backstory.llm import ModelUnavailable
-from backstory.recall.query import STOP_TERMS
+from backstory.reflect.citations import keep_ids, stands_in
 
 NO_ANSWER = "Memory holds no answer to this."
 UNSUPPORTED = "Unsupported: no citation for this answer could be verified in memory."
-
-_LEAST_BYTES = 8  # bytes, as a few characters of Chinese say as much as a phrase of English
-_QUOTE_MARKS = str.maketrans("‘’“”„«»", '\'\'"""""')
-_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
-_MARKUP = re.compile(
-    r"`+ | (?<![^\W_])[*_]+ | [*_]++(?![^\W_]) | (?<!\S)(?:[-•]|\#+)(?=\s) | ^>(?=\s)",
-    re.VERBOSE | re.MULTILINE,
-)
-_ID = r"[g-s][0-9a-hjkmnp-tv-z]{9}"
-_PART = r"(?::t\d+|:b\w{4}|#[\w-]+)?"
-_GONE = "\0"
-_LEFT_OVER = re.compile(r" ?[\[(](?:(?:see|sources?|memory|id):? )?[\0,; `]*\0[\0,; `]*[\])]")
 
 
 class Claim(Struct, frozen=True):
@@ -60,7 +46,9 @@ def checked(
                 sources[id] = replace(source, text=f"{source.text}\n…\n{hit.text}")
 
     answered = draft.answered is not False
-    text = _without_ids(printable(draft.answer or ""), named, sources)
+    text = keep_ids(
+        printable(draft.answer or ""), lambda id: id in sources, named=named, mark="(unverified)"
+    )
     if answered and not text:
         raise ModelUnavailable("The model's answer was empty.")
     return ReflectResult(
@@ -71,34 +59,3 @@ def checked(
         supported=bool(citations),
         made_by=made_by,
     )
-
-
-def stands_in(quote: str, text: str) -> bool:
-    """Whether the text has these very words, whole, and they are enough to mean something."""
-    quote, text = _bare(quote).strip("\"'… "), _bare(text)
-    trivial = len(quote.encode()) < _LEAST_BYTES or STOP_TERMS.issuperset(terms(quote))
-    if not quote or (trivial and quote != text):
-        return False
-    # "port 80" does not stand in "port 8080".
-    edges = (r"\b" * (end.isascii() and end.isalnum()) for end in (quote[0], quote[-1]))
-    return re.search(re.escape(quote).join(edges), text, re.ASCII) is not None
-
-
-def _bare(text: str) -> str:
-    text = _LINK.sub(r"\1", unframed(text)).translate(_QUOTE_MARKS)
-    return " ".join(_MARKUP.sub("", text).split())
-
-
-def _without_ids(text: str, named: Collection[str], verified: Collection[str]) -> str:
-    """Without the ids of unverified sources, which would pass for citations."""
-
-    def judged(match: re.Match[str]) -> str:
-        id = match[0]
-        is_word = id.isalpha() and id not in named  # "namespaces" has the shape of an id
-        return id if id in verified or is_word else _GONE
-
-    # What a model gives as an id may be any word or number of its answer.
-    odd = [id for id in named if len(id) > 3 and not (id.isalpha() or id.isdigit())]
-    shapes = [_ID + _PART, *(re.escape(id) for id in sorted(odd, key=len, reverse=True))]
-    text = re.sub(rf"(?<!\w)(?:{'|'.join(shapes)})(?!\w)", judged, text)
-    return _LEFT_OVER.sub("", text).replace(_GONE, "(unverified)").strip()

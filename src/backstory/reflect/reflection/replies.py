@@ -1,22 +1,18 @@
 """Read what a model wrote, in whatever shape, and keep only the citations that hold."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from backstory.core.ids import slug
 from backstory.core.text import one_line
+from backstory.reflect.citations import ids_in, stands_in, without_ids
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.template import Template
 
 _POINTS, _POINT_CHARS, _QUOTE_CHARS = 12, 1200, 200
 _DEEPEST = 5
-_ID = re.compile(
-    r"(?:\b[\w-]{1,40}:t\d+\b|(?<!\w\[)(?<=\[)t\d+(?=\])"
-    r"|(?:(?<=\[)|\b(?=\w{0,9}\d))[gnr][0-9a-z]{9}\b(?:#[\w-]+|:b\w{4})?)"
-)
-_GONE = re.compile(r" ?[\[(](?:[\0,; ]*\0[,; ]*)[\])]|[,;] ?\0|\0(?:[,;] ?)?")
 _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|`([^`]+)`')
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]) +")
 
@@ -29,15 +25,10 @@ class Point:
     @property
     def line(self) -> str:
         cited = [
-            f"[{id}]" if _plain(quote) in _plain(self.text) else f'("{quote}") [{id}]'
+            f"[{id}]" if stands_in(quote, self.text) else f'("{quote}") [{id}]'
             for id, quote in self.citations.items()
         ]
         return " ".join([self.text, *cited])
-
-
-def keep_ids(text: str, keep: Callable[[str], bool]) -> str:
-    """The text without the ids that are not to be kept, or the brackets that they leave empty."""
-    return _GONE.sub("", _ID.sub(lambda id: id[0] if keep(id[0]) else "\0", text))
 
 
 def read(
@@ -91,26 +82,13 @@ def _check(
 ) -> Point | None:
     text = one_line(_BULLET.sub("", text), _POINT_CHARS)
     quotes = ["".join(groups) for groups in _QUOTED.findall(text)] or [""]
-    claims = [*claims, *((id, quote) for id in _ID.findall(text) for quote in quotes)]
+    claims = [*claims, *((id, quote) for id in ids_in(text) for quote in quotes)]
     held = {
-        id: keep_ids(one_line(quote, _QUOTE_CHARS), lambda _: False)
+        id: without_ids(one_line(quote, _QUOTE_CHARS))
         for id, quote in claims
-        if id in shown and _stands_in(quote, inputs.words(id) or "")
+        if id in shown and stands_in(quote, inputs.words(id) or "")
     }
     # A point that rests only on invented evidence goes with it.
     invented = any(quote or id not in shown for id, quote in claims)
-    text = keep_ids(text, lambda _: False).strip()
-    return Point(text, held) if _plain(text).strip() and (held or not invented) else None
-
-
-def _stands_in(quote: str, memory: str) -> bool:
-    words, whole = _plain(quote), _plain(memory)
-    if not quote.isascii():  # some scripts have no spaces between words
-        words = words.strip()
-    # A word or two is found nearly anywhere, unless that is all there was.
-    return bool(words.strip()) and words in whole and (len(words) >= 8 or words == whole)
-
-
-def _plain(text: str) -> str:
-    """Its words alone, since a model drops markdown and straightens quotes."""
-    return " {} ".format(" ".join(re.findall(r"\w+", text.casefold())))
+    text = without_ids(text)
+    return Point(text, held) if re.search(r"\w", text) and (held or not invented) else None

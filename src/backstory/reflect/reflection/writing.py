@@ -11,9 +11,10 @@ from backstory.core.redact import redact
 from backstory.core.results import Reflection
 from backstory.core.text import count, one_line, printable, unframed
 from backstory.llm.interface import Model, ModelUnavailable
+from backstory.reflect.citations import keep_ids
 from backstory.reflect.reflection import evidence, stages
 from backstory.reflect.reflection.inputs import InputSet
-from backstory.reflect.reflection.replies import Point, keep_ids
+from backstory.reflect.reflection.replies import Point
 from backstory.reflect.reflection.template import Template
 
 SECTION_CHARS = 20_000
@@ -50,7 +51,7 @@ def from_sections(sections: Mapping[str, str], inputs: InputSet, template: Templ
             )
         if not isinstance(text, str) or len(text) > SECTION_CHARS:
             raise InvalidInput(f"Give {key!r} as text of at most {SECTION_CHARS:,} characters.")
-        if text := keep_ids(printable(text), lambda id: inputs.words(id) is not None).strip():
+        if text := keep_ids(printable(text), lambda id: inputs.words(id) is not None):
             written[slug(key)] = text
     if not written:
         raise InvalidInput(f"There is nothing to save. Give text for some of {', '.join(known)}.")
@@ -108,7 +109,8 @@ def _subject(inputs: InputSet) -> str:
     first, last = inputs.episodes[0], inputs.episodes[-1]
     if inputs.single:
         return f"{first.title} ({first.at:%Y-%m-%d})"
-    days = " to ".join(dict.fromkeys(f"{episode.at:%Y-%m-%d}" for episode in (first, last)))
+    since = (inputs.where.since or first.at).astimezone()  # a session may reach into the period
+    days = " to ".join(dict.fromkeys(f"{max(e.at, since):%Y-%m-%d}" for e in (first, last)))
     sessions = "the latest " * inputs.capped + count(len(inputs.episodes), "session")
     projects = sorted({episode.project for episode in inputs.episodes})
     where = ", ".join(projects) if len(projects) < 4 else count(len(projects), "project")
