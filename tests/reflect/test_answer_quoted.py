@@ -1,11 +1,18 @@
 """Answers with no model: quotations, or an abstention."""
 
+import re
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
-from support import ask, capture
+from support import ask, capture, store
 
 from backstory import Memory
+from backstory.core.results import MemoryHit
+from backstory.core.scope import Filter
+from backstory.lean.layout import Layout
+from backstory.reflect.answer.reading import Reader
+from backstory.store import FolderStore
 
 NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)
 NOTE = "We deploy with Ansible."
@@ -93,3 +100,57 @@ async def test_quotations_keep_to_the_bank_and_the_scope():
     await Memory().retain(NOTE, bank_id="other")
     await Memory().retain(NOTE, project="blog")
     assert not (await Memory().reflect("how do we deploy?", project="shop")).answered
+
+
+async def test_an_abstention_names_the_projects_that_match():
+    await Memory().retain(NOTE, project="blog")
+    await Memory().retain("Invoices round half-even.", project="shop")
+    result = await Memory().reflect("deploy with Ansible", project="shop")
+    assert (result.answered, result.other_projects) == (False, ["blog"])
+
+
+async def test_quotations_are_plain_and_at_first_hand():
+    request = "We are switching the ledger from MySQL to Postgres, for its transactional DDL."
+    await talk("s1", 2, request, "Understood.")
+    await Memory().reflect_session(scope="session:s1", save=True)
+    result = await Memory().reflect("Are we switching the ledger to Postgres?")
+    [line] = [line for line in result.answer.splitlines() if "ledger" in line]
+    assert re.fullmatch(rf'- 2026-03-02, user(, in a gist)?: "{request}" \[g[\w:]+\]', line)
+
+
+async def test_a_summary_gives_way_to_the_turn_that_it_cites():
+    said = "Invoices round half-even because the ledger does."
+    id = await talk("s1", 2, "Fix the totals.", said)
+    summary = MemoryHit(
+        id="s123456789",
+        type="summary",
+        text=f'- Mar 2026, Agent: "{said}" [{id}:t2]',
+        score=0.9,
+        bank_id="default",
+        session_id=None,
+        project="global",
+        occurred_at=NOW,
+    )
+    with FolderStore(Layout(str(store()), "default")) as opened:
+        reader = Reader(SimpleNamespace(store=opened, bank="default"), Filter(), [])
+        [hit] = reader.at_first_hand([summary], {"round"})
+    assert (hit.id, hit.text, hit.speaker, hit.occurred_at.day) == (
+        f"{id}:t2",
+        said,
+        "assistant",
+        2,
+    )
+
+
+async def test_the_persons_correction_leads_the_answer_to_why():
+    await talk(
+        "s1",
+        2,
+        "Customers are billed twice.",
+        "The root cause is that the handler replies before it commits. I could add a Redis lock.",
+        "No, don't use a Redis lock, it won't survive a failover.",
+        "I added a unique index instead of a lock, so the database rejects the second charge.",
+    )
+    result = await Memory().reflect("why did we drop the Redis lock")
+    assert "failover" in result.citations[0].quote
+    assert result.answer.count("failover") == 1

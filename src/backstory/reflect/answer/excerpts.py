@@ -8,6 +8,7 @@ from msgspec import Struct
 from backstory.core.results import MemoryHit
 from backstory.core.terms import terms
 from backstory.core.text import printable, shorten
+from backstory.gist import cues_of
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import Asked, log_odds
 
@@ -21,6 +22,7 @@ _FULL_TERMS = 40
 _HIT = 0.25
 _NEW_WORDS = 0.3
 _EXPLAINS = 0.15
+_OBJECTS = 0.4
 _IDLE = -0.5
 _CODE = -0.4
 _BELOW_BEST = 1.0
@@ -33,7 +35,15 @@ _END = re.compile(
 _MARKER = re.compile(r"^(?:[-*+•>]|\d{1,2}[.)]) ")
 _FENCE = re.compile(r"^ *```[\w+-]* *$", re.MULTILINE)
 _BREAK = re.compile(r"\n…\n|^#+ .*$|^[-|: ─]{3,}$", re.MULTILINE)
-_GIST_QUOTE = re.compile(r'^- ([^:"\n]{1,40}): "(.*)"(?: \[t\d+\])?$', re.MULTILINE)
+# A rule's bullet, a model's bullet with its evidence, and the opening request, which has no label.
+_GIST_QUOTE = re.compile(
+    r"""^(?: -\ (?:.*\ \()? ([^:"\n(]{1,40}):\ )? "(.*)" \)? (?:\ \[t\d+\])? $""",
+    re.VERBOSE | re.MULTILINE,
+)
+_CITATION = re.compile(
+    r'(?: \((?:[^:"\n]{1,40}: )?"[^\n]*?"\))? \[(?:t\d+|[g-s]\w{9}(?:[:#][\w-]+)?)\]'
+)
+_SPEAKERS = {"": "user", "You": "user", "Agent": "assistant"}
 _WHY = re.compile(r"\b(?:why|how come|reason|caus|behind|wrong|what made)", re.IGNORECASE)
 _BECAUSE = re.compile(
     r"\b(?:because|since|cause[ds]?|reason|so that|otherwise|avoid|the (?:issue|problem|bug|fix))",
@@ -59,7 +69,9 @@ def excerpts(asked: Asked, hits: Sequence[MemoryHit]) -> list[Excerpt]:
         is_related = hit.score >= min(RELEVANT, hits[0].score) or own & asked.subject
         # Two notes that differ in one word may be a rule and its correction.
         repeats = hit.type != "note" and any(
-            len(own.intersection(terms(other.text))) >= _SAME * len(own) for other in chosen
+            len(own.intersection(terms(other.text))) >= _SAME * len(own)
+            or (other.hit.type == "gist" and other.text in excerpt.text)
+            for other in chosen
         )
         if is_related and not repeats and excerpt.worth >= found[0].worth - _BELOW_BEST:
             chosen.append(excerpt)
@@ -69,7 +81,7 @@ def excerpts(asked: Asked, hits: Sequence[MemoryHit]) -> list[Excerpt]:
 def _best(asked: Asked, hit: MemoryHit) -> Excerpt | None:
     standing = _HIT * log_odds(hit.score)
     runs = (
-        Excerpt(hit, " ".join(run), who, standing + _worth(asked, run) + _CODE * is_code)
+        Excerpt(hit, " ".join(run), who, standing + _worth(asked, run, who) + _CODE * is_code)
         for who, block, is_code in _blocks(hit)
         for run in _runs(block)
     )
@@ -84,8 +96,12 @@ def _blocks(hit: MemoryHit) -> Iterator[tuple[str, str, bool]]:
         return
     if hit.type == "gist":
         for label, quote in _GIST_QUOTE.findall(text):
-            yield f"{label}, in a gist", quote, False
+            name, comma, aside = label.partition(",")
+            for part in quote.split('", then "'):
+                yield f"{_SPEAKERS.get(name, name)}{comma}{aside}, in a gist", part, False
         text = _GIST_QUOTE.sub("\n…\n", text)
+    if hit.type not in ("turn", "note"):
+        text = _CITATION.sub("\n…\n", text)
     for place, part in enumerate(_FENCE.split(text)):
         for block in _BREAK.split(part):
             yield who, block, place % 2 == 1 or who == "tool"
@@ -110,15 +126,19 @@ def _runs(block: str) -> Iterator[list[str]]:
             return
 
 
-def _worth(asked: Asked, run: list[str]) -> float:
+def _worth(asked: Asked, run: list[str], who: str) -> float:
     text = " ".join(run)
     own = set(terms(text))
     idle = sum(len(s) for s in run if s.endswith(("?", "？", ":")) or _NARRATION.match(s))
+    why = bool(_WHY.search(asked.query.text))
+    # A person's correction is the reason for what followed, though it seldom says "because".
+    objects = why and who.startswith("user") and cues_of(run[0]) & {"dissent", "forbids"}
     return (
         # The same question, asked before, has every word and no answer.
         (idle < sum(map(len, run)))
         * sum(share for term, share in asked.shares.items() if term in own)
         + _NEW_WORDS * min(len(own - asked.shares.keys()) / _FULL_TERMS, 1)
-        + _EXPLAINS * bool(_WHY.search(asked.query.text) and _BECAUSE.search(text))
+        + _EXPLAINS * bool(why and _BECAUSE.search(text))
+        + _OBJECTS * bool(objects and asked.subject.intersection(terms(run[0])))
         + _IDLE * idle / len(text)
     )

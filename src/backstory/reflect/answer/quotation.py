@@ -31,6 +31,8 @@ def quoted_answer(reader: Reader, question: str) -> ReflectResult:
         return _curated(hits[0])
     timeless = replace(reader.where, since=None, until=None)
     asked = study(query, reader.finder.store.search.postings(list(query.weights), timeless))
+    if not (hits := reader.at_first_hand(hits, asked.subject)):
+        return _result("", [])
     reader.steps.append(f"best score {hits[0].score:.2f}; unknown words: {sorted(asked.unknown)}")
     chosen = excerpts(asked, reader.with_replies(hits)) if holds_answer(asked, hits) else []
     return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen)

@@ -1,6 +1,6 @@
 """Everything that an answer reads. Nothing comes through here from outside the caller's scope."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
 
@@ -10,12 +10,15 @@ from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import parse_address
 from backstory.core.results import MemoryHit
 from backstory.core.scope import Filter
+from backstory.core.terms import terms
 from backstory.core.text import count, one_line
 from backstory.core.turns import Turn
 from backstory.recall import Finder, expand
+from backstory.reflect.citations import ids_in
 
 _REACH = 60  # turns, most of which are tool calls
 _NEIGHBOURS = 2
+_SOURCE_LINES = 3
 _REPLIED = 5  # of the best hits, so many get their reply beside them
 
 
@@ -24,10 +27,12 @@ class Reader:
     finder: Finder
     where: Filter
     steps: list[str]  # the trace
+    other_projects: list[str] = field(default_factory=list)  # where searches found better
 
     def recall(self, query: str, limit: int) -> list[MemoryHit]:
-        hits = self.finder.recall(query, self.where, limit=limit).hits
-        hits = [hit for hit in hits if hit.elected or hit.type != "mental_model"]
+        found = self.finder.recall(query, self.where, limit=limit)
+        self.other_projects.extend(found.other_projects)
+        hits = [hit for hit in found.hits if hit.elected or hit.type != "mental_model"]
         self.steps.append(f"recall {one_line(query, 200)!r}: {count(len(hits), 'hit')}")
         return hits
 
@@ -44,6 +49,29 @@ class Reader:
             types=where.types if types is None else types,
         )
         return replace(self, where=where)
+
+    def at_first_hand(self, hits: list[MemoryHit], subject: set[str]) -> list[MemoryHit]:
+        """What rules compiled only quotes others, so it gives way to the turns that it cites."""
+        found: dict[str, MemoryHit] = {}
+        for hit in hits:
+            for source in self._cited_by(hit, subject) if self._is_compiled(hit) else [hit]:
+                found.setdefault(source.id, replace(source, score=hit.score))
+        return list(found.values())
+
+    def _is_compiled(self, hit: MemoryHit) -> bool:
+        if hit.type not in ("reflect", "summary", "observation"):
+            return False
+        record = self.finder.store.record(parse_address(hit.id).base)
+        return record is None or record.written_by == "rules"
+
+    def _cited_by(self, hit: MemoryHit, subject: set[str]) -> list[MemoryHit]:
+        if hit.type == "reflect":  # never rewritten, so it may cite what was superseded since
+            return []
+        lines = [line for line in hit.text.splitlines() if ids_in(line)]
+        lines.sort(key=lambda line: -len(subject.intersection(terms(line))))
+        return [
+            cited for line in lines[:_SOURCE_LINES] for cited in self.expand(ids_in(line)[-1])[:1]
+        ]
 
     def with_replies(self, hits: list[MemoryHit]) -> list[MemoryHit]:
         """What matches a question best is often the same question, asked before."""

@@ -38,6 +38,8 @@ def answer(
     except ModelUnavailable as error:
         steps.append(f"quoting instead: {error}")
         result = replace(quoted_answer(reader, question), why=str(error))
+    if not result.answered:
+        result = replace(result, other_projects=list(dict.fromkeys(reader.other_projects)))
     return replace(result, trace=steps) if trace else result
 
 
