@@ -235,3 +235,48 @@ async def test_a_plain_conversation_can_be_reflected_on(home):
         reflection = await memory.reflect_session()
 
     assert "8443" in reflection.sections["questions-asked"]
+
+
+def test_a_session_is_dated_by_its_start_even_when_the_period_misses_it(repo):
+    start = ago(days=20).replace(hour=12)
+    session = Session(repo, at=start).turn("Migrate the ledger to Postgres.", "Migrated.")
+    session.at = ago(days=15)
+    session.turn("Now document the ledger schema.", "Documented.").imported()
+    day = f"{start.astimezone():%Y-%m-%d}"
+
+    error = run("reflect", "--since", "7d", cwd=repo, status=1).stderr
+
+    assert day in error
+    assert "backstory import" not in error
+    assert day in reflect(repo)["title"]
+
+
+def test_a_standup_tells_outcomes_and_no_details_of_code(repo):
+    Session(repo, "talk").turn("How does the mail queue work?", "It polls a table.").imported()
+    fixed = Session(repo, "fixed").user("Why are the totals a cent off?")
+    bash(edit(fixed), 'git commit -m "Round VAT once"', "[main 1234abc] Round VAT once")
+    fixed.assistant("The `total()` helper now takes `Decimal` instead of `float`.").imported()
+    told = Session(repo, "told").user("What is wrong with the refund webhook?")
+    edit(told).assistant("Added a signature check to the refund webhook handler.").imported()
+
+    sections = reflect(repo, "--since", "7d", "--template", "standup")["sections"]
+
+    assert len(sections["done"].splitlines()) == 2
+    assert "- Round VAT once" in sections["done"]
+    assert '- "Added a signature check' in sections["done"]
+    assert "Decimal" not in sections["decided"]
+
+
+def test_a_plan_is_either_done_or_not_started(repo):
+    plan = "# Cache exchange rates daily\n\nKeep the rates in a table."
+    planner = Session(repo, "planner", at=ago(days=2)).user("Why is checkout slow?")
+    edit(planner).call("ExitPlanMode", {"plan": plan}, REFUSED, failed=True).imported()
+
+    def mentions():
+        sections = reflect(repo, "--since", "7d", "--template", "standup")["sections"]
+        return [name for name in ("done", "open") if "exchange rates" in sections[name]]
+
+    assert mentions() == ["open"]
+    doer = Session(repo, "doer", at=ago(days=1)).user(f"Implement the following plan:\n\n{plan}")
+    edit(doer).assistant("Done.").imported()
+    assert mentions() == ["done"]

@@ -106,8 +106,8 @@ class Episode:
 
     @property
     def at(self) -> datetime:
-        """When it was last active."""
-        at = self.gist.latest_at if self.gist else self.session and self.session.updated_at
+        """When it started."""
+        at = self.gist.occurred_at if self.gist else self.session and self.session.started_at
         assert at
         return at.astimezone()
 

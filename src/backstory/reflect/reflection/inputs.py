@@ -73,13 +73,18 @@ def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
     if session is None:
         found = store.search.records(gists, SESSIONS + 1)
         if episodes := list(_episodes(store, found[:SESSIONS], where)):
-            oldest_first = tuple(reversed(episodes))
+            oldest_first = tuple(sorted(episodes, key=lambda episode: episode.at))
             return InputSet(
                 where=where, single=False, episodes=oldest_first, capped=len(found) > SESSIONS
             )
+        if latest := store.search.records(replace(gists, since=None, until=None), 1):
+            raise NotFound(
+                "There is no session to reflect on in this period. The latest in this scope "
+                f"started on {latest[0].occurred_at.astimezone():%Y-%m-%d}; widen `since`."
+            )
         raise NotFound(
-            "There is no session to reflect on in this scope and period. Widen the scope or "
-            "`since`, or bring in past sessions with `backstory import`."
+            "There is no session to reflect on in this scope. Widen the scope, "
+            "or bring in past sessions with `backstory import`."
         )
     known, turns = store.session(session), _turns(store, session, where)
     if known is None or not turns:

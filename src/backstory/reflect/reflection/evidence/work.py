@@ -3,37 +3,73 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.text import count, one_line
-from backstory.gist import cues_of, is_edit, overlap, topic
+from backstory.gist import cues_of, is_edit, overlap, sentences, topic
 from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.evidence.findings import Finding, code, distinct, quote
+from backstory.reflect.reflection.evidence.findings import (
+    Finding,
+    code,
+    distinct,
+    is_statement,
+    quote,
+)
 from backstory.reflect.reflection.inputs import InputSet
 
 _TITLE = re.compile(r"""(?:--title|-t)[ =](["'])((?:\\.|[^\\\n])+?)\1""")
+# One identifier in place of another is an edit, which the team need not hear of.
+_OF_CODE = re.compile(
+    r"^(?:The )?`|^The fix|\b[Uu]pdated\b|`.+`.+`|(?:instead of|rather than) (?:\w+ )?`"
+)
+_UNSTARTED = "Planned, not started"
+_SUBJECTS = 3
 
 
 def done(inputs: InputSet) -> Iterator[Finding]:
     for group in _pieces(inputs):
-        made = [a for e in group for _, call in e.calls for a in call.artefacts]
-        files = {artefact.name for artefact in made if is_edit(artefact)}
-        commits = list(dict.fromkeys(a.note or a.name for a in made if a.kind == "commit"))
-        prs = sorted({f"PR #{a.name}" for a in made if a.kind == "pr"})
+        made = [(e.cite(turn), a) for e in group for turn, call in e.calls for a in call.artefacts]
+        files = {a.name for _, a in made if is_edit(a)}
+        commits = {a.note or a.name: id for id, a in made if a.kind == "commit"}
+        prs = sorted({f"PR #{a.name}" for _, a in made if a.kind == "pr"})
         facts = [f"{count(len(files), 'file')} edited"] * bool(files)
         facts += [count(len(commits), "commit")] * bool(commits) + prs
-        # Without tools, or without its turns, a session has only its gist to show.
-        told = any(e.bullets(DECISIONS) or e.bullets(ARTEFACTS) for e in group if not e.calls)
-        longest = sorted(group, key=lambda e: -sum(len(call.artefacts) for _, call in e.calls))[:3]
-        text = "; ".join(dict.fromkeys(e.title for e in group if any(e is x for x in longest)))
         # A title may only name the question; a commit says what came of it.
-        if commits and len(group) == 1 and overlap(text, commits[0]) < 0.5:
-            text += f": {quote(commits[0], 80)}"
-        facts = [code(group[0].branch)] * bool(facts) + facts if group[0].branch else facts
-        if facts or told or len(inputs.episodes) < 10:
-            text += f" ({', '.join(facts) or 'no files changed'})"
+        told = {a.note: id for id, a in made if a.kind == "commit" and a.note}
+        busiest = sorted(group, key=lambda e: -sum(len(call.artefacts) for _, call in e.calls))
+        if told := told or dict(filter(None, map(_outcome, busiest))):
+            shown = list(told)[: _SUBJECTS if commits else 2]
+            facts = [code(group[0].branch), *facts] if group[0].branch else facts
+            text = "; ".join(shown) + f" ({', '.join(facts)})" * bool(facts)
             weight = len(files) ** 0.5 + 2 * len(commits) ** 0.5 + 3 * len(prs)
-            yield Finding(text, [e.id for e in longest], weight)
+            yield Finding(text, [told[words] for words in shown], weight)
+
+
+def _outcome(episode: Episode) -> tuple[str, str] | None:
+    """What a session without a commit's subject achieved, and its id; None if it did nothing."""
+    if not episode.turns:
+        return (episode.title, episode.id) if episode.bullets(ARTEFACTS) else None
+    worked = [x for x in episode.exchanges if any(a.kind != "branch" for a in x.made)]
+    if worked and worked[0] is episode.exchanges[0] and worked[0].manner == "plan":
+        return episode.title, episode.id
+    # A client may report no calls at all, and then only the agent's word is left.
+    for exchange in (
+        sorted(worked, key=lambda x: -len(x.made)) if episode.calls else episode.exchanges
+    ):
+        for said in sentences(exchange.answer.text)[:8] if exchange.answer else ():
+            reports = "change" in said.cues or (worked and "state" in said.cues)
+            if reports and is_statement(said) and len(topic(said.text)) >= 4:
+                return quote(said.text), episode.cite(exchange.answer)
+    planned = any(
+        text.startswith(_UNSTARTED) and overlap(text.partition('"')[2], episode.title) > 0.7
+        for text, _ in episode.bullets(THREADS)
+    )
+    asks = bool(episode.exchanges) and episode.exchanges[0].manner == "question"
+    if worked and (planned or asks):
+        files = dict.fromkeys(PurePath(a.name).name for x in worked for a in x.made if is_edit(a))
+        return (f"Edited {', '.join(map(code, list(files)[:3]))}", episode.id) if files else None
+    return (episode.title, episode.id) if worked else None
 
 
 def decided(inputs: InputSet) -> list[Finding]:
@@ -43,7 +79,9 @@ def decided(inputs: InputSet) -> list[Finding]:
             label, _, words = text.partition(': "')
             cues = cues_of(words[:-1])
             by_person = label in ("You", "Agreed") or label.startswith("Asked")
-            chose = "choice" in cues and not cues & {"tests", "chore"}
+            chose = (
+                "choice" in cues and not cues & {"tests", "chore"} and not _OF_CODE.search(words)
+            )
             if (by_person or chose) and "before the change" not in label:
                 weight = 2 * by_person + 1.5 * ("choice" in cues) + ("reason" in cues)
                 weight += min(len(topic(words)), 10) / 5 - 2 * len(cues & {"change", "errand"})
@@ -57,9 +95,20 @@ def left_open(inputs: InputSet) -> Iterator[Finding]:
         for episode in group:
             for text, id in episode.bullets(THREADS):
                 put_off = "postponed" in cues_of(text.partition('"')[2][:-1])
-                if put_off or episode is group[-1]:
+                if (put_off or episode is group[-1]) and not _taken_up(text, episode, inputs):
                     days = (inputs.episodes[-1].at - episode.at).days
                     yield Finding(_about(text, episode, inputs), [id], 4 * put_off - days)
+
+
+def _taken_up(thread: str, episode: Episode, inputs: InputSet) -> bool:
+    """A plan is often carried out in a fresh session, which is then named after it."""
+    return thread.startswith(_UNSTARTED) and any(
+        later.project == episode.project
+        and later.at > episode.at
+        and overlap(thread.partition('"')[2], later.title) > 0.7
+        and _outcome(later)
+        for later in inputs.episodes
+    )
 
 
 def prs(inputs: InputSet) -> Iterator[Finding]:
