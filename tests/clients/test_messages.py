@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory.clients import read_exchange, read_messages, read_transcript
-from backstory.core.errors import InvalidInput
+from backstory.core.errors import InvalidInput, UnreadableFile
 
 OPENAI = [
     {"role": "developer", "content": "Be brief."},
@@ -95,3 +95,48 @@ def test_a_hooks_words_match_the_transcripts(tmp_path, prompt, written):
     path = tmp_path / "s.jsonl"
     path.write_text("\n".join(map(json.dumps, lines)), encoding="utf-8")
     assert read_exchange(prompt, answer, at) == next(read_transcript(path)).turns
+
+
+def plain(**more):
+    return json.dumps({"session": "a", "role": "user", "content": "Hi"} | more) + "\n"
+
+
+def test_the_first_unreadable_timestamp_is_named(tmp_path):
+    path = tmp_path / "chat.jsonl"
+    text = plain() + plain(timestamp="soon") + plain(session="b", timestamp="later")
+    path.write_text(text, encoding="utf-8")
+    [remark] = [batch.remark for batch in read_transcript(path) if batch.remark]
+    assert "chat.jsonl" in remark
+    assert 'line 2, "soon"' in remark
+
+
+@pytest.mark.parametrize("last", ['{"session": "a", "ro', '{"sess\n', '{"a": 1} junk\n'])
+def test_a_damaged_last_line_is_named_and_counted_once(tmp_path, last):
+    path = tmp_path / "chat.jsonl"
+    path.write_text(plain() + last, encoding="utf-8")
+    [batch] = read_transcript(path)
+    assert (len(batch.turns), batch.skipped) == (1, 1)
+    assert "line 2" in batch.remark
+
+
+@pytest.mark.parametrize(("indent", "encoding"), [(None, "utf-8"), (2, "utf-8-sig"), (2, "utf-16")])
+def test_an_array_of_messages_is_a_session_named_after_its_file(tmp_path, indent, encoding):
+    path = tmp_path / "weather.json"
+    path.write_text(json.dumps(OPENAI, indent=indent), encoding=encoding)
+    [batch] = read_transcript(path)
+    assert (batch.origin.session_id, batch.remark) == ("weather", None)
+    assert batch.turns == read_messages(OPENAI)
+
+
+@pytest.mark.parametrize(
+    "conversation",
+    [
+        {"title": "A", "mapping": {"1": {"message": {"author": {"role": "user"}, "content": {}}}}},
+        {"uuid": "1", "name": "A", "chat_messages": [{"sender": "human", "content": []}]},
+    ],
+)
+def test_a_chat_export_is_not_taken_for_messages(tmp_path, conversation):
+    path = tmp_path / "conversations.json"
+    path.write_text(json.dumps([conversation]), encoding="utf-8")
+    with pytest.raises(UnreadableFile):
+        list(read_transcript(path))

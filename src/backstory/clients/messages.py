@@ -2,17 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from backstory.clients import calls, words
-from backstory.clients.entries import Source, moment, objects, parse, string, text_of
+from backstory.clients.entries import (
+    MAX_ENTRY,
+    Source,
+    moment,
+    objects,
+    parse,
+    string,
+    text_of,
+    well_formed,
+)
 from backstory.clients.reader import remember
 from backstory.core.errors import InvalidInput
+from backstory.core.text import one_line
 from backstory.core.turns import Batch, Origin, Role, Turn
 
 BATCH_TURNS = 2000
 BATCH_CHARS = 2 << 20
 _HELD_BYTES = 32 << 20  # of all the open sessions of a file
+
+_Item = tuple[list[dict[str, Any]], bool, int]  # its entries, whether it is damaged, its bytes
 
 _ROLES: dict[str, Role | None] = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -54,38 +67,90 @@ def is_plain(entry: dict[str, Any]) -> bool:
     return entry.keys() >= {"session", "role", "content"}
 
 
-def read_plain(source: Source, session_id: str | None) -> Iterator[Batch]:
+def read_plain(source: Source, path: Path, session_id: str | None) -> Iterator[Batch]:
     """A batch for each session of a plain file; more, where one would not fit in memory."""
-    sessions: dict[str, _Conversation] = {}
-    skipped = emptied_at = 0
 
-    def batch(name: str) -> Batch:
+    def lines() -> Iterator[_Item]:
+        offset = source.base
+        for line, end in source.lines(offset):
+            yield *objects(line), end - offset
+            offset = end
+        if offset < source.end:  # cut short in its last line
+            yield [], True, 0
+
+    return _batches(lines(), path, "line", session_id, None)
+
+
+def message_array(source: Source) -> list[Any] | None:
+    """The file's value, if it is one array of messages. A chat export is one of conversations."""
+    start = source.read(source.base, 64).decode(source.encoding, "replace")
+    if source.base or not start.lstrip("\ufeff \t\r\n").startswith("["):
+        return None
+    found = parse(source.read(0, MAX_ENTRY).decode(source.encoding, "replace").lstrip("\ufeff"))
+    entries = (e for e in found if isinstance(e, dict)) if isinstance(found, list) else ()
+    is_messages = any("content" in e and string(e.get("role")).lower() in _ROLES for e in entries)
+    return found if is_messages else None
+
+
+def read_array(array: list[Any], path: Path, session_id: str | None) -> Iterator[Batch]:
+    """Messages that give no session belong to one that is named after the file."""
+    items = (([entry], False, 0) if isinstance(entry, dict) else ([], True, 0) for entry in array)
+    return _batches(items, path, "message", session_id, well_formed(path.stem))
+
+
+def _batches(
+    items: Iterable[_Item], path: Path, unit: str, session_id: str | None, default: str | None
+) -> Iterator[Batch]:
+    sessions: dict[str, _Conversation] = {}
+    skipped = held_bytes = 0
+    damage = undated = ""
+
+    def batch(name: str, remark: str | None = None) -> Batch:
         nonlocal skipped
         held = sessions[name]
-        origin = Origin(session_id=name)
-        made = Batch(origin=origin, turns=held.turns, from_start=held.is_first, skipped=skipped)
+        made = Batch(
+            origin=Origin(session_id=name),
+            turns=held.turns,
+            from_start=held.is_first,
+            skipped=skipped,
+            remark=remark,
+        )
         held.turns, held.size, held.is_first, skipped = [], 0, False, 0
         return made
 
-    for line, offset in source.lines(source.base):
-        found, damaged = objects(line)
-        skipped += damaged
+    for number, (found, damaged, size) in enumerate(items, 1):
+        fault = "it is not a whole JSON object" * damaged
         for entry in found:
-            given = session_id or entry.get("session")
+            given = session_id or entry.get("session", default)
             if not isinstance(given, str | int) or not (name := str(given).strip()):
-                skipped += 1
+                fault = fault or "it names no session"
                 continue
             held = sessions.get(name) or sessions.setdefault(name, _Conversation())
             try:
                 held.add(entry)
-            except InvalidInput:
-                skipped += 1
+            except InvalidInput as error:
+                fault = fault or str(error)
+                continue
+            if not undated and (stamp := entry.get("timestamp")) and not moment(stamp):
+                value = one_line(words.clean(str(stamp)), 40)
+                undated = (
+                    f' The timestamp of {unit} {number}, "{value}", is not a date like '
+                    "2026-03-01T20:00:00Z. Such a message takes the time of the one before it, "
+                    "or the file's modification time if its session has no dates."
+                )
             if len(held.turns) >= BATCH_TURNS or held.size >= BATCH_CHARS:
                 yield batch(name)
-        if offset - emptied_at > _HELD_BYTES:
+        if fault:
+            skipped += 1
+            damage = damage or f" Skipped {unit} {number}, the first that is damaged: {fault}."
+        if (held_bytes := held_bytes + size) > _HELD_BYTES:
             yield from (batch(name) for name, held in sessions.items() if held.turns)
-            emptied_at = offset
-    yield from (batch(name) for name, held in sessions.items() if held.turns or skipped)
+            held_bytes = 0
+    remark = well_formed(f"{path}:{damage}{undated}") if damage or undated else None
+    for name, held in sessions.items():
+        if held.turns or skipped or remark:
+            yield batch(name, remark)
+            remark = None
 
 
 class _Conversation:

@@ -65,8 +65,10 @@ def _read(
         yield from _stream(source, start, cursor.reader, reader, session_id)
     elif document := source.document():
         yield from _read_document(document, path, client, session_id)
+    elif client is None and (array := messages.message_array(source)):
+        yield from messages.read_array(array, path, session_id)
     elif (name := client or _detect(source, path)) == PLAIN:
-        yield from messages.read_plain(source, session_id)
+        yield from messages.read_plain(source, path, session_id)
     elif name and source.end > source.base:
         yield from _stream(source, source.base, name, READERS[name](path), session_id)
 
