@@ -11,7 +11,7 @@ from support import run
 from backstory import Memory
 from backstory.cli import backstory
 from backstory.core.settings import Settings
-from backstory.recall.rank import HYBRID_WEIGHTS
+from backstory.recall.rank import HYBRID_WEIGHTS, KEYWORD_WEIGHTS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {p.name: p.read_text("utf-8") for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -37,7 +37,7 @@ def test_the_python_example_runs():
     ("page", "names"),
     [
         ("configuration.md", Settings.__struct_fields__),
-        ("recall.md", HYBRID_WEIGHTS),
+        ("recall.md", HYBRID_WEIGHTS | KEYWORD_WEIGHTS),
         ("python.md", [name for name in vars(Memory) if name[0] != "_" and name != "bank"]),
         ("python.md", [tool.__name__ for tool in Memory().tools()]),
     ],
