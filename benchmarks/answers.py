@@ -21,9 +21,8 @@ from msgspec.structs import replace
 
 from backstory import BackstoryError, Memory
 from backstory.core.settings import Settings, load_settings
-from backstory.core.terms import terms
+from backstory.core.terms import STOP_TERMS, terms
 from backstory.llm import Model, configured_model, spending
-from backstory.recall.query import STOP_TERMS
 
 OVERLAP = 0.6
 RULE = f"word overlap: the answer has {OVERLAP:.0%} of the reference's words, stemmed"

@@ -70,3 +70,20 @@ def test_a_name_is_used_once_and_is_free_again_after_delete(note, repo):
     model("delete", "deploys", repo=repo)
     assert "mental-model list" in run("mental-model", "show", "deploys", cwd=repo, status=1).stderr
     assert "Ansible" in run(*create, cwd=repo).stdout
+
+
+@pytest.mark.parametrize("query", ["why did the deploy fail", "deploy rollback"])
+def test_another_question_on_its_subject_does_not_elect_it(note, repo, query):
+    assert not any(hit["elected"] for hit in recall(query, cwd=repo))
+
+
+def test_the_brief_does_not_quote_one_that_newer_evidence_may_have_outdated(note, repo):
+    capture("We now deploy with Nix.", cwd=repo)
+    assert f"{QUESTION} (may be outdated)" in brief(repo)
+
+
+def test_forgetting_reaches_a_line_that_a_person_changed(note, repo):
+    edit(records("mental_model")[0], "from the main", "from our main")
+    run("supersede", note, "--by", capture("We deploy with Nix.", cwd=repo), "--reason", "slow")
+    run("forget", note, "--yes")
+    assert traces("Ansible") == []

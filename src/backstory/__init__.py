@@ -5,6 +5,7 @@ The names are loaded on first use, because the hook imports this package after e
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from backstory.core.curation import Distilled, Superseded
     from backstory.core.errors import (
         BackstoryError,
         InvalidInput,
@@ -12,21 +13,9 @@ if TYPE_CHECKING:
         StoreError,
         UnreadableFile,
     )
-    from backstory.core.results import (
-        Citation,
-        Distilled,
-        Expansion,
-        Forgotten,
-        ImportResult,
-        MemoryHit,
-        RecallResult,
-        Reflection,
-        ReflectResult,
-        Retained,
-        Spending,
-        Status,
-        Superseded,
-    )
+    from backstory.core.reflections import Citation, Reflection, ReflectResult
+    from backstory.core.reports import Forgotten, ImportResult, Spending, Status
+    from backstory.core.results import Expansion, MemoryHit, RecallResult, Retained
     from backstory.memory import Memory
 
 __all__ = [
@@ -57,7 +46,8 @@ if not TYPE_CHECKING:
         if name in __all__:
             from importlib import import_module
 
-            for home in ("core.errors", "core.results", "memory"):
+            cores = ("errors", "results", "reflections", "curation", "reports")
+            for home in (*(f"core.{module}" for module in cores), "memory"):
                 if hasattr(module := import_module(f"backstory.{home}"), name):
                     return getattr(module, name)
         raise AttributeError(f"module 'backstory' has no attribute {name!r}")

@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from backstory.bank import Bank, OnProgress
 from backstory.core.errors import InvalidInput
-from backstory.core.results import ImportResult
 from backstory.core.scope import check_name
 from backstory.core.settings import load_settings
 from backstory.core.turns import Origin
@@ -24,6 +23,7 @@ from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
 
 if TYPE_CHECKING:
+    from backstory.core.reports import ImportResult
     from backstory.normalize.normalizer import Normalizer
 
 UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran

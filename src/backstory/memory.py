@@ -9,19 +9,11 @@ from functools import cache
 from typing import Any, Self
 
 from backstory.bank import Bank
+from backstory.core.curation import Distilled, Superseded
 from backstory.core.errors import InvalidInput
-from backstory.core.results import (
-    Distilled,
-    Expansion,
-    Forgotten,
-    ImportResult,
-    RecallResult,
-    Reflection,
-    ReflectResult,
-    Retained,
-    Status,
-    Superseded,
-)
+from backstory.core.reflections import Reflection, ReflectResult
+from backstory.core.reports import Forgotten, ImportResult, Status
+from backstory.core.results import Expansion, RecallResult, Retained
 from backstory.core.scope import check_name
 from backstory.home import Home, Place
 

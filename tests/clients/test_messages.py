@@ -124,7 +124,8 @@ def test_an_array_of_messages_is_a_session_named_after_its_file(tmp_path, indent
     path = tmp_path / "weather.json"
     path.write_text(json.dumps(OPENAI, indent=indent), encoding=encoding)
     [batch] = read_transcript(path)
-    assert (batch.origin.session_id, batch.remark) == ("weather", None)
+    assert batch.origin.session_id.startswith("weather-")
+    assert batch.remark is None
     assert batch.turns == read_messages(OPENAI)
 
 

@@ -52,7 +52,9 @@ async def test_over_a_year_summaries_stand_in_and_the_exact_turn_is_still_found(
     broad = (await memory.recall("give me an overview of webhook retries", now=now)).hits
     assert broad[0].type == "summary"
     covered = set((await memory.expand(broad[0].id)).text.replace(":", "]").split("["))
-    assert not any(hit.type == "gist" and any(c.startswith(hit.id) for c in covered) for hit in broad)
+    assert not any(
+        hit.type == "gist" and any(c.startswith(hit.id) for c in covered) for hit in broad
+    )
     [exact, *_] = (await memory.recall("what went wrong for tenant z4?", now=now)).hits
     assert (exact.type, exact.session_id) == ("turn", "s4")
 
@@ -163,3 +165,44 @@ async def test_use_raises_a_memory_among_its_equals_and_fades():
     assert await first("cache", then) == old.id
     assert await first("where the queue lives", then) == only.id
     assert await first("cache", then + year) == new.id
+
+
+def test_one_contrary_remark_does_not_take_an_accepted_rule_back(repo, rule):
+    run("rules", "accept", rule)
+    session = Session(repo, "later").turn("Add a chart", "I will install it with pnpm.")
+    session.turn("No, use yarn instead of pnpm.", "Done.").imported()
+    run("distill", cwd=repo)
+    assert rule in brief(repo)
+
+
+def test_a_superseded_observation_takes_its_evidence_along_and_keeps_its_words(repo, rule):
+    newer = ask("capture", "We install with yarn.", cwd=repo)["id"]
+    run("supersede", rule, "--by", newer, "--reason", "workspaces")
+    assert [hit["id"] for hit in recall("always pnpm", cwd=repo)] == [newer]
+    assert "pnpm" in ask("show", rule)["text"]
+
+
+async def test_a_bad_reply_on_one_gist_blocks_no_other_and_is_paid_for_once(repo, scripted):
+    for n in range(3):
+        work(repo, n).imported()
+    scripted.play(*["I would rather not."] * 6)
+    memory = Memory(llm="openai:scripted", llm_base_url=scripted.url)
+    for _ in range(2):
+        await memory.distill()
+        assert len(scripted.requests) == 6  # each gist once, with one repair
+
+
+async def test_what_is_superseded_in_a_models_gist_stays_so_when_the_session_goes_on(
+    repo, scripted
+):
+    choice = "We decided to ship releases with Fabric because the hosts have no agent."
+    session = Session(repo).turn("Set up the release process", choice).imported()
+    line = {"text": "Releases go out by Fabric.", "id": "t2", "quote": "ship releases with Fabric"}
+    scripted.play({"title": "Release process", "decisions": [line]})
+    memory = Memory(llm="openai:scripted", llm_base_url=scripted.url)
+    assert (await memory.distill()).rewritten_gists == 1
+    [bullet] = (await memory.expand("s1#decisions-and-discoveries")).bullets
+    await memory.supersede(bullet, (await memory.retain("We use Ansible.")).id, "unmaintained")
+    session.turn("And the logs?", "The root cause of the lost logs was a full disk.").imported()
+    assert "Fabric" not in brief(repo)
+    assert "full disk" in brief(repo)

@@ -1,19 +1,20 @@
 """What a person decides about memories: supersession, threads, rules and mental models."""
 
+import re
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from backstory import recall
 from backstory.bank.access import Access, check_query
-from backstory.bank.distilling import distilled_projects, refresh_derived
+from backstory.bank.distilling import distilled_near, refresh_derived
 from backstory.core import time
+from backstory.core.curation import MentalModel, Rule, Superseded, Thread
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Marked, Revised
 from backstory.core.ids import parse_address, slug
 from backstory.core.records import Record, sections, split_citation
 from backstory.core.redact import redact
-from backstory.core.results import MentalModel, Rule, Superseded, Thread
 from backstory.core.scope import EVERY, Filter, check_name, parse_scope
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
@@ -49,7 +50,7 @@ class Curator:
                 )
             # A turn that the replacement quotes as well is still needed.
             quoted = _quoted_turns(old.id, old.text) - _quoted_turns(new.id, new.text) - {new.id}
-            turns = tuple(sorted(quoted)) if old.type == "gist" else ()
+            turns = tuple(sorted(quoted)) if old.type in ("gist", "observation") else ()
             return Mark(change="superseded", id=old.id, at=time.now(), by=new.id, turns=turns)
 
         mark = self._access.read(check)
@@ -58,10 +59,12 @@ class Curator:
 
     def restore(self, id: str) -> Superseded:
         def check(store: Store) -> Mark:
-            whole = recall.expand(store, id)
-            if whole.type == "turn" or whole.id not in store.standing().replaced:
+            # By the log, since a person may have changed the bullet's words since.
+            address = recall.resolve(store, id)
+            whole = ":".join(filter(None, (address.base, address.bullet)))
+            if address.turn or whole not in store.standing().replaced:
                 raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
-            return Mark(change="restored", id=whole.id, at=time.now())
+            return Mark(change="restored", id=whole, at=time.now())
 
         self._mark(mark := self._access.read(check))
         return Superseded(id=mark.id, superseded_by=None, reason=None)
@@ -213,10 +216,11 @@ class Curator:
     def _mark(self, mark: Mark, reason: str = "") -> None:
         self._access.submit(Marked(mark=mark, reason=reason))
         if mark.change in ("superseded", "restored"):
-            refresh_derived(self._access, distilled_projects(self._access))
+            refresh_derived(self._access, distilled_near(self._access, mark.id))
 
 
 def _quoted_turns(id: str, text: str) -> set[str]:
     address = parse_address(id)
     lines = text.split("\n")[: 1 if address.bullet else None] if not address.turn else []
-    return {f"{address.base}:t{turn}" for _, turn in map(split_citation, lines) if turn}
+    own = {f"{address.base}:t{turn}" for _, turn in map(split_citation, lines) if turn}
+    return own.union(*(re.findall(r"\[(\w+:t\d+)\]$", line) for line in lines))

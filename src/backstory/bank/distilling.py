@@ -6,11 +6,13 @@ from functools import partial
 
 from backstory.bank.access import Access
 from backstory.core import time
+from backstory.core.curation import Distilled
 from backstory.core.errors import InvalidInput
+from backstory.core.ids import parse_address
 from backstory.core.records import DERIVED_TYPES
-from backstory.core.results import Distilled
 from backstory.core.scope import EVERY, Filter, parse_scope
 from backstory.distill import schedule
+from backstory.lean.layout import GLOBAL
 from backstory.store import Store
 
 
@@ -48,14 +50,18 @@ def distill(
 
 
 def refresh_derived(access: Access, projects: Iterable[str]) -> None:
-    """At once and at no cost, where there is anything distilled to refresh."""
+    """At once, and with no model, so at no cost."""
     for name in projects:
         distill(access, project=name, use_model=False)
 
 
-def distilled_projects(access: Access) -> list[str]:
+def distilled_near(access: Access, id: str) -> list[str]:
+    """The projects in which something may have been distilled from this memory."""
+
     def having(store: Store) -> list[str]:
-        where = Filter(types=("summary", "observation", "mental_model"))
+        source = store.search.source(parse_address(id).base)
+        own = None if source is None or source.project == GLOBAL else (source.project,)
+        where = Filter(projects=own, types=("summary", "observation", "mental_model"))
         return sorted({record.project for record in store.search.records(where, EVERY)})
 
     return access.read(having)

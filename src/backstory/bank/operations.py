@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from backstory import recall
-from backstory.bank import distilling
 from backstory.bank.access import EMBEDDED_IN_PASSING, Access, check_query
 from backstory.core import time
 from backstory.core.errors import InvalidInput
-from backstory.core.events import Forget, Note, Revised
+from backstory.core.events import Note, Revised
 from backstory.core.ids import gist_id
-from backstory.core.results import Distilled, Expansion, Forgotten, RecallResult, Retained, Status
+from backstory.core.results import Expansion, RecallResult, Retained
 from backstory.core.scope import Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
-from backstory.lean.files import recent_problems
 from backstory.lean.layout import GLOBAL
 from backstory.store import FolderStore, Store, current
 
 if TYPE_CHECKING:
     from backstory.bank.curating import Curator
     from backstory.bank.reflecting import Reflector
+    from backstory.core.curation import Distilled
+    from backstory.core.reports import Forgotten, Status
 
 
 class Bank(Access):
@@ -154,7 +154,9 @@ class Bank(Access):
         now: datetime | None = None,
         only_due: bool = False,
     ) -> Distilled:
-        return distilling.distill(self, scope=scope, project=project, now=now, only_due=only_due)
+        from backstory.bank.distilling import distill
+
+        return distill(self, scope=scope, project=project, now=now, only_due=only_due)
 
     def expand(self, id: str, *, now: datetime | None = None) -> Expansion:
         found = self.read(lambda store: recall.expand(store, id))
@@ -191,59 +193,11 @@ class Bank(Access):
         return self.read(lambda store: store.last_brief(project or GLOBAL))
 
     def forget(self, id: str, *, dry_run: bool = False) -> Forgotten:
-        doomed = self.read(lambda store: _describe(store, id))
-        if not dry_run:
-            projects = distilling.distilled_projects(self)
-            self.submit(Forget(id=doomed.id))
-            distilling.refresh_derived(self, projects)
-        return doomed
+        from backstory.bank.upkeep import forget
+
+        return forget(self, id, dry_run=dry_run)
 
     def status(self) -> Status:
-        from backstory.llm import configured_model, spending
+        from backstory.bank.upkeep import status
 
-        def report(store: Store) -> Status:
-            counts, health = store.search.counts(), store.health()
-            latest = store.search.records(Filter(types=("gist",)), 1)
-            problems = health.problems + recent_problems(self.layout.home)
-            try:
-                configured_model(self.layout.home, self.settings)
-            except InvalidInput as error:
-                problems.append(str(error))
-            model, why_not = self.embedder.files(), self.embedder.why_not()
-            return Status(
-                home=self.layout.home,
-                bank_id=self.name,
-                projects=store.search.projects(),
-                sessions=counts.pop("session"),
-                turns=counts.pop("turn"),
-                records=counts,
-                latest_gist_at=latest[0].latest_at if latest else None,
-                recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {self.embedder.model}",
-                vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
-                spending=spending(self.layout.home, self.settings),
-                pending=health.pending,
-                failed=health.failed,
-                problems=problems,
-            )
-
-        return self.read(report, drain=False)
-
-
-def _describe(store: Store, id: str) -> Forgotten:
-    address = recall.resolve(store, id)
-    if address.turn or address.bullet or address.section:
-        raise InvalidInput(
-            f"{id} is only a part of {address.base}. Forget all of {address.base}, "
-            "or supersede the part."
-        )
-    record, session = store.record(address.base), store.session(address.base)
-    holder = record or session
-    assert holder
-    return Forgotten(
-        id=address.base,
-        type=record.type if record and not session else "session",
-        title=record.title if record else None,
-        project=holder.project,
-        session_id=session.id if session else None,
-        turns=session.turns if session else 0,
-    )
+        return status(self)

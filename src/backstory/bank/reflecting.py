@@ -11,7 +11,7 @@ from backstory.bank.access import Access, check_query
 from backstory.core import time
 from backstory.core.events import PreCompact, Reflect
 from backstory.core.ids import digest, gist_id
-from backstory.core.results import Reflection, ReflectResult
+from backstory.core.reflections import Reflection, ReflectResult
 from backstory.core.scope import Filter
 from backstory.llm import configured_model
 from backstory.reflect import reflection
@@ -45,7 +45,8 @@ class Reflector:
 
         def ask(store: Store) -> ReflectResult:
             finder, where = self._access.finder(store, self._now), self._filter(store)
-            return answer(finder, where, check_query(question), self._model, agentic, trace=trace)
+            found = answer(finder, where, check_query(question), self._model, agentic, trace=trace)
+            return replace(found, sources=self._access.with_staleness(store, found.sources))
 
         result = self._access.read(ask)
         self._access.note_use([hit.id for hit in result.sources], self._now)

@@ -3,6 +3,7 @@
 Commands import what they need when they run, since start-up time is felt.
 """
 
+import gc
 import io
 import os
 import sys
@@ -68,4 +69,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
-    backstory(prog_name="backstory")
+    gc.set_threshold(50_000)  # collecting during imports, and at exit, is a tenth of a search
+    try:
+        backstory(prog_name="backstory")
+    finally:
+        gc.freeze()

@@ -22,7 +22,7 @@ from backstory.cli.writing import run_import
 from backstory.core.text import count
 
 if TYPE_CHECKING:
-    from backstory.core.results import ImportResult
+    from backstory.core.reports import ImportResult
     from backstory.setup import Plan
 
 

@@ -18,7 +18,7 @@ from backstory.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from backstory.core.results import MentalModel
+    from backstory.core.curation import MentalModel
 
 
 @click.group("mental-model")

@@ -11,7 +11,8 @@ import click
 from backstory.core.text import count, one_line, printable, shorten
 
 if TYPE_CHECKING:
-    from backstory.core.results import Expansion, ImportResult, MemoryHit, Spending, Status
+    from backstory.core.reports import ImportResult, Spending, Status
+    from backstory.core.results import Expansion, MemoryHit
 
 _HIT_CHARS = 1300
 

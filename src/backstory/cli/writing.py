@@ -26,7 +26,7 @@ from backstory.core.text import count
 from backstory.lean.layout import GLOBAL
 
 if TYPE_CHECKING:
-    from backstory.core.results import ImportResult
+    from backstory.core.reports import ImportResult
     from backstory.lean.checkout import Checkout
 
 

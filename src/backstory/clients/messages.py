@@ -18,6 +18,7 @@ from backstory.clients.entries import (
 )
 from backstory.clients.reader import remember
 from backstory.core.errors import InvalidInput
+from backstory.core.ids import digest
 from backstory.core.text import one_line
 from backstory.core.turns import Batch, Origin, Role, Turn
 
@@ -95,7 +96,10 @@ def message_array(source: Source) -> list[Any] | None:
 def read_array(array: list[Any], path: Path, session_id: str | None) -> Iterator[Batch]:
     """Messages that give no session belong to one that is named after the file."""
     items = (([entry], False, 0) if isinstance(entry, dict) else ([], True, 0) for entry in array)
-    return _batches(items, path, "message", session_id, well_formed(path.stem))
+    # Many such files are called messages.json, so the first words are in the name too.
+    first = next((m for m in array if isinstance(m, dict) and m.get("role") == "user"), array[0])
+    name = f"{well_formed(path.stem)}-{digest(ascii(first), length=4)}"
+    return _batches(items, path, "message", session_id, name)
 
 
 def _batches(

@@ -65,6 +65,12 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_edited(self) -> bool:
         return self.seal is not None and self.seal.hash != digest(self.title, self.body)
 
+    @property
+    def own_lines(self) -> list[str]:
+        """What a person wrote in a mental model."""
+        lines = self.body.split("\n")
+        return [x for x in lines if x.strip() and x[0] != "#" and not self.is_generated(x)]
+
     def is_generated(self, line: str) -> bool:
         """For a mental model, whose seal has a digest of each line that no person wrote."""
         return self.seal is not None and line_digest(line) in self.seal.of.split()

@@ -46,15 +46,26 @@ class Standing:
                 case "used":
                     self._uses.setdefault(mark.id, []).append(mark.at.timestamp())
         self.replaced = dict(superseded_records)  # a record, a bullet or a turn -> its replacement
+        self._of_bullets: set[str] = set()  # the turns that went with one bullet
         for id, mark in replacing.items():
             if mark.by and (":" in id or id in superseded_records):
                 self.replaced |= dict.fromkeys((id, *mark.turns), mark.by)
+                self._of_bullets.update(mark.turns if ":" in id else ())
         self.closed = {id for id, mark in self.threads.items() if mark.change == "closed"}
         self._marked = {id.partition(":")[0] for id in (*self.replaced, *self.closed)}
 
     def is_marked(self, record_id: str) -> bool:
         """Whether any of it is superseded or closed."""
         return record_id in self._marked
+
+    def title(self, record_id: str, title: str) -> str:
+        """A gist's title may say what one of its bullets did."""
+        if record_id in self.replaced:
+            return f"{title} (superseded)"
+        bullets = (id for id in self.replaced if id.startswith(f"{record_id}:b"))
+        return (
+            f"{title} (partly superseded)" if record_id in self._marked and any(bullets) else title
+        )
 
     def chain(self, id: str) -> list[str]:
         """The id, what replaces it, what replaces that, and so on."""
@@ -82,8 +93,10 @@ class Standing:
                 return id
         if type != "gist":
             cited = _CITED.findall(line) if type != "note" else []
-        elif not line.startswith("- ") and (turn := split_citation(line)[1]):
-            cited = [f"{record_id}:t{turn}"]  # the opening request
+        elif turn := split_citation(line)[1]:
+            cited = [id := f"{record_id}:t{turn}"]
+            if line.startswith("- ") and id in self._of_bullets:  # it went with another bullet
+                cited = []
         else:
             cited = []
         return next((id for id in cited if id in self.replaced), None)
@@ -107,4 +120,6 @@ class Standing:
         if is_emptied or record.id in self.replaced:
             return None
         body = self.current_text(record.id, record.type, record.body)
-        return record if body == record.body else replace(record, body=body)
+        if body == record.body:
+            return record
+        return replace(record, title=self.title(record.id, record.title), body=body)

@@ -13,9 +13,9 @@ import Stemmer
 VERSION = 2  # raise it with any change here, so that indexes are rebuilt
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_WORD = re.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?")
+_WORD = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"  # slow to compile
 _ASCII_WORD = re.compile(r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?", re.ASCII)  # the same, but quicker
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_UNSPACED_RANGES = _UNSPACED.replace("-", "")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _FOLDED = {"’": "'", "đ": "d", "Đ": "D", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
 _UNDECOMPOSED = re.compile(f"[{''.join(_FOLDED)}]")
@@ -47,7 +47,14 @@ def words(text: str) -> list[str]:
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
         text = _UNDECOMPOSED.sub(lambda match: _FOLDED[match[0]], text)
         text = unicodedata.normalize("NFC", text)
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+        if not all(char.isascii() or not char.isalnum() for char in set(text)):
+            return re.findall(_WORD, text)
+    return _ASCII_WORD.findall(text)
+
+
+def _is_unspaced(word: str) -> bool:
+    ranges = zip(_UNSPACED_RANGES[::2], _UNSPACED_RANGES[1::2], strict=True)
+    return not word.isascii() and any(low <= word[0] <= high for low, high in ranges)
 
 
 def spaced_terms(text: str) -> str:
@@ -61,11 +68,11 @@ def terms(text: str) -> list[str]:
 def query_terms(word: str) -> list[str]:
     """As `terms`, but a run of unspaced script asks for its pairs: one character means little."""
     found = _known[word].split()
-    return [t for t in found if len(t) > 1] if len(word) > 1 and _IS_UNSPACED(word) else found
+    return [t for t in found if len(t) > 1] if len(word) > 1 and _is_unspaced(word) else found
 
 
 def _terms_of(word: str) -> list[str]:
-    if _IS_UNSPACED(word):
+    if _is_unspaced(word):
         return [*word, *(word[i : i + 2] for i in range(len(word) - 1))]
     if len(word) > _LONGEST:
         return []
@@ -94,3 +101,14 @@ class _Known(dict[str, str]):
 
 
 _known = _Known()
+
+STOP_TERMS = frozenset(
+    terms("""
+    a about after again all also am an and any are as at be because been before being both but by
+    can could did didn't do does doesn't doing don't for from had has have having he her here hers
+    him his how i i'd i'm i've if in into is isn't it it's its just me might my no nor not of on
+    once or our ours she should so some such than that the their theirs them then there these they
+    this those to too us very was wasn't we we're were what when where which while who whom whose
+    why will with would you your yours
+    """)
+)

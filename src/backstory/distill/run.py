@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from backstory.core import time
+from backstory.core.curation import Distilled
 from backstory.core.ids import bullet_id, digest
 from backstory.core.records import THREADS, Record, sections
-from backstory.core.results import Distilled
 from backstory.core.scope import EVERY, Filter
 from backstory.core.settings import AgenticReflect
 from backstory.core.standing import Mark
@@ -20,7 +20,7 @@ from backstory.distill.gleaning import VERSION, Gleaning, glean
 from backstory.distill.observations import observe
 from backstory.distill.rewriting import rewrite_gist
 from backstory.distill.summaries import summarize
-from backstory.llm import Model, ModelUnavailable
+from backstory.llm import BadReply, Model, ModelUnavailable
 from backstory.normalize.normalizer import Normalizer
 from backstory.recall import Finder
 from backstory.store import current
@@ -52,7 +52,7 @@ class Run:
         self._normalizer, self._store = normalizer, normalizer.store
         self._project, self._result = project, result
         self._forgotten = len(self._store.tombstones())
-        self._saved, self._kept = self._store.gleanings(project), _Kept()
+        self._saved, self._kept = self._store.distilling(project, "gleanings"), _Kept()
         with suppress(ValueError):  # missing, or from another version
             self._kept = msgspec.json.decode(self._saved or b"", type=_Kept)
 
@@ -63,10 +63,7 @@ class Run:
         changed = self._glean(gists)
         self._close_threads(gists, changed)
         gleanings = [gleaning for _, gleaning in self._kept.gleanings.values()]
-        existing = self._records("observation")
-        self._result.observations += self._write(
-            observe(self._project, gleanings, existing), existing
-        )
+        self._observe(gleanings)
         self._save()
 
         where = Filter(projects=(self._project,), types=("gist",))
@@ -99,6 +96,8 @@ class Run:
                 continue
             try:
                 new = rewrite_gist(gist, list(self._store.turns(gist.id)), model)
+            except BadReply:
+                new = None
             except ModelUnavailable as error:
                 self._result.why = str(error)
                 return
@@ -139,6 +138,22 @@ class Run:
                     self._normalizer.mark(mark)
         self._result.closed_threads += len(marks)
 
+    def _observe(self, gleanings: Sequence[Gleaning]) -> None:
+        standing = self._store.standing()
+        # One that a person superseded took its evidence along, and keeps its words as history.
+        existing = [
+            old
+            for old in self._records("observation")
+            if not (old.superseded_by and any(id in standing.replaced for id in old.sources))
+        ]
+        accepted = {id for id, mark in standing.rules.items() if mark.change == "accepted"}
+        changed = [
+            new
+            for new in observe(self._project, gleanings, existing)
+            if not (new.superseded_by and new.id in accepted)  # only a person takes a rule back
+        ]
+        self._result.observations += self._write(changed, existing)
+
     def _records(self, type: str) -> list[Record]:
         return self._store.search.records(Filter(projects=(self._project,), types=(type,)), EVERY)
 
@@ -155,7 +170,7 @@ class Run:
             with self._normalizer.batch():
                 # Otherwise it may hold words that were forgotten while this ran.
                 if len(self._store.tombstones()) == self._forgotten:
-                    self._store.put_gleanings(self._project, state)
+                    self._store.put_distilling(self._project, "gleanings", state)
                     self._saved = state
 
 

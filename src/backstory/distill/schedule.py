@@ -12,7 +12,7 @@ GISTS = 5
 SECONDS = 6 * 3600
 
 
-class _Mark(Struct):
+class _Seen(Struct):
     gists: int = 0
     newest: float = 0
     at: float = 0
@@ -28,21 +28,17 @@ def is_due(store: Store, project: str, now: datetime) -> bool:
 def note_run(store: Store, project: str, now: datetime) -> None:
     last, seen = _last(store, project), _seen(store, project, now)
     if (seen.gists, seen.newest) != (last.gists, last.newest):
-        store.put_gleanings(_name(project), msgspec.json.encode(seen))
+        store.put_distilling(project, "schedule", msgspec.json.encode(seen))
 
 
-def _seen(store: Store, project: str, now: datetime) -> _Mark:
+def _seen(store: Store, project: str, now: datetime) -> _Seen:
     latest = store.search.records(Filter(projects=(project,), types=("gist", "note")), 1)
     newest = latest[0].latest_at.timestamp() if latest else 0
-    return _Mark(store.search.counts(project).get("gist", 0), newest, now.timestamp())
+    return _Seen(store.search.counts(project).get("gist", 0), newest, now.timestamp())
 
 
-def _last(store: Store, project: str) -> _Mark:
+def _last(store: Store, project: str) -> _Seen:
     try:
-        return msgspec.json.decode(store.gleanings(_name(project)) or b"", type=_Mark)
+        return msgspec.json.decode(store.distilling(project, "schedule") or b"", type=_Seen)
     except ValueError:
-        return _Mark()
-
-
-def _name(project: str) -> str:
-    return f"\t{project}"  # no project's own name has a tab
+        return _Seen()

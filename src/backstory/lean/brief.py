@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         rules: list[str]
         commands: list[str]
         models: list[str]
-        summaries: list[tuple[float, str]]  # with the time of its first session
+        summaries: list[tuple[float, str]]  # with the time of its last session
         notes: list[str]  # newest first, as are the gists
         gists: list[GistFragment]
         note_count: int
@@ -147,7 +147,7 @@ def compose(
     earlier = (
         [line for at, line in fragments["summaries"] if at < oldest_listed] if fragments else []
     )
-    for number, line in enumerate(earlier[:3]):
+    for number, line in enumerate(earlier[:: -(-len(earlier) // 3) or 1]):
         page.offer(EARLIER, (0, number), line)
     for rank, lines in ((0, 3), (3, 0), (4, 0), (1, 3), (2, 3)):
         offer_gist(rank, lines)

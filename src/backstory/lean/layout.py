@@ -89,6 +89,9 @@ class Layout:
     def last_brief(self, project: str) -> str:
         return os.path.join(self.briefs, f"{folder_name(project)}.last")
 
+    def distilling(self, project: str, part: str) -> str:
+        return os.path.join(self.gleanings, f"{folder_name(project)}.{part}")
+
     def given(self, session_id: str) -> str:
         """The ids in the session's brief and reminders, one a line."""
         return self._at("local", "given", tag(session_id))

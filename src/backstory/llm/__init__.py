@@ -1,6 +1,7 @@
 """The one wrapper around every call to a language model."""
 
 from backstory.llm.interface import (
+    BadReply,
     Message,
     Model,
     ModelUnavailable,
@@ -14,6 +15,7 @@ from backstory.llm.ledger import spending
 from backstory.llm.wrapper import configured_model
 
 __all__ = [
+    "BadReply",
     "Message",
     "Model",
     "ModelUnavailable",

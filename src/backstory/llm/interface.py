@@ -14,6 +14,10 @@ class ModelUnavailable(BackstoryError):
     """The model failed, or the daily cap is reached. Callers fall back, and pass on the reason."""
 
 
+class BadReply(ModelUnavailable):
+    """The model answered this input, but not usably. Another input may fare better."""
+
+
 class NoTools(ModelUnavailable):
     """The model takes no tools. `structured` may still work."""
 

@@ -12,7 +12,16 @@ from backstory.core.text import CHARS_PER_TOKEN, one_line, shorten
 from backstory.lean.layout import local
 from backstory.llm.choice import Choice, choose
 from backstory.llm.exchange import Failure, Request, Response, too_long
-from backstory.llm.interface import Message, Model, ModelUnavailable, NoTools, Reply, T, Tool
+from backstory.llm.interface import (
+    BadReply,
+    Message,
+    Model,
+    ModelUnavailable,
+    NoTools,
+    Reply,
+    T,
+    Tool,
+)
 from backstory.llm.ledger import Ledger
 from backstory.llm.shapes import schema_of, value_in
 
@@ -59,7 +68,7 @@ class Wrapper:
             self._note(failure)
             said = shorten(response.reply.text.strip(), self.room // 20) or "(no text)"
             messages = [prompt, Reply(said), f"{advice}, as JSON alone that fits the schema."]
-        raise ModelUnavailable(self._explain(failure))
+        raise BadReply(self._explain(failure))
 
     def converse(
         self,

@@ -32,9 +32,10 @@ def forget(store: Store, id: str) -> None:
 def without(record: Record, id: str) -> Record | None:
     """None where the forgotten words cannot be told from the rest."""
     others = tuple(source for source in record.sources if parse_address(source).base != id)
-    if others == record.sources:
-        return record
     lines = record.body.split("\n")
+    if others == record.sources:  # a line that a person changed can outlast its source
+        body = "\n".join(line for line in lines if f"[{id}" not in line)
+        return replace(record, body=body or f"# {record.title}")
     if record.type == "mental_model":  # what a person wrote in it stays
         lines = [line for line in lines if not record.is_generated(line)]
     elif (

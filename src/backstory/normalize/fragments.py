@@ -17,7 +17,7 @@ from backstory.core.records import (
     split_citation,
 )
 from backstory.core.scope import EVERY, Filter
-from backstory.core.terms import terms
+from backstory.core.terms import STOP_TERMS, terms
 from backstory.core.text import one_line, unframed
 from backstory.store import Store, current
 
@@ -43,16 +43,17 @@ def render_fragments(store: Store, project: str | None) -> tuple[Fragments, list
     gists = sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
     counts = search.counts(project)
     models = search.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
-    summaries = search.records(Filter(projects=projects, types=("summary",)), _SUMMARIES)
+    summaries = search.records(Filter(projects=projects, types=("summary",)), EVERY)
+    summaries = summaries[:: len(summaries) // _SUMMARIES + 1]  # across the whole past
     observations = search.records(Filter(projects=projects, types=("observation",)), EVERY)
     commands = [each for each in observations if each.kind == "command"]
     rules = _accepted_rules(store, project)
     fragments: Fragments = {
         "rules": [f"- {_line(rule.title)} [{_id(rule)}]" for rule in rules],
         "commands": [f"- {_line(command.title, 140)}" for command in commands],
-        "models": [_model(model) for model in models],
+        "models": [_model(m, notes + latest) for m in models if m.sources or m.own_lines],
         "summaries": [
-            (s.occurred_at.timestamp(), f"{_line(s.title, 100)} [{_id(s)}]") for s in summaries
+            (s.latest_at.timestamp(), f"{_line(s.title, 100)} [{_id(s)}]") for s in summaries
         ],
         "notes": [_note(note) for note in notes],
         "gists": [_gist(gist, live=gist in latest and _is_live(store, gist)) for gist in gists],
@@ -73,10 +74,14 @@ def _accepted_rules(store: Store, project: str | None) -> list[Record]:
     ]
 
 
-def _model(model: Record) -> str:
-    told = " ".join(line for line in model.body.split("\n")[:20] if not line.startswith("#"))
-    question = _line(model.query or model.title, 80)
-    return f"- {question} (as of {model.latest_at:%Y-%m-%d}) {_line(told, 160)} [{_id(model)}]"
+def _model(model: Record, latest: list[Record]) -> str:
+    question = model.query or model.title
+    asked = set(terms(question)) - STOP_TERMS
+    head = f"- {_line(question, 80)}"
+    if any(r.latest_at > model.latest_at and asked <= set(terms(r.body)) for r in latest):
+        return f"{head} (may be outdated) [{_id(model)}]"
+    lines = model.own_lines or [line for line in model.body.split("\n") if line[:1] not in "#"]
+    return f"{head} {_line(' '.join(lines[:5]), 160)} [{_id(model)}]"
 
 
 def _is_live(store: Store, gist: Record) -> bool:

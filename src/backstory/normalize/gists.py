@@ -36,7 +36,7 @@ def write_gist(
     """`latest` are the session's last turns, if they are at hand; the rest are in the archive."""
     id = gist_id(session.id)
     old = store.record(id)
-    seal = _seal_to_keep(old)
+    seal = _seal_to_keep(old, is_marked=store.standing().is_marked(id))
     by_model = old and old.written_by != "rules" and seal.turns == session.turns
     if by_model or seal.kept_turns >= session.turns:
         return
@@ -57,12 +57,13 @@ def _saved(store: Store, id: str) -> _Saved | None:
     return None
 
 
-def _seal_to_keep(old: Record | None) -> Seal:
+def _seal_to_keep(old: Record | None, *, is_marked: bool) -> Seal:
     """Once a person has edited a gist, all that it holds by then is theirs."""
     if old is None:
         return Seal("")
     seal = old.seal or Seal("")
-    if seal.hash == digest(old.title, old.body):
+    # Rules would word a model's bullets anew, and what was superseded or closed would come back.
+    if seal.hash == digest(old.title, old.body) and not (is_marked and old.written_by != "rules"):
         return seal
     return replace(seal, kept_chars=len(old.body), kept_turns=seal.turns)
 
@@ -103,7 +104,7 @@ def _record(
     return replace(
         record,
         title=title,
-        written_by=record.written_by if kept else "rules",
+        written_by="rules",
         updated_at=session.updated_at,
         session_id=session.id,
         client=origin.client,

@@ -9,7 +9,7 @@ from msgspec import Struct
 from backstory.clients import read_transcript
 from backstory.core import time
 from backstory.core.errors import UnreadableFile
-from backstory.core.results import ImportResult
+from backstory.core.reports import ImportResult
 from backstory.core.sessions import Bookmark
 from backstory.core.turns import Batch, Origin
 from backstory.normalize.normalizer import Normalizer

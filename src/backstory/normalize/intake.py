@@ -11,11 +11,10 @@ from backstory.core.errors import InvalidInput
 from backstory.core.events import Conversation
 from backstory.core.ids import note_id
 from backstory.core.records import Record, title_of
-from backstory.core.redact import redact
+from backstory.core.redact import redact, redact_within
 from backstory.core.scope import check_name
 from backstory.core.text import encodable
 from backstory.core.turns import Batch, Origin
-from backstory.core.values import redact_within
 from backstory.lean.layout import GLOBAL
 
 NOTE_CHARS = 1_000_000

@@ -50,6 +50,8 @@ def remarks(standing: Standing, id: str, type: str, text: str, source: Source) -
             found.append(f"{'Superseded' if each == id else f'{each} is superseded'} by {by}.")
         elif each in standing.closed:
             found.append(f"{each} is closed, by {standing.threads[each].by or 'hand'}.")
+    if type == "turn" and id not in standing.replaced and (by := standing.replaced.get(source.id)):
+        found.append(f"Its session's gist is superseded by {by}.")
     return found
 
 

@@ -1,5 +1,6 @@
 """Mental models in recall: one that matches the query and is fresh comes first."""
 
+import re
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -7,11 +8,12 @@ from backstory.core.ids import parse_address
 from backstory.core.records import Record
 from backstory.core.results import MemoryHit
 from backstory.core.scope import Filter, parse_scope
-from backstory.core.terms import terms
-from backstory.recall.query import STOP_TERMS, Query
+from backstory.core.terms import STOP_TERMS, terms
+from backstory.recall.query import Query
 from backstory.store import Store
 
 EVIDENCE_TYPES = ("note", "gist", "turn")
+_OTHER_ASKING = re.compile(r"\b(?:why|who|when)\b")
 _BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model
 
 
@@ -19,13 +21,13 @@ def matches(query: Query, model: Record) -> bool:
     """The query asks the model's question, or names it, and asks little else."""
     asked = {term for term, weight in query.weights.items() if weight >= 1}
     ways = [set(terms(text)) - STOP_TERMS for text in (model.query or "", model.title)]
-    covered = len(asked & set().union(*ways)) * 2 >= len(asked) > 0
+    shared = len(asked & set().union(*ways))
+    # "Why did the deploy fail?" is not "How do we deploy?", though half of it is.
+    is_loose = query.is_question and _OTHER_ASKING.findall(
+        query.text.lower()
+    ) == _OTHER_ASKING.findall((model.query or "").lower())
+    covered = shared * 2 + is_loose > len(asked) > 0
     return covered and any(len(asked & way) * 2 >= len(way) > 0 for way in ways)
-
-
-def has_own_words(model: Record) -> bool:
-    lines = model.body.split("\n")
-    return any(line.strip() and line[0] != "#" and not model.is_generated(line) for line in lines)
 
 
 def outdated_by(

@@ -6,10 +6,10 @@ from collections import defaultdict
 from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
 from backstory.core.records import ARTEFACTS
 from backstory.core.standing import Standing
-from backstory.core.terms import terms
+from backstory.core.terms import STOP_TERMS, terms
 from backstory.recall.gather import Gathered
 from backstory.recall.matches import saturated
-from backstory.recall.query import STOP_TERMS, Query
+from backstory.recall.query import Query
 
 Features = dict[str, float]
 

@@ -88,7 +88,8 @@ class Finder:
         if not query.weights:
             return []
         gathered = gather(self.store.search, query, where, nearness, limit)
-        features = describe(query, gathered, self.store.standing(), self.now.timestamp())
+        standing = self.store.standing()
+        features = describe(query, gathered, standing, self.now.timestamp())
         scores = {
             id: rank.score(values)
             for id, values in features.items()
@@ -108,8 +109,9 @@ class Finder:
         for choice in hits.choose(ranked, limit):
             best, source = choice.passages[0], choice.source
             hit = hits.passage_hit(self.bank, choice.passages, source, choice.score)
-            remarks = currency.remarks(self.store.standing(), hit.id, hit.type, hit.text, source)
-            hit = dataclasses.replace(hit, remarks=remarks)
+            remarks = currency.remarks(standing, hit.id, hit.type, hit.text, source)
+            title = hit.title and standing.title(source.id, hit.title)
+            hit = dataclasses.replace(hit, title=title, remarks=remarks)
             if explain:
                 hit = dataclasses.replace(hit, features=rank.explained(features[best.id]))
             found.setdefault(hit.id, hit)
@@ -140,7 +142,7 @@ class Finder:
                 remark = f"Outdated by {by}. `backstory mental-model refresh` renews it."
                 hit = ranked or dataclasses.replace(whole, score=rank.RELEVANT)
                 outdated.append(dataclasses.replace(hit, remarks=[remark]))
-            elif is_asked and (model.sources or election.has_own_words(model)):
+            elif is_asked and (model.sources or model.own_lines):
                 remark = "Elected: the curated answer to this question, and up to date."
                 elected.append(dataclasses.replace(whole, elected=True, remarks=[remark]))
         placed = {hit.id for hit in elected + outdated}

@@ -26,6 +26,7 @@ class Choice:
         self.passages, self.source, self.score = [passage], source, score
         self.triples = {tuple(words[at : at + 3]) for at in range(max(len(words) - 2, 1))}
         self.matched = query.weights.keys() & words
+        self.lead = self.triples  # those of its best passage alone
 
 
 def choose(ranked: Iterable[Choice], limit: int) -> list[Choice]:
@@ -34,8 +35,10 @@ def choose(ranked: Iterable[Choice], limit: int) -> list[Choice]:
         key = (new.source.id, new.passages[0].turn)
         if key[1] and (gist := chosen.get((key[0], None))) and _repeats(gist, new):
             # The turn itself is worth more than the gist's quotation of it, and takes its place.
-            gist.passages, gist.triples, gist.matched = new.passages, new.triples, new.matched
-            chosen = {key if c is gist else k: c for k, c in chosen.items() if k != key}
+            new.score = gist.score
+            chosen = dict(
+                (key, new) if c is gist else (k, c) for k, c in chosen.items() if k != key
+            )
         elif any(_hides(choice, new) for choice in chosen.values()):
             continue
         elif key in chosen:
@@ -48,8 +51,8 @@ def choose(ranked: Iterable[Choice], limit: int) -> list[Choice]:
 
 
 def _repeats(choice: Choice, other: Choice) -> bool:
-    shared = len(choice.triples & other.triples)
-    return shared >= _SAME * len(choice.triples) and choice.matched <= other.matched
+    shared = len(choice.lead & other.triples)
+    return shared >= _SAME * len(choice.lead) and choice.matched <= other.matched
 
 
 def _hides(shown: Choice, new: Choice) -> bool:
@@ -66,7 +69,7 @@ def _join(choice: Choice, new: Choice) -> None:
     is_new = all(passage.text != new.passages[0].text for passage in choice.passages)
     if odds and is_new and sum(len(p.text) for p in choice.passages + new.passages) <= _HIT_CHARS:
         choice.passages += new.passages
-        choice.triples |= new.triples
+        choice.triples = choice.triples | new.triples
         choice.matched |= new.matched
 
 

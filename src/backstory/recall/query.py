@@ -7,23 +7,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from backstory.core.terms import query_terms, terms, words
+from backstory.core.terms import STOP_TERMS, query_terms, terms, words
 
 if TYPE_CHECKING:
     from backstory.recall.dates import Period
 
 MAX_TERMS = 48
 
-STOP_TERMS = frozenset(
-    terms("""
-    a about after again all also am an and any are as at be because been before being both but by
-    can could did didn't do does doesn't doing don't for from had has have having he her here hers
-    him his how i i'd i'm i've if in into is isn't it it's its just me might my no nor not of on
-    once or our ours she should so some such than that the their theirs them then there these they
-    this those to too us very was wasn't we we're were what when where which while who whom whose
-    why will with would you your yours
-    """)
-)
 # Words of a question that ask for something, and are not expected in the answer.
 _ASKING_TERMS = frozenset(
     terms("""
@@ -77,8 +67,10 @@ def matching_spans(query: str, text: str) -> list[tuple[int, int]]:
     """Where the text has the query's words, in any form."""
     asked = set(terms(query))
     asked = asked - STOP_TERMS or asked
-    found = re.finditer(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['’]\w+|\+\+)?", text)
-    return [word.span() for word in found if not asked.isdisjoint(terms(word[0]))]
+    # A character at a time where there are no spaces; that pattern is slow to compile.
+    word = r"\w+" if query.isascii() else r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+    found = re.finditer(word + r"(?:['’]\w+|\+\+)?", text)
+    return [match.span() for match in found if not asked.isdisjoint(terms(match[0]))]
 
 
 def parse_query(text: str, now: datetime) -> Query:

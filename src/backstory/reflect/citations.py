@@ -3,9 +3,8 @@
 import re
 from collections.abc import Callable, Collection
 
-from backstory.core.terms import terms
+from backstory.core.terms import STOP_TERMS, terms
 from backstory.core.text import unframed
-from backstory.recall.query import STOP_TERMS
 
 _LEAST_BYTES = 8  # bytes, as a few characters of Chinese say as much as a phrase of English
 _QUOTE_MARKS = str.maketrans("‘’“”„«»", '\'\'"""""')

@@ -19,7 +19,7 @@ from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
 from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
-from backstory.lean.layout import GLOBAL, Layout, folder_name
+from backstory.lean.layout import GLOBAL, Layout
 from backstory.store import database, schema
 from backstory.store.archive import Archive
 from backstory.store.catalogue import Catalogue
@@ -293,11 +293,11 @@ class FolderStore:
         append_log(self._layout.marks, self._layout.home, mark)
         self._standing = None
 
-    def gleanings(self, name: str) -> bytes | None:
-        return files.read_file(os.path.join(self._layout.gleanings, folder_name(name)))
+    def distilling(self, project: str, part: str) -> bytes | None:
+        return files.read_file(self._layout.distilling(project, part))
 
-    def put_gleanings(self, name: str, state: bytes) -> None:
-        files.write_file(os.path.join(self._layout.gleanings, folder_name(name)), state)
+    def put_distilling(self, project: str, part: str, state: bytes) -> None:
+        files.write_file(self._layout.distilling(project, part), state)
 
     # Forgetting
 

@@ -9,8 +9,7 @@ import msgspec
 
 from backstory.core.events import Event, Progress
 from backstory.core.ids import gist_id
-from backstory.core.redact import redact
-from backstory.core.values import redact_within
+from backstory.core.redact import redact, redact_within
 from backstory.lean.files import is_unfinished, names_in, read_file, read_json, remove, write_file
 from backstory.lean.layout import Layout, tag
 

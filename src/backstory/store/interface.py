@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
 
@@ -170,10 +170,12 @@ class Store(Protocol):
     def add_mark(self, mark: Mark) -> None:
         """One of use needs no `writing`. Adding a mark twice changes nothing."""
 
-    def gleanings(self, name: str) -> bytes | None:
+    def distilling(self, project: str, part: Literal["gleanings", "schedule"]) -> bytes | None:
         """What distillation keeps between runs. Losing it costs only time."""
 
-    def put_gleanings(self, name: str, state: bytes) -> None: ...
+    def put_distilling(
+        self, project: str, part: Literal["gleanings", "schedule"], state: bytes
+    ) -> None: ...
 
     def discard(self, id: str) -> None:
         """Destroy a derived record, as part of an `erase`, and leave no tombstone."""

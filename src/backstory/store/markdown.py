@@ -10,9 +10,8 @@ from typing import Any
 import msgspec
 
 from backstory.core.records import RECORD_TYPES, Record, title_of
-from backstory.core.redact import redact
+from backstory.core.redact import redact, redact_within
 from backstory.core.time import parse_time
-from backstory.core.values import redact_within
 
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id: *["']?([\w.-]+)["']? *$""", re.MULTILINE)

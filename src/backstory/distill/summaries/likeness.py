@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from backstory.core.records import split_citation
-from backstory.core.terms import terms
+from backstory.core.terms import STOP_TERMS, terms
 from backstory.distill.summaries.reading import Reading, words_of
-from backstory.recall.query import STOP_TERMS
 
 Vector = dict[str, float]
 

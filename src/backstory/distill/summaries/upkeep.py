@@ -11,7 +11,7 @@ from backstory.distill.summaries import naming, prose, quoting
 from backstory.distill.summaries.grouping import LEAST, Group, nearest, place
 from backstory.distill.summaries.likeness import Space
 from backstory.distill.summaries.reading import Reading
-from backstory.llm import Model, ModelUnavailable
+from backstory.llm import BadReply, Model, ModelUnavailable
 
 _ASKED = "+"  # ends a seal's digest once a model has answered, however poorly: it is asked once
 _FEWEST = 2  # a summary left with fewer gists is absorbed
@@ -56,6 +56,8 @@ def summarize(
         if model and group not in idle and sealed != made_of + _ASKED:
             try:
                 written = prose.ask(group.members, model)
+                made_of += _ASKED
+            except BadReply:
                 made_of += _ASKED
             except ModelUnavailable:
                 model = None
