@@ -32,7 +32,12 @@ def in_folder(folder: str) -> ModelFiles:
 def from_hub(name: str) -> ModelFiles:
     """`name` is `owner/model`, or `owner/model@revision`. The library shows the progress."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     repository, _, given = name.partition("@")
@@ -44,6 +49,8 @@ def from_hub(name: str) -> ModelFiles:
         if cached := try_to_load_from_cache(repository, file, revision=revision):
             return cached if isinstance(cached, str) else None  # or known not to exist
         try:
+            # Offline this fails at once, where the download would keep trying for half a minute.
+            get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), token=False)
             return hf_hub_download(repository, file, revision=revision, token=False)
         except RemoteEntryNotFoundError:
             return None
