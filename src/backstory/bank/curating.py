@@ -1,7 +1,6 @@
-"""What a person decides about memories: supersession, threads, rules and mental models."""
+"""What a person decides about memories: supersession, threads and rules."""
 
 import re
-from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -9,27 +8,25 @@ from backstory import recall
 from backstory.bank.access import Access, check_query
 from backstory.bank.distilling import distilled_near, refresh_derived
 from backstory.core import time
-from backstory.core.curation import MentalModel, Rule, Superseded, Thread
+from backstory.core.curation import Rule, Superseded, Thread
 from backstory.core.errors import InvalidInput, NotFound
-from backstory.core.events import Marked, Revised
-from backstory.core.ids import parse_address, slug
-from backstory.core.records import Record, sections, split_citation
+from backstory.core.events import Marked
+from backstory.core.ids import parse_address
+from backstory.core.records import sections, split_citation
 from backstory.core.redact import redact
-from backstory.core.scope import EVERY, Filter, check_name, parse_scope
+from backstory.core.scope import EVERY, Filter
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
-from backstory.distill import mental_models
 from backstory.distill.run import threads_of
 from backstory.lean.layout import GLOBAL
-from backstory.llm import configured_model
 from backstory.store import Store, current
 
 _REASON_CHARS = 500
 
 
 class Curator:
-    def __init__(self, access: Access, now: datetime | None = None) -> None:
-        self._access, self._now = access, time.aware(now) if now else time.now()
+    def __init__(self, access: Access) -> None:
+        self._access, self._now = access, time.now()
 
     def supersede(self, id: str, by: str, reason: str) -> Superseded:
         if not (reason := one_line(redact(check_query(reason)), _REASON_CHARS)):
@@ -148,70 +145,6 @@ class Curator:
         whole = parse_address(rule.id).base
         self._mark(Mark(change=change, id=whole, at=time.now(), by=GLOBAL if everywhere else None))
         return whole
-
-    def create_model(self, name: str, query: str, project: str | None) -> MentalModel:
-        project = check_name("project", project or GLOBAL)
-        name, query = (one_line(redact(check_query(text)), 300) for text in (name, query))
-        if not slug(name) or not query:
-            raise InvalidInput('Give a name and a question: deploy --query "How do we deploy?"')
-        if any(slug(m.name) == slug(name) and m.project == project for m in self.models(project)):
-            raise InvalidInput(f"{name} exists. Refresh it, or delete it first.")
-        record = Record(
-            id=mental_models.model_id(project, f"{name} {self._now.isoformat()}"),
-            type="mental_model",
-            title=name,
-            project=project,
-            occurred_at=self._now,
-            written_by="rules",
-            query=query,
-            body=f"# {name}",
-        )
-        return self._refresh(record, None)
-
-    def models(self, project: str | None) -> list[MentalModel]:
-        def listing(store: Store) -> list[MentalModel]:
-            where = replace(parse_scope(None, project), types=("mental_model",))
-            return [
-                self._told(store, record) for record in current(store).search.records(where, EVERY)
-            ]
-
-        return self._access.read(listing)
-
-    def model(self, name: str, project: str | None) -> MentalModel:
-        found = [m for m in self.models(project) if m.id == name or slug(m.name) == slug(name)]
-        found = [model for model in found if model.project == project] or found
-        if len(found) != 1:
-            what = f"is in {' and '.join(m.project for m in found)}" if found else "is not here"
-            raise NotFound(f"The mental model {name!r} {what}. See `backstory mental-model list`.")
-        return found[0]
-
-    def refresh_model(self, id: str) -> MentalModel:
-        record = self._access.read(lambda store: store.record(id))
-        assert record
-        return self._refresh(record, record)
-
-    def _refresh(self, record: Record, before: Record | None) -> MentalModel:
-        access = self._access
-        model = configured_model(access.layout.home, access.settings)
-
-        def write(store: Store) -> Record:
-            finder = access.finder(store, self._now)
-            return mental_models.refreshed(record, finder, model, access.settings.agentic_reflect)
-
-        access.submit(Revised(record=access.read(write), before=before))
-        return self.model(record.id, record.project)
-
-    def _told(self, store: Store, record: Record) -> MentalModel:
-        return MentalModel(
-            id=record.id,
-            name=record.title,
-            query=record.query or record.title,
-            project=record.project,
-            text=record.body,
-            sources=list(record.sources),
-            refreshed_at=record.latest_at,
-            outdated_by=self._access.finder(store, self._now).outdated_by(record),
-        )
 
     def _mark(self, mark: Mark, reason: str = "") -> None:
         self._access.submit(Marked(mark=mark, reason=reason))

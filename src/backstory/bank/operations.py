@@ -24,6 +24,7 @@ from backstory.store import FolderStore, Store, current
 
 if TYPE_CHECKING:
     from backstory.bank.curating import Curator
+    from backstory.bank.mental_models import MentalModels
     from backstory.bank.reflecting import Reflector
     from backstory.core.curation import Distilled
     from backstory.core.reports import Forgotten, Status
@@ -141,10 +142,15 @@ class Bank(Access):
             finder = recall.Finder(current(store), self.name, time.now(), lambda _: None)
             return recall.remind(finder, prompt, parse_scope(None, project), session_id, given)
 
-    def curator(self, now: datetime | None = None) -> Curator:
+    def curator(self) -> Curator:
         from backstory.bank.curating import Curator
 
-        return Curator(self, now)
+        return Curator(self)
+
+    def mental_models(self) -> MentalModels:
+        from backstory.bank.mental_models import MentalModels
+
+        return MentalModels(self)
 
     def distill(
         self,

@@ -114,7 +114,9 @@ def rules(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """List the corrections that you keep giving; accept one to lead every brief.
+    """List or accept the corrections that you keep giving.
+
+    An accepted one leads every brief.
 
     \b
     backstory rules accept o4k2m9x4qa --global

@@ -41,7 +41,7 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
 def create(name: str, query: str, project: str | None, bank: str | None, as_json: bool) -> None:
     """Answer the question from memory, in a file that you can add to."""
     place = locate(bank, project, create=True)
-    model = place.bank.curator().create_model(name, query, place.project)
+    model = place.bank.mental_models().create(name, query, place.project)
     print_result(model, as_json, _whole(model))
 
 
@@ -50,7 +50,7 @@ def create(name: str, query: str, project: str | None, bank: str | None, as_json
 def list_(project: str | None, bank: str | None, as_json: bool) -> None:
     """List them, and say which are outdated."""
     place = locate(bank, project)
-    models = place.bank.curator().models(place.project)
+    models = place.bank.mental_models().all(place.project)
     text = "\n".join(f"{_head(model)}\n  {model.name}: {model.query}" for model in models)
     print_result({"mental_models": models}, as_json, text or "There are none.")
 
@@ -61,7 +61,7 @@ def list_(project: str | None, bank: str | None, as_json: bool) -> None:
 def show(name: str, project: str | None, bank: str | None, as_json: bool) -> None:
     """Print one."""
     place = locate(bank, project)
-    model = place.bank.curator().model(name, place.project)
+    model = place.bank.mental_models().named(name, place.project)
     print_result(model, as_json, _whole(model))
 
 
@@ -71,8 +71,8 @@ def show(name: str, project: str | None, bank: str | None, as_json: bool) -> Non
 def refresh(name: str, project: str | None, bank: str | None, as_json: bool) -> None:
     """Answer its question again, keeping what you wrote in it."""
     place = locate(bank, project)
-    curator = place.bank.curator()
-    model = curator.refresh_model(curator.model(name, place.project).id)
+    models = place.bank.mental_models()
+    model = models.refresh(models.named(name, place.project).id)
     print_result(model, as_json, _whole(model))
 
 
@@ -83,7 +83,7 @@ def refresh(name: str, project: str | None, bank: str | None, as_json: bool) -> 
 def delete(name: str, yes: bool, project: str | None, bank: str | None, as_json: bool) -> None:
     """Delete one. The memories that it drew on stay."""
     place = locate(bank, project)
-    model = place.bank.curator().model(name, place.project)
+    model = place.bank.mental_models().named(name, place.project)
     # Only a person at a terminal is asked, since `delete NAME` already says it all to a script.
     asked = sys.stdin.isatty()
     confirm(f"Delete {model.name}, with what you wrote in it?", yes=yes or not asked, default=False)

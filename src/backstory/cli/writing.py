@@ -68,9 +68,10 @@ def capture(
 @project_option("Put or move all in this project. By default, that of the folder where each ran.")
 @common_options
 def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
-    """Import transcripts or conversations; with no PATHS, every client's history.
+    """Import transcripts or conversations.
 
-    Takes files or folders, and detects their format. Importing again adds only what is new.
+    Takes files or folders, and detects their format; with no PATHS, every client's history.
+    Importing again adds only what is new.
     """
     from backstory.lean.checkout import working_checkout
 

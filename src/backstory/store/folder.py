@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -15,7 +15,7 @@ from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
+from backstory.core.sessions import Bookmark, Session, Tombstone
 from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
@@ -26,6 +26,7 @@ from backstory.store.catalogue import Catalogue
 from backstory.store.inbox import Inbox
 from backstory.store.indexer import Indexer
 from backstory.store.interface import Busy, Health
+from backstory.store.local import LocalFiles
 from backstory.store.logs import append_log, read_log
 from backstory.store.search import SqliteSearch
 from backstory.store.shelf import Shelf
@@ -37,11 +38,10 @@ if TYPE_CHECKING:
     from backstory.store.vectors import FileVectors
 
 FORMAT = 1
-_OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
 
 
-class FolderStore:
+class FolderStore(LocalFiles):
     """Use it in a `with` block, which also turns failures of the disk into StoreError.
 
     Writes are synced to the disk unless `durable` is off, as for an import, which can be repeated.
@@ -49,7 +49,8 @@ class FolderStore:
     """
 
     def __init__(self, layout: Layout, *, durable: bool = True, rebuild: bool = False) -> None:
-        self._layout, self._durable, self._rebuild = layout, durable, rebuild
+        super().__init__(layout)
+        self._durable, self._rebuild = durable, rebuild
         self._archive = Archive(layout.processed)
         self._inbox = Inbox(layout)
         self._shelf = Shelf(layout)
@@ -184,7 +185,7 @@ class FolderStore:
         layout = self._layout
         shelves = [path for p in self.search.projects() for path in self._shelf.folders(p)]
         ours = (layout.processed, layout.bookmarks, layout.drafts, layout.briefs, layout.failed)
-        for folder in (*ours, *shelves):
+        for folder in (*ours, layout.gleanings, *shelves):
             for name in filter(files.is_unfinished, files.names_in(folder)):
                 files.remove(os.path.join(folder, name))
 
@@ -223,24 +224,12 @@ class FolderStore:
         in_step = indexed + len(latest) == session.turns
         self._indexer.add_turns(session, latest if in_step else self._archive.turns(id, indexed))
 
-    def bookmark(self, transcript: str) -> Bookmark | None:
-        with suppress(ValueError):
-            data = files.read_file(self._layout.bookmark(transcript))
-            return msgspec.json.decode(data or b"", type=Bookmark)
-        return None
-
     def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
         id, data = gist_id(bookmark.session_id), msgspec.json.encode(bookmark)
         self._later(partial(self._keep, id, self._layout.bookmark(transcript), data))
 
-    def draft(self, id: str) -> bytes | None:
-        return files.read_file(self._draft_path(id))
-
     def put_draft(self, id: str, draft: bytes) -> None:
         self._keep(id, self._draft_path(id), draft)
-
-    def _draft_path(self, id: str) -> str:
-        return os.path.join(self._layout.drafts, f"{os.path.basename(id)}.json")
 
     def _keep(self, id: str, path: str, data: bytes) -> None:
         if id not in self.tombstones():  # it may have been forgotten later in the same batch
@@ -265,22 +254,7 @@ class FolderStore:
 
     def briefed(self, id: str) -> list[str]:
         session = self.session(id)
-        return (
-            ((session and files.read_file(self._layout.given(session.id))) or b"").decode().split()
-        )
-
-    def open_sessions(self) -> list[OpenSession]:
-        found = []
-        for name in files.names_in(self._layout.open_sessions, ".json"):
-            path = os.path.join(self._layout.open_sessions, name)
-            with suppress(ValueError, FileNotFoundError):
-                if time.time() - os.path.getmtime(path) > _OPEN_SECONDS:
-                    files.remove(path)
-                found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
-        return found
-
-    def last_brief(self, project: str) -> str:
-        return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")
+        return self._given(session.id) if session else []
 
     # Standing
 
@@ -292,12 +266,6 @@ class FolderStore:
     def add_mark(self, mark: Mark) -> None:
         append_log(self._layout.marks, self._layout.home, mark)
         self._standing = None
-
-    def distilling(self, project: str, part: str) -> bytes | None:
-        return files.read_file(self._layout.distilling(project, part))
-
-    def put_distilling(self, project: str, part: str, state: bytes) -> None:
-        files.write_file(self._layout.distilling(project, part), state)
 
     # Forgetting
 
@@ -319,23 +287,7 @@ class FolderStore:
         session = self._archive.session(id)
         self._inbox.erase(id, session.id if session else None)
         self._archive.delete(id)
-        files.remove(self._draft_path(id))
-        for name in files.names_in(layout.bookmarks):
-            path = os.path.join(layout.bookmarks, name)
-            if gist_id(files.read_json(path).get("session_id", "")) == id:
-                files.remove(path)
-        for name in files.names_in(layout.briefs):
-            path = os.path.join(layout.briefs, name)
-            # A brief that was given may quote it under the id that it had before it was moved.
-            if not name.endswith(".json") or id.encode() in (files.read_file(path) or b""):
-                if project := files.read_json(path).get("project"):
-                    self._catalogue.touched.add(project)
-                files.remove(path)
-        for name in files.names_in(layout.gleanings):
-            if id.encode() in (
-                files.read_file(path := os.path.join(layout.gleanings, name)) or b""
-            ):
-                files.remove(path)
+        self._catalogue.touched |= self._erase_local(id)
         self._later(self._indexer.scrub)
         self._later(self._prune_vectors)
 

@@ -44,7 +44,9 @@ CREATE TABLE edits (
 -- Only an inverted index: terms are made, and weighed, by code that every back end shares.
 CREATE VIRTUAL TABLE postings USING fts5 (
     terms, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '+#'"
-)
+);
+-- Fewer, larger merges keep an import's cost level as the index grows.
+INSERT INTO postings (postings, rank) VALUES ('automerge', 12), ('crisismerge', 32)
 """
 
 

@@ -1,0 +1,74 @@
+"""The part of a folder store that stays on this machine, and can be made again."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+
+import msgspec
+
+from backstory.core.ids import gist_id
+from backstory.core.sessions import Bookmark, OpenSession
+from backstory.lean import files
+from backstory.lean.layout import GLOBAL, Layout
+
+_OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
+
+
+class LocalFiles:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def bookmark(self, transcript: str) -> Bookmark | None:
+        with suppress(ValueError):
+            data = files.read_file(self._layout.bookmark(transcript))
+            return msgspec.json.decode(data or b"", type=Bookmark)
+        return None
+
+    def draft(self, id: str) -> bytes | None:
+        return files.read_file(self._draft_path(id))
+
+    def open_sessions(self) -> list[OpenSession]:
+        found = []
+        for name in files.names_in(self._layout.open_sessions, ".json"):
+            path = os.path.join(self._layout.open_sessions, name)
+            with suppress(ValueError, FileNotFoundError):
+                if time.time() - os.path.getmtime(path) > _OPEN_SECONDS:
+                    files.remove(path)
+                found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
+        return found
+
+    def last_brief(self, project: str) -> str:
+        return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")
+
+    def distilling(self, project: str, part: str) -> bytes | None:
+        return files.read_file(self._layout.distilling(project, part))
+
+    def put_distilling(self, project: str, part: str, state: bytes) -> None:
+        files.write_file(self._layout.distilling(project, part), state)
+
+    def _draft_path(self, id: str) -> str:
+        return os.path.join(self._layout.drafts, f"{os.path.basename(id)}.json")
+
+    def _given(self, session_id: str) -> list[str]:
+        return (files.read_file(self._layout.given(session_id)) or b"").decode().split()
+
+    def _erase_local(self, id: str) -> set[str]:
+        """Remove what may quote a memory. Returns the projects that lost their fragments."""
+        layout, projects = self._layout, set()
+        files.remove(self._draft_path(id))
+        for path in _paths(layout.bookmarks):
+            if gist_id(files.read_json(path).get("session_id", "")) == id:
+                files.remove(path)
+        for path in _paths(layout.briefs) + _paths(layout.gleanings):
+            # A brief that was given may quote it under the id that it had before it was moved.
+            if path.endswith(".last") or id.encode() in (files.read_file(path) or b""):
+                if path.endswith(".json"):
+                    projects.add(files.read_json(path).get("project", GLOBAL))
+                files.remove(path)
+        return projects
+
+
+def _paths(folder: str) -> list[str]:
+    return [os.path.join(folder, name) for name in files.names_in(folder)]
