@@ -14,7 +14,7 @@ from measure import report, scratch_home, unpack
 import backstory.distill.run  # noqa: F401 (so that the first run does not pay for importing it)
 from backstory.home import Home
 
-LATER = 5
+LATER = 9
 
 
 def main(data: Path) -> None:

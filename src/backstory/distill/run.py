@@ -1,5 +1,6 @@
-"""One run of distillation over a project. Each step writes its results, and can be repeated."""
+"""One run of distillation over a project. Cut short anywhere, it can be run again."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -26,6 +27,8 @@ from backstory.recall import Finder
 from backstory.store import current
 
 _NEW = timedelta(days=30)  # before the latest session; a long history would spend the cap for days
+
+Change = tuple[Record, Record | None]  # a record, and the one that it was made to follow
 
 
 class _Kept(Struct):
@@ -62,21 +65,17 @@ class Run:
         gists = self._records("gist")
         changed = self._glean(gists)
         self._close_threads(gists, changed)
-        gleanings = [gleaning for _, gleaning in self._kept.gleanings.values()]
-        self._observe(gleanings)
-        self._save()
-
-        where = Filter(projects=(self._project,), types=("gist",))
-        standing, existing = (
-            current(self._store).search.records(where, EVERY),
-            self._records("summary"),
-        )
-        summaries = summarize(self._project, standing, existing, model)
-        self._result.summaries += self._write(summaries, existing)
+        observations = self._observe()
+        standing, existing = self._store.standing(), self._records("summary")
+        current_gists = list(filter(None, map(standing.current, gists)))
+        summaries = _changes(summarize(self._project, current_gists, existing, model), existing)
+        written = self._write(observations + summaries)
+        self._result.observations += written["observation"]
+        self._result.summaries += written["summary"]
         for record in self._records("mental_model"):
             if not record.superseded_by and _needs_refresh(record, finder()):
                 new = mental_models.refreshed(record, finder(), model, loop)
-                self._result.mental_models += self._write([new], [record])
+                self._result.mental_models += self._write([(new, record)])["mental_model"]
         schedule.note_run(self._store, self._project, finder().now)
 
     def _rewrite_gists(self, model: Model) -> None:
@@ -101,9 +100,8 @@ class Run:
             except ModelUnavailable as error:
                 self._result.why = str(error)
                 return
-            self._result.rewritten_gists += self._write([new] if new else [], [gist])
             self._kept.rewritten[gist.id] = turns
-            self._save()
+            self._result.rewritten_gists += self._write([(new, gist)] if new else [])["gist"]
 
     def _glean(self, gists: Sequence[Record]) -> set[str]:
         """Returns the sessions that were read anew."""
@@ -138,8 +136,9 @@ class Run:
                     self._normalizer.mark(mark)
         self._result.closed_threads += len(marks)
 
-    def _observe(self, gleanings: Sequence[Gleaning]) -> None:
+    def _observe(self) -> list[Change]:
         standing = self._store.standing()
+        gleanings = [gleaning for _, gleaning in self._kept.gleanings.values()]
         # One that a person superseded took its evidence along, and keeps its words as history.
         existing = [
             old
@@ -152,26 +151,31 @@ class Run:
             for new in observe(self._project, gleanings, existing)
             if not (new.superseded_by and new.id in accepted)  # only a person takes a rule back
         ]
-        self._result.observations += self._write(changed, existing)
+        return _changes(changed, existing)
 
     def _records(self, type: str) -> list[Record]:
         return self._store.search.records(Filter(projects=(self._project,), types=(type,)), EVERY)
 
-    def _write(self, records: Sequence[Record], existing: Sequence[Record]) -> int:
-        before = {record.id: record for record in existing}
-        records = [record for record in records if record.id not in self._store.tombstones()]
-        if not records:
-            return 0
+    def _write(self, changes: Sequence[Change]) -> Counter[str]:
+        """The records and the state that led to them, in one batch. Counts them by type."""
+        changes = [change for change in changes if change[0].id not in self._store.tombstones()]
+        state = msgspec.json.encode(self._kept)
+        if not changes and state == self._saved:
+            return Counter()
         with self._normalizer.batch():
-            return sum(self._normalizer.keep(record, before.get(record.id)) for record in records)
+            written: Counter[str] = Counter(
+                new.type for new, old in changes if self._normalizer.keep(new, old)
+            )
+            # Otherwise it may hold words that were forgotten while this ran.
+            if len(self._store.tombstones()) == self._forgotten:
+                self._store.put_distilling(self._project, "gleanings", state)
+                self._saved = state
+        return written
 
-    def _save(self) -> None:
-        if (state := msgspec.json.encode(self._kept)) != self._saved:
-            with self._normalizer.batch():
-                # Otherwise it may hold words that were forgotten while this ran.
-                if len(self._store.tombstones()) == self._forgotten:
-                    self._store.put_distilling(self._project, "gleanings", state)
-                    self._saved = state
+
+def _changes(records: Sequence[Record], existing: Sequence[Record]) -> list[Change]:
+    before = {record.id: record for record in existing}
+    return [(record, before.get(record.id)) for record in records]
 
 
 def _needs_refresh(model: Record, finder: Finder) -> bool:
