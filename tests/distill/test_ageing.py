@@ -159,8 +159,10 @@ async def test_use_raises_a_memory_among_its_equals_and_fades():
     then = START + year / 2
     for _ in range(5):  # being listed is no use
         assert await first("cache", then) == new.id
+    best = (await memory.recall("cache", now=then)).hits[0].score
     for _ in range(3):
         await memory.expand(old.id, now=then)
+    assert (await memory.recall("cache", now=then)).hits[0].score <= best
     delete_index()
     assert await first("cache", then) == old.id
     assert await first("where the queue lives", then) == only.id

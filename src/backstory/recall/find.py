@@ -90,15 +90,13 @@ class Finder:
         gathered = gather(self.store.search, query, where, nearness, limit)
         standing = self.store.standing()
         features = describe(query, gathered, standing, self.now.timestamp())
-        scores = {
-            id: rank.score(values)
-            for id, values in features.items()
-            if rank.is_hit(values, is_question=query.is_question)
-        }
+        scores = rank.ordered(
+            {id: f for id, f in features.items() if rank.is_hit(f, is_question=query.is_question)}
+        )
         covered: set[str] = set()
         ranked = (
             hits.Choice(query, passage, source, scores[id])
-            for id in sorted(scores, key=lambda id: (-scores[id], id))
+            for id in scores
             for passage, source in self._standing_in(
                 query, where, gathered.passages[id], gathered.sources[id >> SOURCE_SHIFT], covered
             )

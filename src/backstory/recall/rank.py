@@ -6,6 +6,7 @@ weigh on every passage alike.
 """
 
 import math
+from collections.abc import Mapping
 
 from backstory.recall.features import Features
 
@@ -87,5 +88,15 @@ def is_hit(features: Features, *, is_question: bool) -> bool:
     )
 
 
-def score(features: Features) -> float:
-    return 1 / (1 + math.exp((_EVEN_ODDS - sum(contributions(features).values())) / _SPREAD))
+def ordered(described: Mapping[int, Features]) -> dict[int, float]:
+    """The scores, best first.
+
+    Use moves a passage up the list and not up the scale: memory is no likelier to hold an answer
+    for having been read often.
+    """
+    parts = {id: contributions(features) for id, features in described.items()}
+    scores, ceiling = {}, 1.0
+    for id in sorted(parts, key=lambda id: (-sum(parts[id].values()), id)):
+        total = sum(parts[id].values()) - parts[id]["activation"]
+        scores[id] = ceiling = min(ceiling, 1 / (1 + math.exp((_EVEN_ODDS - total) / _SPREAD)))
+    return scores
