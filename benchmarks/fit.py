@@ -131,7 +131,7 @@ def judge(case: Case, weights: np.ndarray) -> list[float]:
 
 def main(arguments: list[str]) -> None:
     current = rank.KEYWORD_WEIGHTS if "--keyword" in arguments else rank.HYBRID_WEIGHTS
-    names = [name for name in current if name not in rank.CHOSEN]
+    names = [name for name in current if name not in rank.CHOSEN | rank.CHOSEN_FOR_MEANING]
     pairs = [argument.split("=") for argument in arguments if "=" in argument]
     sets = {Path(set).name: load(Path(set), Home(home), names) for set, home in pairs}
     held_out: dict[str, list] = {name: [] for name in sets}

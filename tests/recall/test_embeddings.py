@@ -131,3 +131,10 @@ def test_a_keyword_recall_loads_no_heavy_library():
     names = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
     assert "backstory.bank" in names
     assert names.isdisjoint({"numpy", "onnxruntime", "asyncio", "jinja2", "filelock", "rich"})
+
+
+def test_among_a_few_notes_a_paraphrase_is_relevant_and_another_subject_is_not(embeddings):
+    for note in (*NOTES, "Our database is PostgreSQL 15 on RDS."):
+        capture(note)
+    assert "PostgreSQL" in ask("reflect", "which db do we use?")["answer"]
+    assert not ask("recall", "which printer do we use?")["relevant"]

@@ -15,6 +15,7 @@ Features = dict[str, float]
 
 _DAY = 24 * 3600
 _USUAL_TERMS = 40  # in a passage
+_FEW_PASSAGES = 400
 _FULL_CHARS = 400
 _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 
@@ -41,6 +42,9 @@ def describe(
         bests = bests | {"session_meaning": "meaning"}
         for id, features in described.items():
             features |= _meaning(id, gathered.cosines, features["words"])
+            # Among a few memories, a near meaning is seldom chance.
+            few = max(1 - matches.passages / _FEW_PASSAGES, 0)
+            features["meaning_among_few"] = features["meaning"] * few
     for name, of in bests.items():
         best: dict[int, float] = defaultdict(float)
         for id, features in described.items():

@@ -27,7 +27,8 @@ class Matches:
         }
         self.shares = _shares(weights, self._holders, sum(sizes.values()))
         unknown = sum(share for term, share in self.shares.items() if not self._holders[term])
-        self.unknown = unknown * min(sum(sizes.values()) / _WELL_READ, 1)
+        self.passages = sum(sizes.values())
+        self.unknown = unknown * min(self.passages / _WELL_READ, 1)
 
         self.session: dict[int, float] = {}  # source -> BM25, with passages in place of words
         sessions = [size for size in sizes.values() if size > 1]  # notes would drag the mean down

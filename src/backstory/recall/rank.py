@@ -40,6 +40,7 @@ KEYWORD_WEIGHTS = {
     "near_period": 1.1,
     **CHOSEN,
 }
+CHOSEN_FOR_MEANING = {"meaning_among_few": 5.0}  # every set's banks are larger than that
 HYBRID_WEIGHTS = {
     "words": 1.8,
     "phrase": 1.8,
@@ -58,6 +59,7 @@ HYBRID_WEIGHTS = {
     "opening_meaning": 1.6,
     "session_meaning": 4.0,
     **CHOSEN,
+    **CHOSEN_FOR_MEANING,
 }
 _NEAR_ENOUGH = 0.15
 _EVEN_ODDS = 9.5  # the sum that scores 0.5
