@@ -39,6 +39,8 @@ class Embedder:
         self.model: str | None = DEFAULT_MODEL if word in ("on", "true", "1") else str(setting)
         if word in ("off", "false", "0", "no"):
             self.model = None
+        name = os.path.expanduser(self.model or "")
+        self._folder = os.path.join(home, name) if os.path.isabs(name) or name[:1] == "." else None
         self._path = local(home, f"model-{digest(self.model or '')}.json")
 
     def fetch(self, *, retry: bool = False) -> None:
@@ -46,9 +48,8 @@ class Embedder:
         if self.model is None or self.files():
             return
         if retry or time.time() - self._found().at > _RETRY_SECONDS:
-            folder = os.path.expanduser(self.model)
             try:
-                files = in_folder(folder) if os.path.isabs(folder) else from_hub(self.model)
+                files = in_folder(self._folder) if self._folder else from_hub(self.model)
             except Exception as error:  # the hub's client has many ways to say "offline"
                 self._fail(error)
             else:
@@ -60,8 +61,7 @@ class Embedder:
             return None
         if not (os.path.isfile(files.network) and os.path.isfile(files.tokenizer)):
             return None
-        folder = os.path.expanduser(self.model)
-        return in_folder(folder) if os.path.isabs(folder) else files
+        return in_folder(self._folder) if self._folder else files
 
     def encoder(self) -> Encoder | None:
         """Never downloads."""

@@ -38,7 +38,7 @@ def from_hub(name: str) -> ModelFiles:
         hf_hub_url,
         try_to_load_from_cache,
     )
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import HfHubHTTPError
 
     repository, _, given = name.partition("@")
     revision = given or _PINNED.get(repository)
@@ -52,7 +52,9 @@ def from_hub(name: str) -> ModelFiles:
             # Offline this fails at once, where the download would keep trying for half a minute.
             get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), token=False)
             return hf_hub_download(repository, file, revision=revision, token=False)
-        except RemoteEntryNotFoundError:
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404:  # by status, since mirrors give no finer reason
+                raise
             return None
 
     return _gather(name, find, lambda path: path.partition("snapshots")[2])
@@ -64,7 +66,7 @@ def _gather(
     network = next(filter(None, map(find, _NETWORKS)), None)
     tokenizer = network and find("tokenizer.json")
     if not network or not tokenizer:
-        raise FileNotFoundError("it needs a tokenizer.json, and a model.onnx or onnx/model.onnx")
+        raise FileNotFoundError("no tokenizer.json with a model.onnx or onnx/model.onnx was found")
     pooling = json.loads(((path := find(_POOLING)) and read_file(path)) or "{}")
     first_token = bool(pooling.get("pooling_mode_cls_token"))
     return ModelFiles(network, tokenizer, first_token, digest(name, version(network)))

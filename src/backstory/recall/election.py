@@ -1,20 +1,55 @@
 """Mental models in recall: one that matches the query and is fresh comes first."""
 
+import dataclasses
 import re
 from collections.abc import Callable
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from backstory.core.ids import parse_address
 from backstory.core.records import Record
 from backstory.core.results import MemoryHit
-from backstory.core.scope import Filter, parse_scope
+from backstory.core.scope import EVERY, Filter, parse_scope
 from backstory.core.terms import STOP_TERMS, terms
+from backstory.core.text import shorten
+from backstory.recall import hits, rank
 from backstory.recall.query import Query
 from backstory.store import Store
 
 EVIDENCE_TYPES = ("note", "gist", "turn")
 _OTHER_ASKING = re.compile(r"\b(?:why|who|when)\b")
+_MODEL_CHARS = 2500
 _BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model
+
+
+def elect(
+    store: Store,
+    bank: str,
+    query: Query,
+    where: Filter,
+    found: list[MemoryHit],
+    outdated_by: Callable[[Record], str | None],
+) -> list[MemoryHit]:
+    """The hits, after any fresh model that the query asks for, and with outdated ones marked."""
+    if "mental_model" not in (where.types or ["mental_model"]) or where.section:
+        return found
+    elected, outdated = [], []
+    for model in store.search.records(replace(where, types=("mental_model",)), EVERY):
+        ranked = next((hit for hit in found if hit.id == model.id), None)
+        if not ((is_asked := matches(query, model)) or ranked):
+            continue
+        whole = hits.record_hit(bank, model, shorten(model.body, _MODEL_CHARS))
+        if by := outdated_by(model):
+            remark = f"Outdated by {by}. `backstory mental-model refresh` renews it."
+            hit = ranked or dataclasses.replace(whole, score=rank.RELEVANT)
+            outdated.append(dataclasses.replace(hit, remarks=[remark]))
+        elif is_asked and (model.sources or model.own_lines):
+            remark = "Elected: the curated answer to this question, and up to date."
+            elected.append(dataclasses.replace(whole, elected=True, remarks=[remark]))
+    placed = {hit.id for hit in elected + outdated}
+    rest = [hit for hit in found if hit.id not in placed]
+    return elected + rest[:2] + outdated + rest[2:]
 
 
 def matches(query: Query, model: Record) -> bool:

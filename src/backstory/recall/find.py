@@ -11,14 +11,12 @@ from backstory.core.passages import SOURCE_SHIFT, Passage, Source, turn_passages
 from backstory.core.records import Record, sections
 from backstory.core.results import MemoryHit, RecallResult
 from backstory.core.scope import EVERY, HITS, Filter
-from backstory.core.text import shorten
 from backstory.recall import currency, election, hits, rank, story
 from backstory.recall.features import describe
 from backstory.recall.gather import gather, in_period
 from backstory.recall.query import Query, parse_query
 from backstory.store import Nearness, Store
 
-_MODEL_CHARS = 2500
 _PERIOD_GISTS = 300
 _FIXES = 3  # of the failed commands among the hits, so many get their fix beside them
 
@@ -61,7 +59,9 @@ class Finder:
 
         found = find(where)
         if is_search:
-            found = self._with_mental_models(query, where, found)[:limit]
+            found = election.elect(self.store, self.bank, query, where, found, self.outdated_by)[
+                :limit
+            ]
         is_cut = query.only_period and len(found) == limit
         best = found[0].score if found else 0
         others: tuple[str, ...] = ()
@@ -124,28 +124,6 @@ class Finder:
             return self.search(parse_query(text, self.now), where, None, limit=5)
 
         return election.outdated_by(self.store, model, search)
-
-    def _with_mental_models(
-        self, query: Query, where: Filter, found: list[MemoryHit]
-    ) -> list[MemoryHit]:
-        if "mental_model" not in (where.types or ["mental_model"]) or where.section:
-            return found
-        elected, outdated = [], []
-        for model in self.store.search.records(replace(where, types=("mental_model",)), EVERY):
-            ranked = next((hit for hit in found if hit.id == model.id), None)
-            if not ((is_asked := election.matches(query, model)) or ranked):
-                continue
-            whole = hits.record_hit(self.bank, model, shorten(model.body, _MODEL_CHARS))
-            if by := self.outdated_by(model):
-                remark = f"Outdated by {by}. `backstory mental-model refresh` renews it."
-                hit = ranked or dataclasses.replace(whole, score=rank.RELEVANT)
-                outdated.append(dataclasses.replace(hit, remarks=[remark]))
-            elif is_asked and (model.sources or model.own_lines):
-                remark = "Elected: the curated answer to this question, and up to date."
-                elected.append(dataclasses.replace(whole, elected=True, remarks=[remark]))
-        placed = {hit.id for hit in elected + outdated}
-        rest = [hit for hit in found if hit.id not in placed]
-        return elected + rest[:2] + outdated + rest[2:]
 
     def _standing_in(
         self, query: Query, where: Filter, passage: Passage, source: Source, covered: set[str]
