@@ -13,6 +13,7 @@ from backstory.cli.common import (
     locate,
     locate_scope,
     print_json,
+    print_result,
     print_styled,
     print_text,
     project_option,
@@ -118,10 +119,7 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
     backstory show g7k2m9x4qa:t19
     """
     found = locate(bank).bank.expand(id)
-    if as_json:
-        print_json(found)
-    else:
-        print_text(views.expansion(found))
+    print_result(found, as_json, views.expansion(found))
 
 
 @click.command()

@@ -3,7 +3,15 @@
 import click
 
 from backstory.cli import views
-from backstory.cli.common import common_options, locate, print_json, print_text, progress_bar, tell
+from backstory.cli.common import (
+    common_options,
+    locate,
+    print_json,
+    print_result,
+    print_text,
+    progress_bar,
+    tell,
+)
 from backstory.core.text import count
 
 
@@ -13,10 +21,7 @@ def status(bank: str | None, as_json: bool) -> None:
     """Say what the store holds, and what has gone wrong."""
     place = locate(bank)
     report = place.bank.status()
-    if as_json:
-        print_json(report)
-    else:
-        print_text(views.status(report, place.project))
+    print_result(report, as_json, views.status(report, place.project))
 
 
 @click.command()
@@ -27,10 +32,11 @@ def normalize(bank: str | None, as_json: bool) -> None:
     applied, failures = chosen.normalize()
     for name, reason in failures.items():
         tell(f"The event {name} failed ({reason}). It is kept in {chosen.layout.failed}.")
-    if as_json:
-        print_json({"applied": applied, "failed": len(failures)})
-    else:
-        print_text(f"Applied {count(applied, 'event')}. The inbox is empty.")
+    print_result(
+        {"applied": applied, "failed": len(failures)},
+        as_json,
+        f"Applied {count(applied, 'event')}. The inbox is empty.",
+    )
 
 
 @click.command()

@@ -15,6 +15,7 @@ from backstory.cli.common import (
     confirm,
     locate,
     print_json,
+    print_result,
     print_text,
     progress_bar,
     project_option,
@@ -132,9 +133,6 @@ def forget(id: str, yes: bool, bank: str | None, as_json: bool) -> None:
         tell(doomed.title)
     confirm(f"Destroy {what}? This cannot be undone.", yes=yes, default=False)
     place.bank.forget(doomed.id)
-    if as_json:
-        print_json(doomed)
-    else:
-        print_text(f"Forgot {what}.")
+    print_result(doomed, as_json, f"Forgot {what}.")
     if doomed.session_id:
         tell("It will not be imported again. The file that it came from is not ours to delete.")
