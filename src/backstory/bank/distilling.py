@@ -25,7 +25,7 @@ def distill(
     only_due: bool = False,
     use_model: bool = True,
 ) -> Distilled:
-    at, result = time.aware(now) if now else time.now(), Distilled()
+    at, result = time.given_or_now(now), Distilled()
     where = parse_scope(scope, project)
     if where.session_id:
         raise InvalidInput("Distillation works on projects. Use project:NAME, global or all.")

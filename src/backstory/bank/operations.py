@@ -15,6 +15,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Note, Revised
 from backstory.core.ids import gist_id
+from backstory.core.records import Record
 from backstory.core.results import Expansion, RecallResult, Retained
 from backstory.core.scope import Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
@@ -45,14 +46,16 @@ class Bank(Access):
 
         note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
         repeatable = occurred_at is None and idempotency_key is None
-        if repeatable and (twin := self.read(lambda store: store.search.twin(note))):
+
+        def twin_of(store: Store) -> Record | None:
+            id = store.search.twin(note)
+            return store.record(id) if id else None
+
+        if repeatable and (twin := self.read(twin_of)):
             # Said again, it is the latest word on its subject.
-            if before := self.read(lambda store: store.record(twin)):
-                self.submit(
-                    Revised(record=replace(before, updated_at=note.occurred_at), before=before)
-                )
-            self.note_use([twin], note.occurred_at)
-            return Retained(id=twin)
+            self.submit(Revised(record=replace(twin, updated_at=note.occurred_at), before=twin))
+            self.note_use([twin.id], note.occurred_at)
+            return Retained(id=twin.id)
         self.submit(Note(record=note))
         self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
         return Retained(id=note.id)
@@ -96,7 +99,7 @@ class Bank(Access):
         history: bool = False,
         explain: bool = False,
     ) -> RecallResult:
-        now = time.aware(now) if now else time.now()
+        now = time.given_or_now(now)
         for name, value in (("limit", limit), ("max_tokens", max_tokens)):
             if value is not None and value < 1:
                 raise InvalidInput(f"{name} is {value}, and must be at least 1.")
@@ -166,7 +169,7 @@ class Bank(Access):
 
     def expand(self, id: str, *, now: datetime | None = None) -> Expansion:
         found = self.read(lambda store: recall.expand(store, id))
-        self.note_use([found.id], time.aware(now) if now else time.now())
+        self.note_use([found.id], time.given_or_now(now))
         return found
 
     def context(

@@ -37,7 +37,7 @@ class Reflector:
     ) -> None:
         self._access, self._caller = access, caller
         self._scope, self._project, self._since = scope, project, since
-        self._now = time.aware(now) if now else time.now()
+        self._now = time.given_or_now(now)
         self._model = configured_model(access.layout.home, access.settings)
 
     def answer(self, question: str, *, trace: bool = False) -> ReflectResult:

@@ -26,6 +26,10 @@ def aware(at: datetime) -> datetime:
     return at if at.tzinfo else at.astimezone()
 
 
+def given_or_now(at: datetime | None) -> datetime:
+    return aware(at) if at else now()
+
+
 def from_timestamp(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC).astimezone()
 

@@ -36,9 +36,10 @@ def write_gist(
     """`latest` are the session's last turns, if they are at hand; the rest are in the archive."""
     id = gist_id(session.id)
     old = store.record(id)
-    seal = _seal_to_keep(old, is_marked=store.standing().is_marked(id))
-    by_model = old and old.written_by != "rules" and seal.turns == session.turns
-    if by_model or seal.kept_turns >= session.turns:
+    by_model = old is not None and old.written_by != "rules"
+    # Rules would word a model's bullets anew, and what was superseded or closed would come back.
+    seal = _seal_to_keep(old, whole=by_model and store.standing().is_marked(id))
+    if (by_model and seal.turns == session.turns) or seal.kept_turns >= session.turns:
         return
     saved = _saved(store, id)
     if saved is None or saved.after != seal.kept_turns or saved.draft.turns > session.turns:
@@ -57,13 +58,12 @@ def _saved(store: Store, id: str) -> _Saved | None:
     return None
 
 
-def _seal_to_keep(old: Record | None, *, is_marked: bool) -> Seal:
+def _seal_to_keep(old: Record | None, *, whole: bool) -> Seal:
     """Once a person has edited a gist, all that it holds by then is theirs."""
     if old is None:
         return Seal("")
     seal = old.seal or Seal("")
-    # Rules would word a model's bullets anew, and what was superseded or closed would come back.
-    if seal.hash == digest(old.title, old.body) and not (is_marked and old.written_by != "rules"):
+    if seal.hash == digest(old.title, old.body) and not whole:
         return seal
     return replace(seal, kept_chars=len(old.body), kept_turns=seal.turns)
 

@@ -40,7 +40,7 @@ def make_note(
         raise InvalidInput(f"{idempotency_key!r} cannot be an idempotency key. Give text.")
     # As its file will read.
     body = redact(encodable(text).replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip())
-    at = time.aware(occurred_at) if occurred_at else time.now()
+    at = time.given_or_now(occurred_at)
     project, checked = _project(project), _metadata(metadata)
     # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
     content = (project, body, at.isoformat(), json.dumps(checked, sort_keys=True))

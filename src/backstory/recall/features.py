@@ -40,10 +40,10 @@ def describe(
     bests = _SESSION_BESTS
     if gathered.cosines is not None:
         bests = bests | {"session_meaning": "meaning"}
+        # Among a few memories, a near meaning is seldom chance.
+        few = max(1 - matches.passages / _FEW_PASSAGES, 0)
         for id, features in described.items():
             features |= _meaning(id, gathered.cosines, features["words"])
-            # Among a few memories, a near meaning is seldom chance.
-            few = max(1 - matches.passages / _FEW_PASSAGES, 0)
             features["meaning_among_few"] = features["meaning"] * few
     for name, of in bests.items():
         best: dict[int, float] = defaultdict(float)

@@ -25,9 +25,9 @@ class Matches:
             * ((len(self._holders[term]) + 1) / (len(counts[term]) + 0.5)) ** _CLUSTERING
             for term, weight in weights.items()
         }
-        self.shares = _shares(weights, self._holders, sum(sizes.values()))
-        unknown = sum(share for term, share in self.shares.items() if not self._holders[term])
         self.passages = sum(sizes.values())
+        self.shares = _shares(weights, self._holders, self.passages)
+        unknown = sum(share for term, share in self.shares.items() if not self._holders[term])
         self.unknown = unknown * min(self.passages / _WELL_READ, 1)
 
         self.session: dict[int, float] = {}  # source -> BM25, with passages in place of words
