@@ -97,8 +97,9 @@ def ordered(described: Mapping[int, Features]) -> dict[int, float]:
     for having been read often.
     """
     parts = {id: contributions(features) for id, features in described.items()}
+    sums = {id: sum(each.values()) for id, each in parts.items()}
     scores, ceiling = {}, 1.0
-    for id in sorted(parts, key=lambda id: (-sum(parts[id].values()), id)):
-        total = sum(parts[id].values()) - parts[id]["activation"]
+    for id in sorted(parts, key=lambda id: (-sums[id], id)):
+        total = sums[id] - parts[id]["activation"]
         scores[id] = ceiling = min(ceiling, 1 / (1 + math.exp((_EVEN_ODDS - total) / _SPREAD)))
     return scores

@@ -29,8 +29,10 @@ def remind(
     if telling < _TELLING_TERMS or query.only_period or prompt.startswith("/"):
         return "", []
 
+    asked = set(terms(prompt))
+
     def is_worth_it(hit: MemoryHit) -> bool:
-        adds = hit.type == "note" or len(set(terms(hit.text)) - set(terms(prompt))) >= _NEW_TERMS
+        adds = hit.type == "note" or len(set(terms(hit.text)) - asked) >= _NEW_TERMS
         return (
             hit.score >= STRONG and hit.session_id != session_id and hit.speaker != "tool" and adds
         )
@@ -40,7 +42,7 @@ def remind(
     if not (new := [hit for hit in best if hit.id not in given]):
         return "", []
     lines = [
-        f'- {hit.occurred_at:%Y-%m-%d}, {hit.speaker or hit.type}: "{_excerpt(hit.text, prompt)}"'
+        f'- {hit.occurred_at:%Y-%m-%d}, {hit.speaker or hit.type}: "{_excerpt(hit.text, asked)}"'
         f" [{hit.id}]"
         for hit in new
     ]
@@ -49,10 +51,10 @@ def remind(
     return f"<backstory>\n{body}\n</backstory>", [hit.id for hit in new]
 
 
-def _excerpt(text: str, prompt: str) -> str:
+def _excerpt(text: str, asked: set[str]) -> str:
     """From the sentence that has most of the prompt's words."""
     if len(text) > _CHARS:
-        asked, sentences = set(terms(prompt)), re.split(r"(?<=[.!?])\s+|\n+", text)
+        sentences = re.split(r"(?<=[.!?])\s+|\n+", text)
         best = max(sentences, key=lambda sentence: len(asked.intersection(terms(sentence))))
         text = text[text.find(best) :]
     return one_line(text, _CHARS)
