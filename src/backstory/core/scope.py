@@ -30,6 +30,14 @@ class Filter(Struct, frozen=True, kw_only=True):
     def narrows_sources(self) -> bool:
         return bool(self.projects or self.session_id or self.metadata or self.file)
 
+    def admits(self, project: str, session_id: str | None, metadata: dict[str, Any]) -> bool:
+        """For a memory that was reached by its id, and so past the index's own filtering."""
+        return (
+            (self.projects is None or project in self.projects)
+            and self.session_id in (None, session_id)
+            and self.metadata.items() <= metadata.items()
+        )
+
 
 def parse_scope(scope: str | None, project: str | None = None) -> Filter:
     """`project` is short for the scope `project:NAME`. With neither, the scope is `all`."""

@@ -8,6 +8,7 @@ CHARS_PER_TOKEN = 4
 _CONTROL = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 _FRAME = re.compile(r"<(?=\s*/?\s*backstory)", re.IGNORECASE)
 
 
@@ -23,6 +24,11 @@ def encodable(text: str) -> str:
 def unframed(text: str) -> str:
     """Text that can neither close the frame around remembered words, nor open another."""
     return _FRAME.sub("‹", printable(text))
+
+
+def unlinked(text: str) -> str:
+    """With each markdown link reduced to its words."""
+    return _LINK.sub(r"\1", text) if "](" in text else text
 
 
 def shorten(text: str, limit: int) -> str:

@@ -34,6 +34,11 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str = ""  # a short excerpt
     artefacts: tuple[Artefact, ...] = ()
 
+    @property
+    def reads_memory(self) -> bool:
+        """Whether what the agent says next may only echo a memory."""
+        return self.action == "memory" and "capture" not in self.name
+
 
 class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One thing that a person or an assistant said, or one finished tool call."""

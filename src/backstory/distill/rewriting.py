@@ -81,7 +81,7 @@ def _said(turns: Sequence[Turn]) -> Iterator[Turn]:
     echoing = False
     for turn in turns:
         if turn.call:
-            echoing = turn.call.action == "memory" and "capture" not in turn.call.name
+            echoing = turn.call.reads_memory
             continue
         echoing &= turn.role != "user"
         if turn.text.strip() and turn.via != "subagent" and not echoing:

@@ -130,7 +130,7 @@ def _hear(draft: Draft, turn: Turn) -> None:
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
     exchange = draft.exchange
-    exchange.echoing = call.action == "memory" and "capture" not in call.name
+    exchange.echoing = call.reads_memory
     exchange.recalled |= exchange.echoing
     draft.used_tools = True
     edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]

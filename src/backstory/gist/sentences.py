@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from backstory.core.text import unlinked
 from backstory.gist.cues import Cue, cues_of
 from backstory.gist.topics import substance, topic
 
@@ -13,7 +14,6 @@ _HEAD, _TAIL = 5000, 2000  # a long message makes its points at the two ends
 
 _WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
-_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 _CODE_OR_BOLD = re.compile(r"(`[^`]*`)|\*\*")
 _CODE_OR_STOP = re.compile(
     r"""`[^`]*` | "[^"]{0,120}[^".!?]"  # a stop inside either ends nothing
@@ -158,7 +158,7 @@ def _is_heading(line: str) -> bool:
 def _plain(line: str) -> str:
     if "**" in line:
         line = _CODE_OR_BOLD.sub(r"\1", line) if "`" in line else line.replace("**", "")
-    return _LINK.sub(r"\1", line) if "](" in line else line
+    return unlinked(line)
 
 
 def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:

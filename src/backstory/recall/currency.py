@@ -35,7 +35,8 @@ def as_it_stands(
     for id in old:
         if id in standing.replaced and (found := _passage_of(store, standing.chain(id)[-1])):
             new, holder = found
-            if _is_within(new, holder, where):
+            in_scope = where.admits(holder.project, holder.session_id, holder.metadata)
+            if in_scope and new.passes(where):
                 yield replace(new, id=passage.id), holder
     if _matches(query, rest):
         yield replace(passage, text=rest), source
@@ -73,12 +74,3 @@ def _passage_of(store: Store, id: str) -> tuple[Passage, Source] | None:
     text = next((b for b in bullets if bullet_id(b) == address.bullet), record.body)
     at = record.occurred_at.timestamp()
     return Passage(type=record.type, text=text[:_REPLACEMENT_CHARS], at=at), source
-
-
-def _is_within(passage: Passage, source: Source, where: Filter) -> bool:
-    return (
-        passage.passes(where)
-        and (where.projects is None or source.project in where.projects)
-        and where.session_id in (None, source.session_id)
-        and where.metadata.items() <= source.metadata.items()
-    )

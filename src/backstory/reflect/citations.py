@@ -4,11 +4,10 @@ import re
 from collections.abc import Callable, Collection
 
 from backstory.core.terms import STOP_TERMS, terms
-from backstory.core.text import unframed
+from backstory.core.text import unframed, unlinked
 
 _LEAST_BYTES = 8  # bytes, as a few characters of Chinese say as much as a phrase of English
 _QUOTE_MARKS = str.maketrans("‘’“”„«»", '\'\'"""""')
-_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 _MARKUP = re.compile(
     r"`+ | (?<![^\W_])[*_]+ | [*_]++(?![^\W_]) | (?<!\S)(?:[-•]|\#+)(?=\s) | ^>(?=\s)",
     re.VERBOSE | re.MULTILINE,
@@ -67,5 +66,5 @@ def _ids(named: Collection[str]) -> re.Pattern[str]:
 
 
 def _bare(text: str) -> str:
-    text = _LINK.sub(r"\1", unframed(text)).translate(_QUOTE_MARKS)
+    text = unlinked(unframed(text)).translate(_QUOTE_MARKS)
     return " ".join(_MARKUP.sub("", text).split())

@@ -120,10 +120,8 @@ class Reader:
         )
         where, address = self.where, parse_address(hit.id)
         if not (
-            (where.projects is None or hit.project in where.projects)
-            and where.session_id in (None, hit.session_id)
+            where.admits(hit.project, hit.session_id, hit.metadata)
             and (where.types is None or hit.type in where.types)
-            and where.metadata.items() <= hit.metadata.items()
             and self._in_time(hit)
         ):
             return []
