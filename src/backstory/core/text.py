@@ -37,7 +37,7 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = text[: max(limit - 1, 0)]
     space = head.rfind(" ")
-    return (head[:space] if space > limit * 0.7 else head).rstrip() + "…"
+    return (head[:space] if space > limit * 0.7 else head).rstrip().rstrip(" ,;:-—") + "…"
 
 
 def one_line(text: str, limit: int) -> str:

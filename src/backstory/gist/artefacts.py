@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from backstory.core.text import one_line
 from backstory.core.turns import Artefact, Origin
 from backstory.gist.lines import Line
-from backstory.gist.sentences import shorten
 
 _KEPT_FILES, _KEPT = 60, 6
 _SHOWN_FILES, _SHOWN_COMMITS = 24, 3
@@ -55,7 +55,7 @@ class Work(Struct):
             case "file" if is_edit(artefact):
                 self._edit(name.replace("\\", "/"), turn)
             case "commit":
-                subject = shorten(artefact.note, 80)
+                subject = one_line(artefact.note, 80)
                 self.first_subject = self.first_subject or subject
                 # An amended commit comes again under its old subject.
                 others = [c for c in self.commits if not subject or c.subject != subject]

@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstory.core.text import one_line
 from backstory.gist.cues import Cue, cues_of
 from backstory.gist.lines import Kind, Line, Quote
-from backstory.gist.sentences import LONGEST, Sentence, shorten
+from backstory.gist.sentences import LONGEST, Sentence
 from backstory.gist.topics import overlap, substance, topic
 from backstory.gist.weights import FINDINGS, TELLING, is_incidental, weigh
 
@@ -83,7 +84,7 @@ class Decisions(Struct):
         telling = (s for s in said if topic(s.text) and s.words > 2 and not s.question)
         first = next((s for s in telling if not s.cues & {"status", "narration", "offer"}), None)
         if first and not self.kept:
-            self.kept = [Quote("Agent", shorten(first.text, LONGEST), turn, _BAR[0])]
+            self.kept = [Quote("Agent", one_line(first.text, LONGEST), turn, _BAR[0])]
 
     def aside(self, said: list[Sentence], turn: int, *, edited: bool) -> None:
         """Take what the agent said between tool calls, which is often a guess."""

@@ -6,12 +6,13 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from backstory.core.text import one_line
 from backstory.core.turns import Call, Origin, Turn
 from backstory.gist.artefacts import Work, is_edit, is_supporting
 from backstory.gist.decisions import Decisions, Done
 from backstory.gist.lines import Gist, Quote
 from backstory.gist.proposals import Proposals, picks, proposals
-from backstory.gist.sentences import abridge, sentences, shorten
+from backstory.gist.sentences import abridge, sentences
 from backstory.gist.subject import Subject, plan_heading
 from backstory.gist.threads import TYPED, Threads
 from backstory.gist.title import name
@@ -106,7 +107,7 @@ def _hear(draft: Draft, turn: Turn) -> None:
     # Once work is under way, a long message is a few typed lines and then something pasted.
     pasted = draft.used_tools and turn.via != "plan" and len(text) > TYPED
     said = sentences(text[: text.find("\n", TYPED) + 1 or None] if pasted else text)
-    speaker = shorten(turn.speaker or "You", 24)
+    speaker = one_line(turn.speaker or "You", 24)
     offered, draft.proposals = draft.proposals, Proposals()
     if turn.via == "plan":
         draft.subject.read_plan(text)

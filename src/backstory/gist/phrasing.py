@@ -2,7 +2,7 @@
 
 import re
 
-from backstory.gist.sentences import shorten
+from backstory.core.text import one_line
 from backstory.gist.topics import topic
 
 TITLE = 72  # characters
@@ -64,7 +64,7 @@ def is_vague(title: str) -> bool:
 
 
 def tidy(title: str) -> str:
-    title = shorten(title.replace("`", "").replace("**", ""), TITLE).rstrip(" .,:;!-")
+    title = one_line(title.replace("`", "").replace("**", ""), TITLE).rstrip(" .,:;!-")
     first = title.partition(" ")[0].rstrip(":,")
     # Names from the code keep their case.
     return title[0].upper() + title[1:] if first.isalpha() and first.islower() else title

@@ -75,15 +75,6 @@ def abridge(message: str) -> str:
     return f"{head}\n{close}#\n{reopen}{tail}"
 
 
-def shorten(text: str, limit: int) -> str:
-    """The text on one line, cut at a word if it is over the limit."""
-    text = " ".join(text[: limit * 20].split())
-    if len(text) <= limit:
-        return text
-    cut = text.rfind(" ", limit // 2, limit)
-    return text[: cut if cut > 0 else limit - 1].rstrip(" ,;:-—") + "…"
-
-
 def sentences(message: str) -> list[Sentence]:
     """The prose of a message, without its headings, code and quotations."""
     found: list[Sentence] = []

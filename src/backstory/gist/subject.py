@@ -4,10 +4,11 @@ import re
 
 from msgspec import Struct
 
+from backstory.core.text import one_line
 from backstory.core.turns import Turn
 from backstory.gist.lines import Line
 from backstory.gist.phrasing import core, is_particular, is_vague, tidy
-from backstory.gist.sentences import Sentence, shorten
+from backstory.gist.sentences import Sentence
 from backstory.gist.topics import topic, vocabulary
 
 _OPENING, _PLAN_OPENING = 300, 160
@@ -25,7 +26,9 @@ _SMALL_TALK = vocabulary(
 
 def plan_heading(plan: str) -> str:
     heading = _HEADING.search(plan[:2000])
-    return shorten(heading[1], _PLAN_OPENING) if heading and is_particular(heading[1][:200]) else ""
+    return (
+        one_line(heading[1], _PLAN_OPENING) if heading and is_particular(heading[1][:200]) else ""
+    )
 
 
 class Subject(Struct):
@@ -71,5 +74,5 @@ def _is_small_talk(text: str) -> bool:
 
 def _opening(turn: Turn) -> str:
     if turn.via == "plan" and (heading := _HEADING.search(turn.text[:2000])):
-        return shorten(turn.text[: heading.end()], _PLAN_OPENING)
-    return shorten(turn.text, _OPENING)
+        return one_line(turn.text[: heading.end()], _PLAN_OPENING)
+    return one_line(turn.text, _OPENING)

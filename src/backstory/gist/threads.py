@@ -4,10 +4,11 @@ import re
 
 from msgspec import Struct
 
+from backstory.core.text import one_line
 from backstory.core.turns import Call
 from backstory.gist.cues import Cue, cues_of
 from backstory.gist.lines import Line, Quote
-from backstory.gist.sentences import LONGEST, Sentence, shorten
+from backstory.gist.sentences import LONGEST, Sentence
 from backstory.gist.topics import overlap, topic
 
 TYPED = 700  # characters; a longer message is mostly pasted: a log, a review, another's words
@@ -40,7 +41,7 @@ class Threads(Struct):
         self.question = self.request = None
         if any("errand" not in s.cues and len(topic(s.text)) > 1 for s in said[:3]):
             self.pending = []
-            self.request = Quote(request.label, shorten(request.text, 240), request.turn, 5)
+            self.request = Quote(request.label, one_line(request.text, 240), request.turn, 5)
         for sentence in said if len(request.text) < TYPED else ():
             if "postponed" not in sentence.cues or sentence.question or "settled" in sentence.cues:
                 continue
@@ -78,7 +79,7 @@ class Threads(Struct):
             elif "pending" in cues and not sentence.marker and 3 < sentence.words < 30:
                 self.pending.append(Quote("Agent", text, turn, 3.5))
         if worked and said and said[-1].question and _TO_COMMIT.search(said[-1].text[:LONGEST]):
-            self.pending.append(Quote("Edits not committed", shorten(said[-1].text, 200), turn, 2))
+            self.pending.append(Quote("Edits not committed", one_line(said[-1].text, 200), turn, 2))
         self.pending = list({quote.text: quote for quote in self.pending}.values())[:4]
 
     def call(self, call: Call, command: str, turn: int, *, edits: bool) -> None:
@@ -111,7 +112,7 @@ class Threads(Struct):
 
     def _list(self, item: Sentence, turn: int) -> None:
         """Take an item under "Next steps" or the like, unless its lead-in has brought it along."""
-        text = f"{shorten(item.lead.rstrip(':'), 60)}: {item.text}"
+        text = f"{one_line(item.lead.rstrip(':'), 60)}: {item.text}"
         known = any(item.text[:30].rstrip(".") in q.text for q in (*self.pending, *self.postponed))
         if known or len(text) > LONGEST or len(topic(item.text)) < 2:
             return
@@ -147,7 +148,7 @@ def _choice(said: list[Sentence], turn: int) -> Quote | None:
         about = advice[-1] if advice else "; ".join(options.values()) or "".join(lists[-1:])
         if not about:
             return None
-        text = f"{shorten(about, 260)} … {text}"
+        text = f"{one_line(about, 260)} … {text}"
     return Quote("Agent, awaiting your choice", text, turn, 4) if len(text) < LONGEST else None
 
 
@@ -161,6 +162,6 @@ def _kind(check: re.Match[str]) -> str:
 
 
 def _failure(command: str, error: str, turn: int) -> Line:
-    command = shorten(_REDIRECTION.sub("", shorten(command, 400)), 100)
-    detail = shorten(error.strip().partition("\n")[0], 140)
+    command = one_line(_REDIRECTION.sub("", one_line(command, 400)), 100)
+    detail = one_line(error.strip().partition("\n")[0], 140)
     return Line(f"Last run failed: `{command}`" + (f" ({detail})" if detail else ""), turn, 5)
