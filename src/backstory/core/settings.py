@@ -1,5 +1,6 @@
 """The settings of config.toml, checked."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bank: str | None = None
     banks: dict[str, str] = {}  # a project's name, or a folder -> its bank
     exclude: tuple[str, ...] = ()  # projects' names and folders that are never captured
+    redact: tuple[str, ...] = ()  # regular expressions for the user's own kinds of secret
     embeddings: str | bool = "on"  # "off", or a model on the hub, or a folder that holds one
     recall_on_prompt: bool = False
     recall_on_prompt_seconds: Annotated[float, Meta(gt=0)] = PROMPT_SECONDS
@@ -30,6 +32,16 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     llm_timeout_seconds: Annotated[float, Meta(gt=0)] = 120
     llm_daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
     agentic_reflect: AgenticReflect = AgenticReflect()
+
+    def __post_init__(self) -> None:
+        # A pattern may spell out a secret, and these messages are logged: so only its number.
+        for number, pattern in enumerate(self.redact, 1):
+            which = f"pattern {number} of `redact`"
+            try:
+                if re.fullmatch(pattern, ""):
+                    raise ValueError(f"{which} matches empty text (use + in place of *)")
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"{which} is not a regular expression: {error}") from None
 
 
 def load_settings(home: str, overrides: Mapping[str, Any]) -> Settings:
