@@ -57,6 +57,6 @@ def _is_secret_by_name(name: str, value: str | int) -> bool:
     from backstory.core.secrets import find_secrets
 
     lead, written = f"{name}: ", json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and find_secrets(value):  # the rest of it can stay
-        return False
-    return any(end > len(lead) for _, end in find_secrets(lead + written))
+    # What the value gives away by itself is redacted in place, so that the rest of it stays.
+    own = {len(lead) + start for start, _ in find_secrets(written)}
+    return any(start not in own and end > len(lead) for start, end in find_secrets(lead + written))

@@ -1,6 +1,6 @@
 """Writes a session's gist by rules alone: sentences quoted from it, with who said them and when."""
 
-from backstory.gist.artefacts import is_edit
+from backstory.gist.artefacts import TRUNKS, is_edit
 from backstory.gist.cues import cues_of
 from backstory.gist.draft import Draft, advance, compose
 from backstory.gist.lines import Gist, Line
@@ -11,6 +11,7 @@ from backstory.gist.topics import overlap, topic
 from backstory.gist.weights import weigh
 
 __all__ = [
+    "TRUNKS",
     "TYPED",
     "Draft",
     "Gist",

@@ -9,6 +9,9 @@ from backstory.core.text import one_line
 from backstory.core.turns import Artefact, Origin
 from backstory.gist.lines import Line
 
+# Branches that unrelated work shares, and what a detached checkout calls its own.
+TRUNKS = frozenset({"main", "master", "trunk", "develop", "dev", "HEAD"})
+
 _KEPT_FILES, _KEPT = 60, 6
 _SHOWN_FILES, _SHOWN_COMMITS = 24, 3
 _TEMPORARY = re.compile(r"^(?:/private)?/(?:tmp|var/folders|var/tmp|dev)/|/AppData/Local/Temp/")
@@ -93,8 +96,8 @@ class Work(Struct):
         # A detached checkout calls its branch HEAD.
         names = [name for name in (current, *reversed(self.branches)) if name and name != "HEAD"]
         # Some clients report only the branch that a session started on.
-        if self.branches and current in ("main", "master") and current not in self.branches:
-            names.remove(current)
+        if self.branches and current in TRUNKS and current not in self.branches:
+            names = [name for name in names if name != current]
         if branches := list(dict.fromkeys(names)):
             yield f"Branch {branches[0]}"
             if branches[1:]:

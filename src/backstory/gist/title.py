@@ -3,6 +3,7 @@
 import re
 
 from backstory.core.turns import Origin
+from backstory.gist.artefacts import TRUNKS
 from backstory.gist.cues import cues_of
 from backstory.gist.phrasing import TITLE, core, is_particular, is_vague, tidy
 from backstory.gist.subject import Subject
@@ -12,7 +13,6 @@ _COMMIT_TYPE = re.compile(r"^[a-z]+(?:\([^)]*\))?!?: ")
 _HOUSEKEEPING = re.compile(r"^(?:Merge |style\b)|fmt\b|\b(?:PR|review) feedback$")
 _TICKET = re.compile(r"^([a-z]{2,6}) (\d{1,6})(?= )", re.IGNORECASE)
 _UNTITLED = "Untitled session"
-_TRUNKS = ("main", "master", "develop", "dev", "trunk")
 # A request made of these alone could open any session.
 _ROUTINE = topic(
     """lint test unit build failing failures fails errors showing throws merge conflicts parent
@@ -51,7 +51,7 @@ def name(subject: Subject, origin: Origin, commits: list[str], quoted: list[str]
 
 def _in_words(branch: str) -> str:
     words = re.sub(r"[-_]", " ", branch.rpartition("/")[2]).lstrip("0123456789 ")
-    return "" if words in _TRUNKS else _TICKET.sub(lambda m: f"{m[1].upper()}-{m[2]}", words)
+    return "" if words in TRUNKS else _TICKET.sub(lambda m: f"{m[1].upper()}-{m[2]}", words)
 
 
 def _agrees(branch: str, asked: frozenset[str], told: frozenset[str]) -> bool:

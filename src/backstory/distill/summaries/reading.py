@@ -12,8 +12,8 @@ from backstory.core.records import (
     sections,
     split_citation,
 )
+from backstory.gist import TRUNKS
 
-_TRUNKS = {None, "", "main", "master", "trunk", "develop", "HEAD"}
 _HISTORY = re.compile(r"Branch |Commit\b|PR #|\d+ earlier commit")
 _PATHS = re.compile(r"([^\s,{}]*)\{([^{}]*)\}|([^\s,{}]*[./][^\s,{}]+)")
 _PR = re.compile(r"\bPR (#\d+)")
@@ -25,7 +25,7 @@ class Reading:
 
     def __init__(self, gist: Record) -> None:
         self.gist, self.id, self.at = gist, gist.id, gist.occurred_at
-        self.branch = "" if gist.branch in _TRUNKS else gist.branch or ""
+        self.branch = "" if gist.branch in TRUNKS else gist.branch or ""
 
     @property
     def branch_words(self) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 from backstory.core.records import Record, sections, split_citation
 from backstory.core.sessions import Session
 from backstory.core.turns import Artefact, Call, Turn
-from backstory.gist import TYPED, Sentence, is_edit, sentences
+from backstory.gist import TRUNKS, TYPED, Sentence, is_edit, sentences
 
 Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
 
@@ -102,7 +102,7 @@ class Episode:
     def branch(self) -> str | None:
         """None for those that unrelated work shares."""
         branch = self.gist.branch if self.gist else None
-        return None if branch in ("main", "master", "HEAD") else branch
+        return None if branch in TRUNKS else branch
 
     @property
     def at(self) -> datetime:
