@@ -9,6 +9,7 @@ from support import (
     Session,
     archived,
     ask,
+    edit,
     finish,
     json_lines,
     recall,
@@ -20,6 +21,7 @@ from support import (
 )
 
 PROMPT, ANSWER = "How do we round?", "We decided that invoices round half-even."
+UUID = "00000000-0000-4000-8000-000000000001"
 
 
 def plain(path, *lines, session="chat"):
@@ -88,6 +90,16 @@ def test_a_session_and_its_forks_share_no_turn_whichever_is_read_first(repo):
     first.turn("Ship it", "Shipped.")
     assert ask("import")["turns"] == 8
     assert recalled("half-even", "--type", "turn") == [ANSWER]
+
+
+@pytest.mark.parametrize("mark", ['"forkedFrom": {}, "sessionId": "s2"', f'"sessionId": "{UUID}"'])
+def test_a_parent_owns_what_it_shares_though_its_fork_was_left_earlier(repo, mark):
+    parent = Session(repo, UUID).turn(PROMPT, ANSWER)
+    fork = parent.fork("s2")
+    edit(fork.path, '"sessionId": "s2"', mark)
+    os.utime(fork.turn("Try truncating", "It loses cents.").path, (1, 1))
+    run("import")
+    assert (archived(UUID), len(archived("s2"))) == ([PROMPT, ANSWER], 2)
 
 
 def test_a_session_longer_than_a_batch_is_imported_whole_and_once(tmp_path):

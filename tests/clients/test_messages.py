@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backstory.clients import read_exchange, read_messages, read_transcript
-from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.errors import InvalidInput
 
 OPENAI = [
     {"role": "developer", "content": "Be brief."},
@@ -127,17 +127,3 @@ def test_an_array_of_messages_is_a_session_named_after_its_file(tmp_path, indent
     assert batch.origin.session_id.startswith("weather-")
     assert batch.remark is None
     assert batch.turns == read_messages(OPENAI)
-
-
-@pytest.mark.parametrize(
-    "conversation",
-    [
-        {"title": "A", "mapping": {"1": {"message": {"author": {"role": "user"}, "content": {}}}}},
-        {"uuid": "1", "name": "A", "chat_messages": [{"sender": "human", "content": []}]},
-    ],
-)
-def test_a_chat_export_is_not_taken_for_messages(tmp_path, conversation):
-    path = tmp_path / "conversations.json"
-    path.write_text(json.dumps([conversation]), encoding="utf-8")
-    with pytest.raises(UnreadableFile):
-        list(read_transcript(path))

@@ -6,19 +6,39 @@ import re
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-MAX_ENTRY = 64 << 20  # bytes; a longer line counts as damaged
+MAX_ENTRY = 64 << 20  # bytes; a longer line, or element of an array, is skipped
 WINDOW = 2048  # bytes in a fingerprint
 UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
+
+DAMAGED = "it is not a whole JSON object"
+CUT_SHORT = "the file ends in the middle of it"
+TOO_LARGE = f"it is over the limit of {MAX_ENTRY >> 20} MB"
+TOO_DEEP = "it is nested too deeply"
+LONG_LINE = b"?\n" * 2  # stands for one that is too large, and cannot be a real one
 
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _RESTARTS = 8
+_PIECE = 1 << 20
+
+
+class Item(NamedTuple):
+    """What a line of a file held, or an element of an array."""
+
+    entries: list[dict[str, Any]]
+    fault: str = ""
+    size: int = 0
+
+
+def encoding_of(start: bytes) -> str:
+    marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+    encoding = marks.get(start[:2]) or json.detect_encoding(start[:4])
+    return encoding if encoding in marks.values() else "utf-8"
 
 
 class Source:
@@ -28,11 +48,11 @@ class Source:
         self.file = file
         self.base = base
         self.end = base + file.seek(0, io.SEEK_END)
-        start = self.read(base, 4)
-        marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-        self.encoding = marks.get(start[:2]) or json.detect_encoding(start)
-        if self.encoding not in marks.values():
-            self.encoding = "utf-8"
+        self.encoding = encoding_of(self.read(base, 4))
+
+    def head(self, size: int) -> str:
+        """The text that it opens with."""
+        return self.read(self.base, size).decode(self.encoding, "ignore").lstrip("\ufeff \t\r\n")
 
     def read(self, offset: int, size: int) -> bytes:
         self.file.seek(offset - self.base)
@@ -41,19 +61,23 @@ class Source:
     def lines(self, offset: int) -> Iterator[tuple[bytes, int]]:
         """Each line in UTF-8, with the offset of its end. A half-written last one is left out."""
         self.file.seek(offset - self.base)
-        wide = self.encoding != "utf-8"
-        for line in iter(self._wide_line if wide else partial(self.file.readline, MAX_ENTRY), b""):
-            size = len(line)
-            offset += size
-            if wide:
+        wide, newline = self.encoding != "utf-8", "\n".encode(self.encoding)
+        read = self._wide_line if wide else self.file.readline
+        while line := read(MAX_ENTRY):
+            offset += len(line)
+            if len(line) >= MAX_ENTRY and not line.endswith(newline):
+                while not line.endswith(newline) and (line := read(_PIECE)):
+                    offset += len(line)
+                line = LONG_LINE
+            elif wide:
                 line = line.decode(self.encoding, "replace").encode()
-            if line[-1] != 10 and size < MAX_ENTRY and salvage(line)[1]:
+            if line[-1] != 10 and salvage(line)[1]:
                 return
             yield line, offset
 
-    def _wide_line(self) -> bytes:
+    def _wide_line(self, limit: int) -> bytes:
         line, newline = bytearray(), "\n".encode(self.encoding)
-        while len(line) < MAX_ENTRY and (piece := self.file.readline(MAX_ENTRY)):
+        while len(line) < limit and (piece := self.file.readline(_PIECE)):
             line += piece
             line += self.file.read(len(line) % 2)
             if line.endswith(newline):
@@ -62,10 +86,11 @@ class Source:
 
     def document(self) -> bytes | None:
         """The whole file, if it is one indented JSON value and not JSON Lines."""
-        start = self.read(self.base, 64).decode(self.encoding, "replace")
-        if self.base or not re.match(r"[\s\ufeff]*\{\s*\n", start):
+        if self.base or not re.match(r"\{\s*\n", self.head(64)):
             return None
-        return self.read(0, MAX_ENTRY).decode(self.encoding, "replace").encode()
+        if self.end > MAX_ENTRY:
+            return LONG_LINE
+        return self.read(0, self.end).decode(self.encoding, "replace").encode()
 
     def fingerprint(self, offset: int, size: int = WINDOW) -> int:
         """A checksum of the bytes before the offset, with their number, as a copy may hold few."""
@@ -116,6 +141,26 @@ def objects(line: bytes) -> tuple[list[dict[str, Any]], bool]:
         found, damaged = salvage(line)
         return [parse(entry) or {} for entry in found], damaged
     return ([value], False) if isinstance(value, dict) else ([], True)
+
+
+def item_of(data: bytes) -> Item:
+    if data is LONG_LINE:
+        return Item([], TOO_LARGE)
+    found, damaged = objects(data)
+    return Item(found, _fault_in(data) if damaged else "", len(data))
+
+
+def _fault_in(data: bytes) -> str:
+    try:
+        _LENIENT.decode(data.decode("utf-8-sig", "replace"))
+    except RecursionError:
+        return TOO_DEEP
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " * (b"\n" in data.rstrip())
+        return f"{DAMAGED} ({error.msg.removesuffix(' at')} at {line}column {error.colno})"
+    except ValueError:  # a number of thousands of digits
+        pass
+    return DAMAGED
 
 
 def parse(data: str | bytes | msgspec.Raw) -> Any:

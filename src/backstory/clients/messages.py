@@ -7,10 +7,11 @@ from typing import Any
 
 from backstory.clients import calls, words
 from backstory.clients.entries import (
-    MAX_ENTRY,
+    CUT_SHORT,
+    Item,
     Source,
+    item_of,
     moment,
-    objects,
     parse,
     string,
     text_of,
@@ -25,8 +26,6 @@ from backstory.core.turns import Batch, Origin, Role, Turn
 BATCH_TURNS = 2000
 BATCH_CHARS = 2 << 20
 _HELD_BYTES = 32 << 20  # of all the open sessions of a file
-
-_Item = tuple[list[dict[str, Any]], bool, int]  # its entries, whether it is damaged, its bytes
 
 _ROLES: dict[str, Role | None] = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -71,39 +70,34 @@ def is_plain(entry: dict[str, Any]) -> bool:
 def read_plain(source: Source, path: Path, session_id: str | None) -> Iterator[Batch]:
     """A batch for each session of a plain file; more, where one would not fit in memory."""
 
-    def lines() -> Iterator[_Item]:
+    def lines() -> Iterator[Item]:
         offset = source.base
         for line, end in source.lines(offset):
-            yield *objects(line), end - offset
+            yield item_of(line)
             offset = end
-        if offset < source.end:  # cut short in its last line
-            yield [], True, 0
+        if offset < source.end:
+            rest = item_of(source.read(offset, source.end - offset))
+            yield Item([], rest.fault or CUT_SHORT)
 
     return _batches(lines(), path, "line", session_id, None)
 
 
-def message_array(source: Source) -> list[Any] | None:
-    """The file's value, if it is one array of messages. A chat export is one of conversations."""
-    start = source.read(source.base, 64).decode(source.encoding, "replace")
-    if source.base or not start.lstrip("\ufeff \t\r\n").startswith("["):
-        return None
-    found = parse(source.read(0, MAX_ENTRY).decode(source.encoding, "replace").lstrip("\ufeff"))
-    entries = (e for e in found if isinstance(e, dict)) if isinstance(found, list) else ()
-    is_messages = any("content" in e and string(e.get("role")).lower() in _ROLES for e in entries)
-    return found if is_messages else None
+def is_message(entry: dict[str, Any]) -> bool:
+    return "content" in entry and string(entry.get("role")).strip().lower() in _ROLES
 
 
-def read_array(array: list[Any], path: Path, session_id: str | None) -> Iterator[Batch]:
+def read_array(
+    items: Iterable[Item], opening: list[dict[str, Any]], path: Path, session_id: str | None
+) -> Iterator[Batch]:
     """Messages that give no session belong to one that is named after the file."""
-    items = (([entry], False, 0) if isinstance(entry, dict) else ([], True, 0) for entry in array)
     # Many such files are called messages.json, so the first words are in the name too.
-    first = next((m for m in array if isinstance(m, dict) and m.get("role") == "user"), array[0])
+    first = next((message for message in opening if message.get("role") == "user"), opening[0])
     name = f"{well_formed(path.stem)}-{digest(ascii(first), length=4)}"
     return _batches(items, path, "message", session_id, name)
 
 
 def _batches(
-    items: Iterable[_Item], path: Path, unit: str, session_id: str | None, default: str | None
+    items: Iterable[Item], path: Path, unit: str, session_id: str | None, default: str | None
 ) -> Iterator[Batch]:
     sessions: dict[str, _Conversation] = {}
     skipped = held_bytes = 0
@@ -122,8 +116,7 @@ def _batches(
         held.turns, held.size, held.is_first, skipped = [], 0, False, 0
         return made
 
-    for number, (found, damaged, size) in enumerate(items, 1):
-        fault = "it is not a whole JSON object" * damaged
+    for number, (found, fault, size) in enumerate(items, 1):
         for entry in found:
             given = session_id or entry.get("session", default)
             if not isinstance(given, str | int) or not (name := str(given).strip()):

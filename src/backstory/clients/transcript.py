@@ -1,5 +1,6 @@
 """Read a transcript of any known format, whole or from where the last reading stopped."""
 
+import re
 import stat
 from collections.abc import Iterator
 from itertools import islice
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.clients import messages
-from backstory.clients.entries import MAX_ENTRY, Source, objects, well_formed
+from backstory.clients import exports, messages, refusals
+from backstory.clients.elements import elements
+from backstory.clients.entries import LONG_LINE, TOO_LARGE, Source, item_of, well_formed
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import READERS
 from backstory.clients.words import clean
@@ -17,6 +19,7 @@ from backstory.core.turns import Batch, Cursor, Origin
 
 PLAIN = "plain"
 _DETECTION_LINES = 200
+_DETECTION_ELEMENTS = 20
 _TAIL = 1 << 20
 
 
@@ -63,14 +66,42 @@ def _read(
     if cursor and (reader := _resume(source, path, client, cursor)):
         start = max(cursor.offset, source.base)
         yield from _stream(source, start, cursor.reader, reader, session_id)
+    elif source.read(source.base, 4) in (b"PK\3\4", b"PK\5\6"):
+        yield from exports.read_zip(source.file, str(path))
+    elif client is None and (conversations := _read_elements(source, path, session_id)):
+        yield from conversations
     elif document := source.document():
-        yield from _read_document(document, path, client, session_id)
-    elif client is None and (array := messages.message_array(source)):
-        yield from messages.read_array(array, path, session_id)
+        yield from _read_document(source, document, path, client, session_id)
     elif (name := client or _detect(source, path)) == PLAIN:
         yield from messages.read_plain(source, path, session_id)
+    elif name in exports.APPS:
+        source.file.seek(0)
+        yield from exports.read_export(elements(source.file), str(path))
     elif name and source.end > source.base:
         yield from _stream(source, source.base, name, READERS[name](path), session_id)
+
+
+def _read_elements(source: Source, path: Path, session_id: str | None) -> Iterator[Batch] | None:
+    """For an array, or indented objects: its batches, if they are conversations or messages."""
+    if source.base or not re.match(r"\[\s*(?:[{\]\"]|null)|\{\s*\n", head := source.head(4096)):
+        return None
+    if re.fullmatch(r"\[\s*\]\s*", head) and exports.holds_conversations(path):
+        return iter(())  # of an account with no conversations
+    source.file.seek(0)
+    opening, fault = [], ""
+    for item in islice(elements(source.file), _DETECTION_ELEMENTS):
+        opening += item.entries
+        fault = fault or item.fault
+        if any(exports.app_of(entry) or entry.get("role") == "user" for entry in item.entries):
+            break
+    source.file.seek(0)
+    if any(map(exports.app_of, opening)):
+        return exports.read_export(elements(source.file), str(path))
+    if any(map(messages.is_message, opening)):
+        return messages.read_array(elements(source.file), opening, path, session_id)
+    if head[0] == "[":
+        raise _refusal(source, path, "" if opening else fault, "its first element")
+    return None
 
 
 def _resume(source: Source, path: Path, client: str | None, cursor: Cursor) -> AnyReader | None:
@@ -87,7 +118,7 @@ def _resume(source: Source, path: Path, client: str | None, cursor: Cursor) -> A
 def _stream(
     source: Source, offset: int, name: str, reader: AnyReader, session_id: str | None
 ) -> Iterator[Batch]:
-    from_start = offset == 0
+    from_start, remark = offset == 0, None
 
     def batch() -> Batch:
         origin = _origin(reader, name, session_id)
@@ -100,10 +131,17 @@ def _stream(
         turns, skipped = reader.turns, reader.skipped
         reader.turns, reader.size, reader.skipped = [], 0, 0
         return Batch(
-            origin=origin, turns=turns, from_start=from_start, cursor=cursor, skipped=skipped
+            origin=origin,
+            turns=turns,
+            from_start=from_start,
+            cursor=cursor,
+            skipped=skipped,
+            remark=remark,
         )
 
     for line, end in source.lines(offset):
+        if line is LONG_LINE:
+            remark = well_formed(f"{reader.path}: Skipped a line: {TOO_LARGE}.")
         offset = end
         reader.feed(line)
         if reader.state.is_subagent:
@@ -143,17 +181,14 @@ def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
 
 
 def _read_document(
-    data: bytes, path: Path, client: str | None, session_id: str | None
+    source: Source, data: bytes, path: Path, client: str | None, session_id: str | None
 ) -> Iterator[Batch]:
-    found, damaged = objects(data)
-    if damaged and not found:
-        raise UnreadableFile(
-            f"Cannot read {path}: its JSON is incomplete, damaged or over {MAX_ENTRY >> 20} MB. "
-            "If a client is still writing it, try again."
-        )
+    found, fault, _ = item_of(data)
+    if not found:
+        raise _refusal(source, path, fault, "its JSON")
     name = client or next((n for n, r in READERS.items() if r.recognises(found[0])), None)
     if name is None:
-        raise _unknown_format(path)
+        raise _refusal(source, path)
     reader = READERS[name](path)
     reader.feed(data)
     if not reader.state.is_subagent:
@@ -163,24 +198,28 @@ def _read_document(
 
 def _detect(source: Source, path: Path) -> str | None:
     """The name of the file's format; None while nothing whole has been written to it."""
-    blank = True
+    head, whole, fault = source.head(refusals.HEAD), False, ""
+    if head and "{" not in head and not source.base:  # at once, though it be a film
+        raise _refusal(source, path)
     for line, _ in islice(source.lines(source.base), _DETECTION_LINES):
-        found, damaged = objects(line)
-        blank = blank and not (found or damaged)
-        for entry in found:
+        item = item_of(line)
+        whole, fault = whole or bool(item.entries), fault or item.fault
+        for entry in item.entries:
             for name, reader in READERS.items():
                 if reader.recognises(entry):
                     return name
-            if messages.is_plain(entry):
-                return PLAIN
-    start = source.read(source.base, 4096).decode(source.encoding, "ignore").strip("\ufeff \t\r\n")
-    if not start or (blank and start[0] == "{" and path.suffix == ".jsonl"):
+            if found := PLAIN if messages.is_plain(entry) else exports.app_of(entry):
+                return found
+    if not head or (not (whole or fault) and head[0] == "{" and path.suffix == ".jsonl"):
         return None
-    raise _unknown_format(path)
+    raise _refusal(source, path, fault if head[0] == "{" and not whole else "", "its first line")
 
 
-def _unknown_format(path: Path) -> UnreadableFile:
-    return UnreadableFile(
-        f"Cannot read {path}: it is not a transcript of a known client ({', '.join(READERS)}). "
-        'Convert it to JSON Lines of {"session", "role", "content", "timestamp"}, a message a line.'
-    )
+def _refusal(source: Source, path: Path, fault: str = "", part: str = "") -> UnreadableFile:
+    head = source.head(refusals.HEAD)
+    if fault and not refusals.kind_of(head):
+        return UnreadableFile(
+            f"Cannot read {path}, because of {part}: {fault}. "
+            "If it is still being written, try again; if not, mend it or split it."
+        )
+    return refusals.refuse(path, head, [*READERS, *exports.APPS])

@@ -63,6 +63,7 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     session_id: str  # the client's own
     client: str | None = None  # None for a plain conversation
+    is_chat: bool = False  # its client is a chat app, not a coding agent
     folder: str | None = None  # where it started
     branch: str | None = None
     remote: str | None = None  # without credentials

@@ -1,12 +1,13 @@
 """Import transcripts and conversations from files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec import Struct
 
 from backstory.clients import read_transcript
+from backstory.clients.finding import files_in, is_fork
 from backstory.core import time
 from backstory.core.errors import UnreadableFile
 from backstory.core.reports import ImportResult
@@ -45,14 +46,15 @@ class Importer:
     ) -> ImportResult:
         result = self._result
         found = {}
-        for path in _files(paths):
+        for path in files_in(paths):
             try:
                 found[path] = path.stat()
             except OSError as error:
                 result.unreadable[str(path)] = f"Cannot read {path}: {error.strerror}."
         done, total = 0, sum(status.st_size for status in found.values())
-        # Oldest first, so that a session comes before its forks.
-        for path, status in sorted(found.items(), key=lambda item: (item[1].st_mtime, item[0])):
+        # Whichever comes first owns the turns that a session shares with its forks.
+        for path in sorted(found, key=lambda path: (is_fork(path), found[path].st_mtime, path)):
+            status = found[path]
             try:
                 self._read(path, status.st_mtime)
                 result.files += 1
@@ -107,13 +109,3 @@ class Importer:
         self._grown.add(parcel.batch.origin.session_id)
         result.turns += turns
         result.projects = [*(name for name in result.projects if name != project), project]
-
-
-def _files(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        if not path.is_dir():
-            yield path
-            continue
-        for folder, subfolders, names in os.walk(path):
-            subfolders[:] = [name for name in subfolders if name not in (".git", "node_modules")]
-            yield from (Path(folder, n) for n in names if n.lower().endswith((".jsonl", ".json")))

@@ -1,0 +1,43 @@
+"""What the readers of chat exports share. Each adds only `recognises` and `read`."""
+
+import re
+from typing import Any, NamedTuple
+
+from backstory.clients.entries import string
+from backstory.core.turns import Role
+
+
+class Said(NamedTuple):
+    role: Role
+    text: str
+    stamp: object
+
+
+class Chat(NamedTuple):
+    """One conversation as its page showed it. Nothing in it has been checked or cleaned yet."""
+
+    id: object
+    title: object
+    started: object
+    messages: list[Said]
+
+
+def fields(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def branch(nodes: dict[str, dict[str, Any]], leaf: str, parent_key: str) -> list[dict[str, Any]]:
+    """The nodes from the root down to the leaf."""
+    path: dict[str, dict[str, Any]] = {}
+    while leaf in nodes and leaf not in path:
+        path[leaf] = nodes[leaf]
+        leaf = string(nodes[leaf].get(parent_key))
+    return list(reversed(path.values()))
+
+
+def fenced(document: object, *, is_prose: bool) -> str:
+    """A document that was written beside the chat, and exists nowhere else."""
+    if not (text := string(document)) or is_prose:
+        return text
+    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,53 @@
+"""Claude.ai's export. A conversation is a list; newer ones hold abandoned branches in it too."""
+
+import re
+from typing import Any
+
+from backstory.clients.chats import Chat, Said, branch, fenced, fields
+from backstory.clients.entries import string
+
+_PLACEHOLDER = re.compile(
+    r"(?:```\n)?This block is not supported on your current device yet\.(?:\n```)?"
+)
+
+
+def recognises(entry: dict[str, Any]) -> bool:
+    return isinstance(entry.get("chat_messages"), list)
+
+
+def read(entry: dict[str, Any]) -> Chat:
+    messages = [fields(message) for message in entry["chat_messages"]]
+    nodes = {string(message.get("uuid")): message for message in messages}
+    parents = {string(message.get("parent_message_uuid")) for message in messages}
+    if any(parents & nodes.keys()):
+        leaf = string(entry.get("current_leaf_message_uuid"))
+        if leaf not in nodes:
+            leaf = max(reversed(nodes), key=lambda key: string(nodes[key].get("created_at")))
+        messages = branch(nodes, leaf, "parent_message_uuid")
+    return Chat(
+        id=entry.get("uuid"),
+        title=entry.get("name"),
+        started=entry.get("created_at"),
+        messages=[
+            Said("assistant" if sender == "assistant" else "user", _text(m), m.get("created_at"))
+            for m in messages
+            if (sender := m.get("sender")) in ("human", "user", "assistant")
+        ],
+    )
+
+
+def _text(message: dict[str, Any]) -> str:
+    """`text` has the reasoning run into the answer, so it serves only where no block does."""
+    blocks = message.get("content")
+    texts = []
+    for block in blocks if isinstance(blocks, list) else ():
+        match block:
+            case {"type": "text", "text": str(text)} if text:
+                texts.append(text)
+            case {"type": "tool_use", "name": "artifacts", "input": dict(artifact)}:
+                is_prose = artifact.get("type") == "text/markdown"
+                texts.append(fenced(artifact.get("content"), is_prose=is_prose))
+            case {"type": "thinking"}:
+                texts.append("")
+    text = "\n\n".join(filter(None, texts)) if texts else string(message.get("text"))
+    return _PLACEHOLDER.sub("", text)
