@@ -1,6 +1,16 @@
 """The installer: wires the coding clients to backstory, and takes that back."""
 
 from backstory.setup.config import set_setting
+from backstory.setup.inspection import Wired, wired
 from backstory.setup.plan import Change, Plan, installed_clients, plan_setup, plan_uninstall
 
-__all__ = ["Change", "Plan", "installed_clients", "plan_setup", "plan_uninstall", "set_setting"]
+__all__ = [
+    "Change",
+    "Plan",
+    "Wired",
+    "installed_clients",
+    "plan_setup",
+    "plan_uninstall",
+    "set_setting",
+    "wired",
+]

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from backstory.clients.wiring import WIRING
+from backstory.clients import CLIENTS
 from backstory.setup.commands import executable, hook_command, is_our_hook, is_our_server
 from backstory.setup.document import Keys, Malformed
 from backstory.setup.files import SettingsFile
@@ -17,7 +17,7 @@ class Entries:
     """Reads a site's files and edits them in memory. Raises UnreadableFile."""
 
     def __init__(self, site: Site) -> None:
-        self.site, self.wiring = site, WIRING[site.client]
+        self.site, self.wiring = site, CLIENTS[site.client].wiring
         self._server = (self.wiring.servers_key, "backstory")
         self._read()
 
@@ -34,6 +34,16 @@ class Entries:
     def hooks_are_off(self) -> bool:
         switch = self.wiring.hooks_off
         return switch is not None and self._hooks.document.get(switch[0]) is switch[1]
+
+    @property
+    def hook_commands(self) -> dict[str, str]:
+        document = self._hooks.document
+        return {str(keys[1]): document.get((*keys, "command")) for keys in self._our_hooks()}
+
+    @property
+    def server_command(self) -> list[str]:
+        server = self._servers.document.get(self._server)
+        return [server["command"], *server["args"]] if is_our_server(server) else []
 
     def add(self, home: Path | None, on_prompt: bool) -> None:
         """`home` is None for the default one, which needs no mention."""

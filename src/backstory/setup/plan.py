@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backstory.clients import CLIENTS
-from backstory.clients.wiring import WIRING
 from backstory.core.errors import BackstoryError, InvalidInput, UnreadableFile
 from backstory.setup import receipt
 from backstory.setup.commands import executable
@@ -94,21 +93,21 @@ def installed_clients() -> list[str]:
     """The clients that have a folder, or a command on PATH."""
     return [
         name
-        for name, wiring in WIRING.items()
-        if CLIENTS[name].folder().is_dir() or shutil.which(wiring.command)
+        for name, client in CLIENTS.items()
+        if client.folder().is_dir() or shutil.which(client.wiring.command)
     ]
 
 
 def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -> Plan:
     """Plan to wire `clients` to the store at `home`. Raises InvalidInput for an unknown name."""
     for name in clients:
-        if name not in WIRING:
-            raise InvalidInput(f"Unknown client {name!r}. Choose from {', '.join(WIRING)}.")
+        if name not in CLIENTS:
+            raise InvalidInput(f"Unknown client {name!r}. Choose from {', '.join(CLIENTS)}.")
     home = home.expanduser().absolute()
     named = None if home.resolve() == (Path.home() / ".backstory").resolve() else home
     plan = Plan(home, lambda entries: entries.add(named, on_prompt), removing=False)
     for name in dict.fromkeys(clients):
-        site = _site(name)
+        site = site_of(name)
         if entries := plan._include(site):
             if entries.wiring.note:
                 plan.notes.append(entries.wiring.note)
@@ -129,15 +128,15 @@ def plan_uninstall(home: Path) -> Plan:
     """Plan to take our entries out of every client. The memories stay."""
     home = home.expanduser().absolute()
     plan = Plan(home, Entries.remove, removing=True)
-    sites = {site.hooks_file: site for site in map(_site, WIRING)} | receipt.read_receipt(home)
+    sites = {site.hooks_file: site for site in map(site_of, CLIENTS)} | receipt.read_receipt(home)
     for site in sites.values():
-        if site.client in WIRING:  # a later version may have written the receipt
+        if site.client in CLIENTS:  # a later version may have written the receipt
             plan._include(site)
     return plan
 
 
-def _site(client: str) -> Site:
-    folder, wiring = CLIENTS[client].folder().absolute(), WIRING[client]
+def site_of(client: str) -> Site:
+    folder, wiring = CLIENTS[client].folder().absolute(), CLIENTS[client].wiring
     return Site(client, str(wiring.hooks_file(folder)), str(wiring.servers_file(folder)))
 
 

@@ -1,0 +1,34 @@
+"""What a client's settings say about backstory now."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from backstory.setup.entries import Entries
+from backstory.setup.plan import site_of
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wired:
+    """Our entries in one client. `plan_setup` with its name mends whatever is amiss."""
+
+    client: str
+    hooks_file: Path
+    hooks: dict[str, list[str]]  # by event: the program that the client runs, and its arguments
+    hooks_are_off: bool
+    server: list[str]  # likewise; empty if there is none
+
+
+def wired(client: str) -> Wired:
+    """Raises UnreadableFile."""
+    entries = Entries(site_of(client))
+    return Wired(
+        client=client,
+        hooks_file=Path(entries.site.hooks_file),
+        hooks={
+            event: shlex.split(command.removeprefix("& "))
+            for event, command in entries.hook_commands.items()
+        },
+        hooks_are_off=entries.hooks_are_off,
+        server=entries.server_command,
+    )
