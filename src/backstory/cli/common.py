@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from backstory.core.errors import InvalidInput
-from backstory.core.text import printable
+from backstory.core.text import printable, printable_json
 
 if TYPE_CHECKING:
     from backstory.bank import OnProgress
@@ -60,7 +60,8 @@ def print_json(result: object) -> None:
 
     import msgspec
 
-    click.echo(json.dumps(msgspec.to_builtins(result, enc_hook=str), ensure_ascii=False, indent=2))
+    text = json.dumps(msgspec.to_builtins(result, enc_hook=str), ensure_ascii=False, indent=2)
+    click.echo(printable_json(text))
 
 
 def print_text(text: str) -> None:
@@ -101,7 +102,7 @@ def confirm(question: str, *, yes: bool, default: bool) -> None:
     if yes:
         return
     try:
-        agreed = click.confirm(question, default=default, err=True)
+        agreed = click.confirm(printable(question), default=default, err=True)
     except click.Abort:
         if sys.stdin.isatty():
             raise

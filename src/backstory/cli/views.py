@@ -23,7 +23,7 @@ def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
     head = f"{hit.occurred_at.astimezone():%Y-%m-%d} " + one_line(
         " · ".join(filter(None, facts)), 120
     )
-    lines = [f"{click.style(hit.id, fg='cyan')}  {click.style(head, dim=True)}"]
+    lines = [f"{_id(hit)}  {click.style(head, dim=True)}"]
     text = printable(hit.text).removeprefix(f"# {hit.title}\n")
     if hit.title and not text.startswith(hit.title.rstrip("…")):
         lines.append(click.style(one_line(hit.title, 100), bold=True))
@@ -47,6 +47,10 @@ def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
     return "\n".join(lines)
 
 
+def _id(hit: MemoryHit) -> str:
+    return click.style(printable(hit.id), fg="cyan")
+
+
 def _highlighted(line: str, query: str) -> str:
     from backstory.recall import matching_spans
 
@@ -57,7 +61,7 @@ def _highlighted(line: str, query: str) -> str:
 
 def headline(hit: MemoryHit) -> str:
     when = f"{hit.occurred_at.astimezone():%Y-%m-%d %a}"
-    return f"{click.style(hit.id, fg='cyan')}  {when}  {one_line(hit.title or hit.text, 90)}"
+    return f"{_id(hit)}  {when}  {one_line(hit.title or hit.text, 90)}"
 
 
 def elsewhere(projects: list[str]) -> str:

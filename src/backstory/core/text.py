@@ -9,11 +9,22 @@ _CONTROL = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
-_FRAME = re.compile(r"<(?=\s*/?\s*backstory)", re.IGNORECASE)
+# Our frame, and those that clients put around it. At a text's end, the next text could finish one.
+_FRAME = re.compile(
+    r"[<＜](?=[\s/\\\xad\u200b-\u200f\u2060\ufeff]*+"
+    r"(?:backstory|system[-_]reminder|hook_context|\Z))",
+    re.IGNORECASE,
+)
+_TAG_CHARACTERS = re.compile("[\U000e0000-\U000e007f]")  # a model reads them; a person cannot
 
 
 def printable(text: str) -> str:
     return _CONTROL.sub("", text)
+
+
+def printable_json(text: str) -> str:
+    """JSON of the same value, with escapes for the control characters that JSON lets stand."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def encodable(text: str) -> str:
@@ -23,7 +34,7 @@ def encodable(text: str) -> str:
 
 def unframed(text: str) -> str:
     """Text that can neither close the frame around remembered words, nor open another."""
-    return _FRAME.sub("‹", printable(text))
+    return _FRAME.sub("‹", _TAG_CHARACTERS.sub("", printable(text)))
 
 
 def unlinked(text: str) -> str:

@@ -1,0 +1,93 @@
+"""What the person keeps out of memory: their own kinds of secret, projects, and times."""
+
+import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
+
+from backstory.core.errors import InvalidInput
+from backstory.core.redact import also_redacting, redact
+from backstory.core.sessions import Session
+from backstory.core.settings import Settings
+from backstory.core.turns import Batch, Turn
+from backstory.lean.checkout import Checkout, read_checkout
+from backstory.lean.config import first_match
+from backstory.lean.pauses import Pauses
+from backstory.normalize.projects import Projects
+
+_LONGEST_TURN_SECONDS = 3600
+_UNDATED_STATE = ("title", "pending", "queue")  # words that a reader holds on to
+
+
+class Consent:
+    def __init__(self, home: str, settings: Settings, projects: Projects) -> None:
+        self._settings, self._projects = settings, projects
+        self.pauses = Pauses(home)
+
+    def redacting(self) -> AbstractContextManager[None]:
+        return also_redacting(self._settings.redact)
+
+    def redact(self, text: str) -> str:
+        with self.redacting():
+            return redact(text)
+
+    def excludes(self, checkout: Checkout) -> bool:
+        if not (entries := self._settings.exclude):
+            return False
+        project = self._projects.identify(checkout, create=False)
+        return first_match(entries, project, checkout) is not None
+
+    def excludes_folder(self, folder: str | None) -> bool:
+        return bool(folder and self._settings.exclude and self.excludes(read_checkout(folder)))
+
+    def check_agent(self, project: str) -> None:
+        """What an agent writes down is capture by another way. A person's own note is not."""
+        if self.pauses.since() is not None:
+            raise InvalidInput(
+                "Nothing was kept: the user has paused capture. They can run `backstory resume`."
+            )
+        folders = self._projects.folders(project) if self._settings.exclude else []
+        if project in self._settings.exclude or any(map(self.excludes_folder, folders)):
+            raise InvalidInput(f"Nothing was kept: `exclude` in config.toml covers {project}.")
+
+    def outside_pauses(self, batch: Batch, arrived: float) -> Batch:
+        """A transcript's batch without what was, or may have been, said during a pause."""
+        if not (spans := self.pauses.spans()):
+            return batch
+        session_id = batch.origin.session_id
+        kept = [
+            turn
+            for turn in batch.turns
+            if not _within(spans, turn.at.timestamp() if turn.at else arrived)
+        ]
+        if len(kept) < len(batch.turns):
+            self.pauses.touch(session_id)
+        if not self.pauses.touched(session_id):
+            return batch
+        # Of this session, nothing that lacks a time can be trusted: a title may sum up the pause.
+        cursor = batch.cursor
+        if cursor:
+            state = {k: v for k, v in json.loads(cursor.state).items() if k not in _UNDATED_STATE}
+            cursor = replace(cursor, state=json.dumps(state))
+        return replace(
+            batch,
+            origin=replace(batch.origin, title=None),
+            turns=[turn for turn in kept if turn.at],
+            cursor=cursor,
+        )
+
+    def of_exchange(self, said: Sequence[Turn], before: Session | None, ended: float) -> list[Turn]:
+        """A hook's own words. It reports a prompt when the turn ends, perhaps after a pause has."""
+        earliest = max(
+            before.updated_at.timestamp() if before else 0, ended - _LONGEST_TURN_SECONDS
+        )
+        spans = self.pauses.spans()
+        if _within(spans, ended):
+            return []
+        in_doubt = any(earliest < end <= ended for _, end in spans)
+        return [turn for turn in said if turn.role != "user" or not in_doubt]
+
+
+def _within(spans: Sequence[tuple[float, float]], at: float) -> bool:
+    return any(start <= at <= end for start, end in spans)
