@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from support import archived, ask, recall, records, run, write
+from support import archived, ask, gist, recall, records, run, write
 
 from backstory.clients import read_transcript
 
@@ -71,7 +71,7 @@ def test_each_conversation_in_which_the_person_spoke_is_a_session(app):
     [hit] = recall("four", "--type", "turn")
     assert (hit["text"], hit["session_id"], hit["project"]) == (ANSWER, "c1", "chats")
     assert datetime.fromisoformat(hit["occurred_at"]) == NOON
-    assert any("Depot hours" in gist.read_text("utf-8") for gist in records())
+    assert any("Depot hours" in path.read_text("utf-8") for path in records())
 
 
 @both_apps
@@ -97,6 +97,12 @@ def test_a_forgotten_conversation_does_not_come_back_with_the_next_export(app):
     run("forget", "c1", "--yes")
     assert ask("import", export(app(PROMPT, ANSWER, "Thanks")))["excluded_sessions"] == 1
     assert archived("c1") == []
+
+
+@both_apps
+def test_a_chatbots_advice_is_no_open_thread(app):
+    run("import", export(app(PROMPT, "To reach it, you'll need to take the ring road.")))
+    assert "Open threads" not in gist()
 
 
 @both_apps

@@ -84,7 +84,7 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
         draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=False)
     subject, work = draft.subject, draft.work
     opening = subject.opening
-    chat = bool(opening) and not (origin.client or draft.used_tools)
+    chat = bool(opening) and (origin.is_chat or not origin.client) and not draft.used_tools
     commits = [work.first_subject, *(commit.subject for commit in work.commits)]
     about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
 
