@@ -80,7 +80,7 @@ def test_a_forgotten_session_leaves_no_byte_and_never_comes_back(session, repo, 
     session.hook()
     assert "Larkspur" in brief(repo)
     [hit] = recall("Larkspur", "--type", "gist")
-    assert ask("forget", hit[named_by], "--yes")["turns"] == 2
+    assert ask("forget", hit[named_by], "--yes")["destroyed"][0]["turns"] == 2
     assert not traces("Larkspur")
 
     delete_index()
@@ -129,7 +129,9 @@ def test_forget_asks_first(answer, status):
     assert len(recalled("tabs")) == status
 
 
-@pytest.mark.parametrize("id", ["", "g", "%", "../config", "{}:t1", "{}#opening-request"])
+@pytest.mark.parametrize(
+    "id", ["", "g", "%", "../config", "{}:t9", "{}:bzzzz", "{}#opening-request"]
+)
 def test_what_is_not_a_whole_id_destroys_nothing(session, id):
     session.imported()
     run("forget", id.format(recall()[0]["id"]), "--yes", status=1)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         UnreadableFile,
     )
     from backstory.core.reflections import Citation, Reflection, ReflectResult
-    from backstory.core.reports import Forgotten, ImportResult, Spending, Status
+    from backstory.core.reports import Forgotten, ImportResult, Loss, Spending, Status
     from backstory.core.results import Expansion, MemoryHit, RecallResult, Retained
     from backstory.memory import Memory
 
@@ -26,6 +26,7 @@ __all__ = [
     "Forgotten",
     "ImportResult",
     "InvalidInput",
+    "Loss",
     "Memory",
     "MemoryHit",
     "NotFound",

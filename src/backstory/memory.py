@@ -247,10 +247,21 @@ class Memory:
         )
 
     async def forget(
-        self, id: str, *, bank_id: str | None = None, dry_run: bool = False
+        self,
+        id: str | None = None,
+        *,
+        project: str | None = None,
+        matching: str | None = None,
+        everything: bool = False,
+        bank_id: str | None = None,
+        dry_run: bool = False,
     ) -> Forgotten:
-        """Destroy a record, or a session with its gist and turns, for good."""
-        return await asyncio.to_thread(lambda: self._bank(bank_id).forget(id, dry_run=dry_run))
+        """Destroy for good what an id names, a project, all that holds some text, or the bank."""
+        return await asyncio.to_thread(
+            lambda: self._bank(bank_id, project).forget(
+                id, project=project, matching=matching, everything=everything, dry_run=dry_run
+            )
+        )
 
     async def status(self, *, bank_id: str | None = None) -> Status:
         return await asyncio.to_thread(lambda: self._bank(bank_id).status())

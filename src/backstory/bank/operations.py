@@ -201,10 +201,18 @@ class Bank(Access):
     def last_brief(self, project: str | None) -> str:
         return self.read(lambda store: store.last_brief(project or GLOBAL))
 
-    def forget(self, id: str, *, dry_run: bool = False) -> Forgotten:
-        from backstory.bank.upkeep import forget
+    def forget(
+        self,
+        id: str | None = None,
+        *,
+        project: str | None = None,
+        matching: str | None = None,
+        everything: bool = False,
+        dry_run: bool = False,
+    ) -> Forgotten:
+        from backstory.bank.forgetting import forget
 
-        return forget(self, id, dry_run=dry_run)
+        return forget(self, id, project, matching, everything=everything, dry_run=dry_run)
 
     def status(self) -> Status:
         from backstory.bank.upkeep import status

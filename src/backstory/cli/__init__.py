@@ -10,7 +10,16 @@ import sys
 
 import click
 
-from backstory.cli import curating, install, mental_models, reading, reflecting, upkeep, writing
+from backstory.cli import (
+    curating,
+    forgetting,
+    install,
+    mental_models,
+    reading,
+    reflecting,
+    upkeep,
+    writing,
+)
 from backstory.core.errors import BackstoryError
 
 _TASKS = {
@@ -29,7 +38,7 @@ _TASKS = {
         mental_models.mental_model,
         curating.distill,
     ],
-    "Look after the store": [upkeep.status, writing.forget, upkeep.normalize, upkeep.reindex],
+    "Look after the store": [upkeep.status, forgetting.forget, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],
 }
 

@@ -1,4 +1,4 @@
-"""Commands that add to memory, or take from it."""
+"""Commands that add to memory."""
 
 from __future__ import annotations
 
@@ -12,18 +12,14 @@ import click
 from backstory.cli import views
 from backstory.cli.common import (
     common_options,
-    confirm,
     locate,
     print_json,
-    print_result,
     print_text,
     progress_bar,
     project_option,
     tell,
-    yes_option,
 )
 from backstory.core.errors import InvalidInput
-from backstory.core.text import count
 from backstory.lean.layout import GLOBAL
 
 if TYPE_CHECKING:
@@ -113,26 +109,3 @@ def run_import(
     for reason in [*result.unreadable.values(), *result.remarks[:10]]:
         tell(reason)
     return result
-
-
-@click.command()
-@click.argument("id")
-@yes_option
-@common_options
-def forget(id: str, yes: bool, bank: str | None, as_json: bool) -> None:
-    """Destroy a record, or a session with its gist and turns.
-
-    ID is a record's or a session's. A gist's id stands for its whole session.
-    """
-    place = locate(bank)
-    doomed = place.bank.forget(id, dry_run=True)
-    what = f"the {doomed.type} {doomed.id} of {doomed.project}"
-    if doomed.turns:
-        what += f", with its {count(doomed.turns, 'turn')}"
-    if not yes and doomed.title:
-        tell(doomed.title)
-    confirm(f"Destroy {what}? This cannot be undone.", yes=yes, default=False)
-    place.bank.forget(doomed.id)
-    print_result(doomed, as_json, f"Forgot {what}.")
-    if doomed.session_id:
-        tell("It will not be imported again. The file that it came from is not ours to delete.")

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from backstory.core.records import Record
+from backstory.core.sessions import Tombstone
 from backstory.core.standing import Mark
 from backstory.core.turns import Batch
 
@@ -69,7 +70,7 @@ class Conversation(_Event, frozen=True, kw_only=True, tag="conversation"):
 
 
 class Forget(_Event, frozen=True, kw_only=True, tag="forget"):
-    id: str  # a record's, or a session's short id
+    tombstones: tuple[Tombstone, ...]
 
 
 Event = Start | Stop | PreCompact | Note | Reflect | Revised | Marked | Conversation | Forget

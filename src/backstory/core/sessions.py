@@ -1,7 +1,7 @@
 """What is known about a session, beside its turns."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -42,9 +42,13 @@ class Bookmark(Struct, kw_only=True):
 
 
 class Tombstone(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The mark of something forgotten. It holds no remembered text."""
+    """The mark of something forgotten. It holds no remembered text: digests are salted."""
 
-    id: str
+    id: str  # a record's, a session's, a bullet's or a turn's; random for the other kinds
     at: datetime
-    lineage: str | None = None  # a digest of it, salted with the id
-    until: datetime | None = None  # a fork's turns up to here are copies of forgotten ones
+    kind: Literal["id", "text", "project", "bank"] = "id"
+    until: datetime | None = None  # it covers what began by then, or a fork's turns up to then
+    lineage: str | None = None  # a digest of a session's
+    digest: str | None = None  # of a turn's words, of the text, or of the project's name
+    length: int = 0  # with the checksum, it finds the few places where the text could stand
+    checksum: int = 0

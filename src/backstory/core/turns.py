@@ -14,6 +14,7 @@ Via = Literal[
     "interruption",  # user: stopped the agent; the text is empty
     "plan",  # assistant: a plan put up for approval; user: a plan pasted as the prompt
     "subagent",  # assistant: a subagent's report; tool: a call that a subagent made
+    "forgotten",  # assistant, whoever spoke: an empty turn, so that the others keep their numbers
 ]
 
 

@@ -1,50 +1,108 @@
-"""Forget a record or a session, and take it out of whatever was derived from it."""
+"""Find what new tombstones take from a bank, and take it."""
 
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core import time
-from backstory.core.ids import parse_address
+from backstory.core.ids import gist_id, parse_address, slug
 from backstory.core.records import DERIVED_TYPES, Record
 from backstory.core.scope import EVERY, Filter
-from backstory.core.sessions import Tombstone
+from backstory.core.sessions import Session, Tombstone
+from backstory.core.turns import Turn
+from backstory.normalize.gists import write_gist_anew
 from backstory.normalize.marking import name_in_replacement
-from backstory.normalize.repeats import lineage_digest
+from backstory.normalize.sieve import DISTILLED, UNTITLED, Sieve, is_untouched, retitled, without
+from backstory.normalize.templating import Templates
+from backstory.normalize.tombstones import of_session
 from backstory.store import Store
 
 
-def forget(store: Store, id: str) -> None:
-    for record in store.search.records(Filter(types=DERIVED_TYPES), EVERY):
-        if (rest := without(record, id)) is None:
-            store.discard(record.id)  # with no tombstone, so that distillation can make it again
-        elif rest != record:
+class Toll(Struct):
+    """Each record and session that loses something, by id, with what is left of it."""
+
+    records: dict[str, tuple[Record, Record | None]] = {}
+    sessions: dict[str, tuple[Session, Session | None]] = {}
+    turns: dict[str, list[Turn]] = {}  # those that the sessions which stay lose
+
+    @property
+    def ids(self) -> set[str]:
+        return self.records.keys() | self.sessions.keys()
+
+
+def reckon(store: Store, tombstones: Sequence[Tombstone]) -> Toll:
+    """Changes nothing, so it serves as the preview too."""
+    sieve, toll = _sieve(store, tombstones), Toll()
+    records = store.search.records(Filter(), EVERY)
+    projects = {record.id: record.project for record in records}  # a person may move a gist
+    for session in store.sessions():
+        id = gist_id(session.id)
+        if sieve.refuses(replace(session, project=projects.get(id, session.project))):
+            toll.sessions[id] = session, None
+            continue
+        lost = list(_lost(store, sieve, session)) if sieve.concerns(session) else []
+        if (kept := sieve.session(session)) != session or lost:
+            toll.sessions[id], toll.turns[id] = (session, kept), lost
+    for record in records:
+        if (rest := sieve.record(record)) != record or record.id in toll.sessions:
+            toll.records[record.id] = record, rest
+    derived = [record for record in records if record.type in DERIVED_TYPES]
+    sources = toll.ids | {tombstone.id for tombstone in tombstones if ":" not in tombstone.id}
+    while sources:  # one derived record may be the source of another
+        before = toll.ids
+        for record in derived:
+            rest = toll.records.get(record.id, (record, record))[1]
+            named = " ".join((record.body, *record.sources))
+            for id in sorted(id for id in sources - {record.id} if rest and id in named):
+                rest = rest and without(rest, id)
+            if rest != record:
+                toll.records[record.id] = record, rest
+        sources = toll.ids - before
+    return toll
+
+
+def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) -> None:
+    """Sources go last, so that a run that was cut short finds again what came of them."""
+    sieve, toll = _sieve(store, tombstones), reckon(store, tombstones)
+    at = max(tombstone.at for tombstone in tombstones)
+    ids = toll.ids | {tombstone.id.partition(":")[0] for tombstone in tombstones}
+    store.scrub(ids, lambda text: sieve.holds(text) or sieve.names_scope(text))
+    graves = [of_session(session, at) for session, kept in toll.sessions.values() if not kept]
+    for record, rest in sorted(toll.records.values(), key=lambda r: r[0].type not in DERIVED_TYPES):
+        if (id := record.id) in toll.sessions:
+            continue
+        if rest:
             store.put_record(rest)
+        elif record.type in (*DISTILLED, "reflect", "gist"):
+            store.discard(id)
+        else:
+            graves.append(Tombstone(id=id, at=at))
+    buried = {tombstone.id: tombstone for tombstone in (*tombstones, *graves)}
     for old, replacement in store.standing().replaced.items():
-        if parse_address(old).base == id:
+        if old in buried or parse_address(old).base in buried:
             name_in_replacement(store, replacement, old, None)
-    tombstone = Tombstone(id=id, at=time.now())
-    if (session := store.session(id)) and (lineage := session.origin.lineage):
-        tombstone = replace(
-            tombstone, lineage=lineage_digest(id, lineage), until=session.updated_at
-        )
-    store.erase(tombstone)
+    for tombstone in buried.values():
+        store.erase(tombstone)
+    for id, (session, kept) in toll.sessions.items():
+        if kept:
+            turns = sieve.turns(session, list(store.turns(id)))
+            gist, rest = toll.records.get(id, (None, None))
+            if gist and (rest is None or is_untouched(gist)):
+                write_gist_anew(store, templates, rest or gist, kept, turns)
+            elif rest:
+                is_quoted = any(_has_words(turn, rest.title) for turn in toll.turns[id])
+                store.put_record(retitled(rest, UNTITLED) if is_quoted else rest)
+            store.rewrite(kept, turns)
 
 
-def without(record: Record, id: str) -> Record | None:
-    """None where the forgotten words cannot be told from the rest."""
-    others = tuple(source for source in record.sources if parse_address(source).base != id)
-    lines = record.body.split("\n")
-    if others == record.sources:  # a line that a person changed can outlast its source
-        body = "\n".join(line for line in lines if f"[{id}" not in line)
-        return replace(record, body=body or f"# {record.title}")
-    if record.type == "mental_model":  # what a person wrote in it stays
-        lines = [line for line in lines if not record.is_generated(line)]
-    elif (
-        record.type != "reflect"
-        or record.written_by != "rules"
-        or not others
-        or (record.session_id and record.sources[0] == id)
-    ):  # its title may be the forgotten words
-        return None
-    body = "\n".join(line for line in lines if id not in line).rstrip()
-    due = record.occurred_at if record.type == "mental_model" else record.updated_at
-    return replace(record, sources=others, body=body or f"# {record.title}", updated_at=due)
+def _sieve(store: Store, tombstones: Sequence[Tombstone]) -> Sieve:
+    return Sieve({tombstone.id: tombstone for tombstone in tombstones}, store.search.relatives)
+
+
+def _lost(store: Store, sieve: Sieve, session: Session) -> Iterator[Turn]:
+    turns = list(store.turns(gist_id(session.id)))
+    return (old for old, new in zip(turns, sieve.turns(session, turns), strict=True) if old != new)
+
+
+def _has_words(turn: Turn, title: str) -> bool:
+    return set(slug(title).split("-")) <= set(slug(turn.text).split("-"))

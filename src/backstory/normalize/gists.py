@@ -14,6 +14,7 @@ from backstory.core.sessions import Session
 from backstory.core.text import printable
 from backstory.core.turns import Turn
 from backstory.gist import Draft, Gist, Line, advance, compose
+from backstory.normalize.sieve import Sieve
 from backstory.normalize.templating import Templates
 from backstory.store import Store
 
@@ -48,8 +49,24 @@ def write_gist(
     at_hand = seen + len(latest) == session.turns
     saved.draft = advance(saved.draft, latest if at_hand else store.turns(id, seen))
     if gist := compose(saved.draft, session.origin):
-        store.put_record(_record(old, seal, gist, session, templates))
+        _put(store, _record(old, seal, gist, session, templates))
     store.put_draft(id, msgspec.json.encode(saved))
+
+
+def write_gist_anew(
+    store: Store, templates: Templates, old: Record, session: Session, turns: Sequence[Turn]
+) -> None:
+    """From all of a session's turns, keeping none of the old gist's words."""
+    if gist := compose(advance(Draft(), turns), session.origin):
+        _put(store, _record(replace(old, metadata={}), Seal(""), gist, session, templates))
+    else:
+        store.discard(old.id)
+
+
+def _put(store: Store, gist: Record) -> None:
+    """A quotation has no markup, so it can spell forgotten text that its turn did not."""
+    if rest := Sieve.of(store).record(gist):
+        store.put_record(rest)
 
 
 def _saved(store: Store, id: str) -> _Saved | None:

@@ -22,7 +22,7 @@ from backstory.core.events import (
     Start,
     Stop,
 )
-from backstory.core.ids import gist_id, parse_address
+from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session
 from backstory.core.standing import Mark
@@ -31,11 +31,12 @@ from backstory.lean.checkout import Checkout
 from backstory.lean.files import log_problem
 from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
-from backstory.normalize.forgetting import forget, without
+from backstory.normalize.forgetting import forget
 from backstory.normalize.fragments import render_fragments
 from backstory.normalize.marking import apply_mark
 from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival, extend
+from backstory.normalize.sieve import Sieve
 from backstory.normalize.templating import Templates
 from backstory.store import Store
 
@@ -97,8 +98,8 @@ class Normalizer:
             case Conversation(batch=batch, project=project, at=at, metadata=metadata):
                 arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
                 self.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
-            case Forget(id=id):
-                forget(self.store, id)
+            case Forget(tombstones=tombstones):
+                forget(self.store, self._templates, tombstones)
                 self._touched.add(GLOBAL)
             case _:
                 assert_never(event)
@@ -126,9 +127,13 @@ class Normalizer:
 
     def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
         """Archive the batch's new turns and update the gist; returns how many there were."""
-        if self.is_forgotten(batch.origin.session_id):
-            return 0
         session = self._session(batch.origin, arrival)
+        sieve, outline = Sieve.of(self.store), _outline(session, batch.origin, batch.turns, arrival)
+        if session is None and sieve.refuses(outline):
+            return 0
+        batch = replace(batch, turns=sieve.turns(outline, batch.turns))
+        if batch.cursor and sieve.holds(batch.cursor.state):  # so it is read whole next time
+            batch = replace(batch, cursor=None)
         new, inherited = repeats.new_turns(self.store, session, batch, bookmark)
         self._extend(session, batch.origin, new, arrival, inherited)
         return len(new)
@@ -153,6 +158,7 @@ class Normalizer:
         if before is None and not turns:
             return
         session, numbered = extend(before, origin, turns, arrival, inherited)
+        session = Sieve.of(self.store).session(session)
         if session != before or not gists.is_written(self.store, session):
             self.store.append(session, numbered)
             gists.write_gist(self.store, self._templates, session, numbered)
@@ -173,7 +179,10 @@ class Normalizer:
         said = read_exchange(event.prompt, event.answer, arrival.at)
         origin = Origin(session_id=event.session_id, client=event.client, folder=checkout.folder)
         session = self._session(origin, arrival)
-        self._extend(session, origin, repeats.beyond_transcript(self.store, session, said), arrival)
+        sieve, outline = Sieve.of(self.store), _outline(session, origin, said, arrival)
+        if session or not sieve.refuses(outline):
+            said = repeats.beyond_transcript(self.store, session, sieve.turns(outline, said))
+            self._extend(session, origin, said, arrival)
 
     def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> None:
         bookmark = self.resume(event.transcript, event.session_id)
@@ -206,15 +215,17 @@ class Normalizer:
 
     def keep(self, record: Record, before: Record | None) -> bool:
         """Write a record if the one that stands is still `before`; say whether it was written."""
-        forgotten = self.store.tombstones()
-        rest: Record | None = record
-        for id in forgotten.keys() & {
-            parse_address(source).base for source in record.sources
-        }:  # forgotten while it was being written
-            rest = rest and without(rest, id)
-        if not rest or rest.id in forgotten or self.store.record(rest.id) != before:
+        rest = Sieve.of(self.store).record(record)  # some may be forgotten since it was made
+        if not rest or self.store.record(rest.id) != before:
             return False
         self.store.put_record(rest)
         if rest.type == "observation":  # it may be a rule that holds in every project
             self._touched.add(GLOBAL)
         return True
+
+
+def _outline(
+    known: Session | None, origin: Origin, turns: Sequence[Turn], arrival: Arrival
+) -> Session:
+    """Enough of a session to tell what was forgotten of it."""
+    return known or extend(None, origin, [turn for turn in turns if turn.at][:1], arrival)[0]

@@ -12,6 +12,7 @@ from itertools import islice, takewhile
 from backstory.core.ids import digest, gist_id
 from backstory.core.sessions import Bookmark, Session
 from backstory.core.turns import Batch, Turn
+from backstory.normalize.tombstones import salted
 from backstory.store import Store
 
 _RECENT_TURNS = 500  # how far a transcript may have run ahead of a hook's event
@@ -81,7 +82,7 @@ def _copied(store: Store, batch: Batch) -> int:
     forgotten = [
         tombstone.until
         for tombstone in store.tombstones().values()
-        if tombstone.until and tombstone.lineage == lineage_digest(tombstone.id, lineage)
+        if tombstone.until and tombstone.lineage == salted(tombstone.id, lineage)
     ]
 
     def is_copy(turn: Turn) -> bool:
@@ -90,10 +91,6 @@ def _copied(store: Store, batch: Batch) -> int:
         return _take(seen, _mark(turn))
 
     return len(list(takewhile(is_copy, batch.turns)))
-
-
-def lineage_digest(id: str, lineage: str) -> str:
-    return digest(id, lineage, length=16)
 
 
 def _mark(turn: Turn) -> str:

@@ -123,6 +123,8 @@ def _told(turn: Turn, *, whole: bool) -> str:
     if call := turn.call:
         who = call.name if call.outcome == "ok" else f"{call.name}, {call.outcome}"
         text = "\n".join(filter(None, (text if whole else one_line(text, 160), call.error)))
+    elif turn.via == "forgotten":
+        who = "(forgotten)"
     elif turn.via:
         who += f" ({turn.via})"
     return f"{'▶ ' * whole}[t{turn.number}] {who}: {text}".rstrip(": ")

@@ -1,6 +1,6 @@
 """The archive: for each session, `ID.json` with what is known of it and `ID.jsonl` with its turns.
 
-Turns are only appended, and are found by bisection, so no operation's cost grows with a session.
+Turns are appended, and are found by bisection, so only forgetting costs more as a session grows.
 """
 
 import os
@@ -70,6 +70,11 @@ class Archive:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+
+    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+        self.append(session, (), durable=True)
+        lines = _encoder.encode_lines(turns)
+        write_file(self._path(gist_id(session.id), ".jsonl"), lines, durable=True)
 
     def delete(self, id: str) -> None:
         remove(self._path(id, ".jsonl"))

@@ -60,11 +60,22 @@ class Catalogue:
         self._indexer.put_record(record)
         self.touched.update(each.project for each in (record, old) if each)
 
-    def delete(self, id: str) -> None:
-        for file in self._indexer.files(id):
+    def delete(self, id: str, *, with_turns: bool) -> None:
+        self._delete(self._indexer.files(id))
+        if with_turns:
+            self._indexer.drop_turns(id)
+        self._indexer.drop_record(id)
+
+    def delete_copies(self, id: str) -> None:
+        """Older ones may still hold what the record has lost."""
+        if sound := self._sound_file(id):
+            self._delete([file for file in self._indexer.files(id) if file != sound])
+
+    def _delete(self, files: Iterable[File]) -> None:
+        for file in files:
             self._shelf.delete(file.path)
+            self._indexer.drop_file(file.path)
             self.touched.add(project_of(file.path))
-        self._indexer.drop(id)
 
     def paths(self, id: str) -> list[str]:
         return [self._shelf.absolute(file.path) for file in self._indexer.files(id)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -30,6 +30,7 @@ from backstory.store.local import LocalFiles
 from backstory.store.logs import append_log, read_log
 from backstory.store.search import SqliteSearch
 from backstory.store.shelf import Shelf
+from backstory.store.traces import remove_traces
 
 if TYPE_CHECKING:
     import sqlite3
@@ -56,6 +57,7 @@ class FolderStore(LocalFiles):
         self._shelf = Shelf(layout)
         self._tombstones: dict[str, Tombstone] | None = None
         self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
+        self._bookmarks: dict[str, bytes] = {}  # by path, until the commit
         self._scanned = -float("inf")
         self._db: sqlite3.Connection | None = None
 
@@ -110,7 +112,7 @@ class FolderStore(LocalFiles):
         try:
             interrupted = os.path.exists(self._layout.unfinished)
             files.open_private(self._layout.unfinished).close()
-            self._tombstones, self._on_commit = None, []
+            self._tombstones, self._on_commit, self._bookmarks = None, [], {}
             db = self._begin(interrupted)
             try:
                 yield self._catalogue.touched
@@ -118,6 +120,8 @@ class FolderStore(LocalFiles):
             except BaseException:
                 db.rollback()
                 raise
+            for path, bookmark in self._bookmarks.items():
+                files.write_file(path, bookmark)
             for step in self._on_commit:
                 step()
             self._inbox.sweep()
@@ -136,7 +140,7 @@ class FolderStore(LocalFiles):
         self._rebuild = False
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("BEGIN IMMEDIATE")
-        if not found:
+        if not found or files.read_file(self._layout.unfinished):
             self.reindex()
         elif interrupted:
             self._catch_up()
@@ -210,11 +214,21 @@ class FolderStore(LocalFiles):
     def session(self, id: str) -> Session | None:
         return self._archive.session(id)
 
+    def sessions(self) -> Iterator[Session]:
+        return filter(None, map(self.session, self._archive.ids()))
+
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
         return self._archive.turns(id, after)
 
     def append(self, session: Session, turns: Sequence[Turn]) -> None:
         self._archive.append(session, turns, durable=self._durable)
+        self._index_turns(session, turns)
+        self._catalogue.touched.add(session.project)
+
+    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+        self._distrust_index()
+        self._archive.rewrite(session, turns)
+        self._indexer.drop_turns(gist_id(session.id))
         self._index_turns(session, turns)
         self._catalogue.touched.add(session.project)
 
@@ -225,15 +239,10 @@ class FolderStore(LocalFiles):
         self._indexer.add_turns(session, latest if in_step else self._archive.turns(id, indexed))
 
     def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
-        id, data = gist_id(bookmark.session_id), msgspec.json.encode(bookmark)
-        self._later(partial(self._keep, id, self._layout.bookmark(transcript), data))
+        self._bookmarks[self._layout.bookmark(transcript)] = msgspec.json.encode(bookmark)
 
     def put_draft(self, id: str, draft: bytes) -> None:
-        self._keep(id, self._draft_path(id), draft)
-
-    def _keep(self, id: str, path: str, data: bytes) -> None:
-        if id not in self.tombstones():  # it may have been forgotten later in the same batch
-            files.write_file(path, data)
+        files.write_file(self._draft_path(id), draft)
 
     # Records and briefs
 
@@ -260,8 +269,11 @@ class FolderStore(LocalFiles):
 
     def standing(self) -> Standing:
         if self._standing is None:
-            self._standing = Standing(read_log(self._layout.marks, Mark), self.search.superseded())
+            self._standing = Standing(self.marks(), self.search.superseded())
         return self._standing
+
+    def marks(self) -> Iterator[Mark]:
+        return read_log(self._layout.marks, Mark)
 
     def add_mark(self, mark: Mark) -> None:
         append_log(self._layout.marks, self._layout.home, mark)
@@ -270,7 +282,7 @@ class FolderStore(LocalFiles):
     # Forgetting
 
     def discard(self, id: str) -> None:
-        self._catalogue.delete(id)
+        self._catalogue.delete(id, with_turns=False)
 
     def tombstones(self) -> dict[str, Tombstone]:
         if self._tombstones is None:
@@ -280,16 +292,25 @@ class FolderStore(LocalFiles):
 
     def erase(self, tombstone: Tombstone) -> None:
         id, layout = tombstone.id, self._layout
+        self._distrust_index()
         if id not in self.tombstones():
             append_log(layout.tombstones, layout.home, tombstone)
             self.tombstones()[id] = tombstone
-        self._catalogue.delete(id)
-        session = self._archive.session(id)
-        self._inbox.erase(id, session.id if session else None)
+        self._catalogue.delete(id, with_turns=True)
         self._archive.delete(id)
-        self._catalogue.touched |= self._erase_local(id)
+
+    def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
+        self._bookmarks.clear()
+        for id in ids:
+            self._catalogue.delete_copies(id)
+        self._catalogue.touched |= remove_traces(self._layout, ids, holds)
         self._later(self._indexer.scrub)
         self._later(self._prune_vectors)
+
+    def _distrust_index(self) -> None:
+        """If this write is cut short, the index may hold words that the archive has lost."""
+        if not files.read_file(self._layout.unfinished):
+            files.write_file(self._layout.unfinished, b"forgetting", durable=True)
 
     def _prune_vectors(self) -> None:
         for name in files.names_in(self._layout.vectors):
@@ -306,4 +327,5 @@ class FolderStore(LocalFiles):
             f"An event could not be applied: {files.read_json(path).get('reason')} (see {path})"
             for path in failed[-3:]
         ]
-        return Health(len(self.pending()), len(failed), self._indexer.problems() + problems)
+        unread = self._indexer.problems()
+        return Health(len(self.pending()), len(failed), unread + problems, unread)

@@ -8,10 +8,9 @@ from contextlib import suppress
 import msgspec
 
 from backstory.core.events import Event, Progress
-from backstory.core.ids import gist_id
 from backstory.core.redact import redact, redact_within
 from backstory.lean.files import is_unfinished, names_in, read_file, read_json, remove, write_file
-from backstory.lean.layout import Layout, tag
+from backstory.lean.layout import Layout
 
 _decoder = msgspec.json.Decoder(Event)
 _ABANDONED_SECONDS = 600
@@ -66,17 +65,6 @@ class Inbox:
                 if os.path.getmtime(path) < time.time() - _ABANDONED_SECONDS:
                     remove(path)
 
-    def erase(self, id: str, session_id: str | None) -> None:
-        """Drop what is kept about a record or a session. Pending events meet its tombstone."""
-        for spool in names_in(self._layout.spool):
-            if session_id and spool.startswith(tag(session_id)):
-                self._remove_spool(spool)
-        for path in self.failed():
-            event = read_json(path).get("event")
-            named = set(_values(event, "id")) | set(map(gist_id, _values(event, "session_id")))
-            if id in named:
-                remove(path)
-
     def _remove_spool(self, spool: str) -> None:
         with suppress(OSError):  # on Windows, a hook may have it open for a further event
             remove(os.path.join(self._layout.spool, spool))
@@ -89,10 +77,3 @@ class Inbox:
 
     def _pending(self, name: str) -> str:
         return os.path.join(self._layout.pending, name)
-
-
-def _values(event: object, key: str) -> list[str]:
-    if not isinstance(event, dict):
-        return []
-    own = [event[key]] if isinstance(event.get(key), str) else []
-    return own + [value for part in event.values() for value in _values(part, key)]

@@ -112,14 +112,12 @@ class Indexer:
             ],
         )
 
-    def drop(self, id: str) -> None:
-        """A record or a session, with all its passages."""
+    def drop_turns(self, id: str) -> None:
         source = self._source(id, "")
-        for lane in (TALK, ASIDE, RECORD):
+        for lane in (TALK, ASIDE):
             self._clear(source, lane)
         self._db.execute("DELETE FROM edits WHERE source = ?", [source])
-        for table in ("sources", "records", "files"):
-            self._db.execute(f"DELETE FROM {table} WHERE id = ?", [id])
+        self._db.execute("UPDATE sources SET turns = 0 WHERE number = ?", [source])
 
     def scrub(self) -> None:
         """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""

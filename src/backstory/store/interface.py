@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -36,6 +36,7 @@ class Health(Struct, frozen=True):
     pending: int
     failed: int
     problems: list[str]  # each names its cause and its cure
+    unread: list[str] = []  # those of the problems that keep a record out
 
 
 class Search(Protocol):
@@ -138,9 +139,14 @@ class Store(Protocol):
 
     def session(self, id: str) -> Session | None: ...
 
+    def sessions(self) -> Iterator[Session]: ...
+
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]: ...
 
     def append(self, session: Session, turns: Sequence[Turn]) -> None: ...
+
+    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+        """Replace a session and all its turns. Only forgetting does, after `scrub`."""
 
     def bookmark(self, transcript: str) -> Bookmark | None: ...
 
@@ -167,6 +173,8 @@ class Store(Protocol):
 
     def standing(self) -> Standing: ...
 
+    def marks(self) -> Iterator[Mark]: ...
+
     def add_mark(self, mark: Mark) -> None:
         """One of use needs no `writing`. Adding a mark twice changes nothing."""
 
@@ -178,12 +186,20 @@ class Store(Protocol):
     ) -> None: ...
 
     def discard(self, id: str) -> None:
-        """Destroy a derived record, as part of an `erase`, and leave no tombstone."""
+        """Destroy a record that can be made again, and leave no tombstone."""
 
     def tombstones(self) -> dict[str, Tombstone]: ...
 
     def erase(self, tombstone: Tombstone) -> None:
-        """Keep the tombstone, and destroy every byte of what it names."""
+        """Keep the tombstone, and destroy the record and the session that have its id."""
+
+    def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
+        """Begin a forgetting, by destroying the side data that may quote what it takes.
+
+        That is every draft, bookmark, brief, state of distillation and failed event that is about
+        these records and sessions, or that has a text which `holds` something forgotten. When the
+        batch ends, so do the vectors and the remains of the passages that it has deleted.
+        """
 
     def reindex(self) -> None: ...
 

@@ -8,10 +8,9 @@ from contextlib import suppress
 
 import msgspec
 
-from backstory.core.ids import gist_id
 from backstory.core.sessions import Bookmark, OpenSession
 from backstory.lean import files
-from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.layout import Layout
 
 _OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 
@@ -53,22 +52,3 @@ class LocalFiles:
 
     def _given(self, session_id: str) -> list[str]:
         return (files.read_file(self._layout.given(session_id)) or b"").decode().split()
-
-    def _erase_local(self, id: str) -> set[str]:
-        """Remove what may quote a memory. Returns the projects that lost their fragments."""
-        layout, projects = self._layout, set()
-        files.remove(self._draft_path(id))
-        for path in _paths(layout.bookmarks):
-            if gist_id(files.read_json(path).get("session_id", "")) == id:
-                files.remove(path)
-        for path in _paths(layout.briefs) + _paths(layout.gleanings):
-            # A brief that was given may quote it under the id that it had before it was moved.
-            if path.endswith(".last") or id.encode() in (files.read_file(path) or b""):
-                if path.endswith(".json"):
-                    projects.add(files.read_json(path).get("project", GLOBAL))
-                files.remove(path)
-        return projects
-
-
-def _paths(folder: str) -> list[str]:
-    return [os.path.join(folder, name) for name in files.names_in(folder)]

@@ -1,0 +1,134 @@
+"""Turn a request to forget into tombstones, and tell what they take and what they cannot."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from backstory import recall
+from backstory.bank.access import Access
+from backstory.bank.distilling import refresh_derived
+from backstory.core import time
+from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.events import Forget
+from backstory.core.ids import gist_id
+from backstory.core.records import split_citation
+from backstory.core.reports import Forgotten, Loss
+from backstory.core.scope import EVERY, Filter, check_name
+from backstory.core.sessions import Tombstone
+from backstory.core.text import count
+from backstory.normalize import tombstones
+from backstory.normalize.forgetting import Toll, reckon
+from backstory.normalize.sieve import DISTILLED
+from backstory.store import Store
+
+_SHORTEST = 4  # in bytes, so that two Chinese characters are enough
+
+
+def forget(
+    access: Access,
+    id: str | None,
+    project: str | None,
+    matching: str | None,
+    *,
+    everything: bool,
+    dry_run: bool,
+) -> Forgotten:
+    if [id, project, matching, everything or None].count(None) != 3:
+        raise InvalidInput("Name one thing to forget: an id, a project, some text, or everything.")
+
+    def plan(store: Store) -> tuple[list[Tombstone], Forgotten]:
+        now = time.now()
+        if id is not None:
+            made = list(_of_id(store, id, now))
+        elif matching is not None:
+            made = [_of_text(store, matching, now)]
+        else:
+            made = list(_of_scope(store, project, now))
+        return made, _report(store, reckon(store, made), searched=id is None)
+
+    made, forgotten = access.read(plan)
+    if not dry_run:
+        access.submit(Forget(tombstones=tuple(made)))
+        losses = forgotten.destroyed + forgotten.trimmed
+        remade = (*DISTILLED, "mental_model")
+        refresh_derived(access, sorted({loss.project for loss in losses if loss.type in remade}))
+    return forgotten
+
+
+def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
+    address = recall.resolve(store, id)
+    if address.section:
+        raise InvalidInput(
+            f"{id} is a section. Forget all of {address.base}, or single bullets: "
+            f"`show {address.base}` gives their ids."
+        )
+    if address.turn is None and not address.bullet:
+        yield Tombstone(id=address.base, at=now)
+        return
+    part = recall.expand(store, id)
+    turn = address.turn
+    if address.bullet:
+        yield Tombstone(id=part.id, at=now)
+        turn = split_citation(part.bullets[part.id])[1]  # its words are there too
+    if turn and (quoted := next(store.turns(address.base, turn - 1), None)):
+        if quoted.via == "forgotten":
+            raise NotFound(f"{id} was forgotten.")
+        yield tombstones.of_turn(address.base, quoted, now)
+
+
+def _of_text(store: Store, text: str, now: datetime) -> Tombstone:
+    if not isinstance(text, str) or len(tombstones.fold(text).encode(errors="replace")) < _SHORTEST:
+        raise InvalidInput(f"{text!r} is too short to forget by. Give more of the text.")
+    # Some may be dated ahead, by a caller or by a wrong clock.
+    times = [session.started_at for session in store.sessions()]
+    times += [record.latest_at for record in store.search.records(Filter(), EVERY)]
+    return tombstones.of_text(text, now, max([now, *times]))
+
+
+def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tombstone]:
+    if project is None:
+        yield tombstones.of_bank(now)
+    elif check_name("project", project) in store.search.projects():
+        yield tombstones.of_project(project, now)
+    else:
+        raise NotFound(f"This bank has no project {project!r}. `status` lists the projects.")
+    where = Filter(projects=None if project is None else (project,))
+    # By id, so that a note that is given later, with an earlier date, is a new one.
+    for record in store.search.records(where, EVERY):
+        if record.type not in DISTILLED:
+            yield Tombstone(id=record.id, at=now)
+    for session in store.sessions():
+        if project in (None, (store.record(gist_id(session.id)) or session).project):
+            yield tombstones.of_session(session, now)
+
+
+def _report(store: Store, toll: Toll, *, searched: bool) -> Forgotten:
+    destroyed: list[Loss] = []
+    trimmed: list[Loss] = []
+    for id, (session, kept) in toll.sessions.items():
+        gist = toll.records.get(id, (None,))[0]
+        (trimmed if kept else destroyed).append(
+            Loss(
+                id=id,
+                type="session",
+                title=gist.title if gist else None,
+                project=(gist or session).project,
+                turns=len(toll.turns[id]) if kept else session.turns,
+            )
+        )
+    for id, (record, rest) in toll.records.items():
+        if id not in toll.sessions:
+            loss = Loss(id=id, type=record.type, title=record.title, project=record.project)
+            (trimmed if rest else destroyed).append(loss)
+
+    elsewhere = []
+    if sessions := [session for session, _ in toll.sessions.values()]:
+        clients = sorted({session.origin.client or "" for session in sessions} - {""})
+        kept_by = f" by {' and '.join(clients)}" if clients else ""
+        elsewhere.append(
+            f"The original transcript of {count(len(sessions), 'session')}, kept{kept_by} outside "
+            "this store. Importing it again brings nothing back."
+        )
+    elsewhere.append("Exports, backups, and whatever was already sent to a model.")
+    if searched:
+        elsewhere += [f"A file that was not searched: {why}" for why in store.health().unread]
+    return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere)
