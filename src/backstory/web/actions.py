@@ -1,0 +1,107 @@
+"""What changes a bank, with the pages that lead up to it. A reader is refused all of them."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Depends, Form, Response
+
+from backstory.bank.correcting import correct
+from backstory.core.errors import InvalidInput
+from backstory.core.ids import parse_address
+from backstory.core.text import shorten
+from backstory.web.page import Page, from_our_pages, writer
+
+router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])
+
+Field = Annotated[str, Form()]
+
+_CANDIDATES = 6
+
+
+def _within(page: Page, path: str) -> str:
+    return quote(path) + (f"?{urlencode({'project': page.project})}" if page.project else "")
+
+
+@router.post("/threads/{change}")
+def mark_thread(
+    page: Page, change: Literal["closed", "reopened"], id: Field, back: Field = "/threads"
+) -> Response:
+    return page.done(change, back, page.bank.curator().mark_thread(id, change))
+
+
+@router.post("/rules/{change}")
+def mark_rule(
+    page: Page,
+    change: Literal["accepted", "declined"],
+    id: Field,
+    back: Field = "/rules",
+    everywhere: Annotated[bool, Form()] = False,
+) -> Response:
+    return page.done(change, back, page.bank.curator().mark_rule(id, change, everywhere=everywhere))
+
+
+@router.post("/mental-models")
+def create_mental_model(page: Page, name: Field, query: Field) -> Response:
+    page.bank.mental_models().create(name, query, page.project)
+    return page.done("created", _within(page, "/mental-models"))
+
+
+@router.post("/mental-models/refresh")
+def refresh_mental_model(page: Page, id: Field, back: Field = "/mental-models") -> Response:
+    models = page.bank.mental_models()
+    models.refresh(models.named(id, None).id)
+    return page.done("refreshed", back)
+
+
+@router.post("/reflections")
+def reflect(page: Page, since: Field = "") -> Response:
+    page.bank.reflector(project=page.project, since=since or None).reflect(save=True)
+    return page.done("reflected", _within(page, "/reflections"))
+
+
+@router.get("/supersede/{id:path}")
+def choose_replacement(page: Page, id: str, q: str = "") -> Response:
+    return _supersede_form(page, id, q)
+
+
+@router.post("/supersede/{id:path}")
+def supersede(
+    page: Page, id: str, by: Field = "", note: Field = "", reason: Field = ""
+) -> Response:
+    try:
+        if by:
+            done = page.bank.curator().supersede(id, by, reason)
+        else:
+            done = correct(page.bank, id, note.replace("\r\n", "\n"), reason)
+    except InvalidInput as error:  # the form again, so that what was typed is not lost
+        response = _supersede_form(page, id, "", note=note, reason=reason, problem=str(error))
+        response.status_code = 400
+        return response
+    return page.done("superseded", _within(page, f"/show/{parse_address(done.id).base}"), done.id)
+
+
+def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
+    old = page.browser.expand(id)
+    text = old.bullets.get(old.id, old.text)
+    hits = page.bank.recall(q or shorten(text, 300), project=old.project).hits
+    # With no search, its own session would come first: that says the same, not something newer.
+    base = parse_address(old.id).base
+    others = [hit for hit in hits if (hit.id if q else parse_address(hit.id).base) != base]
+    values = {"note": "", "reason": "", "problem": ""} | typed
+    return page.whole("supersede", old=old, text=text, q=q, hits=others[:_CANDIDATES], **values)
+
+
+@router.post("/restore")
+def restore(page: Page, id: Field, back: Field = "/") -> Response:
+    return page.done("restored", back, page.bank.curator().restore(id).id)
+
+
+@router.get("/forget/{id:path}")
+def confirm_forgetting(page: Page, id: str) -> Response:
+    return page.whole("forget", id=id, doomed=page.bank.forget(id, dry_run=True))
+
+
+@router.post("/forget/{id:path}")
+def forget(page: Page, id: str) -> Response:
+    page.bank.forget(id)
+    return page.done("forgotten", _within(page, "/timeline"))

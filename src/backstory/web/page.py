@@ -1,0 +1,128 @@
+"""What every page shares: who asks, about which project, and how links and HTML are made."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from backstory.bank import Bank
+from backstory.bank.browsing import Browser
+from backstory.core.ids import parse_address
+from backstory.core.scope import check_name
+from backstory.core.text import encodable
+from backstory.web import prose, wording
+
+T = TypeVar("T")
+PageNumber = Annotated[int, Query(alias="page", ge=1, le=100_000)]
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("backstory.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(wording.FILTERS | prose.FILTERS)
+
+
+@dataclass(frozen=True, slots=True)
+class Visitor:
+    """What one request may see and do."""
+
+    bank: Bank
+    may_write: bool
+    owns_home: bool = False  # may see what all banks share: the folder, problems and model spend
+
+
+@dataclass(frozen=True, slots=True)
+class Leaf(Generic[T]):
+    """One page's worth of a long list."""
+
+    items: list[T]
+    number: int
+    has_more: bool
+
+
+def leaf(items: list[T], number: int, size: int) -> Leaf[T]:
+    return Leaf(items[(number - 1) * size : number * size], number, len(items) > number * size)
+
+
+class Links:
+    """Every link is a path under the mount point, and keeps the chosen project."""
+
+    def __init__(self, request: Request) -> None:
+        self.root: str = request.scope.get("root_path", "")
+        self.path: str = request.scope["path"].removeprefix(self.root) or "/"
+        self._query = {k: v for k, v in request.query_params.items() if k not in ("done", "id")}
+
+    def to(self, path: str, **query: object) -> str:
+        given = {"project": self._query.get("project")} | query
+        encoded = urlencode({name: value for name, value in given.items() if value})
+        return quote(self.root + path, safe="/:") + f"?{encoded}" * bool(encoded)
+
+    def here(self, **changes: object) -> str:
+        return self.to(self.path, **self._query | {"page": None} | changes)
+
+    def memory(self, id: str) -> str:
+        address = parse_address(id)
+        if address.turn:
+            return f"{self.to(f'/show/{id}')}#t{address.turn}"
+        part = address.bullet or address.section
+        return self.to(f"/show/{address.base}") + (f"#{quote(part)}" if part else "")
+
+    @property
+    def back(self) -> str:
+        """This page, for a form to return to."""
+        return f"{quote(self.path, safe='/:')}?{urlencode(self._query)}"
+
+
+def render(request: Request, template: str, **values: Any) -> HTMLResponse:
+    html = _templates.get_template(f"{template}.html").render(links=Links(request), **values)
+    return HTMLResponse(encodable(html))
+
+
+class _Page:
+    def __init__(self, request: Request, project: str = "") -> None:
+        self.visitor: Visitor = request.app.state.admit(request)
+        self.bank, self.browser = self.visitor.bank, Browser(self.visitor.bank)
+        self.project = check_name("project", project) if project else None
+        self.links, self._request = Links(request), request
+        self.fragment = partial(render, request, visitor=self.visitor, project=self.project)
+
+    def whole(self, template: str, **values: Any) -> HTMLResponse:
+        asked = self._request.query_params
+        if "projects" not in values:
+            values["projects"] = self.bank.projects()
+        return self.fragment(
+            template,
+            sign_out=self._request.app.state.sign_out,
+            done=asked.get("done"),
+            done_id=asked.get("id"),
+            **values,
+        )
+
+    def done(self, what: str, back: str, id: str = "") -> RedirectResponse:
+        """After an action, go to a page that says what was done. It is always one of ours."""
+        path, _, query = back.partition("?")
+        path = quote(path.lstrip("/"), safe="/:%")
+        query = "&".join(filter(None, [query, urlencode({"done": what, "id": id})]))
+        return RedirectResponse(f"{quote(self.links.root)}/{path}?{query}", 303)
+
+
+Page = Annotated[_Page, Depends()]
+
+
+def from_our_pages(request: Request) -> None:
+    """A browser says where a form came from, and that holds behind any proxy."""
+    if request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+        raise HTTPException(403, "That form came from another site, so nothing was done.")
+
+
+def writer(page: Page) -> None:
+    if not page.visitor.may_write:
+        raise HTTPException(403, "You may read this bank, but not change it.")

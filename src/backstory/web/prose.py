@@ -1,0 +1,138 @@
+"""Remembered markdown as inert HTML: it runs nothing, loads nothing, and links only to memories."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from jinja2 import pass_context
+from jinja2.runtime import Context
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
+from markupsafe import Markup, escape
+
+from backstory.core.text import printable, shorten
+from backstory.recall import matching_spans
+
+_MARKDOWN_CHARS = 30_000  # a longer text is a paste or a log, and slow to parse
+_EXCERPT_CHARS = 420
+_ID = r"[gnrsom][0-9a-hjkmnp-tv-z]{9}(?::t\d{1,9}|:b\w{4}|#[\w-]+)?"
+_CITATION = re.compile(rf"\[(t\d{{1,9}}|{_ID})\]")
+_MENTION = re.compile(rf"\b({_ID})\b")
+
+
+class _Inert(RendererHTML):
+    """markdown-it calls a method for the tokens of its name."""
+
+    def text(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return "".join(_cited(tokens[idx].content, env))
+
+    def code_inline(self, tokens: Sequence[Token], idx: int, options: Any, env: EnvType) -> str:
+        return f"<code>{_marked(tokens[idx].content, env['query'])}</code>"
+
+    def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        return f"<pre>{_marked(tokens[idx].content, env['query'])}</pre>"
+
+    code_block = fence
+
+    def image(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
+        told = " ".join(filter(None, [tokens[idx].content, str(tokens[idx].attrs["src"])]))
+        return f'<span class="address">[image: {escape(shorten(told, 200))}]</span>'
+
+    def link_open(self, tokens: Sequence[Token], idx: int, options: Any, env: EnvType) -> str:
+        env["address"] = str(tokens[idx].attrs["href"])
+        return ""
+
+    def link_close(self, tokens: Sequence[Token], idx: int, options: Any, env: EnvType) -> str:
+        if env["address"] == tokens[idx - 1].content:
+            return ""
+        return f' <span class="address">({escape(env["address"])})</span>'
+
+    # A memory's headings are no part of the page's outline.
+    def heading_open(self, *_: Any) -> str:
+        return '<p class="heading">'
+
+    def heading_close(self, *_: Any) -> str:
+        return "</p>"
+
+    # Without their alignment, which would be an inline style.
+    def th_open(self, *_: Any) -> str:
+        return "<th>"
+
+    def td_open(self, *_: Any) -> str:
+        return "<td>"
+
+
+_parser = MarkdownIt("js-default", {"breaks": True}, renderer_cls=_Inert).disable("reference")
+
+
+def _marked(text: str, query: str) -> Markup:
+    html, at = Markup(), 0
+    for start, end in matching_spans(query, text) if query else ():
+        html += text[at:start] + Markup("<mark>{}</mark>").format(text[start:end])
+        at = end
+    return html + text[at:]
+
+
+def _cited(text: str, env: EnvType) -> Iterator[Markup]:
+    for place, piece in enumerate(_CITATION.split(text) if env["of"] is not None else [text]):
+        if place % 2 == 0:
+            yield _marked(piece, env["query"])
+        elif piece[0] == "t" and not env["of"]:
+            yield escape(f"[{piece}]")
+        else:
+            id = f"{env['of']}:{piece}" if piece[0] == "t" else piece
+            label = env["numbers"].get(id) or (id.partition(":")[2] if ":t" in id else "source")
+            yield Markup('<a class="cite" href="{}" data-peek="{}" title="{}">{}</a>').format(
+                env["links"].memory(id), env["links"].to(f"/peek/{id}"), id, label
+            )
+
+
+@pass_context
+def markdown(
+    context: Context,
+    text: str,
+    of: str | None = None,
+    *,
+    query: str = "",
+    inline: bool = False,
+    numbers: dict[str, int] | None = None,
+) -> Markup:
+    """`of` is the record whose text it is, or "" for an answer. A turn cites nothing."""
+    text = printable(text)
+    if len(text) > _MARKDOWN_CHARS:
+        return escape(text) if inline else Markup("<pre>{}</pre>").format(text)
+    env = {"links": context["links"], "of": of, "query": query, "numbers": numbers or {}}
+    return Markup((_parser.renderInline if inline else _parser.render)(text, env))
+
+
+@pass_context
+def with_ids(context: Context, text: str) -> Markup:
+    """Plain text, to the letter, in which each id is a link."""
+    link, pieces = Markup('<a href="{}">{}</a>'), _MENTION.split(printable(text))
+    return Markup().join(
+        link.format(context["links"].memory(piece), piece) if place % 2 else piece
+        for place, piece in enumerate(pieces)
+    )
+
+
+def excerpt(text: str, query: str) -> str:
+    """The lines from the first that has the most of the query's words."""
+    lines = [line for line in text.split("\n") if not line.startswith(("# ", "## "))] or [text]
+    found = [{line[a:b].lower() for a, b in matching_spans(query, line)} for line in lines]
+    start = found.index(max(found, key=len)) if len(text) > _EXCERPT_CHARS else 0
+    while start and lines[start].startswith("|") and lines[start - 1].startswith("|"):
+        start -= 1  # a table needs its head
+    fence = "```\n" * (sum(line.lstrip().startswith("```") for line in lines[:start]) % 2)
+    rest = "\n".join(lines[start:]).strip()
+    first = next((a for a, _ in matching_spans(query, rest[: _EXCERPT_CHARS * 4])), 0)
+    return fence + shorten(rest, max(_EXCERPT_CHARS, first + _EXCERPT_CHARS // 3))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "markdown": markdown,
+    "with_ids": with_ids,
+    "excerpt": excerpt,
+    "marked": lambda text, query: _marked(printable(text), query),
+}

@@ -1,0 +1,138 @@
+"""The pages that look things up."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, Response
+from pydantic import BaseModel
+
+from backstory.bank.browsing import TURNS, Outline
+from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.ids import parse_address
+from backstory.core.records import RECORD_TYPES
+from backstory.lean.layout import GLOBAL
+from backstory.web.chart import Axis
+from backstory.web.page import Page, PageNumber, from_our_pages, leaf
+
+router = APIRouter()
+
+_LATEST = 6
+_RECORDS = 40
+_HITS = 20
+
+
+@router.get("/")
+def overview(page: Page) -> Response:
+    everywhere = page.browser.activity()
+    shown = [each for each in everywhere if page.project in (None, each.project)]
+    sessions = [at for each in shown for at in each.sessions]
+    return page.whole(
+        "overview",
+        projects=sorted(each.project for each in everywhere),
+        activity=shown,
+        sessions=sessions,
+        axis=Axis(sessions) if sessions else None,
+        gists=page.browser.records("gist", page.project, limit=_LATEST),
+    )
+
+
+@router.get("/timeline")
+def timeline(
+    page: Page,
+    type: Literal["gist", "note", "summary", "observation"] = "gist",
+    since: str = "",
+    until: str = "",
+    number: PageNumber = 1,
+) -> Response:
+    limit = number * _RECORDS + 1
+    found = page.browser.records(type, page.project, limit=limit, since=since, until=until)
+    shown = leaf(found, number, _RECORDS)
+    return page.whole("timeline", leaf=shown, type=type, since=since, until=until)
+
+
+class Asked(BaseModel):
+    q: str = ""
+    type: str = ""
+    section: str = ""
+    since: str = ""
+    until: str = ""
+    history: bool = False
+
+
+@router.get("/search")
+def search(page: Page, asked: Annotated[Asked, Depends()], typing: bool = False) -> Response:
+    """While `typing`, only the hits are sent."""
+    query, result, problem = asked.q, None, None
+    try:
+        query = page.browser.complete(query, page.project)
+        result = page.bank.recall(
+            query,
+            project=page.project,
+            types=[asked.type] if asked.type else None,
+            section=asked.section or None,
+            since=asked.since or None,
+            until=asked.until or None,
+            history=asked.history,
+            limit=_HITS,
+        )
+    except InvalidInput as error:
+        problem = str(error)
+    values = {"asked": asked, "query": query, "result": result, "problem": problem}
+    if typing:
+        return page.fragment("hits", **values)
+    types = ("turn", *RECORD_TYPES)
+    return page.whole("search", types=types, sections=page.browser.sections(), **values)
+
+
+@router.get("/show/{id:path}")
+def show(page: Page, id: str) -> Response:
+    found = page.browser.open(id)
+    if isinstance(found, Outline):
+        return page.whole("record", outline=found)
+    number = parse_address(id).turn or 1
+    first = (number - 1) // TURNS * TURNS + 1
+    return page.whole("session", stretch=found, number=number, first=first, size=TURNS)
+
+
+@router.get("/peek/{id:path}")
+def peek(page: Page, id: str) -> Response:
+    """What a citation opens in place."""
+    found = page.browser.open(id)
+    if isinstance(found, Outline):
+        return page.fragment("peek", stretch=None, found=page.browser.expand(id))
+    number = parse_address(id).turn or 1
+    turn = next((turn for turn in found.turns if turn.number == number), None)
+    if turn is None:
+        raise NotFound(f"{id} is no longer in the archive.")
+    prompts = [t for t in found.turns if t.number < number and t.role == "user" and t.text]
+    prompt = prompts[-1] if prompts and turn.role != "user" else None
+    return page.fragment("peek", stretch=found, turn=turn, prompt=prompt)
+
+
+@router.get("/ask")
+def question(page: Page) -> Response:
+    return page.whole("ask", question="", result=None)
+
+
+# A post, since it may spend a model's tokens.
+@router.post("/ask", dependencies=[Depends(from_our_pages)])
+def answer(page: Page, question: Annotated[str, Form()]) -> Response:
+    result = page.bank.reflector(project=page.project).answer(question)
+    numbers = {hit.id: number for number, hit in enumerate(result.sources, 1)}
+    return page.whole("ask", question=question, result=result, numbers=numbers)
+
+
+@router.get("/brief")
+def brief(page: Page, branch: str = "", last: bool = False) -> Response:
+    """A session is always in one project, so with none chosen it is the last worked on."""
+    latest = [] if page.project else page.browser.records("gist", None, limit=1)
+    name = page.project or (latest[0].project if latest else GLOBAL)
+    branches = page.browser.branches(name)
+    branch = branch or next(iter(branches), "")
+    text = page.bank.last_brief(name) if last else page.bank.context(project=name, branch=branch)
+    return page.whole("brief", name=name, text=text, last=last, branch=branch, branches=branches)
+
+
+@router.get("/health")
+def health(page: Page) -> Response:
+    status = page.bank.status()
+    return page.whole("health", status=status, projects=status.projects)

@@ -1,0 +1,75 @@
+"""Filters that put dates, numbers and names into words."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime
+from itertools import groupby
+from typing import Any
+
+from backstory.core.records import ARTEFACTS, DECISIONS, OPENING, THREADS, Record, sections
+from backstory.core.text import count, one_line, printable
+from backstory.core.turns import Turn
+
+_KINDS = {"reflect": "reflection", "mental_model": "mental model"}
+_SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command"}
+_LABELLED = re.compile(r'([\w, -]{1,60}): (".*)', re.DOTALL)
+
+
+def day(at: date) -> str:
+    at = at.astimezone() if isinstance(at, datetime) else at
+    return f"{at.day} {at:%b %Y}"
+
+
+def labelled(line: str) -> tuple[str, str]:
+    """`Agent: "…"` as who said it, and the rest."""
+    found = _LABELLED.fullmatch(line)
+    return (found[1], found[2]) if found else ("", line)
+
+
+def lead(record: Record) -> str:
+    """The line that best adds to a record's title, if any does."""
+    parts = sections(record.body)
+    if record.type == "note":
+        return "" if record.body.strip() == record.title else one_line(record.body, 300)
+    chosen = [parts[DECISIONS]] if DECISIONS in parts else []
+    lines = [line for part in chosen for line in part.bullets]
+    best = [line for line in lines if any(quoted in line for quoted in record.highlights)]
+    if record.type != "gist":
+        lines = [line for part in parts.values() for line in part.bullets]
+    return next(iter(best or lines), parts[OPENING].text if OPENING in parts else "")
+
+
+def tally(gist: Record) -> dict[str, Any]:
+    parts = {slug: part.bullets for slug, part in sections(gist.body).items()}
+    return {
+        "threads": len(parts.get(THREADS, ())),
+        "prs": re.findall(r"PR #\d+", " ".join(parts.get(ARTEFACTS, ())))[:2],
+    }
+
+
+def by_day(records: list[Record]) -> list[tuple[date, list[Record]]]:
+    days = groupby(records, lambda record: record.latest_at.astimezone().date())
+    return [(day, list(group)) for day, group in days]
+
+
+def in_runs(turns: list[Turn]) -> list[list[Turn]]:
+    """Each thing said stands alone, and the tool calls between go together."""
+    return [list(run) for _, run in groupby(turns, lambda turn: turn.call is None and turn.number)]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "day": day,
+    "clock": lambda at: f"{at.astimezone():%H:%M}",
+    "number": "{:,}".format,
+    "counted": count,
+    "kind": lambda type: _KINDS.get(type, type),
+    "speaker": lambda name: _SPEAKERS.get(name, name),
+    "heading": lambda slug: slug.replace("-", " ").capitalize(),
+    "one_line": one_line,
+    "printable": printable,
+    "labelled": labelled,
+    "lead": lead,
+    "tally": tally,
+    "by_day": by_day,
+    "in_runs": in_runs,
+}
