@@ -5,8 +5,9 @@ import copy
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
-from functools import cache
-from typing import Any, Self
+from functools import cache, wraps
+from inspect import signature
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from backstory.bank import Bank
 from backstory.core.curation import Distilled, Superseded
@@ -16,26 +17,73 @@ from backstory.core.reports import Forgotten, ImportResult, Status
 from backstory.core.results import Expansion, RecallResult, Retained
 from backstory.core.scope import check_name
 from backstory.home import Home, Place
+from backstory.remote.protocol import OPERATIONS
+
+if TYPE_CHECKING:
+    from backstory.remote.client import Client
+
+M = TypeVar("M", bound="Memory")
 
 
+def _forwarding(memory: type[M]) -> type[M]:
+    """Where a memory is a server's, each of the protocol's operations is carried out there."""
+
+    def forwarded(local: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        name, shape = local.__name__, signature(local)
+
+        @wraps(local)
+        async def method(self: M, *args: Any, **kwargs: Any) -> Any:
+            if self._client is None:
+                return await local(self, *args, **kwargs)
+            given = shape.bind(self, *args, **kwargs).arguments
+            del given["self"]
+            bank = self._bank_id(given.pop("bank_id", None))
+            result = shape.return_annotation
+            return await self._client.call(name, OPERATIONS[name], given, result, bank)
+
+        return method
+
+    for name in OPERATIONS:
+        setattr(memory, name, forwarded(getattr(memory, name)))
+    return memory
+
+
+@_forwarding
 class Memory:
     """Long-term memory in a folder: `home`, else `BACKSTORY_HOME`, else `~/.backstory`.
+
+    `home` may also be a `postgresql://` URL, or the `https://` address of `backstory serve`, with
+    a `token` for it.
 
     Keywords override the settings of config.toml. Every method takes a `bank_id`, and no
     operation crosses from one bank to another. A write is visible to the next read. Nothing here
     blocks the event loop or starts a process. What a caller can mend is a `BackstoryError`.
     """
 
-    def __init__(self, home: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        token: str | None = None,
+        **settings: Any,
+    ) -> None:
         self._home = cache(lambda: Home(home, run_git=False, **settings))
         self._bound: str | None = None
+        self._client: Client | None = None
+        if isinstance(home, str) and home.lower().startswith(("http://", "https://")):
+            from backstory.remote import client
+
+            self._client = client.Client(home, token, settings)
+        elif token is not None:
+            raise InvalidInput("A token is for a server. Give its https:// address as well.")
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._home)
+        await (self._client.open() if self._client else asyncio.to_thread(self._home))
         return self
 
     async def __aexit__(self, *_exception: object) -> None:
-        """Nothing stays open between calls."""
+        if self._client:
+            await self._client.close()
 
     def bank(self, bank_id: str) -> Self:
         """The same methods, bound to one bank and refusing every other."""
@@ -197,7 +245,10 @@ class Memory:
         """
         from backstory.tools import make_tools
 
-        return make_tools(lambda create: Place(self._bank(None, project), project, None))
+        tools = make_tools(lambda create: Place(self._bank(None, project), project, None))
+        if self._client:
+            return [self._client.tool(tool, self._bound, project) for tool in tools]
+        return tools
 
     async def expand(
         self, id: str, *, bank_id: str | None = None, now: datetime | None = None

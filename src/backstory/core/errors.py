@@ -19,3 +19,7 @@ class UnreadableFile(BackstoryError):
 
 class StoreError(BackstoryError):
     """The store cannot be opened or written."""
+
+
+class Denied(BackstoryError):
+    """A server does not know the token, or the token does not allow this."""
