@@ -33,12 +33,21 @@ class _Server(MCPServer[None]):
 
 
 def build_server(bank: str | None = None) -> MCPServer[None]:
+    """For the project of the working folder."""
+
     def locate(create: bool) -> "Place":
         from backstory.home import Home, Place
 
         place = Home().locate(bank=bank, create=create)
         return Place(place.bank, place.project or GLOBAL, place.branch)
 
+    return server_at(locate)
+
+
+def server_at(
+    locate: Callable[[bool], "Place"], explain: Callable[[Exception], str] = str
+) -> MCPServer[None]:
+    """`locate` is as for `make_tools`. `explain` words an error for the caller."""
     tools = make_tools(locate)
     server = _Server(
         "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
@@ -50,7 +59,7 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
             if tool.__name__ in ("memory_capture", "memory_supersede", "memory_reflect")
             else _READS
         )
-        server.tool(annotations=annotations, structured_output=False)(_explaining(tool))
+        server.tool(annotations=annotations, structured_output=False)(_explaining(tool, explain))
 
     @server.prompt()
     def reflect(scope: str = "", since: str = "", template: str = "") -> str:
@@ -64,7 +73,7 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
                 caller=caller.get(),
             ).prompt(template or None)
         except BackstoryError as error:
-            return f"Tell the user that backstory cannot reflect: {error}"
+            return f"Tell the user that backstory cannot reflect: {explain(error)}"
 
     return server
 
@@ -76,7 +85,9 @@ async def _know_caller(ctx: ServerRequestContext[Any, Any], call_next: CallNext)
     return await call_next(ctx)
 
 
-def _explaining(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[str]]:
+def _explaining(
+    tool: Callable[..., Awaitable[str]], explain: Callable[[Exception], str]
+) -> Callable[..., Awaitable[str]]:
     """The SDK hides the message of any error but its own."""
 
     @wraps(tool)
@@ -84,6 +95,6 @@ def _explaining(tool: Callable[..., Awaitable[str]]) -> Callable[..., Awaitable[
         try:
             return await tool(**arguments)
         except (BackstoryError, OSError) as error:
-            raise ToolError(str(error)) from error
+            raise ToolError(explain(error)) from error
 
     return explained

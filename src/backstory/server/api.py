@@ -1,0 +1,125 @@
+"""The HTTP API: a route for each operation and each tool, made from its signature."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from inspect import getdoc, signature
+from typing import Any, get_args, get_origin
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from backstory.core.errors import InvalidInput
+from backstory.core.text import one_line
+from backstory.memory import Memory
+from backstory.remote.protocol import OPERATIONS, PREFIX, TOOLS, Operation, as_asked
+from backstory.server.failures import Failure
+from backstory.server.gate import Gate
+from backstory.server.limits import REQUEST_BYTES, chunks
+from backstory.server.served import ServedMemory
+
+Function = Callable[..., Awaitable[Any]]
+
+FAILURES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Failure, "description": description}
+    for status, description in {
+        401: "There is no token, or it is unknown or revoked.",
+        403: "The token is not for this bank, or may only read it.",
+        404: "No memory in this bank has the id.",
+        413: "The request is too large.",
+        422: "An argument cannot be used.",
+        429: "Too many requests. `Retry-After` gives the seconds to wait.",
+        503: "The store cannot be used just now. A write may or may not have been done.",
+    }.items()
+}
+_QUERY = {
+    "bank": "By default the token's only bank, or else the server's usual one.",
+    "project": "What the tool reads unless it names a scope, and where it writes.",
+}
+
+
+def routes(gate: Gate) -> APIRouter:
+    router = APIRouter(prefix=PREFIX, responses=FAILURES)
+    for name, operation in OPERATIONS.items():
+        _add(router, gate, getattr(Memory, name), operation, is_tool=False)
+    for tool in Memory().tools():
+        _add(router, gate, tool, TOOLS[tool.__name__], is_tool=True)
+    return router
+
+
+def described(media_type: str, schema: dict[str, Any], *query: str) -> dict[str, Any]:
+    """For the OpenAPI document. Routes read their own bodies, so as to check the token first."""
+    text = {"type": "string", "minLength": 1}
+    return {
+        "security": [{"token": []}],
+        "parameters": [
+            {"name": name, "in": "query", "description": _QUERY[name], "schema": text}
+            for name in ("bank", *query)
+        ],
+        "requestBody": {
+            "required": bool(schema.get("required")),
+            "content": {media_type: {"schema": schema}},
+        },
+    }
+
+
+def as_json(result: object) -> Response:
+    return Response(msgspec.json.encode(result, enc_hook=str), media_type="application/json")
+
+
+def _add(
+    router: APIRouter, gate: Gate, function: Function, operation: Operation, *, is_tool: bool
+) -> None:
+    name, model = function.__name__, _arguments_of(function)
+
+    async def carry_out(request: Request) -> Response:
+        bank = await gate.admit(request)
+        arguments = _parse(model, b"".join([it async for it in chunks(request, REQUEST_BYTES)]))
+        if as_asked(operation, arguments).writes:
+            bank.check_may_write()
+        memory = ServedMemory(bank)
+        if not is_tool:
+            return as_json(await getattr(memory, name)(**arguments))
+        tools = memory.tools(project=request.query_params.get("project"))
+        return as_json(await next(it for it in tools if it.__name__ == name)(**arguments))
+
+    needs = "Needs a token that may write." * operation.writes
+    router.add_api_route(
+        f"/tools/{name}" if is_tool else f"/{name}",
+        carry_out,
+        methods=["POST"],
+        operation_id=name,
+        summary=name,
+        description=f"{getdoc(function) or ''}\n\n{needs}".strip(),
+        tags=["tools" if is_tool else "memory"],
+        response_model=signature(function).return_annotation,
+        openapi_extra=described(
+            "application/json", model.model_json_schema(), *["project"] * is_tool
+        ),
+    )
+
+
+def _arguments_of(function: Function) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for name, parameter in signature(function).parameters.items():
+        hint = parameter.annotation
+        if get_origin(hint) is Iterable:  # which pydantic would check only as it is read
+            hint = list[get_args(hint)[0]]  # type: ignore[misc]
+        if name not in ("self", "bank_id"):
+            fields[name] = (
+                hint,
+                ... if parameter.default is parameter.empty else parameter.default,
+            )
+    config = ConfigDict(extra="forbid", strict=True)
+    return create_model(function.__name__, __config__=config, **fields)
+
+
+def _parse(model: type[BaseModel], body: bytes) -> dict[str, Any]:
+    try:
+        return dict(model.model_validate_json(body or b"{}"))
+    except ValidationError as error:
+        fault = error.errors(include_url=False)[0]
+    place = one_line(str(fault["loc"][0]), 60) if fault["loc"] else None
+    if fault["type"] == "extra_forbidden":
+        takes = ", ".join(model.model_fields) or "nothing"
+        raise InvalidInput(f"{model.__name__} takes no {place!r}. It takes: {takes}.")
+    raise InvalidInput(f"Cannot use {f'`{place}`' if place else 'the body'}: {fault['msg']}.")

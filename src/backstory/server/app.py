@@ -1,0 +1,75 @@
+"""Put the server together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from backstory.core.errors import BackstoryError, InvalidInput, StoreError
+from backstory.server import api, metrics
+from backstory.server.failures import respond, response_for
+from backstory.server.gate import Gate
+from backstory.server.mcp import Mcp
+from backstory.store.serving import Chores
+
+THREADS = 32  # requests at work at once. Most of them wait, on the database or on a model
+
+_ABOUT = """\
+Each method of `backstory.Memory` is a route that takes its arguments as a JSON object. \
+MCP is at `/mcp`, and takes the same token and the same query as the tools."""
+
+
+def make_app(gate: Gate, chores: Chores) -> FastAPI:
+    mcp, registry = Mcp(gate), metrics.registry_of(chores)
+
+    @asynccontextmanager
+    async def running(_app: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        async with mcp.running():
+            yield
+
+    app = FastAPI(
+        title="backstory",
+        version=version("backstory"),
+        description=_ABOUT,
+        lifespan=running,
+        docs_url=None,  # those pages load their scripts from another site
+        redoc_url=None,
+    )
+    app.include_router(api.routes(gate))
+    app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
+
+    @app.get("/health", operation_id="health", responses={503: api.FAILURES[503]})
+    def health() -> dict[str, str]:
+        """Answers 200 while this replica can reach the store. Needs no token."""
+        gate.check_store()
+        return {"status": "ok"}
+
+    @app.get("/metrics", include_in_schema=False)
+    def scrape() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def explain(_request: Request, error: Exception) -> Response:
+        match error:
+            case BackstoryError():
+                return response_for(error, gate.home.path)
+            case HTTPException(status_code=status, detail=detail, headers=headers):
+                message = f"{detail}. /openapi.json lists this server's routes."
+                return respond(status, InvalidInput, message, dict(headers or {}))
+            case ClientDisconnect():
+                return respond(400, InvalidInput, "The request was cut short.")
+        return respond(500, StoreError, "The server failed. Its log has the cause.")
+
+    for kind in (BackstoryError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, explain)
+    document = app.openapi()
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    routes = {*document["paths"], "/mcp", "/metrics", "/openapi.json"}
+    app.add_middleware(metrics.Measured, registry, routes)
+    return app

@@ -1,0 +1,84 @@
+"""Decide which bank a request may use. Nothing else in the server opens one for a caller."""
+
+import asyncio
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+
+from backstory.core.errors import Denied
+from backstory.core.scope import check_name
+from backstory.home import Home
+from backstory.server import tokens
+from backstory.server.failures import Unidentified
+from backstory.server.limits import RateLimit
+from backstory.server.served import ServedBank
+from backstory.store.serving import Tokens
+
+
+class Gate:
+    """With `open_until_tokens`, this machine needs no token until the first one is made."""
+
+    def __init__(
+        self, home: Home, known: Tokens, *, per_minute: int, open_until_tokens: bool
+    ) -> None:
+        self.home, self._tokens, self._open = home, known, open_until_tokens
+        self._rate = RateLimit(per_minute)
+
+    async def admit(self, request: Request) -> ServedBank:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        return await self.admit_as(request, secret, request.query_params.get("bank"))
+
+    async def admit_as(self, request: Request, secret: str, bank: str | None) -> ServedBank:
+        caller, served = await asyncio.to_thread(self._identify, request, secret, bank)
+        self._rate.take((caller, served.name))
+        return served
+
+    def check_store(self) -> None:
+        tokens.find(self._tokens, "")
+
+    def _identify(self, request: Request, secret: str, name: str | None) -> tuple[str, ServedBank]:
+        if name is not None:
+            check_name("bank", name)
+        if not secret:
+            self._open = self._open and not self._tokens.all()
+            if not (self._open and _is_from_here(request)):
+                raise Unidentified(
+                    "This server needs a token. `backstory token create` makes one; give it as "
+                    "`token=`, or in the header `Authorization: Bearer TOKEN`."
+                )
+            return "", ServedBank(self.home.bank(name), may_write=True)
+        if (token := tokens.find(self._tokens, secret)) is None:
+            raise Unidentified("This token is unknown or has been revoked. Ask for a new one.")
+        bank = self.home.bank(name or tokens.only_bank(token))
+        may_write = tokens.covers(token.write, bank.name)
+        if not (may_write or tokens.covers(token.read, bank.name)):
+            grants = ", ".join(dict.fromkeys((*token.write, *token.read)))
+            raise Denied(f"This token is not for the bank {bank.name!r}. Name one of: {grants}.")
+        return token.id, ServedBank(bank, may_write=may_write)
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def is_same_origin(request: Request) -> bool:
+    """Whether no other site's page sent it. A program that is no browser names no origin."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is None or origin.partition("://")[2] == request.headers.get("host")
+
+
+def _is_from_here(request: Request) -> bool:
+    """Not by way of a proxy, a name that was made to point here, or another site's page."""
+    if {"forwarded", "x-forwarded-for", "x-real-ip"} & set(request.headers):
+        return False
+    with suppress(ValueError):
+        host = urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
+        return is_loopback(host) and (request.method == "GET" or is_same_origin(request))
+    return False

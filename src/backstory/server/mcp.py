@@ -1,0 +1,45 @@
+"""MCP over streamable HTTP, with no sessions: any replica can take any request."""
+
+from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
+from functools import partial
+
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import Request
+from starlette.types import Receive, Scope, Send
+
+from backstory.core.scope import check_name
+from backstory.home import Place
+from backstory.mcp import server_at
+from backstory.server.failures import message_for
+from backstory.server.gate import Gate
+from backstory.server.limits import REQUEST_BYTES
+
+# Without sessions, a request's tasks are started from its own, and so inherit this.
+_place: ContextVar[Place] = ContextVar("place")
+
+
+class Mcp:
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        server = server_at(lambda create: _place.get(), partial(message_for, home=gate.home.path))
+        server.streamable_http_app(
+            stateless_http=True,
+            json_response=True,
+            max_request_body_size=REQUEST_BYTES,
+            # The gate checks the host and the origin wherever no token does.
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+        )
+        self._manager = server.session_manager
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._manager.run()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        bank, project = await self._gate.admit(request), request.query_params.get("project")
+        own = _place.set(Place(bank, check_name("project", project) if project else None, None))
+        try:
+            await self._manager.handle_request(scope, receive, send)
+        finally:
+            _place.reset(own)

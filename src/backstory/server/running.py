@@ -1,0 +1,79 @@
+"""Run a replica, or a worker, until it is told to stop."""
+
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from threading import Event, Thread
+
+from backstory.core.errors import InvalidInput
+from backstory.home import Home
+from backstory.server.backend import chores_of, tokens_of
+from backstory.server.worker import work
+
+_GRACE_SECONDS = 25  # for requests under way; a container is killed after 30
+
+
+def serve(
+    home: Home, host: str, port: int, *, per_minute: int, worker: bool, tell: Callable[[str], None]
+) -> None:
+    _start_logging()
+    import uvicorn
+
+    from backstory.server.gate import Gate, is_loopback
+
+    try:
+        from backstory.server.app import make_app
+    except ModuleNotFoundError as error:
+        raise InvalidInput(
+            f"The server needs {error.name}. Install the extra `backstory[server]`."
+        ) from None
+
+    tokens, chores = tokens_of(home), chores_of(home)
+    known = tokens.all()
+    if not is_loopback(host) and all(token.revoked_at for token in known.values()):
+        raise InvalidInput(
+            f"Other machines can reach {host}, and there is no token to ask them for. "
+            "Make one first: backstory token create NAME --write BANK"
+        )
+    is_open = not known
+    app = make_app(Gate(home, tokens, per_minute=per_minute, open_until_tokens=is_open), chores)
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,  # the page's addresses hold what people search for
+        server_header=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    with _listen(host, port) as listener:
+        address = f"[{host}]" if ":" in host else host
+        tell(f"Serving on http://{address}:{listener.getsockname()[1]}")
+        if is_open:
+            tell(
+                "Anyone on this machine may use every bank, until `backstory token create` is run."
+            )
+        if worker:
+            Thread(target=work, args=(home, chores, Event()), daemon=True).start()
+        uvicorn.Server(config).run([listener])
+
+
+def run_worker(home: Home, tell: Callable[[str], None]) -> None:
+    _start_logging()
+    chores, stop = chores_of(home), Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    tell(f"Working. Banks that wait: {chores.waiting():,}.")
+    work(home, chores, stop)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Give another --host or --port."
+        ) from None
+
+
+def _start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
