@@ -10,14 +10,13 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
 from backstory.core.ids import gist_id
-from backstory.core.records import split_citation
+from backstory.core.records import DISTILLED_TYPES, split_citation
 from backstory.core.reports import Forgotten, Loss
 from backstory.core.scope import EVERY, Filter, check_name
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count
 from backstory.normalize import tombstones
 from backstory.normalize.forgetting import Toll, reckon
-from backstory.normalize.sieve import DISTILLED
 from backstory.store import Store
 
 _SHORTEST = 4  # in bytes, so that two Chinese characters are enough
@@ -49,7 +48,7 @@ def forget(
     if not dry_run:
         access.submit(Forget(tombstones=tuple(made)))
         losses = forgotten.destroyed + forgotten.trimmed
-        remade = (*DISTILLED, "mental_model")
+        remade = (*DISTILLED_TYPES, "mental_model")
         refresh_derived(access, sorted({loss.project for loss in losses if loss.type in remade}))
     return forgotten
 
@@ -94,7 +93,7 @@ def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tomb
     where = Filter(projects=None if project is None else (project,))
     # By id, so that a note that is given later, with an earlier date, is a new one.
     for record in store.search.records(where, EVERY):
-        if record.type not in DISTILLED:
+        if record.type not in DISTILLED_TYPES:
             yield Tombstone(id=record.id, at=now)
     for session in store.sessions():
         if project in (None, (store.record(gist_id(session.id)) or session).project):

@@ -72,8 +72,15 @@ def forget(
 
 
 def _listing(preview: Forgotten, limit: int | None) -> str:
-    lines = []
-    for heading, losses in (("Goes whole:", preview.destroyed), ("Loses part:", preview.trimmed)):
+    from backstory.core.records import DISTILLED_TYPES
+
+    lines, remade = [], [loss for loss in preview.destroyed if loss.type in DISTILLED_TYPES]
+    groups = {
+        "Goes whole:": [loss for loss in preview.destroyed if loss not in remade],
+        "Loses a part:": preview.trimmed,
+        "Distilled again from what is left:": remade,
+    }
+    for heading, losses in groups.items():
         if losses:
             lines += [heading, *map(_line, losses[:limit])]
         if limit and len(losses) > limit:

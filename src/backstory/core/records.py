@@ -12,7 +12,8 @@ from backstory.core.text import one_line
 RecordType = Literal["gist", "note", "reflect", "summary", "observation", "mental_model"]
 RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
 
-DERIVED_TYPES = ("reflect", "summary", "observation", "mental_model")
+DISTILLED_TYPES = ("summary", "observation")  # unasked, and made again if they are lost
+DERIVED_TYPES = ("reflect", *DISTILLED_TYPES, "mental_model")
 
 TITLE_CHARS = 80
 

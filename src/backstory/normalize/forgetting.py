@@ -6,13 +6,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.core.ids import gist_id, parse_address, slug
-from backstory.core.records import DERIVED_TYPES, Record
+from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record
 from backstory.core.scope import EVERY, Filter
 from backstory.core.sessions import Session, Tombstone
 from backstory.core.turns import Turn
 from backstory.normalize.gists import write_gist_anew
 from backstory.normalize.marking import name_in_replacement
-from backstory.normalize.sieve import DISTILLED, UNTITLED, Sieve, is_untouched, retitled, without
+from backstory.normalize.sieve import UNTITLED, Sieve, is_untouched, retitled, without
 from backstory.normalize.templating import Templates
 from backstory.normalize.tombstones import of_session
 from backstory.store import Store
@@ -73,7 +73,7 @@ def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) 
             continue
         if rest:
             store.put_record(rest)
-        elif record.type in (*DISTILLED, "reflect", "gist"):
+        elif record.type in (*DISTILLED_TYPES, "reflect", "gist"):
             store.discard(id)
         else:
             graves.append(Tombstone(id=id, at=at))

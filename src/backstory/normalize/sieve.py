@@ -14,14 +14,20 @@ import msgspec
 from msgspec.structs import replace
 
 from backstory.core.ids import bullet_id, digest, gist_id, parse_address
-from backstory.core.records import OPENING, Record, sections, split_citation, title_of
+from backstory.core.records import (
+    DISTILLED_TYPES,
+    OPENING,
+    Record,
+    sections,
+    split_citation,
+    title_of,
+)
 from backstory.core.sessions import Session, Tombstone
 from backstory.core.strings import strings_within
 from backstory.core.turns import Turn
 from backstory.normalize.tombstones import fold, is_for, is_within
 from backstory.store import Store
 
-DISTILLED = ("summary", "observation")  # made again from what is left, so they get no tombstone
 UNTITLED = "Untitled"
 
 _LINE = re.compile(r"\n(?![ \t]+\S)")  # a bullet may run over several
@@ -80,7 +86,7 @@ class Sieve:
     def record(self, record: Record) -> Record | None:
         if not self._ids:
             return record
-        remade = record.type in ("gist", *DISTILLED)
+        remade = record.type in ("gist", *DISTILLED_TYPES)
         if record.id in self._ids or (remade and self._covers(record.project, record.occurred_at)):
             return None
         rest = self._without_text(record) if self._texts else record
