@@ -126,7 +126,10 @@ class Home:
                     checkout.remote = canonical_remote(remote)
                 homeless = UNSORTED if by_client and not folder and not checkout.main else None
                 name = project or homeless or self._projects.identify(checkout, create=False)
-                if first_match(self.settings.exclude, name, checkout):
+                own = (
+                    self._projects.identify(checkout, create=False) if project and folder else name
+                )
+                if any(first_match(self.settings.exclude, each, checkout) for each in (name, own)):
                     return None
                 name = project or homeless or self._projects.identify(checkout, create=True)
                 return normalizer(self.bank(bank, name, checkout).name), name

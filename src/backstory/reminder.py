@@ -3,6 +3,7 @@
 import json
 import sys
 
+from backstory.core.redact import redact
 from backstory.home import Home
 from backstory.lean.files import log_problem
 
@@ -13,7 +14,7 @@ def main() -> None:
     try:
         text, ids = Home(home, run_git=False).bank(request.pop("bank")).remind(**request)
     except Exception as error:
-        log_problem(home, f"recall on prompt: {type(error).__name__}: {error}")
+        log_problem(home, redact(f"recall on prompt: {type(error).__name__}: {error}"))
     else:
         json.dump({"text": text, "ids": ids}, sys.stdout)
 

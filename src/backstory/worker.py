@@ -40,7 +40,9 @@ def main() -> None:
         os.chdir(home)  # so that the session's folder can be deleted
         work(home, bank)
     except Exception as error:
-        log_problem(home, f"worker: {type(error).__name__}: {error}")
+        from backstory.core.redact import redact
+
+        log_problem(home, redact(f"worker: {type(error).__name__}: {error}"))
 
 
 if __name__ == "__main__":

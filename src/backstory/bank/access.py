@@ -20,6 +20,7 @@ from backstory.core.text import encodable
 from backstory.embed import Embedder
 from backstory.lean.layout import DEFAULT_BANK, Layout
 from backstory.normalize import embedding
+from backstory.normalize.consent import Consent
 from backstory.normalize.projects import Projects
 from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store, current
 
@@ -40,6 +41,7 @@ class Access:
         self.name = check_name("bank", name)
         self.layout = Layout(home, name)
         self.settings, self._projects = settings, projects
+        self.consent = Consent(home, settings, projects)
 
     @property
     def template_folders(self) -> list[str]:
@@ -99,7 +101,7 @@ class Access:
 
     @contextmanager
     def importing(self) -> Iterator[Normalizer]:
-        with FolderStore(self.layout, durable=False) as store:
+        with self.consent.redacting(), FolderStore(self.layout, durable=False) as store:
             yield self.normalizer(store)
 
     def normalizer(self, store: Store) -> Normalizer:
@@ -108,7 +110,8 @@ class Access:
         from backstory.normalize.templating import Templates
 
         home = self.layout.home
-        return Normalizer(store, self._projects, Templates(home, self.template_folders), home)
+        templates = Templates(home, self.template_folders)
+        return Normalizer(store, self._projects, templates, self.consent, home)
 
     def _nearness(self, store: Store, query: str) -> Nearness | None:
         if self.embedder.model is None or not store.search.projects():
@@ -137,10 +140,10 @@ class Access:
 
     def _run(self, operation: Callable[[Store], T]) -> T:
         try:
-            with FolderStore(self.layout) as store:
+            with self.consent.redacting(), FolderStore(self.layout) as store:
                 return operation(store)
         except IndexDamaged:
-            with FolderStore(self.layout, rebuild=True) as store:
+            with self.consent.redacting(), FolderStore(self.layout, rebuild=True) as store:
                 self.normalizer(store).drain()
                 return operation(store)
 

@@ -13,7 +13,6 @@ from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Marked
 from backstory.core.ids import parse_address
 from backstory.core.records import sections, split_citation
-from backstory.core.redact import redact
 from backstory.core.scope import EVERY, Filter
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
@@ -29,6 +28,7 @@ class Curator:
         self._access, self._now = access, time.now()
 
     def supersede(self, id: str, by: str, reason: str) -> Superseded:
+        redact = self._access.consent.redact
         if not (reason := one_line(redact(check_query(reason)), _REASON_CHARS)):
             raise InvalidInput("Give a reason, so that no one tries the old way again.")
 

@@ -9,7 +9,6 @@ from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Revised
 from backstory.core.ids import slug
 from backstory.core.records import Record
-from backstory.core.redact import redact
 from backstory.core.scope import EVERY, check_name, parse_scope
 from backstory.core.text import one_line
 from backstory.distill import mental_models
@@ -24,6 +23,7 @@ class MentalModels:
 
     def create(self, name: str, query: str, project: str | None) -> MentalModel:
         project = check_name("project", project or GLOBAL)
+        redact = self._access.consent.redact
         name, query = (one_line(redact(check_query(text)), 300) for text in (name, query))
         if not slug(name) or not query:
             raise InvalidInput('Give a name and a question: deploy --query "How do we deploy?"')

@@ -44,7 +44,10 @@ class Bank(Access):
     ) -> Retained:
         from backstory.normalize.intake import make_note
 
-        note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
+        with self.consent.redacting():
+            note = make_note(text, project, metadata, occurred_at, idempotency_key, written_by)
+        if written_by == "agent":
+            self.consent.check_agent(note.project)
         repeatable = occurred_at is None and idempotency_key is None
 
         def twin_of(store: Store) -> Record | None:
@@ -70,7 +73,8 @@ class Bank(Access):
     ) -> Retained:
         from backstory.normalize.intake import make_conversation
 
-        event = make_conversation(messages, session_id, project, metadata)
+        with self.consent.redacting():
+            event = make_conversation(messages, session_id, project, metadata)
         known = self.read(lambda store: store.session(gist_id(session_id)))
         if known and project not in (None, known.project):
             raise InvalidInput(

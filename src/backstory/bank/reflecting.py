@@ -63,14 +63,17 @@ class Reflector:
         """`sections` are what the caller's own model wrote, in place of ours."""
         chosen = reflection.load_template(template, self._access.template_folders)
         inputs = self._inputs()
-        if sections is not None:
-            made, writer = reflection.from_sections(sections, inputs, chosen), "agent"
-        else:
-            made = reflection.reflect(inputs, chosen, style, self._model)
-            writer = self._model.name if self._model and made.made_by == "model" else "rules"
-            made = made if self._model else replace(made, why=made.why or NO_MODEL)
+        with self._access.consent.redacting():
+            if sections is not None:
+                made, writer = reflection.from_sections(sections, inputs, chosen), "agent"
+            else:
+                made = reflection.reflect(inputs, chosen, style, self._model)
+                writer = self._model.name if self._model and made.made_by == "model" else "rules"
+                made = made if self._model else replace(made, why=made.why or NO_MODEL)
         if not save:
             return made
+        if writer == "agent":
+            self._access.consent.check_agent(inputs.project)
         record = reflection.as_record(made, inputs, writer, self._now)
         if record.id in self._access.read(lambda store: store.tombstones()):  # saved anew
             record = msgspec.structs.replace(record, id=f"r{digest(str(record), length=9)}")

@@ -1,6 +1,7 @@
 """Report on a bank."""
 
 from backstory.bank.access import Access
+from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.reports import Status
 from backstory.core.scope import Filter
@@ -11,7 +12,7 @@ from backstory.store import Store
 
 def status(access: Access) -> Status:
     home, embedder = access.layout.home, access.embedder
-    problems = recent_problems(home)
+    problems, paused = recent_problems(home), access.consent.pauses.since()
     try:
         configured_model(home, access.settings)
     except InvalidInput as error:
@@ -32,6 +33,7 @@ def status(access: Access) -> Status:
             recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {embedder.model}",
             vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
             spending=spending(home, access.settings),
+            paused_since=time.from_timestamp(paused) if paused else None,
             pending=health.pending,
             failed=health.failed,
             problems=health.problems + problems,

@@ -15,6 +15,7 @@ from backstory.cli import (
     forgetting,
     install,
     mental_models,
+    pausing,
     reading,
     reflecting,
     upkeep,
@@ -38,7 +39,8 @@ _TASKS = {
         mental_models.mental_model,
         curating.distill,
     ],
-    "Look after the store": [upkeep.status, forgetting.forget, upkeep.normalize, upkeep.reindex],
+    "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
+    "Look after the store": [upkeep.status, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],
 }
 

@@ -118,9 +118,11 @@ def _spending(spent: Spending) -> str:
 def status(status: Status, project: str | None) -> str:
     records = ", ".join(count(number, kind) for kind, number in status.records.items())
     latest = status.latest_gist_at
+    since = status.paused_since and status.paused_since.astimezone()
     missing = f"; {count(status.vectors_missing, 'passage')} still to embed"
     rows = {
         "Store": f"{status.home} (bank {status.bank_id})",
+        "Capture": since and f"paused since {since:%Y-%m-%d %H:%M}, until `backstory resume`",
         "Here": f"project {project}" if project else "no project, so commands read all of them",
         "Projects": one_line(", ".join(status.projects), 300) or "none",
         "Sessions": f"{status.sessions:,}, with {count(status.turns, 'turn')}",

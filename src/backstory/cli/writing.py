@@ -42,7 +42,6 @@ def capture(
     \b
     backstory capture "Money is integer cents, never floats."
     """
-    from backstory.core.redact import redact
     from backstory.lean.config import decode
 
     if everywhere and project is not None:
@@ -57,7 +56,8 @@ def capture(
         where = (
             "every project" if everywhere or not place.project else f"the project {place.project}"
         )
-        tell(f"Kept for {where}{', with its secrets redacted' * (redact(note) != note)}.")
+        changed = place.bank.consent.redact(note) != note
+        tell(f"Kept for {where}{', with its secrets redacted' * changed}.")
 
 
 @click.command("import")

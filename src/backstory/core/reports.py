@@ -64,6 +64,7 @@ class Status:
     recall: str  # "hybrid" or "keyword-only", and with which model or why
     vectors_missing: int
     spending: Spending
+    paused_since: datetime | None = None
     pending: int
     failed: int
     problems: list[str]

@@ -14,6 +14,7 @@ from backstory.lean.files import names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
 
 WAIT_SECONDS = 2
+PAUSED = "Capture is paused, so nothing is remembered until `backstory resume`."
 
 
 def start(visit: Visit) -> None:
@@ -41,10 +42,13 @@ def start(visit: Visit) -> None:
         session_id=visit.session_id,
         compacted=visit.text("source") == "compact",
     )
+    paused = PAUSED * visit.paused
+    if paused and not brief:
+        print(json.dumps({"systemMessage": f"backstory: {paused}"}), flush=True)
     if brief:
         reply = {
             "systemMessage": f"backstory gave this session a brief on {project} "
-            "(`backstory context --last` shows it).",
+            f"(`backstory context --last` shows it). {paused}".rstrip(),
             "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": brief},
         }
         print(json.dumps(reply), file=sys.stdout, flush=True)

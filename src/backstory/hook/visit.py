@@ -10,6 +10,7 @@ from backstory.lean.config import cached_config, choose_bank, config_path, first
 from backstory.lean.detach import start_worker
 from backstory.lean.files import open_private, read_json, remove, write_file
 from backstory.lean.layout import Layout, tag
+from backstory.lean.pauses import Pauses
 
 
 class Visit:
@@ -31,6 +32,7 @@ class Visit:
             ) from None
         place = (self.project, self.checkout)
         self.excluded = first_match(config.get("exclude", ()), *place) is not None
+        self.paused = Pauses(home).since() is not None
         self.bank = choose_bank(config.get("bank"), config.get("banks", {}), *place)
         self.layout = Layout(home, self.bank)
         self.event_suffix = f"-{tag(self.project)}.json"
@@ -53,12 +55,15 @@ class Visit:
                 "client": self.client,
                 "session_id": self.session_id,
                 "at": time.time(),
-                "prompt": self.text("prompt"),
-                "answer": next(filter(None, answers), ""),
                 "transcript": transcript,
-                "spool": self._spool(transcript) if os.path.isfile(transcript) else None,
                 "last": last,
             }
+            if not self.paused:  # or the worker takes only what was said before the pause
+                event |= {
+                    "prompt": self.text("prompt"),
+                    "answer": next(filter(None, answers), ""),
+                    "spool": self._spool(transcript) if os.path.isfile(transcript) else None,
+                }
         name = f"{time.time_ns():020}-{os.getpid()}{self.event_suffix}"
         write_file(os.path.join(self.layout.pending, name), json.dumps(event).encode())
         start_worker(self.home, self.bank)
@@ -74,7 +79,7 @@ class Visit:
             event = {
                 "client": self.client,
                 "session_id": self.session_id,
-                "checkout": vars(self.checkout),
+                "checkout": vars(self.checkout) | {"branch": ""},  # it could not be redacted
                 "transcript": transcript,
             }
             write_file(path, json.dumps({"project": self.project, "event": event}).encode())

@@ -24,6 +24,7 @@ from backstory.core.events import (
 )
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
+from backstory.core.redact import redact
 from backstory.core.sessions import Bookmark, Session
 from backstory.core.standing import Mark
 from backstory.core.turns import Batch, Origin, Turn
@@ -31,6 +32,7 @@ from backstory.lean.checkout import Checkout
 from backstory.lean.files import log_problem
 from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
+from backstory.normalize.consent import Consent
 from backstory.normalize.forgetting import forget
 from backstory.normalize.fragments import render_fragments
 from backstory.normalize.marking import apply_mark
@@ -45,8 +47,10 @@ _KEPT_AHEAD = 200
 
 
 class Normalizer:
-    def __init__(self, store: Store, projects: Projects, templates: Templates, home: str) -> None:
-        self.store = store
+    def __init__(
+        self, store: Store, projects: Projects, templates: Templates, consent: Consent, home: str
+    ) -> None:
+        self.store, self._consent = store, consent
         self._projects, self._templates, self._home = projects, templates, home
         self._touched: set[str] = set()
         self.applied = 0
@@ -127,6 +131,8 @@ class Normalizer:
 
     def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
         """Archive the batch's new turns and update the gist; returns how many there were."""
+        if batch.origin.client or arrival.live is not None:  # captured, not handed over
+            batch = self._consent.outside_pauses(batch, arrival.at.timestamp())
         session = self._session(batch.origin, arrival)
         sieve, outline = Sieve.of(self.store), _outline(session, batch.origin, batch.turns, arrival)
         if session is None and sieve.refuses(outline):
@@ -164,19 +170,21 @@ class Normalizer:
             gists.write_gist(self.store, self._templates, session, numbered)
 
     def _follow(self, event: Stop | PreCompact) -> None:
-        if self.is_forgotten(event.session_id):
-            return
         checkout = Checkout(**event.checkout)
+        if self.is_forgotten(event.session_id) or self._consent.excludes(checkout):
+            return
         arrival = Arrival(
             project=self._projects.identify(checkout, create=True),
             at=time.from_timestamp(event.at),
-            branch=checkout.branch,
+            branch=redact(checkout.branch),
             stopped=isinstance(event, Stop),
             live=not event.last,
         )
-        if event.transcript:
-            self._read_on(event, arrival)
         said = read_exchange(event.prompt, event.answer, arrival.at)
+        before = self.store.session(gist_id(event.session_id))
+        said = self._consent.of_exchange(said, before, event.at)
+        if event.transcript and not self._read_on(event, arrival):
+            return
         origin = Origin(session_id=event.session_id, client=event.client, folder=checkout.folder)
         session = self._session(origin, arrival)
         sieve, outline = Sieve.of(self.store), _outline(session, origin, said, arrival)
@@ -184,7 +192,8 @@ class Normalizer:
             said = repeats.beyond_transcript(self.store, session, sieve.turns(outline, said))
             self._extend(session, origin, said, arrival)
 
-    def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> None:
+    def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> bool:
+        """False if the session began in an excluded project, and has only wandered out of it."""
         bookmark = self.resume(event.transcript, event.session_id)
         bookmark = bookmark or Bookmark(session_id=event.session_id)
         skipped = 0
@@ -196,6 +205,8 @@ class Normalizer:
                 cursor=bookmark.cursor,
                 spool=event.spool and (Path(event.spool[0]), event.spool[1]),
             ):
+                if self._consent.excludes_folder(batch.origin.folder):
+                    return False
                 folder = batch.origin.folder or event.checkout["folder"]
                 origin = replace(batch.origin, session_id=event.session_id, folder=folder)
                 self.add(replace(batch, origin=origin), bookmark, arrival)
@@ -209,6 +220,7 @@ class Normalizer:
             # Of what a whole transcript has not given, only the latest turns can still come.
             bookmark.ahead = bookmark.ahead[-_KEPT_AHEAD:]
             self.store.put_bookmark(event.transcript, bookmark)
+        return True
 
     def mark(self, mark: Mark, reason: str = "") -> None:
         self._touched |= apply_mark(self.store, mark, reason)

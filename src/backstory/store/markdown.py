@@ -16,7 +16,17 @@ from backstory.core.time import parse_time
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id: *["']?([\w.-]+)["']? *$""", re.MULTILINE)
 _BARE = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", re.ASCII | re.I)
-_TEXT_FIELDS = ("id", "title", "written_by", "session_id", "client", "branch", "superseded_by")
+_TEXT_FIELDS = (
+    "id",
+    "title",
+    "written_by",
+    "session_id",
+    "client",
+    "branch",
+    "superseded_by",
+    "query",
+)
+_WORDED_FIELDS = ("title", "written_by", "client", "branch", "query")  # an id must stay as it is
 
 
 def render(record: Record, before: tuple[Record, str] | None = None) -> str:
@@ -39,7 +49,8 @@ def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
         given = {}
     body = redact(text.lstrip("\n").rstrip())
     given = {key: value for key, value in given.items() if value not in (None, "")}
-    fields = given | {key: redact(str(given[key])) for key in _TEXT_FIELDS if key in given}
+    fields = given | {key: str(given[key]) for key in _TEXT_FIELDS if key in given}
+    fields |= {key: redact(fields[key]) for key in _WORDED_FIELDS if key in given}
     fields["metadata"] = redact_within(given.get("metadata", {}))
     for key in ("occurred_at", "updated_at"):
         if key in given:

@@ -77,6 +77,8 @@ def status(status: Status, project: str | None) -> str:
         f"Model: {status.spending.model or 'none'}; {status.spending.tokens_today:,} tokens today.",
         f"Inbox: {status.pending} pending, {status.failed} failed.",
     ]
+    if status.paused_since:
+        lines.append("The user has paused capture, so this session is not being remembered.")
     if status.latest_gist_at:
         lines.append(f"Latest gist: {status.latest_gist_at.astimezone():%Y-%m-%d %H:%M}.")
     return "\n".join(lines + [f"Problem: {one_line(text, 300)}" for text in status.problems[:5]])
