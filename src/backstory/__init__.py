@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from backstory.core.curation import Distilled, Superseded
     from backstory.core.errors import (
         BackstoryError,
+        Denied,
         InvalidInput,
         NotFound,
         StoreError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackstoryError",
     "Citation",
+    "Denied",
     "Distilled",
     "Expansion",
     "Forgotten",

@@ -18,6 +18,7 @@ from backstory.cli import (
     pausing,
     reading,
     reflecting,
+    serving,
     upkeep,
     writing,
 )
@@ -42,6 +43,7 @@ _TASKS = {
     "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
     "Look after the store": [upkeep.status, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],
+    "Serve a team or an application": [serving.serve, serving.token, serving.worker],
 }
 
 

@@ -1,0 +1,70 @@
+"""MCP over HTTP, health, metrics, the built-in worker, and the OpenAPI document."""
+
+import asyncio
+import re
+from contextlib import asynccontextmanager
+
+import httpx2 as httpx
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from support import PATIENCE
+
+
+@asynccontextmanager
+async def agent(server, token, query, mode="auto"):
+    async with httpx.AsyncClient(headers={"Authorization": f"Bearer {token}"}) as http:
+        transport = streamable_http_client(f"{server.url}/mcp?{query}", http_client=http)
+        async with Client(transport, mode=mode) as client:
+            yield client
+
+
+async def call(client, tool, *, fails=False, **arguments):
+    result = await client.call_tool(f"memory_{tool}", arguments)
+    assert result.is_error == fails, result
+    return result.content[0].text
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_agents_that_call_at_once_each_keep_to_their_bank(server, bank, mode):
+    token = server.token("--write", f"{bank}*")
+
+    async def session(name):
+        async with agent(server, token, f"bank={name}&project=shop", mode) as client:
+            assert not any("forget" in tool.name for tool in (await client.list_tools()).tools)
+            assert "in shop" in await call(client, "capture", text=f"The depot of {name}")
+            found = await call(client, "recall", query="depot", scope="all")
+            assert re.findall("depot of (.*)", found) == [name]
+            assert "takes no 'bank'" in await call(client, "recall", bank="default", fails=True)
+
+    await asyncio.gather(*(session(f"{bank}-{number}") for number in range(5)))
+
+
+async def test_an_agent_whose_token_reads_cannot_capture(server, bank):
+    async with agent(server, server.token("--read", bank), "") as client:
+        assert "only read" in await call(client, "capture", text="Mine.", fails=True)
+        assert f"Bank: {bank}" in await call(client, "status")
+
+
+def test_health_and_metrics_need_no_token_and_name_no_bank(server, bank):
+    server.post("/v1/status", server.token("--read", bank), params={"bank": bank})
+    server.get(f"/{bank}")
+    assert server.get("/health").json() == {"status": "ok"}
+    metrics = server.get("/metrics").text
+    assert 'backstory_requests_total{route="/v1/status",status="200"}' in metrics
+    assert 'backstory_request_seconds_count{route="/v1/status"}' in metrics
+    assert re.search(r"(?m)^backstory_banks_waiting \d", metrics)
+    assert bank not in metrics
+
+
+async def test_the_worker_distils_without_being_asked(server, bank):
+    memory = server.memory("--write", bank)
+    for number in range(5):
+        talk = [
+            {"role": "user", "content": f"Fix invoice rounding, part {number}. Always use pnpm."},
+            {"role": "assistant", "content": "We decided to round invoices half-even."},
+        ]
+        await memory.retain_conversation(talk, session_id=f"s{number}", project="shop")
+    async with asyncio.timeout(PATIENCE):
+        while not (await memory.status()).records.keys() & {"summary", "observation"}:
+            await asyncio.sleep(0.2)
