@@ -19,6 +19,7 @@ from backstory.cli import (
     reading,
     reflecting,
     serving,
+    ui,
     upkeep,
     writing,
 )
@@ -32,6 +33,7 @@ _TASKS = {
         reflecting.reflect,
         reading.show,
         reading.context,
+        ui.ui,
     ],
     "Keep it sharp": [
         curating.threads,
