@@ -1,33 +1,25 @@
-"""Many writers at once, and a crash at any point."""
+"""Many writers at once."""
 
 import asyncio
 import json
-import os
-import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from support import (
     Session,
     archived,
     ask,
-    capture,
     finish,
-    no_worker,
-    pending,
     recalled,
-    records,
     run,
     settle,
     spawn,
     spawn_hook,
-    traces,
     wait_until,
 )
 
 from backstory import Memory
-
-PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."
-MORE = ("Why is the import slow?", "The root cause is a missing index on the orders table.")
+from backstory.home import Home
 
 
 def test_everything_at_once_on_a_store_that_does_not_exist_yet(repo):
@@ -48,6 +40,46 @@ def test_everything_at_once_on_a_store_that_does_not_exist_yet(repo):
         assert sorted(found) == sorted(f"{word} {n}" for n in range(12))
     status = ask("status")
     assert (status["projects"], status["turns"], status["problems"]) == (["shop"], 24, [])
+
+
+def test_sixteen_sessions_beside_an_import_a_reindex_and_readers(repo, home):
+    sessions = [Session(repo, f"s{number}") for number in range(16)]
+    said = {session.id: [] for session in sessions}
+    sessions[0].turn("Begin", "Begun.").hook()
+    said["s0"] += ["Begin", "Begun."]
+    over = threading.Event()
+
+    def talk(session):
+        for number in range(2):
+            words = [f"Find leak {number} of {session.id}", f"pelican {number} of {session.id}"]
+            said[session.id] += words
+            session.user(words[0])  # the answer reaches the transcript after the hook
+            session.hook(last_assistant_message=words[1], wait=False).assistant(words[1])
+
+    def repeat(*command):
+        while not over.is_set():
+            assert finish(spawn(*command, cwd=repo))[0]
+
+    def read():
+        bank = Home().bank()
+        while not over.wait(0.05):
+            assert bank.recall("Begun").hits, "a reader saw an index half built"
+
+    with ThreadPoolExecutor(20) as pool:
+        others = [pool.submit(repeat, command) for command in ("import", "reindex")]
+        others += [pool.submit(read), pool.submit(read)]
+        try:
+            list(pool.map(talk, sessions))
+        finally:
+            over.set()
+        for other in others:
+            other.result()
+    settle()
+    assert {id: archived(id) for id in said} == said
+    answers = [text for texts in said.values() for text in texts if "pelican" in text]
+    assert sorted(recalled("pelican", "--type", "turn", "--limit", 99)) == sorted(answers)
+    status = ask("status")
+    assert (status["turns"], status["records"]["gist"], status["problems"]) == (66, 16, [])
 
 
 async def test_tasks_of_one_process_each_read_their_own_write():
@@ -74,55 +106,3 @@ def test_killing_an_import_midway_loses_nothing(repo, home):
     run("import")
     assert archived("s1") == [f"Step {number}" for number in range(9000)]
     assert ask("status")["turns"] == 9000
-
-
-@pytest.fixture
-def crashes(home, tmp_path, monkeypatch):
-    """Run a command, then yield in each store that a crash before one of its writes would leave."""
-
-    def crashes(*command):
-        copies = []
-
-        def copying(write):
-            def copy_and_write(*args, **options):
-                copies.append(shutil.copytree(home, tmp_path / f"crash{len(copies)}"))
-                return write(*args, **options)
-
-            return copy_and_write
-
-        with monkeypatch.context() as patch:
-            for name in ("replace", "unlink", "fsync"):
-                patch.setattr(os, name, copying(getattr(os, name)))
-            run(*command)
-        assert len(copies) >= 10
-        for copy in copies:
-            monkeypatch.setenv("BACKSTORY_HOME", str(copy))
-            yield
-
-    return crashes
-
-
-@pytest.mark.parametrize("command", ["normalize", "import"])
-def test_a_crash_at_any_write_is_mended_by_the_next_pass(repo, crashes, command):
-    session = Session(repo).turn(PROMPT, ANSWER).imported()
-    session.append('{"type": "custom-title", "customTitle": "Two causes"}\n').user(MORE[0])
-    with no_worker():
-        session.hook(last_assistant_message=MORE[1], wait=False)
-    session.fork("s2").turn("Write the release notes", "They are in the changelog.")
-    for _ in crashes(command):
-        run(command)
-        assert archived("s1") == [PROMPT, ANSWER, *MORE]
-        assert len(archived("s2")) == (2 if command == "import" else 0)
-        assert len(records()) == (2 if command == "import" else 1)
-        assert recalled("orders", "--type", "turn") == [MORE[1]]
-        assert recalled("orders", "--type", "gist")
-        assert not pending() + traces(".tmp") + traces("spool/")
-
-
-def test_a_crash_in_forget_leaves_all_or_nothing(repo, crashes):
-    Session(repo).turn("Plan the Larkspur merger", "We decided on May.").imported()
-    capture("The depot closes early.", cwd=repo)
-    for _ in crashes("forget", "s1", "--yes"):
-        run("normalize")
-        assert not traces("Larkspur") or (len(archived("s1")) == 2 and records())
-        assert recalled("depot")

@@ -1,15 +1,20 @@
 """What a hook leaves running: it drains an inbox, fills in vectors, distils if due, and exits."""
 
+import faulthandler
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
+from backstory.lean.failures import note_failure, note_success
 from backstory.lean.files import log_problem, make_folder, names_in
 from backstory.lean.layout import Layout
 
+HUNG_SECONDS = 1800  # far more than the largest transcript takes
 _NICENESS = 10
+_PART = "the worker"
 
 
 def work(home: str, name: str) -> None:
@@ -17,7 +22,7 @@ def work(home: str, name: str) -> None:
     make_folder(os.path.dirname(layout.worker_lock))
     with suppress(Timeout):  # another worker is at it
         while True:
-            with FileLock(layout.worker_lock, timeout=0, mode=0o600):
+            with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
                 from backstory.home import Home
 
                 bank = Home(home).bank(name)
@@ -25,12 +30,33 @@ def work(home: str, name: str) -> None:
             # Looking again after unlocking catches the event whose own worker found the lock taken.
             if not names_in(layout.pending, ".json"):
                 break
+        note_success(home, _PART)
         # Under a lock of its own, so that a long history does not hold up the next session's gist.
         with FileLock(layout.slow_lock, timeout=0, mode=0o600):
             if hasattr(os, "nice"):
                 os.nice(_NICENESS)
-            bank.embed()
-            bank.distill(only_due=True)
+            try:
+                bank.embed()
+                bank.distill(only_due=True)
+            except Exception as error:  # the session is captured all the same
+                log_problem(home, _describe(error))
+
+
+@contextmanager
+def _deadline(seconds: float) -> Iterator[None]:
+    """End the process if it hangs, even in C code, so that it holds no lock for ever."""
+    with open(os.devnull, "wb") as nowhere:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _describe(error: Exception) -> str:
+    from backstory.core.redact import redact
+
+    return redact(f"worker: {type(error).__name__}: {error}")
 
 
 def main() -> None:
@@ -40,9 +66,7 @@ def main() -> None:
         os.chdir(home)  # so that the session's folder can be deleted
         work(home, bank)
     except Exception as error:
-        from backstory.core.redact import redact
-
-        log_problem(home, redact(f"worker: {type(error).__name__}: {error}"))
+        note_failure(home, _PART, _describe(error))
 
 
 if __name__ == "__main__":

@@ -17,15 +17,23 @@ def start_worker(home: str, bank: str) -> None:
             pass
     import subprocess
 
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    null = subprocess.DEVNULL
-    subprocess.Popen(
-        command,
-        stdin=null,
-        stdout=null,
-        stderr=null,
-        start_new_session=True,
-        creationflags=flags,
-    )
+    def start(flags: int) -> None:
+        null = subprocess.DEVNULL
+        subprocess.Popen(
+            command,
+            stdin=null,
+            stdout=null,
+            stderr=null,
+            cwd=home,  # Windows cannot delete a folder that a process is in
+            start_new_session=True,
+            creationflags=flags,
+        )
+
+    if sys.platform != "win32":
+        start(0)
+        return
+    hidden = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    try:  # a client may run its hooks in a job, whose processes all end with it
+        start(hidden | subprocess.CREATE_BREAKAWAY_FROM_JOB)
+    except PermissionError:  # the job forbids that; the next hook's worker does what is left
+        start(hidden)

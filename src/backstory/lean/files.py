@@ -11,9 +11,24 @@ from backstory.lean.layout import local
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, BinaryIO
+    from collections.abc import Callable
+    from typing import Any, BinaryIO, TypeVar
+
+    T = TypeVar("T")
 
 LOG_BYTES = 1_000_000
+# Windows refuses to replace or remove a file while a reader or a virus scanner has it open, and
+# to open one that is being replaced. These are the waits between tries, in seconds.
+SHARING_WAITS = (0.005, 0.02, 0.05, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
+
+
+def _patiently(action: Callable[..., T], *arguments: str) -> T:
+    for seconds in SHARING_WAITS:
+        try:
+            return action(*arguments)
+        except PermissionError:
+            time.sleep(seconds)
+    return action(*arguments)
 
 
 def make_folder(path: str) -> None:
@@ -45,10 +60,28 @@ def write_file(path: str, data: bytes, *, durable: bool = False) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(unfinished, path)
+        rename(unfinished, path)
     except BaseException:
         remove(unfinished)
         raise
+    if durable:
+        _sync_folder(os.path.dirname(path))
+
+
+def _sync_folder(path: str) -> None:
+    """A new name is on the disk only once its folder is."""
+    try:
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError:  # Windows and some network file systems have no such thing
+        pass
+
+
+def rename(path: str, new_path: str) -> None:
+    _patiently(os.replace, path, new_path)
 
 
 def is_unfinished(name: str) -> bool:
@@ -58,10 +91,14 @@ def is_unfinished(name: str) -> bool:
 
 def read_file(path: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return _patiently(_read, path)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -75,7 +112,7 @@ def read_json(path: str) -> dict[str, Any]:
 
 def remove(path: str) -> None:
     try:  # noqa: SIM105 (contextlib is slow to import)
-        os.unlink(path)
+        _patiently(os.unlink, path)
     except (FileNotFoundError, NotADirectoryError):
         pass
 

@@ -72,6 +72,7 @@ class Layout:
         self.lock = self._at("local", "write.lock")
         self.worker_lock = self._at("local", "worker.lock")
         self.unfinished = self._at("local", "unfinished")
+        self.announced = self._at("local", "announced")
 
     def _at(self, *parts: str) -> str:
         return os.path.join(self.root, *parts)

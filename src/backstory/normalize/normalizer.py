@@ -32,6 +32,7 @@ from backstory.lean.checkout import Checkout
 from backstory.lean.files import log_problem
 from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
+from backstory.normalize.attempts import FatalEvent, attempt
 from backstory.normalize.consent import Consent
 from backstory.normalize.forgetting import forget
 from backstory.normalize.fragments import render_fragments
@@ -70,21 +71,26 @@ class Normalizer:
         """Write under the lock. Pending events go first, so an import cannot starve a session."""
         with self.store.writing(wait) as self._touched:
             for name in self.store.pending()[:EVENTS_PER_BATCH]:
-                self._settle(name)
+                if isinstance(self._settle(name), FatalEvent):
+                    break  # commit that, in case another one follows
             yield
             for project in sorted(self._touched):
                 self.store.put_fragments(project, *render_fragments(self.store, project))
 
-    def _settle(self, name: str) -> None:
-        failure = None
+    def _settle(self, name: str) -> Exception | None:
+        """Apply an event, or set it aside and return why."""
         try:
-            self._apply(self.store.event(name))
-            self.applied += 1
+            with attempt(self._home, name):
+                self._apply(self.store.event(name))
         except Exception as error:
             if self.store.is_own_failure(error):  # the event is sound, and stays pending
                 raise
-            self.failures[name] = failure = f"{type(error).__name__}: {error}"
-        self.store.settle(name, failure)
+            self.failures[name] = f"{type(error).__name__}: {error}"
+            self.store.settle(name, self.failures[name])
+            return error
+        self.applied += 1
+        self.store.settle(name)
+        return None
 
     def _apply(self, event: Event) -> None:
         match event:

@@ -1,22 +1,53 @@
 """Open the index's database, and say what its failures mean."""
 
+import errno
 import os
 import sqlite3
 
+import msgspec
+
 from backstory.core.errors import StoreError
+from backstory.core.records import Record
 from backstory.lean.files import open_private, remove
 from backstory.store import schema
 from backstory.store.interface import IndexDamaged
 
 _BUSY_SECONDS = 60
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_NO_ROOM = (
+    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN),
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR),
+)
+# These come of one name, and say nothing about the disk.
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.ELOOP)
+_record = msgspec.json.Decoder(Record)
+
+
+class _Garbled(sqlite3.DatabaseError):
+    """SQLite has no checksums, so it notices no damage inside a value."""
 
 
 def open_to_read(path: str) -> sqlite3.Connection | None:
     """None if there is no index that this version can use."""
-    if not os.path.exists(path):
-        return None
-    db = _connect(path)
+    return _if_current(_connect(path)) if os.path.exists(path) else None
+
+
+def open_anywhere(path: str) -> sqlite3.Connection | None:
+    """The same, but also where the disk is full or read-only, for one who will not write."""
+    try:
+        return open_to_read(path)
+    except sqlite3.OperationalError as error:
+        if _code(error) not in _NO_ROOM:
+            raise
+    # Readers make side files. Where they cannot, no writer is at work that they must heed.
+    from pathlib import Path
+
+    if os.path.exists(log := f"{path}-wal") and os.path.getsize(log):
+        return _if_current(_connect(f"{Path(path).as_uri()}?mode=ro&readonly_shm=1", uri=True))
+    return _if_current(_connect(f"{Path(path).as_uri()}?immutable=1", uri=True))
+
+
+def _if_current(db: sqlite3.Connection) -> sqlite3.Connection | None:
     try:
         if schema.is_current(db):
             return db
@@ -44,15 +75,30 @@ def open_anew(path: str) -> sqlite3.Connection:
     return db
 
 
+def read_record(data: bytes) -> Record:
+    try:
+        return _record.decode(data)
+    except (ValueError, TypeError) as error:
+        raise _Garbled(f"a record is garbled ({error})") from None
+
+
 def is_damage(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+    undecodable = isinstance(error, sqlite3.OperationalError) and "Could not decode" in str(error)
+    return undecodable or isinstance(error, _Garbled) or _code(error) in _DAMAGE
+
+
+def is_own_failure(error: BaseException) -> bool:
+    """Whether the disk or the database failed, and would for any other event too."""
+    if isinstance(error, OSError):
+        return error.errno not in _BAD_NAME
+    return isinstance(error, sqlite3.OperationalError) or is_damage(error)
 
 
 def explain(error: BaseException, root: str) -> StoreError | None:
     """A failure of the disk or the database, as an error for a person."""
     if is_damage(error):
         return IndexDamaged(
-            f"Cannot read the index in {root}: {error}. "
+            f"Cannot read the index in {root}: {str(error).partition(' with text')[0]}. "
             "Your memories are intact; run `backstory reindex` to rebuild it."
         )
     if isinstance(error, OSError | sqlite3.OperationalError):
@@ -63,5 +109,9 @@ def explain(error: BaseException, root: str) -> StoreError | None:
     return None
 
 
-def _connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _connect(path: str, *, uri: bool = False) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, uri=uri)

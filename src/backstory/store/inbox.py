@@ -10,7 +10,7 @@ import msgspec
 from backstory.core.events import Event, Progress
 from backstory.core.redact import redact, redact_within
 from backstory.lean.files import is_unfinished, names_in, read_file, read_json, remove, write_file
-from backstory.lean.layout import Layout
+from backstory.lean.layout import Layout, local
 
 _decoder = msgspec.json.Decoder(Event)
 _ABANDONED_SECONDS = 600
@@ -48,6 +48,15 @@ class Inbox:
         report = {"reason": redact(reason), "event": redact_within(event)}
         write_file(os.path.join(self._layout.failed, name), json.dumps(report, indent=1).encode())
 
+    def retry(self) -> None:
+        """Put the failed events back, each in its old place in the queue."""
+        for path in self.failed():
+            if (event := read_json(path).get("event")) is not None:
+                text = event if isinstance(event, str) else json.dumps(event)
+                pending = self._pending(os.path.basename(path))
+                write_file(pending, text.encode(errors="replace"), durable=True)
+                remove(path)
+
     def remove(self, name: str) -> None:
         others = (self._spool_of(other) for other in reversed(self.pending()) if other != name)
         if (spool := self._spool_of(name)) and spool not in others:
@@ -55,11 +64,12 @@ class Inbox:
         remove(self._pending(name))
 
     def sweep(self) -> None:
-        """Remove what killed hooks left unredacted. They hold no lock, so only its age tells."""
-        names = names_in(self._layout.pending)
-        left = [self._pending(name) for name in names if is_unfinished(name)]
-        if not self.pending():
-            left += [os.path.join(self._layout.spool, n) for n in names_in(self._layout.spool)]
+        """Remove what was left by killed writers that hold no lock. Only its age tells."""
+        layout = self._layout
+        folders = (layout.pending, layout.open_sessions, layout.root, local(layout.home, ""))
+        left = [os.path.join(f, n) for f in folders for n in names_in(f) if is_unfinished(n)]
+        if not self.pending():  # a hook's copy of a transcript is not redacted
+            left += [os.path.join(layout.spool, name) for name in names_in(layout.spool)]
         for path in left:
             with suppress(OSError):
                 if os.path.getmtime(path) < time.time() - _ABANDONED_SECONDS:

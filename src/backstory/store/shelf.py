@@ -12,7 +12,7 @@ from backstory.core.records import Record
 from backstory.core.text import encodable
 from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
-from backstory.lean.files import make_folder, read_file, remove, stamp, write_file
+from backstory.lean.files import make_folder, read_file, remove, rename, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
 from backstory.store import markdown
 
@@ -75,22 +75,26 @@ class Shelf:
         return File(path, before, record.id), record
 
     def write(self, record: Record, before: tuple[File, Record] | None, *, durable: bool) -> File:
-        path, standing = self._place(record), None
-        if before:
-            file, old = before
-            standing = old, decode(read_file(self.absolute(file.path)) or b"")
-            if file.path != path and file.path == self._place(old):  # ours to name, and retitled
-                path = self._vacant(path)
-                make_folder(os.path.dirname(self.absolute(path)))
-                os.replace(self.absolute(file.path), self.absolute(path))
-            else:
-                path = file.path
-        else:
-            path = self._vacant(path)
-        full = self.absolute(path)
-        text = markdown.render(record, standing)
-        write_file(os.path.realpath(full), text.encode(errors="replace"), durable=durable)
-        return File(path, stamp(full), record.id)
+        standing = before and (before[1], decode(read_file(self.absolute(before[0].path)) or b""))
+        data = markdown.render(record, standing).encode(errors="replace")
+
+        def put(path: str) -> File:
+            write_file(os.path.realpath(self.absolute(path)), data, durable=durable)
+            return File(path, stamp(self.absolute(path)), record.id)
+
+        if before is None:
+            return put(self._vacant(self._place(record)))
+        file, old = before
+        if file.path == self._place(record) or file.path != self._place(old):  # or a person's name
+            return put(file.path)
+        # What decides must change last, so that a crash in between leaves the change to be made
+        # again: for the project that is the folder, and for the title the text.
+        if record.project != old.project:
+            put(file.path)
+        path = self._vacant(self._place(record))
+        make_folder(os.path.dirname(self.absolute(path)))
+        rename(self.absolute(file.path), self.absolute(path))
+        return put(path)
 
     def delete(self, path: str) -> None:
         remove(self.absolute(path))
