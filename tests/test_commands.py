@@ -202,3 +202,18 @@ def test_a_period_is_listed_whole_or_says_what_is_left_out(repo):
 
 def test_an_empty_result_names_the_projects_that_there_are(id):
     assert "These do: shop" in run("recall", "zebra", "--project", "shpo").stderr
+
+
+def test_text_that_looks_like_an_option_is_told_how_to_be_given():
+    assert "put -- before it" in run("capture", "- use tabs", status=2).stderr
+    run("capture", "--", "- use tabs")
+    assert "- use tabs" in run("recall", "tabs").stdout
+
+
+def test_the_shell_completes_commands_and_flags():
+    def completed(words):
+        env = {"_BACKSTORY_COMPLETE": "bash_complete", "COMP_WORDS": words}
+        return finish(spawn(env=env | {"COMP_CWORD": str(words.count(" "))}))[0].split()
+
+    assert completed("backstory rec") == ["plain,recall"]
+    assert completed("backstory recall --si") == ["plain,--since"]

@@ -59,6 +59,10 @@ class _Commands(click.Group):
         """The one place where an error becomes a message and an exit status."""
         try:
             return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if not error.possibilities:
+                error.message += " If that is your text, put -- before it."
+            raise
         except BackstoryError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:  # as under `| head`
