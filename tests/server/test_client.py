@@ -170,3 +170,10 @@ def test_what_cannot_be_a_client_is_refused_at_once(home, options, told):
     with pytest.raises(InvalidInput, match=told) as refusal:
         Memory(home, **options)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_retry_that_overtakes_the_first_attempt_doubles_nothing(server, bank):
+    async with server.memory("--write", bank) as memory:
+        kept = await asyncio.gather(*(memory.retain("The depot closes early.") for _ in range(8)))
+        assert len(set(kept)) == 1
+        assert (await memory.status()).records == {"note": 1}

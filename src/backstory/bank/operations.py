@@ -59,9 +59,10 @@ class Bank(Access):
             self.submit(Revised(record=replace(twin, updated_at=note.occurred_at), before=twin))
             self.note_use([twin.id], note.occurred_at)
             return Retained(id=twin.id)
-        self.submit(Note(record=note))
+        self.submit(Note(record=note, once=repeatable))
         self.embed(Filter(types=("note",)), EMBEDDED_IN_PASSING)
-        return Retained(id=note.id)
+        first = self.read(twin_of) if repeatable else None  # another caller may have got there
+        return Retained(id=(first or note).id)
 
     def retain_conversation(
         self,

@@ -44,6 +44,7 @@ class PreCompact(Progress, frozen=True, kw_only=True, tag="pre_compact"):
 
 class Note(_Event, frozen=True, kw_only=True, tag="note"):
     record: Record
+    once: bool = False  # it adds nothing if a note says the same
 
 
 class Reflect(_Event, frozen=True, kw_only=True, tag="reflect"):

@@ -99,6 +99,8 @@ class Normalizer:
             case Start(checkout=checkout):
                 project = self._projects.identify(Checkout(**checkout), create=True)
                 self._touched |= {project, GLOBAL}
+            case Note(record=record, once=True) if self.store.search.twin(record):
+                pass
             case Note(record=record) | Reflect(record=record):
                 self.keep(record, None)
             case Revised(record=record, before=before):
