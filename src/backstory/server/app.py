@@ -7,12 +7,13 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from backstory.core.errors import BackstoryError, InvalidInput, StoreError
-from backstory.server import api, metrics
+from backstory.server import api, metrics, pages
 from backstory.server.failures import respond, response_for
 from backstory.server.gate import Gate
 from backstory.server.mcp import Mcp
@@ -44,6 +45,11 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
     )
     app.include_router(api.routes(gate))
     app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
+    app.mount(pages.PATH, pages.make_pages(gate))
+
+    @app.get("/", include_in_schema=False)
+    async def front_door() -> Response:
+        return RedirectResponse(f"{pages.PATH}/")
 
     @app.get("/health", operation_id="health", responses={503: api.FAILURES[503]})
     def health() -> dict[str, str]:

@@ -29,10 +29,11 @@ class Gate:
     async def admit(self, request: Request) -> ServedBank:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
-        return await self.admit_as(request, secret, request.query_params.get("bank"))
+        bank = request.query_params.get("bank")
+        return await asyncio.to_thread(self.admit_as, request, secret, bank)
 
-    async def admit_as(self, request: Request, secret: str, bank: str | None) -> ServedBank:
-        caller, served = await asyncio.to_thread(self._identify, request, secret, bank)
+    def admit_as(self, request: Request, secret: str, bank: str | None) -> ServedBank:
+        caller, served = self._identify(request, secret, bank)
         self._rate.take((caller, served.name))
         return served
 

@@ -1,6 +1,7 @@
 """How much, and how often, a caller may send."""
 
 import math
+import threading
 import time
 from collections.abc import AsyncIterator, Hashable
 
@@ -31,11 +32,14 @@ class RateLimit:
         self._per_minute = per_minute
         self._rested_at: dict[Hashable, float] = {}  # when each caller's allowance is whole again
         self._swept_at = time.monotonic()
+        self._lock = threading.Lock()
 
     def take(self, caller: Hashable) -> None:
-        if not self._per_minute:
-            return
-        now = time.monotonic()
+        if self._per_minute:
+            with self._lock:
+                self._take(caller, time.monotonic())
+
+    def _take(self, caller: Hashable, now: float) -> None:
         if now - self._swept_at > _MINUTE:
             self._rested_at = {key: at for key, at in self._rested_at.items() if at > now}
             self._swept_at = now
