@@ -33,7 +33,6 @@ _BLOCKS = re.compile(r"(?m)^(?=[-*] )|\n\n")
 class Activity:
     project: str
     sessions: list[datetime]  # when each was last at work, newest first
-    latest: Record | None  # its newest gist
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +68,12 @@ class Stretch:
     total: int
     superseded: dict[int, str]  # a turn's number -> its replacement
 
+    def turn(self, number: int) -> Turn:
+        turn = next((turn for turn in self.turns if turn.number == number), None)
+        if turn is None or turn.via == "forgotten":
+            raise NotFound(f"{self.id}:t{number} is no longer in the archive.")
+        return turn
+
 
 class Browser:
     def __init__(self, access: Access) -> None:
@@ -78,11 +83,11 @@ class Browser:
         """Of each project, the last worked on first."""
 
         def listing(store: Store) -> list[Activity]:
-            gists: dict[str, list[Record]] = defaultdict(list)
+            sessions: dict[str, list[datetime]] = defaultdict(list)
             for gist in store.search.records(Filter(types=("gist",)), EVERY):
-                gists[gist.project].append(gist)
-            busy = [Activity(p, [g.latest_at for g in own], own[0]) for p, own in gists.items()]
-            return busy + [Activity(p, [], None) for p in store.search.projects() if p not in gists]
+                sessions[gist.project].append(gist.latest_at)
+            projects = dict.fromkeys([*sessions, *store.search.projects()])
+            return [Activity(project, sessions[project]) for project in projects]
 
         return self._access.read(listing)
 

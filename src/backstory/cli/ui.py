@@ -28,5 +28,7 @@ def ui(port: int, bank: str | None, as_json: bool) -> None:
     server = LocalServer(place.bank, port=port, project=project)
     print_result({"url": server.url}, as_json, server.url)
     tell("Whoever has this link, on this machine, can read and change the bank. Ctrl-C stops it.")
+    if sys.stdout.isatty() and not as_json:
+        server.open_browser()
     with suppress(KeyboardInterrupt):
-        server.run(open_browser=sys.stdout.isatty() and not as_json)
+        server.run()

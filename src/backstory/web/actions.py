@@ -5,6 +5,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Response
 
+from backstory.bank.browsing import Stretch
 from backstory.bank.correcting import correct
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
@@ -83,7 +84,9 @@ def supersede(
 def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
     old = page.browser.expand(id)
     text = old.bullets.get(old.id, old.text)
-    hits = page.bank.recall(q or shorten(text, 300), project=old.project).hits
+    hits = page.bank.recall(
+        q or shorten(text, 300), project=old.project, limit=4 * _CANDIDATES
+    ).hits
     # With no search, its own session would come first: that says the same, not something newer.
     base = parse_address(old.id).base
     others = [hit for hit in hits if (hit.id if q else parse_address(hit.id).base) != base]
@@ -98,10 +101,20 @@ def restore(page: Page, id: Field, back: Field = "/") -> Response:
 
 @router.get("/forget/{id:path}")
 def confirm_forgetting(page: Page, id: str) -> Response:
-    return page.whole("forget", id=id, doomed=page.bank.forget(id, dry_run=True))
+    preview, found = page.bank.forget(id, dry_run=True), page.browser.open(id)
+    address, what, words = parse_address(id), "session", ""
+    if isinstance(found, Stretch):
+        if address.turn:
+            what, words = "turn", found.turn(address.turn).text
+    elif address.bullet:
+        what, words = "line", found.expansion.bullets[f"{found.record.id}:{address.bullet}"]
+    elif not found.turns:
+        what = found.record.type
+    return page.whole("forget", id=id, preview=preview, what=what, words=words)
 
 
 @router.post("/forget/{id:path}")
 def forget(page: Page, id: str) -> Response:
-    page.bank.forget(id)
-    return page.done("forgotten", _within(page, "/timeline"))
+    base = parse_address(id).base
+    remains = any(loss.id == base for loss in page.bank.forget(id).trimmed)
+    return page.done("forgotten", _within(page, f"/show/{base}" if remains else "/timeline"))

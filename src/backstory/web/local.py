@@ -1,13 +1,9 @@
 """Serve one bank to its owner, on this machine alone."""
 
-import html
 import os
-import secrets
 import socket
 import sys
-import tempfile
 import webbrowser
-from pathlib import Path
 from threading import Thread
 from urllib.parse import urlencode
 
@@ -18,8 +14,6 @@ from backstory.core.errors import InvalidInput
 from backstory.web.app import create_app
 from backstory.web.guard import LOOPBACK, LoopbackGuard
 from backstory.web.page import Visitor
-
-_REDIRECT = '<!doctype html><meta http-equiv="refresh" content="0; url={}">'
 
 
 class LocalServer:
@@ -33,33 +27,29 @@ class LocalServer:
                 f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
                 "Give another, or leave out --port to get a free one."
             ) from None
-        port, token = self._socket.getsockname()[1], secrets.token_urlsafe(16)
-        query = f"?{urlencode({'project': project})}" if project else ""
-        self.url = f"http://{LOOPBACK}:{port}/{token}/{query}"
-
+        self._port, self._project = self._socket.getsockname()[1], project
         owner = Visitor(bank, may_write=True, owns_home=True)
-        app = LoopbackGuard(create_app(lambda _: owner), port=port, token=token)
+        self._guard = LoopbackGuard(create_app(lambda _: owner), self._port)
+        self.url = self._link(self._guard.token)
         # No access log: it would hold the token, and every search.
         config = uvicorn.Config(
-            app, lifespan="off", ws="none", log_level="warning", proxy_headers=False
+            self._guard, lifespan="off", ws="none", log_level="warning", proxy_headers=False
         )
         self._server = uvicorn.Server(config)
 
-    def run(self, *, open_browser: bool = False) -> None:
-        with self._socket, tempfile.TemporaryDirectory(prefix="backstory-ui-") as private:
-            if open_browser and _has_desktop():
-                # Through a private file, since other users can read a browser's arguments.
-                door = Path(private, "open.html")
-                door.write_text(_REDIRECT.format(html.escape(self.url)), encoding="utf-8")
-                Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+    def open_browser(self) -> None:
+        """Only on a desktop: elsewhere a text browser would cover the link that was printed."""
+        if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            link = self._link(self._guard.ticket())
+            Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+    def run(self) -> None:
+        with self._socket:
             self._server.run([self._socket])
 
     def stop(self) -> None:
         self._server.should_exit = True
 
-
-def _has_desktop() -> bool:
-    """Without one, `webbrowser` would start a text browser over the link that was just printed."""
-    return sys.platform in ("darwin", "win32") or bool(
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    )
+    def _link(self, secret: str) -> str:
+        query = f"?{urlencode({'project': self._project})}" if self._project else ""
+        return f"http://{LOOPBACK}:{self._port}/{secret}/{query}"

@@ -60,12 +60,12 @@ class Links:
         self.path: str = request.scope["path"].removeprefix(self.root) or "/"
         self._query = {k: v for k, v in request.query_params.items() if k not in ("done", "id")}
 
-    def to(self, path: str, **query: object) -> str:
+    def to(self, path: str, /, **query: object) -> str:
         given = {"project": self._query.get("project")} | query
         encoded = urlencode({name: value for name, value in given.items() if value})
         return quote(self.root + path, safe="/:") + f"?{encoded}" * bool(encoded)
 
-    def here(self, **changes: object) -> str:
+    def here(self, /, **changes: object) -> str:
         return self.to(self.path, **self._query | {"page": None} | changes)
 
     def memory(self, id: str) -> str:
@@ -119,7 +119,8 @@ Page = Annotated[_Page, Depends()]
 
 def from_our_pages(request: Request) -> None:
     """A browser says where a form came from, and that holds behind any proxy."""
-    if request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin"):
+    site = request.headers.get("sec-fetch-site", "none")
+    if request.method != "GET" and site not in ("none", "same-origin"):
         raise HTTPException(403, "That form came from another site, so nothing was done.")
 
 

@@ -45,9 +45,16 @@ class _Inert(RendererHTML):
         return ""
 
     def link_close(self, tokens: Sequence[Token], idx: int, options: Any, env: EnvType) -> str:
-        if env["address"] == tokens[idx - 1].content:
+        if env["address"].removeprefix("mailto:") == tokens[idx - 1].content:
             return ""
         return f' <span class="address">({escape(env["address"])})</span>'
+
+    def strong_open(self, tokens: Sequence[Token], idx: int, options: Any, env: EnvType) -> str:
+        """Underscores stay, as in `__init__.py`: here they are more often a name than emphasis."""
+        token = tokens[idx]
+        return token.markup if "_" in token.markup else self.renderToken(tokens, idx, options, env)
+
+    strong_close = em_open = em_close = strong_open
 
     # A memory's headings are no part of the page's outline.
     def heading_open(self, *_: Any) -> str:
@@ -64,7 +71,8 @@ class _Inert(RendererHTML):
         return "<td>"
 
 
-_parser = MarkdownIt("js-default", {"breaks": True}, renderer_cls=_Inert).disable("reference")
+_parser = MarkdownIt("js-default", {"breaks": True}, renderer_cls=_Inert)
+_parser.disable(["reference", "entity", "escape"])  # each would hide some of what was said
 
 
 def _marked(text: str, query: str) -> Markup:
@@ -134,5 +142,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "markdown": markdown,
     "with_ids": with_ids,
     "excerpt": excerpt,
+    "uncited": lambda text: _CITATION.sub("", text),
     "marked": lambda text, query: _marked(printable(text), query),
 }

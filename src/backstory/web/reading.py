@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Form, Response
 from pydantic import BaseModel
 
 from backstory.bank.browsing import TURNS, Outline
-from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
 from backstory.core.records import RECORD_TYPES
 from backstory.lean.layout import GLOBAL
@@ -27,7 +27,7 @@ def overview(page: Page) -> Response:
     sessions = [at for each in shown for at in each.sessions]
     return page.whole(
         "overview",
-        projects=sorted(each.project for each in everywhere),
+        projects=[each.project for each in everywhere],
         activity=shown,
         sessions=sessions,
         axis=Axis(sessions) if sessions else None,
@@ -100,9 +100,7 @@ def peek(page: Page, id: str) -> Response:
     if isinstance(found, Outline):
         return page.fragment("peek", stretch=None, found=page.browser.expand(id))
     number = parse_address(id).turn or 1
-    turn = next((turn for turn in found.turns if turn.number == number), None)
-    if turn is None:
-        raise NotFound(f"{id} is no longer in the archive.")
+    turn = found.turn(number)
     prompts = [t for t in found.turns if t.number < number and t.role == "user" and t.text]
     prompt = prompts[-1] if prompts and turn.role != "user" else None
     return page.fragment("peek", stretch=found, turn=turn, prompt=prompt)

@@ -28,15 +28,20 @@ def labelled(line: str) -> tuple[str, str]:
 
 def lead(record: Record) -> str:
     """The line that best adds to a record's title, if any does."""
-    parts = sections(record.body)
+    if record.type == "observation":
+        return f"Seen in {count(record.sessions or 1, 'session')}."
     if record.type == "note":
-        return "" if record.body.strip() == record.title else one_line(record.body, 300)
-    chosen = [parts[DECISIONS]] if DECISIONS in parts else []
-    lines = [line for part in chosen for line in part.bullets]
-    best = [line for line in lines if any(quoted in line for quoted in record.highlights)]
-    if record.type != "gist":
-        lines = [line for part in parts.values() for line in part.bullets]
-    return next(iter(best or lines), parts[OPENING].text if OPENING in parts else "")
+        return one_line(record.body, 300).lstrip("# ").removeprefix(record.title).strip()
+    parts = sections(record.body)
+    lines = parts[DECISIONS].bullets if DECISIONS in parts else []
+    opening = [parts[OPENING].text] if OPENING in parts else []
+    return next(
+        iter([*(line for line in lines if _is_highlight(record, line)), *lines, *opening]), ""
+    )
+
+
+def _is_highlight(record: Record, line: str) -> bool:
+    return any(highlight in line for highlight in record.highlights)
 
 
 def tally(gist: Record) -> dict[str, Any]:

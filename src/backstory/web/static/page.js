@@ -82,7 +82,7 @@ document.addEventListener("click", (event) => {
   for (const menu of all(".menu[open]")) menu.open = menu.contains(event.target);
   const link = event.target.closest("a");
   if (!link || event.metaKey || event.ctrlKey || event.shiftKey) return;
-  if (link.dataset.peek) {
+  if (link.dataset.peek && !link.closest(".peek")) {
     event.preventDefault();
     togglePeek(link);
   } else if (link.closest("[data-unsaved]")) link.target = "_blank";
