@@ -1,10 +1,8 @@
-import time
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backstory.core.redact import redact
+from backstory.core.redact import also_redacting, redact, redact_within
 
 # Assembled here, so that no scanner takes this file for a leak.
 RANDOM = "".join(
@@ -16,6 +14,7 @@ BEGIN, END = (f"-----{mark} RSA PRIVATE " + "KEY-----" for mark in ("BEGIN", "EN
 KEYS = [
     *(start + RANDOM for start in ("sk-" + "ant-api03-", "sk_" + "live_", "gh" + "p_", "hf" + "_")),
     *(start + RANDOM for start in ("github" + "_pat_", "glp" + "at-", "xo" + "xb-", "AI" + "za")),
+    *(start + RANDOM * 2 for start in ("pplx" + "-", "sb_" + "secret_", "1/" + "/0", "r8" + "_")),
     "AK" + "IA" + RANDOM[:16].upper(),
     f"ey{'J'}{RANDOM}.{RANDOM}.{RANDOM}",
 ]
@@ -33,6 +32,15 @@ AROUND_PASSWORDS = [
     "curl -s -u ana:{} https://example.com",
     "mysql -u root -p{} shop",
     'password: str = "{}"',
+    "DB_PASSWORD_PROD={}",
+    "- name: DB_PASSWORD\n  value: {}",
+    "<server><password>{}</password></server>",
+    "CREATE USER app WITH PASSWORD '{}';",
+    "ALTER USER app IDENTIFIED BY '{}';",
+    "machine example.com login ana password {}",
+    "openssl enc -d -pass pass:{} -in dump",
+    "az login -u ana -p {}",
+    'get(url, auth=("ana", "{}"))',
 ]
 AROUND_TOKENS = [
     "Authorization: Basic {}",
@@ -48,6 +56,11 @@ AROUND_TOKENS = [
     "https://hooks.slack.com/services/{}",
     "deploy --token={} now",
     "the API key is {}.",
+    "the token for staging is {}",
+    '{{"name": "API_TOKEN", "value": "{}"}}',
+    "API_KEY_2={}",
+    "client-key-data: {}",
+    "gh secret set DEPLOY --body {}",
     "İstanbul 🎉 token: {}",
 ]
 HARMLESS = [
@@ -68,6 +81,13 @@ HARMLESS = [
     "The password is stored in the keychain. 1Password: 2 vaults",
     "git checkout sk-fix-the-rounding-of-invoices",
     f"A key opens with {BEGIN} and closes with {END}.",
+    "api(token=token).get_credits(name) or `get_token()`, token: `get_token()`",
+    "def sign(private_key: Ed25519PrivateKey, token: AccessTokenT):\n    password: bool\n",
+    'ACCESS_TOKEN = "X-Xet-Access-Token"',
+    "authorization = base64.decodebytes(header)",
+    "Give the --username and --password options. ssh://687fb701029421ae5549d998@example.com",
+    "https://example.com/cache?key=9fceb02d0ae598e95dc970b74767f19372d61af8",
+    "ssh-add <private key file>",
     "Wrap it in `<private>` to hide it.",
 ]
 
@@ -93,6 +113,12 @@ def test_a_password_in_a_sentence_goes():
     assert redact(f"The password is {WORD}. Try it.") == "The password is [redacted]. Try it."
 
 
+@pytest.mark.parametrize("around", ["ENV API_KEY {}", "Here is my token {}", "/maps?key={}&z=1"])
+def test_a_plainly_random_value_goes_on_a_slighter_hint(around):
+    text = f"https://example.com {around}"
+    assert redact(text.format(RANDOM)) == text.format("[redacted]")
+
+
 def test_cookies_go():
     assert redact(f"-H 'Cookie: sid={RANDOM}; theme=dark' -v") == "-H 'Cookie: [redacted]' -v"
 
@@ -106,6 +132,10 @@ def test_a_private_key_goes_even_if_it_is_cut_short(newline, ending):
 
 def test_what_is_marked_private_goes():
     assert redact("a <private>b <private>c</private> d</private> e") == "a [redacted] e"
+    assert (
+        redact('a <private why="x">b\n\nc\n</private > d </private>') == "a [redacted] d </private>"
+    )
+    assert redact("a <private>b <private>c</private> d") == "a [redacted]"
     assert redact("a <PRIVATE>never closed") == "a [redacted]"
 
 
@@ -128,28 +158,17 @@ def test_redacting_twice_changes_nothing_more(pieces, joint):
     assert redact(once) == once
 
 
-@pytest.mark.parametrize(
-    "piece",
-    [
-        *(
-            "a",
-            "eyJ",
-            "eyJaaaaaaaaa.",
-            "sk-",
-            "password=",
-            'token="',
-            "token=a(",
-            "://a:",
-            "://a:b@",
-        ),
-        *("cookie: a=", "curl ", "<private>", BEGIN, "bearer a", "authorization:", "key "),
-    ],
-)
-def test_time_grows_in_step_with_length(piece):
-    def cost(size):
-        text = piece * (size // len(piece)) + "@"
-        started = time.process_time()
-        redact(text)
-        return time.process_time() - started
+def test_a_field_goes_by_its_name_and_a_key_by_its_form():
+    fields = {"db": {"password": [WORD, 12345678]}, KEYS[0]: 1, "max_token": 12345678}
+    assert redact_within(fields | {"note": f"use token={RANDOM} here"}) == {
+        "db": {"password": ["[redacted]", "[redacted]"]},
+        "[redacted]": 1,
+        "max_token": 12345678,
+        "note": "use token=[redacted] here",
+    }
 
-    assert cost(200_000) < 25 * cost(20_000) + 0.1
+
+@pytest.mark.parametrize("pattern", [r"[a-z]{7}", "red", r"\[\w+", r"(?=a)|acted"])
+def test_a_users_pattern_never_eats_an_earlier_mark(pattern):
+    with also_redacting([pattern]):
+        assert redact("A [redacted] B") == "A [redacted] B"

@@ -1,0 +1,103 @@
+"""What redaction changes in real sessions, and what it costs.
+
+    python benchmarks/redaction.py coding.tar.xz [--show]
+
+The set's publishers replaced its secrets with a mark, so any other change is a false positive, or
+a made-up secret in a test. It looks at all the text of the transcripts, with the tool output and
+file contents that the archive leaves out, and then at the part that an import stores.
+"""
+
+import argparse
+import json
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import report, scratch_home, unpack
+
+from backstory.clients import read_transcript
+from backstory.core.redact import REDACTED
+from backstory.core.secrets import find_secrets
+
+SCRUBBED = re.compile("SCRUBBED|REDACTED")
+# Repeated, each would make a careless pattern take quadratic time.
+AWKWARD = (
+    *("a", "eyJ", "eyJaaaaaaaaa.", "sk-", "password=", 'token="', "token=a(", "://a:", "://a:b@"),
+    *("cookie: a=", "curl ", "<private>", "-----BEGIN PRIVATE KEY-----", "bearer a", "key "),
+    *("authorization:", "machine ", "token for a", "password=$", "?key=", "private-lines: 1 a"),
+)
+LOOKALIKES = {
+    "hashes": re.compile(r"\b[0-9a-f]{12,64}\b"),
+    "UUIDs": re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"),
+}
+
+
+def strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def distinct_texts(files: list[Path]) -> list[str]:
+    texts: dict[str, None] = {}
+    for path in files:
+        for line in path.read_bytes().splitlines():
+            try:
+                texts.update(dict.fromkeys(strings(json.loads(line).get("message"))))
+            except ValueError:
+                continue
+    return list(texts)
+
+
+def cost(text: str) -> float:
+    started = time.process_time()
+    find_secrets(text)
+    return time.process_time() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("set", type=Path)
+    parser.add_argument("--show", action="store_true", help="print each change in its context")
+    args = parser.parse_args()
+
+    with scratch_home() as scratch:
+        files = sorted(unpack(args.set, scratch).glob("**/corpus/**/*.jsonl"))
+        texts = distinct_texts(files)
+        turns = (turn for path in files for batch in read_transcript(path) for turn in batch.turns)
+        stored = [turn.text + (turn.call.error if turn.call else "") for turn in turns]
+
+    started = time.process_time()
+    found = [(text, start, end) for text in texts for start, end in find_secrets(text)]
+    ours, started = time.process_time() - started, time.process_time()
+    lookalikes = {name: sum(len(x.findall(t)) for t in texts) for name, x in LOOKALIKES.items()}
+    scans = (time.process_time() - started) / len(LOOKALIKES)
+
+    changes = {
+        text[start:end]: text[max(start - 50, 0) : start]
+        for text, start, end in found
+        if not SCRUBBED.search(text, start, end)
+    }
+    print(f"All text: {sum(map(len, texts)) / 1e6:.1f} MB, {len(changes)} distinct values changed")
+    for name, pattern in LOOKALIKES.items():
+        lost = sum(bool(pattern.fullmatch(text, start, end)) for text, start, end in found)
+        print(f"  {name}: {lost} changed of {lookalikes[name]:,}")
+    marks = [
+        text[: m.start()][-50:] for text in stored for m in re.finditer(re.escape(REDACTED), text)
+    ]
+    print(f"Stored text: {sum(map(len, stored)) / 1e6:.1f} MB, {len(marks)} places changed")
+    report("finding secrets, to one scan by a regular expression", ours, scans)
+    pairs = [[cost(x * (size // len(x)) + "@") for size in (1_000_000, 100_000)] for x in AWKWARD]
+    report("the most awkward megabyte, to a tenth of it", *max(pairs))
+    if args.show:
+        for value, before in changes.items():
+            print(f"all     {before!r} → {value[:80]!r}")
+        for before in marks:
+            print(f"stored  {before!r}")
+
+
+if __name__ == "__main__":
+    main()
