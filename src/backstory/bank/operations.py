@@ -17,7 +17,7 @@ from backstory.core.events import Note, Revised
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.results import Expansion, RecallResult, Retained
-from backstory.core.scope import Filter, check_name, parse_scope
+from backstory.core.scope import EVERY, Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
 from backstory.lean.layout import GLOBAL
@@ -108,6 +108,7 @@ class Bank(Access):
         for name, value in (("limit", limit), ("max_tokens", max_tokens)):
             if value is not None and value < 1:
                 raise InvalidInput(f"{name} is {value}, and must be at least 1.")
+        limit = limit and min(limit, EVERY)
 
         def search(store: Store) -> RecallResult:
             where = recall.make_filter(
@@ -189,7 +190,7 @@ class Bank(Access):
         if project is not None:
             check_name("project", project)
         chars = self.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
-        at = (now or time.now()).timestamp()
+        at = time.given_or_now(now).timestamp()
 
         def brief(store: Store) -> str:
             from backstory.normalize.fragments import render_fragments

@@ -27,6 +27,8 @@ def aware(at: datetime) -> datetime:
 
 
 def given_or_now(at: datetime | None) -> datetime:
+    if isinstance(at, datetime) and not 1 < at.year < 9999:  # periods are counted from it
+        raise InvalidInput(f"{at} is too far off to count from. Give a nearer time.")
     return aware(at) if at else now()
 
 

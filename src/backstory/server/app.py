@@ -70,7 +70,8 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
                 return respond(status, InvalidInput, message, dict(headers or {}))
             case ClientDisconnect():
                 return respond(400, InvalidInput, "The request was cut short.")
-        return respond(500, StoreError, "The server failed. Its log has the cause.")
+        closing = {"Connection": "close"}  # as uvicorn will, once it has logged the error
+        return respond(500, StoreError, "The server failed. Its log has the cause.", closing)
 
     for kind in (BackstoryError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, explain)
