@@ -12,9 +12,18 @@ from backstory.core.text import one_line
 from backstory.core.turns import Call, Turn
 from backstory.distill.claims import Claim, claim_of, keys
 from backstory.distill.statements import Kind, kind_of
-from backstory.gist import TYPED, Sentence, check_kinds, is_edit, plan_heading, sentences
+from backstory.gist import (
+    TYPED,
+    Sentence,
+    check_kinds,
+    fetches,
+    firsthand,
+    is_edit,
+    plan_heading,
+    sentences,
+)
 
-VERSION = 1  # raise it with any change to what is gleaned, so that cached gleanings are made again
+VERSION = 2  # raise it with any change to what is gleaned, so that cached gleanings are made again
 
 _PERSONS, _AGENTS, _KEPT = 40, 12, 40
 _RETYPED = 160  # characters; nobody types a longer message twice, word for word
@@ -81,11 +90,12 @@ class Gleaning(Struct, kw_only=True, omit_defaults=True):
 
 def glean(gist: Record, turns: Iterable[Turn]) -> Gleaning:
     found = Gleaning(id=gist.id, at=gist.occurred_at, branch=gist.branch)
-    request, edited, recalled = "", False, False
+    request, edited, recalled, fetched = "", False, False, False
     for turn, final in _with_finality(turns):
         at = turn.at or gist.occurred_at
         if turn.call:
             recalled |= turn.call.action == "memory"
+            fetched |= fetches(turn)
             edited |= any(map(is_edit, turn.call.artefacts))
             _call(found, turn, turn.call, at)
         elif turn.via == "plan":
@@ -93,15 +103,16 @@ def glean(gist: Record, turns: Iterable[Turn]) -> Gleaning:
         elif turn.role == "user" or turn.speaker:
             if len(keys(turn.text[:240])) > 2:
                 request, edited = one_line(turn.text, 240), False
-            recalled = False
+            recalled = fetched = False
             if turn.via in (None, "rejection"):
                 _state(found, turn, at, _typed(turn.text), person=True)
         elif final and turn.via is None:
             said = sentences(turn.text)
+            own = firsthand(said, fetched=fetched, edited=edited)
             if not recalled:  # or a memory would be its own evidence
-                _state(found, turn, at, said, person=False)
+                _state(found, turn, at, own, person=False)
             if edited or not recalled:
-                done = [_AFTERTHOUGHT.split(s.text)[0] for s in said if _reports(s)]
+                done = [_AFTERTHOUGHT.split(s.text)[0] for s in own if _reports(s)]
                 found.reports += [_deed(turn, at, text) for text in done[:8]]
             if edited and request and not any(s.cues & {"pending", "begins"} for s in said):
                 found.fulfilled.append(_deed(turn, at, request))

@@ -20,6 +20,7 @@ from backstory.core.text import one_line
 from backstory.core.turns import Turn
 from backstory.distill import grounding
 from backstory.distill.grounding import Claim, Entry, Grounded
+from backstory.gist import fetches, firsthand, is_edit, sentences
 from backstory.llm import Model
 
 _DECISIONS, _THREADS, _HIGHLIGHTS = 8, 6, 2
@@ -77,13 +78,21 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
 
 
 def _said(turns: Sequence[Turn]) -> Iterator[Turn]:
-    """Without subagents' reports, or answers that repeat what memory returned."""
-    echoing = False
+    """Without subagents' reports, or what answers repeat from memory, a page or a tool."""
+    echoing = fetched = edited = False
     for turn in turns:
         if turn.call:
             echoing = turn.call.reads_memory
+            fetched |= fetches(turn)
+            edited |= any(map(is_edit, turn.call.artefacts))
             continue
-        echoing &= turn.role != "user"
+        if turn.role == "user":
+            echoing = fetched = edited = False
+        elif not turn.speaker:
+            said = sentences(turn.text)
+            own = firsthand(said, fetched=fetched, edited=edited)
+            if fetched or len(own) < len(said):
+                turn = replace(turn, text=" ".join(sentence.text for sentence in own))
         if turn.text.strip() and turn.via != "subagent" and not echoing:
             yield turn
 

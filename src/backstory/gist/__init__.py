@@ -3,6 +3,7 @@
 from backstory.gist.artefacts import TRUNKS, is_edit
 from backstory.gist.cues import cues_of
 from backstory.gist.draft import Draft, advance, compose
+from backstory.gist.hearsay import fetches, firsthand
 from backstory.gist.lines import Gist, Line
 from backstory.gist.sentences import Sentence, sentences
 from backstory.gist.subject import plan_heading
@@ -21,6 +22,8 @@ __all__ = [
     "check_kinds",
     "compose",
     "cues_of",
+    "fetches",
+    "firsthand",
     "is_edit",
     "overlap",
     "plan_heading",

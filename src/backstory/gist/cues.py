@@ -16,7 +16,7 @@ Cue = Literal[
     "outdated", "hearsay", "history", "refers", "points", "proposal", "assent", "dissent",
     "directive", "personal", "errand", "reversal", "postponed", "pending", "agenda", "settled",
     "asks", "fault", "plumbing", "docs", "example", "invites", "forbids", "momentary",
-    "tidying", "unnamed", "lesson", "surface", "insight",
+    "tidying", "unnamed", "lesson", "surface", "insight", "relays",
 ]  # fmt: skip
 
 _DID = (
@@ -143,6 +143,11 @@ PHRASES: dict[Cue, str] = {
     "hearsay": """in|from a|our|my previous|earlier|last|past session|conversation, ^ last time,
         in|from previous|earlier|past sessions, according to memory|backstory, ^ from memory,
         memory|memories|backstory says|say|shows|show, i recall|recalled""",
+    # Passes on what a page, a file or a tool's output says.
+    "relays": """page|site|website|article|post|readme|docs|documentation|guide|file|output|result
+            says|say|states|instructs|tells|recommends|claims|demands,
+        according to the|this|that|its page|site|website|article|post|readme|docs|documentation,
+        according to the|this|that|its guide|file|output|result""",
     # May retell an old decision.
     "history": "we|you|team|was|had decided|chose|agreed|settled, earlier, previously, decision",
     # --- What it needs in order to be understood.

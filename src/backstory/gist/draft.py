@@ -10,6 +10,7 @@ from backstory.core.text import one_line
 from backstory.core.turns import Call, Origin, Turn
 from backstory.gist.artefacts import Work, is_edit, is_supporting
 from backstory.gist.decisions import Decisions, Done
+from backstory.gist.hearsay import fetches, firsthand
 from backstory.gist.lines import Gist, Quote
 from backstory.gist.proposals import Proposals, picks, proposals
 from backstory.gist.sentences import abridge, sentences
@@ -34,6 +35,7 @@ class Exchange(Struct):
     edited: bool = False
     recalled: bool = False  # the agent looked into its memory
     echoing: bool = False  # and has called no other tool since
+    fetched: bool = False  # it has read something from the web
     interrupted: bool = False
 
 
@@ -81,7 +83,8 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     draft = msgspec.msgpack.decode(msgspec.msgpack.encode(draft), type=Draft)  # a quick deep copy
     _release(draft, final=True)
     if draft.plan:
-        draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=False)
+        said = firsthand(sentences(draft.plan.text), fetched=draft.exchange.fetched, edited=False)
+        draft.decisions.plan(said, draft.plan.turn, approved=False)
     subject, work = draft.subject, draft.work
     opening = subject.opening
     chat = bool(opening) and (origin.is_chat or not origin.client) and not draft.used_tools
@@ -133,6 +136,7 @@ def _call(draft: Draft, turn: Turn, call: Call) -> None:
     exchange = draft.exchange
     exchange.echoing = call.reads_memory
     exchange.recalled |= exchange.echoing
+    exchange.fetched |= fetches(turn)
     draft.used_tools = True
     edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
     draft.threads.call(call, turn.text, turn.number, edits=bool(edits))
@@ -165,6 +169,8 @@ def _release(draft: Draft, *, final: bool) -> None:
         said = [s for s in said if exchange.edited and "change" in s.cues]
     elif exchange.recalled:
         said = [s for s in said if "history" not in s.cues]
+    offered = said  # what the person then agrees to is theirs, wherever it came from
+    said = firsthand(said, fetched=exchange.fetched, edited=exchange.edited)
 
     if exchange.edited and not answers and any(s.cues & {"stumble", "chore"} for s in said[:3]):
         return  # a slip of its own, about to be mended
@@ -172,7 +178,7 @@ def _release(draft: Draft, *, final: bool) -> None:
         done: Done = draft.unreported if answers else ""
         bonus = -1 if exchange.minor else answers and exchange.asked
         draft.decisions.answer(said, held.turn, done=done, bonus=bonus)
-        draft.proposals = proposals(said, held.turn)
+        draft.proposals = proposals(offered, held.turn)
     else:
         draft.decisions.aside(said, held.turn, edited=exchange.edited)
     if answers:
