@@ -21,6 +21,7 @@ from backstory.lean.config import choose_bank, first_match
 from backstory.lean.files import names_in
 from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
+from backstory.store import IndexDamaged
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult
@@ -110,8 +111,8 @@ class Home:
             check_name("project", project)
 
         banks: list[str] = []
-        with ExitStack() as stack:
 
+        def run(stack: ExitStack) -> ImportResult:
             @cache
             def normalizer(name: str) -> Normalizer:
                 banks.append(name)
@@ -139,7 +140,16 @@ class Home:
 
             usual = normalizer(self.bank(bank, project).name)
             report = on_progress and partial(on_progress, "Importing")
-            result = Importer(usual, route, moves=project is not None).run(files, report)
+            return Importer(usual, route, moves=project is not None).run(files, report)
+
+        try:
+            with ExitStack() as stack:
+                result = run(stack)
+        except IndexDamaged:  # the second run adds what the first did not get to
+            while banks:
+                self.bank(banks.pop()).reindex()
+            with ExitStack() as stack:
+                result = run(stack)
         if embed:
             for name in banks:
                 self.bank(name).embed(fetch=True, on_progress=on_progress)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from backstory.lean.failures import note_failure, note_success
-from backstory.lean.files import log_problem, make_folder, names_in
+from backstory.lean.files import log_problem, make_folder
 from backstory.lean.layout import Layout
 
 HUNG_SECONDS = 1800  # far more than the largest transcript takes
@@ -24,11 +24,12 @@ def work(home: str, name: str) -> None:
         while True:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
                 from backstory.home import Home
+                from backstory.store.inbox import Inbox
 
                 bank = Home(home).bank(name)
                 bank.normalize()
             # Looking again after unlocking catches the event whose own worker found the lock taken.
-            if not names_in(layout.pending, ".json"):
+            if not Inbox(layout).pending():
                 break
         note_success(home, _PART)
         # Under a lock of its own, so that a long history does not hold up the next session's gist.

@@ -116,10 +116,11 @@ class Access:
     def _nearness(self, store: Store, query: str) -> Nearness | None:
         if self.embedder.model is None or not store.search.projects():
             return None
-        self.embedder.fetch()
+        with suppress(OSError):  # a full or read-only store can still be searched
+            self.embedder.fetch()
+            embedding.fill(store, self.embedder, Filter(), EMBEDDED_IN_PASSING, None)
         if (encoder := self.embedder.encoder()) is None:
             return None
-        embedding.fill(store, self.embedder, Filter(), EMBEDDED_IN_PASSING, None)
         return store.vectors(encoder.key).near(encoder.encode(query))
 
     def submit(self, event: Event) -> None:

@@ -23,7 +23,7 @@ _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno
 _record = msgspec.json.Decoder(Record)
 
 
-class _Garbled(sqlite3.DatabaseError):
+class Garbled(sqlite3.DatabaseError):
     """SQLite has no checksums, so it notices no damage inside a value."""
 
 
@@ -79,12 +79,12 @@ def read_record(data: bytes) -> Record:
     try:
         return _record.decode(data)
     except (ValueError, TypeError) as error:
-        raise _Garbled(f"a record is garbled ({error})") from None
+        raise Garbled(f"a record is garbled ({error})") from None
 
 
 def is_damage(error: BaseException) -> bool:
     undecodable = isinstance(error, sqlite3.OperationalError) and "Could not decode" in str(error)
-    return undecodable or isinstance(error, _Garbled) or _code(error) in _DAMAGE
+    return undecodable or isinstance(error, Garbled) or _code(error) in _DAMAGE
 
 
 def is_own_failure(error: BaseException) -> bool:

@@ -64,7 +64,7 @@ class FolderStore(LocalFiles):
     def __enter__(self) -> Self:
         try:
             self._check_format()
-            self._attach(None if self._rebuild else database.open_to_read(self._layout.index))
+            self._attach(None if self._rebuild else database.open_anywhere(self._layout.index))
         except Exception as error:
             self.__exit__(None, error, None)
             raise
@@ -100,13 +100,25 @@ class FolderStore(LocalFiles):
 
     @contextmanager
     def writing(self, wait: float | None = None) -> Iterator[set[str]]:
+        # With no index there is nothing to read meanwhile, so there is no giving up.
+        wait = wait if self._indexed else None
+        try:
+            with self._writing(wait) as touched:
+                yield touched
+        except Exception as error:
+            if wait is None or not database.is_own_failure(error) or database.is_damage(error):
+                raise
+            self._attach(database.open_anywhere(self._layout.index))
+            raise Busy(f"Cannot write to {self._layout.root}: {error}.") from error
+
+    @contextmanager
+    def _writing(self, wait: float | None) -> Iterator[set[str]]:
         from filelock import FileLock, Timeout
 
         files.make_folder(os.path.dirname(self._layout.lock))
         lock = FileLock(self._layout.lock, mode=0o600)
         try:
-            # With no index there is nothing to read meanwhile, so there is no giving up.
-            lock.acquire(wait if wait is not None and self._indexed else -1, poll_interval=0.01)
+            lock.acquire(-1 if wait is None else wait, poll_interval=0.01)
         except Timeout:
             raise Busy(f"Another process is writing to {self._layout.root}.") from None
         try:
@@ -159,7 +171,7 @@ class FolderStore(LocalFiles):
         return os.path.exists(self._layout.unfinished) or bool(self._catalogue.changed_paths())
 
     def is_own_failure(self, error: Exception) -> bool:
-        return database.explain(error, self._layout.root) is not None
+        return database.is_own_failure(error)
 
     def reindex(self) -> None:
         assert self._db

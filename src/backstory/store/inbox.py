@@ -26,7 +26,11 @@ class Inbox:
         return name
 
     def pending(self) -> list[str]:
-        return names_in(self._layout.pending, ".json")
+        try:
+            with os.scandir(self._layout.pending) as entries:
+                return sorted(e.name for e in entries if e.name.endswith(".json") and e.is_file())
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def failed(self) -> list[str]:
         folder = self._layout.failed

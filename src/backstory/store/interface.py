@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Busy(StoreError):
-    """Another writer held the bank for longer than the caller would wait."""
+    """The caller would rather read than wait: for another writer, or for room on the disk."""
 
 
 class IndexDamaged(StoreError):
