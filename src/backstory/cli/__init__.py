@@ -12,6 +12,7 @@ import click
 
 from backstory.cli import (
     curating,
+    doctor,
     forgetting,
     install,
     mental_models,
@@ -43,7 +44,7 @@ _TASKS = {
         curating.distill,
     ],
     "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
-    "Look after the store": [upkeep.status, upkeep.normalize, upkeep.reindex],
+    "Look after the store": [upkeep.status, doctor.doctor, upkeep.normalize, upkeep.reindex],
     "Clients": [install.mcp, install.uninstall],
     "Serve a team or an application": [serving.serve, serving.token, serving.worker],
 }

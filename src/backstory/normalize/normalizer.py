@@ -29,7 +29,7 @@ from backstory.core.sessions import Bookmark, Session
 from backstory.core.standing import Mark
 from backstory.core.turns import Batch, Origin, Turn
 from backstory.lean.checkout import Checkout
-from backstory.lean.files import log_problem
+from backstory.lean.failures import note_failure, note_success
 from backstory.lean.layout import GLOBAL
 from backstory.normalize import gists, repeats
 from backstory.normalize.attempts import FatalEvent, attempt
@@ -139,18 +139,30 @@ class Normalizer:
 
     def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
         """Archive the batch's new turns and update the gist; returns how many there were."""
+        session = self._session(batch.origin, arrival)
+        if (allowed := self._allowed(session, batch, arrival)) is None:
+            return 0
+        new, inherited = repeats.new_turns(self.store, session, allowed, bookmark)
+        self._extend(session, allowed.origin, new, arrival, inherited)
+        return len(new)
+
+    def would_add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> bool:
+        """Whether `add` would archive a turn. It stores nothing, so it needs no lock."""
+        session = self.store.session(gist_id(batch.origin.session_id))
+        allowed = self._allowed(session, batch, arrival)
+        return bool(allowed and repeats.new_turns(self.store, session, allowed, bookmark)[0])
+
+    def _allowed(self, session: Session | None, batch: Batch, arrival: Arrival) -> Batch | None:
+        """Without what was said in a pause or has been forgotten; None if that is all of it."""
         if batch.origin.client or arrival.live is not None:  # captured, not handed over
             batch = self._consent.outside_pauses(batch, arrival.at.timestamp())
-        session = self._session(batch.origin, arrival)
         sieve, outline = Sieve.of(self.store), _outline(session, batch.origin, batch.turns, arrival)
         if session is None and sieve.refuses(outline):
-            return 0
+            return None
         batch = replace(batch, turns=sieve.turns(outline, batch.turns))
         if batch.cursor and sieve.holds(batch.cursor.state):  # so it is read whole next time
             batch = replace(batch, cursor=None)
-        new, inherited = repeats.new_turns(self.store, session, batch, bookmark)
-        self._extend(session, batch.origin, new, arrival, inherited)
-        return len(new)
+        return batch
 
     def _session(self, origin: Origin, arrival: Arrival) -> Session | None:
         """What is known of a session, made again if that was lost and its turns were not."""
@@ -204,7 +216,7 @@ class Normalizer:
         """False if the session began in an excluded project, and has only wandered out of it."""
         bookmark = self.resume(event.transcript, event.session_id)
         bookmark = bookmark or Bookmark(session_id=event.session_id)
-        skipped = 0
+        skipped, understood, part = 0, 0, f"the reader of {event.client}"
         try:
             for batch in read_transcript(
                 Path(event.transcript),
@@ -218,12 +230,15 @@ class Normalizer:
                 folder = batch.origin.folder or event.checkout["folder"]
                 origin = replace(batch.origin, session_id=event.session_id, folder=folder)
                 self.add(replace(batch, origin=origin), bookmark, arrival)
-                skipped += batch.skipped
+                skipped, understood = skipped + batch.skipped, understood + len(batch.turns)
         except UnreadableFile as error:
             if event.spool:  # otherwise there was no file yet, as in a session ended at once
-                log_problem(self._home, str(error))
-        if skipped:
-            log_problem(self._home, f"Skipped {skipped} unreadable line(s) of {event.transcript}.")
+                note_failure(self._home, part, str(error))
+        if skipped:  # if nothing else is ever found, the client has changed its format
+            message = f"Skipped {skipped} unreadable line(s) of {event.transcript}."
+            note_failure(self._home, part, message)
+        if understood:
+            note_success(self._home, part)
         if bookmark.cursor:
             # Of what a whole transcript has not given, only the latest turns can still come.
             bookmark.ahead = bookmark.ahead[-_KEPT_AHEAD:]

@@ -1,0 +1,107 @@
+"""Find the sessions on disk that hold turns which were never captured."""
+
+import os
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from backstory.bank import Bank
+from backstory.clients import CLIENTS, read_transcript
+from backstory.core.errors import StoreError, UnreadableFile
+from backstory.core.ids import gist_id
+from backstory.core.sessions import Bookmark
+from backstory.core.text import count
+from backstory.core.time import from_timestamp
+from backstory.core.turns import Origin
+from backstory.doctor.finding import Finding
+from backstory.home import UNSORTED, Home
+from backstory.lean.checkout import Checkout, read_checkout
+from backstory.lean.config import first_match
+from backstory.normalize.normalizer import Normalizer
+from backstory.normalize.projects import Projects
+from backstory.normalize.sessions import Arrival
+from backstory.store import FolderStore
+
+_TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
+
+
+def check(home: Home, clients: list[str], banks: list[Bank]) -> list[Finding]:
+    findings = []
+    with suppress(StoreError), ExitStack() as stack:  # a damaged index has been reported
+        stack.enter_context(banks[0].consent.redacting())
+        opened = {
+            bank.name: bank.normalizer(stack.enter_context(FolderStore(bank.layout)))
+            for bank in banks
+        }
+        search = _Search(home, opened)
+        for client in clients:
+            missed, unreadable = {}, []
+            for path in CLIENTS[client].transcripts():
+                try:
+                    if sessions := search.sessions_in(path):
+                        missed[path] = len(sessions)
+                except (UnreadableFile, OSError) as error:
+                    unreadable.append(str(error))
+            title = CLIENTS[client].title
+            if missed:
+                number = count(sum(missed.values()), "session")
+                text = f"{number} of {title} on disk, such as {max(missed)}, not wholly captured."
+                fix = partial(_import, home, list(missed))
+                findings += [
+                    Finding("history", "problem", text, "Run `backstory import`.", fix=fix)
+                ]
+            if unreadable:
+                text = f"{count(len(unreadable), 'file')} of {title} unreadable. {unreadable[0]}"
+                findings.append(Finding("history", "note", text))
+        return findings or [Finding("history", "ok", "No session on disk has been missed.")]
+    return findings
+
+
+def _import(home: Home, paths: list[Path]) -> str:
+    result = home.import_(paths, embed=False)
+    return f"Imported {count(result.turns, 'turn')} of {count(result.sessions, 'session')}."
+
+
+class _Search:
+    """It decides as an import would, and stores nothing."""
+
+    def __init__(self, home: Home, normalizers: dict[str, Normalizer]) -> None:
+        self._home, self._normalizers = home, normalizers
+        self._projects = Projects(home.path, run_git=False)
+        self._open = {
+            session.event.get("session_id")
+            for normalizer in normalizers.values()
+            for session in normalizer.store.open_sessions()
+        }
+        # A session that was imported into some other bank, or forgotten there, is not missed.
+        self._holders: dict[str, str] = {}
+        for bank in home.banks():
+            with FolderStore(bank.layout) as store:
+                held = [*(gist_id(session.id) for session in store.sessions()), *store.tombstones()]
+            self._holders |= dict.fromkeys(held, bank.name)
+
+    def sessions_in(self, path: Path) -> set[str]:
+        changed, real = path.stat().st_mtime, os.path.realpath(path)
+        saved = next(filter(None, (each.resume(real) for each in self._normalizers.values())), None)
+        bookmarks, missed = {saved.session_id: saved} if saved else {}, set[str]()
+        for batch in read_transcript(path, cursor=saved.cursor if saved else None):
+            id = batch.origin.session_id
+            if id in missed or (id in self._open and time.time() - changed < _TURN_SECONDS):
+                continue
+            if batch.turns and (route := self._route(batch.origin)):
+                bookmark = bookmarks.setdefault(id, Bookmark(session_id=id))
+                arrival = Arrival(project=route[1], at=from_timestamp(changed))
+                if route[0].would_add(batch, bookmark, arrival):
+                    missed.add(id)
+        return missed
+
+    def _route(self, origin: Origin) -> tuple[Normalizer, str] | None:
+        checkout = read_checkout(origin.folder) if origin.folder else Checkout()
+        project = self._projects.identify(checkout, create=False) if origin.folder else UNSORTED
+        bank = self._home.bank(None, project, checkout).name
+        if first_match(self._home.settings.exclude, project, checkout):
+            return None
+        if self._holders.get(gist_id(origin.session_id), bank) != bank:
+            return None
+        return (self._normalizers[bank], project) if bank in self._normalizers else None

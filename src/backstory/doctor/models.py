@@ -1,0 +1,64 @@
+"""Check the embedding model and the language model."""
+
+import shutil
+from functools import partial
+
+from backstory.bank import Bank
+from backstory.core.errors import InvalidInput, StoreError
+from backstory.core.scope import Filter
+from backstory.core.text import count
+from backstory.core.time import now
+from backstory.doctor.finding import Finding
+from backstory.home import Home
+from backstory.llm import spending
+from backstory.llm.choice import choose
+from backstory.llm.commands import COMMANDS
+from backstory.store import FolderStore
+
+_NEARLY_ALL = 0.95
+
+
+def check_embeddings(usual: Bank, banks: list[Bank]) -> Finding:
+    """`banks` are those whose index can be read."""
+    embedder = usual.embedder
+    if embedder.model is None:
+        return Finding("embeddings", "ok", "Off, so recall goes by keywords.")
+    note = partial(Finding, "embeddings", "note", fix=partial(_embed, banks or [usual]))
+    if (encoder := embedder.encoder()) is None:
+        return note(f"Recall goes by keywords alone: {embedder.why_not()}.", "Get the model.")
+    missing = 0
+    for bank in banks:
+        with FolderStore(bank.layout) as store:
+            missing += len(store.vectors(encoder.key).missing(Filter()))
+    if missing:
+        return note(f"{count(missing, 'passage')} still to embed.", "Run `backstory reindex`.")
+    return Finding("embeddings", "ok", f"{embedder.model} runs, and every passage has its vector.")
+
+
+def _embed(banks: list[Bank]) -> str:
+    for bank in banks:
+        bank.embed(fetch=True)
+        if why_not := bank.embedder.why_not():
+            raise StoreError(why_not)
+    return "Gave every passage its vector."
+
+
+def check_language_model(home: Home) -> Finding:
+    """A call would cost the user something, so this goes by the settings and the ledger."""
+    try:
+        choice = choose(home.settings)
+    except InvalidInput as error:
+        return Finding("model", "problem", str(error))
+    if choice is None:
+        return Finding("model", "ok", "None is named, so reflect and distillation quote.")
+    if choice.provider == "client" and not shutil.which(program := COMMANDS[choice.model].program):
+        text = f"{choice.name} needs `{program}`, which is not on PATH."
+        return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
+    spent = spending(home.path, home.settings)
+    if (at := spent.last_failure_at) and (now() - at).days < 1:
+        text = f"{choice.name} failed at {at.astimezone():%H:%M}: {spent.last_failure}"
+        return Finding("model", "note", text, "Mend that, and try `backstory reflect`.")
+    used = f"{spent.tokens_today:,} of today's {spent.daily_cap:,} tokens are spent"
+    if spent.tokens_today >= spent.daily_cap * _NEARLY_ALL:
+        return Finding("model", "note", f"{choice.name}: {used}.", "Raise `llm_daily_tokens`.")
+    return Finding("model", "ok", f"{choice.name}, which this check does not call; {used}.")
