@@ -24,6 +24,8 @@ def environment(user, home=None):
 
 
 class Process:
+    greeting = "Working"
+
     def __init__(self, env, *args):
         self.env, self.args = env, list(map(str, args))
         self._log = Path(tempfile.mkdtemp(dir=env["HOME"]), "log")
@@ -38,17 +40,20 @@ class Process:
             command = [COMMAND, *self.args]
             self.process = subprocess.Popen(command, env=self.env, cwd=self.env["HOME"], stderr=log)
 
-    def said(self, pattern):
-        wait_until(lambda: re.search(pattern, self.log) or self.process.poll() is not None)
-        found = re.search(pattern, self.log)
-        assert found, self.log
-        return found
+    def ready(self):
+        wait_until(lambda: re.search(self.greeting, self.log) or self.process.poll() is not None)
+        assert re.search(self.greeting, self.log), self.log
 
     def kill(self):
         self.process.kill()
         self.process.wait(PATIENCE)
 
     def __enter__(self):
+        try:
+            self.ready()
+        except BaseException:
+            self.kill()
+            raise
         return self
 
     def __exit__(self, *_exception):
@@ -56,12 +61,15 @@ class Process:
 
 
 class Server(Process):
+    greeting = r"Serving on (\S+:(\d+))\n"
+
     def __init__(self, env, *args):
         super().__init__(env, "serve", "--port", 0, *args)
 
-    def __enter__(self):
-        self.url, self.args[2] = self.said(r"Serving on (\S+:(\d+))\n").groups()
-        return self
+    def ready(self):
+        super().ready()
+        self.url, self.port = re.search(self.greeting, self.log).groups()
+        self.args[2] = self.port  # for when it is started again
 
     def token(self, *grants):
         return ask("token", "create", "test", *grants, env=self.env)["token"]

@@ -68,11 +68,15 @@ def run_worker(home: Home, tell: Callable[[str], None]) -> None:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
         raise InvalidInput(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Give another --host or --port."
+            f"Cannot listen on {host}:{port}: {cause}. Give another --host or --port."
         ) from None
+    # asyncio leaves this to us on such a socket. Without it each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _start_logging() -> None:
