@@ -72,6 +72,7 @@ async def test_a_token_is_kept_as_a_hash_and_ends_when_revoked(server, bank):
     assert (await memory.status()).bank_id == bank
     kept = [path for path in Path(server.env["BACKSTORY_HOME"]).rglob("*") if path.is_file()]
     assert not any(token[4:] in f"{path} {path.read_bytes()}" for path in kept)
+    assert token not in (await memory.expand((await memory.retain(f"Use {token}")).id)).text
     assert f"{bank}: writes {bank}" in run("token", "list", env=server.env).stdout
 
     run("token", "revoke", bank, env=server.env)

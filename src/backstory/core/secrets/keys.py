@@ -24,6 +24,7 @@ _KEY_FORMATS = {
     "npm_": r"[A-Za-z0-9]{30,}",
     "pypi-": r"AgE[\w-]{30,}",
     "hf_": r"[A-Za-z0-9]{30,}",
+    "bst_": r"[0-9a-f]{48}",  # our own server's
     "gsk_": r"[A-Za-z0-9]{30,}",
     "xai-": r"[A-Za-z0-9]{30,}",
     "lin_api_": r"\w{30,}",
