@@ -1,0 +1,101 @@
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from threading import Thread
+
+import httpx2
+import pytest
+from support import PATIENCE, Session
+
+from backstory.demo import SESSIONS
+from backstory.home import Home
+from backstory.web.local import LocalServer
+
+
+@pytest.fixture
+def bank(home):
+    return Home().bank()
+
+
+@pytest.fixture
+def example(bank):
+    """The id of the gist about the double charge, among the bundled sessions."""
+    Home().import_([SESSIONS], project="billing")
+    [gist] = [hit for hit in bank.recall().hits if "billed twice" in hit.title]
+    return gist.id
+
+
+@pytest.fixture
+def rule(bank):
+    for day, said in enumerate(["No, never amend commits.", "Never amend commits."], 1):
+        converse(bank, f"rule-{day}", day, "Tidy the branch", "I amended the last commit.", said)
+    bank.distill()
+    [proposed] = bank.curator().rules(None)
+    return proposed.id
+
+
+def converse(bank, session_id, day, *said):
+    at = datetime(2026, 3, day, 12, tzinfo=UTC).isoformat()
+    messages = [
+        {"role": ("user", "assistant")[place % 2], "content": text, "timestamp": at}
+        for place, text in enumerate(said)
+    ]
+    return bank.retain_conversation(messages, session_id=session_id, project="billing").id
+
+
+@pytest.fixture
+def hostile(bank, tmp_path):
+    """Markup in everything that is remembered. Gives the pages that show some of it."""
+    markup = '"><img src=/canary onerror=alert(1)><script>alert(1)</script>'
+    text = (
+        f"We decided to use zebra {markup} instead of mules.\n\n"
+        "[zebra](javascript:alert(1)) [zebra](/canary) ![zebra](/canary) <http://127.0.0.1/canary>"
+        '\n\n<iframe src="/canary"></iframe><style>*{background:url(/canary)}</style>\n\n'
+        f"| zebra |\n|:-:|\n| {markup} |\n\n```{markup}\n{markup}\n```\n\n`{markup}` {{{{ 7*7 }}}}"
+    )
+    session = Session(tmp_path, branch=markup).turn(f"Fix zebra {markup}", text)
+    session.call(markup, {"command": markup}, markup, failed=True)
+    session.assistant(f"Follow-up: feed the zebra {markup}").imported("--project", markup)
+    gist = bank.recall().hits[0].id
+    note = bank.retain(
+        f"{text}\n\n## {markup}\nzebra", project=markup, metadata={markup: markup}
+    ).id
+    old = bank.retain(f"Mules {markup}", project=markup).id
+    bank.curator().supersede(old, note, markup)
+    model = bank.mental_models().create(markup, f"zebra {markup}", markup).id
+    reflection = bank.reflector(project=markup).reflect(save=True).id
+    asked = httpx2.QueryParams(project=markup, q=f"zebra {markup}", done="closed", id=markup)
+    ids = [gist, f"{gist}:t2", f"{gist}:t3", note, model, reflection]
+    return [
+        *["", "timeline", "timeline?type=note", "search?q=zebra", "threads", "brief"],
+        *["mental-models", "reflections", f"search?{asked}", f"threads?{asked}"],
+        *(f"{page}/{id}" for page in ("show", "peek") for id in ids),
+        *(f"{page}/{id}" for page in ("supersede", "forget") for id in (gist, note)),
+    ]
+
+
+@pytest.fixture
+def serve():
+    """Start what `backstory ui` does, in a thread."""
+
+    def start(bank):
+        server = LocalServer(bank)
+        (thread := Thread(target=server.run)).start()
+        stack.callback(thread.join, PATIENCE)
+        stack.callback(server.stop)
+        return server
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def url(bank, serve):
+    return serve(bank).url
+
+
+@pytest.fixture
+def client(url):
+    """It sends what a browser on our own page would."""
+    origin = url.rsplit("/", 2)[0]
+    with httpx2.Client(base_url=url, headers={"Origin": origin}, timeout=PATIENCE) as client:
+        yield client

@@ -1,0 +1,190 @@
+"""What the pages show, over plain HTTP."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from html import unescape
+from html.parser import HTMLParser
+
+import pytest
+from support import Session, capture, recalled
+
+PLACES = ["", "timeline", "search", "ask", "threads", "rules", "mental-models", "reflections"]
+
+
+def text(response, status=200):
+    assert response.status_code == status, response.text
+    return " ".join(unescape(re.sub(r"<[^>]*>", "", response.text)).split())
+
+
+def tags(response):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda name, attributes: found.append((name, dict(attributes)))
+    parser.feed(response.text)
+    return found
+
+
+def talk(bank, id, at, *said):
+    roles = ("user", "assistant")
+    messages = [
+        {"role": roles[place % 2], "content": words, "timestamp": at.isoformat()}
+        for place, words in enumerate(said)
+    ]
+    return bank.retain_conversation(messages, session_id=id, project="shop").id
+
+
+def test_an_empty_bank_has_every_page_and_gains_no_file(client, home):
+    pages = {place: text(client.get(place)) for place in [*PLACES, "brief", "health"]}
+    assert "backstory setup" in pages[""]
+    assert not home.exists()
+
+
+def test_remembered_markup_stays_text(client, hostile):
+    root = client.base_url.path
+    responses = [client.get(path) for path in hostile]
+    responses.append(client.post("ask", data={"question": "zebra <script>alert(1)</script>"}))
+    for response in responses:
+        assert "<script>alert(1)" in text(response), response.url
+        for name, attributes in tags(response):
+            address = attributes.get("src") or attributes.get("href") or attributes.get("action")
+            assert name not in ("iframe", "style")
+            assert not [key for key in attributes if key.startswith("on") or key == "style"]
+            assert address is None or address.startswith((root, "#")), response.url
+            assert name not in ("img", "script") or address.startswith(f"{root}static/")
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("See pkg/__init__.py and _private_", "See pkg/__init__.py and _private_"),
+        (r"C:\work\.env &amp; more", r"C:\work\.env &amp; more"),
+        ("[the guide](https://docs.example/a)", "the guide (https://docs.example/a)"),
+        ("[ref]: https://docs.example/hidden", "[ref]: https://docs.example/hidden"),
+        ("```\n- no bullet\n## no heading\n```", "- no bullet ## no heading"),
+        ("safe\u202etxt.exe", "safetxt.exe"),
+    ],
+)
+def test_rendering_hides_none_of_what_was_said(client, said, shown):
+    note = capture(f"A note\n\n{said}")
+    assert shown in text(client.get(f"show/{note}"))
+
+
+def test_every_link_leads_to_a_page_and_a_place_on_it(client, example, rule):
+    waiting, pages = {client.base_url.path}, {}
+    while waiting:
+        path, _, anchor = waiting.pop().partition("#")
+        is_new = path not in pages
+        if is_new:
+            response = client.get(client.base_url.join(path))
+            assert response.status_code == 200, path
+            pages[path] = [attributes for _, attributes in tags(response)]
+        assert not anchor or anchor in {tag.get("id") for tag in pages[path]}, (path, anchor)
+        if is_new and "?" not in path:
+            links = {tag.get(key) for tag in pages[path] for key in ("href", "data-peek")}
+            waiting |= {link for link in links if link and link[0] == "/"}
+    assert {path.split("/")[2] for path in pages} >= {*PLACES, "show", "peek", "forget"}
+
+
+def test_looking_changes_nothing(client, example, home):
+    def files():
+        found = (path for path in home.rglob("*") if path.suffix in (".md", ".jsonl"))
+        return {path: path.read_bytes() for path in found}
+
+    before = files()
+    for path in ("show", "peek", "supersede", "forget"):
+        text(client.get(f"{path}/{example}"))
+    assert files() == before
+
+
+def test_the_timeline_pages_through_every_session_and_the_chart_counts_them(client, bank):
+    start = datetime(2026, 1, 5, 12, tzinfo=UTC)
+    for n in range(43):
+        talk(bank, f"s{n}", start + timedelta(weeks=n // 2), f"Fix bug number {n}", "Fixed it.")
+
+    pages = [client.get("timeline", params={"page": number}) for number in (1, 2)]
+    titles = [re.findall(r'class="title"[^>]*>Fix bug number (\d+)', p.text) for p in pages]
+    assert sorted(map(int, titles[0] + titles[1])) == list(range(43))
+    assert (titles[0][0], "Older" in text(pages[0]), "Older" in text(pages[1])) == ("42", 1, 0)
+
+    overview = client.get("")
+    assert sum(map(int, re.findall(r"<title>Week of .*: (\d+)", overview.text))) == 43
+    first_bar = next(a["href"] for _, a in tags(overview) if "since=" in a.get("href", ""))
+    week = text(client.get(client.base_url.join(first_bar)))
+    assert set(re.findall(r"number (\d+)", week)) == {"0", "1"}
+
+
+def test_a_long_session_opens_at_the_stretch_that_holds_the_turn(client, bank):
+    id = talk(bank, "long", datetime.now(UTC), *(f"Remark {n}." for n in range(1, 206)))
+    late, early = (text(client.get(f"show/{id}:t{turn}")) for turn in (201, 200))
+    assert re.findall(r"Remark (\d+)\.", late)[-5:] == ["201", "202", "203", "204", "205"]
+    assert ("Remark 200." in late, "Remark 200." in early, "Later turns" in early) == (0, 1, 1)
+    assert "has no turn 206" in text(client.get(f"show/{id}:t206"), 404)
+
+
+def test_search_finishes_a_half_typed_word_and_no_other(client, example):
+    assert "for “payment webhook”" in text(client.get("search?q=payment+webho"))
+    assert "for “index”" in text(client.get("search?q=index"))
+    assert "Nothing found" in text(client.get("search?q=webho+"))
+
+
+def test_search_keeps_to_its_filters_and_points_past_them(client, example):
+    capture("Webhooks are signed with Ed25519.", "--project", "shop")
+    assert "Ed25519" not in text(client.get("search?q=webhook&type=turn"))
+    assert "Ed25519" not in text(client.get("search?q=webhook&until=2026-01-01"))
+    assert "Follow-up" in text(client.get("search?section=open-threads"))
+    assert "matches in shop" in text(client.get("search?q=Ed25519&project=billing"))
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "told"),
+    [
+        ("nowhere", 404, "no such page"),
+        ("show/gzzzzzzzzz", 404, "No memory in this bank"),
+        ("show/..%2F..%2Fconfig.toml", 404, "No memory in this bank"),
+        ("timeline?page=0", 400, "page:"),
+        ("timeline?since=soon", 400, "Cannot read 'soon' as a time"),
+        ("search?type=poem", 200, "'poem' is no type"),
+        ("?project=%00", 400, "cannot name a project"),
+        ("timeline?path=x&self=y", 200, "Timeline"),
+    ],
+)
+def test_bad_input_is_explained(client, path, status, told):
+    assert told in text(client.get(path), status)
+
+
+@pytest.mark.parametrize("back", ["//other.example", "http://other.example", "/\\other.example"])
+def test_an_action_returns_only_to_our_own_pages(client, bank, example, back):
+    thread = bank.curator().threads(None, None, closed=False)[0]
+    response = client.post("threads/closed", data={"id": thread.id, "back": back})
+    assert response.headers["Location"].startswith(client.base_url.path)
+
+
+def test_a_refused_supersession_keeps_what_was_typed_and_leaves_no_note(client):
+    old = capture("We deploy with Fabric.")
+    response = client.post(f"supersede/{old}", data={"note": "We use Ansible.", "reason": " "})
+    assert "Give a reason" in text(response, 400)
+    assert "We use Ansible." in text(response, 400)
+    assert recalled("Ansible") == []
+
+
+def test_a_turn_is_forgotten_alone(client, tmp_path, bank):
+    session = Session(tmp_path).turn("Rename the flag", "It is renamed.")
+    session.turn("My address is Larkspur Lane", "Noted.").imported()
+    id = bank.recall().hits[0].id
+    assert "Forget this turn?" in text(client.get(f"forget/{id}:t3"))
+    text(client.post(f"forget/{id}:t3", follow_redirects=True))
+
+    session = text(client.get(f"show/{id}:t1"))
+    assert ("Larkspur" in session, "It is renamed." in session) == (False, True)
+    assert "no longer in the archive" in text(client.get(f"peek/{id}:t3"), 404)
+
+
+def test_a_models_answer_shows_its_quotations_and_health_its_cost(scripted, client):
+    note = capture("We deploy with Ansible, from the release branch.")
+    citation = {"memory_id": note, "quote": "from the release branch"}
+    scripted.play({"answer": "With **Ansible**. ![x](/canary)", "citations": [citation]})
+
+    answer = client.post("ask", data={"question": "how do we deploy?"})
+    assert "With <strong>Ansible</strong>." in answer.text
+    assert "<blockquote>from the release branch</blockquote>" in answer.text
+    assert 'src="/canary"' not in answer.text
+    assert "1 call, 120 of" in text(client.get("health"))
