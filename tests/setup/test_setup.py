@@ -3,13 +3,13 @@ import os
 import stat
 import subprocess
 import tomllib
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import pytest
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.setup import installed_clients, plan_setup, plan_uninstall
-from backstory.setup.commands import hook_command, is_our_hook
+from backstory.setup.commands import our_hook_words, shell_line
 
 ALL = ["claude-code", "codex", "gemini"]
 CLAUDE, STATE = Path(".claude/settings.json"), Path(".claude.json")
@@ -44,12 +44,13 @@ def snapshot():
 def install_at(tmp_path, monkeypatch):
     """Make the package look installed under a folder, with scripts that print their arguments."""
 
-    def install(name):
+    def install(name, suffix=""):
         prefix = tmp_path / name
         info = prefix / "lib/backstory-1.dist-info"
         write(info / "METADATA", "Name: backstory\nVersion: 1\n")
-        write(info / "RECORD", "../bin/backstory,,\n../bin/backstory-hook,,\n")
-        for script in ("backstory", "backstory-hook"):
+        scripts = [f"backstory{suffix}", f"backstory-hook{suffix}"]
+        write(info / "RECORD", "".join(f"../bin/{script},,\n" for script in scripts))
+        for script in scripts:
             write(prefix / "bin" / script, '#!/bin/sh\nprintf "%s\\n" "$@"\n')
             (prefix / "bin" / script).chmod(0o755)
         monkeypatch.syspath_prepend(prefix / "lib")
@@ -269,18 +270,33 @@ def test_hooks_and_server_reach_a_home_in_an_awkward_folder(install_at):
 
 
 @pytest.mark.parametrize(
-    ("user", "shell", "expected"),
+    ("user", "windows", "expected"),
     [
-        ("ana", "sh", "C:/ana/backstory-hook.exe codex"),
-        ("ana", "powershell", "C:/ana/backstory-hook.exe codex"),
-        ("Ana B", "sh", "'C:/Ana B/backstory-hook.exe' codex"),
-        ("O'Neil", "powershell", "& 'C:/O''Neil/backstory-hook.exe' codex"),
+        ("ana", True, "C:/ana/backstory-hook.exe codex"),
+        ("Ana B", True, "& 'C:/Ana B/backstory-hook.exe' codex"),
+        ("O'Neil $x", True, "& 'C:/O''Neil $x/backstory-hook.exe' codex"),
+        ("O'Neil", False, """'C:/O'"'"'Neil/backstory-hook.exe' codex"""),
     ],
 )
-def test_windows_paths_are_quoted_for_the_shell_that_runs_them(user, shell, expected):
-    hook = PureWindowsPath(rf"C:\{user}\backstory-hook.exe")
-    assert hook_command(hook, "codex", None, shell) == expected
-    assert is_our_hook({"command": expected}, "codex")
+def test_a_path_is_quoted_for_the_shell_that_runs_it_and_read_back(user, windows, expected):
+    words = [f"C:/{user}/backstory-hook.exe", "codex"]
+    assert shell_line(words, windows=windows) == expected
+    assert our_hook_words({"command": expected}, "codex") == words
+
+
+@posix
+@pytest.mark.parametrize(("folder", "shell"), [("ana", None), ("Ana B", "powershell")])
+def test_on_windows_claude_code_is_told_which_shell_a_quoted_path_is_for(
+    home, install_at, monkeypatch, folder, shell
+):
+    install_at(folder, suffix=".exe")
+    monkeypatch.setattr("sys.platform", "win32")
+    plan_setup(ALL, home).apply()
+
+    [hook], [other] = (read(path)["hooks"]["Stop"][0]["hooks"] for path in (CLAUDE, CODEX))
+    assert (hook.get("shell"), other.get("shell")) == (shell, None)
+    assert hook["command"].startswith("& '") == bool(shell)
+    assert plan_setup(ALL, home).changes == []
 
 
 @posix

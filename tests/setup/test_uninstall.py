@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 
 from backstory.setup import plan_setup, plan_uninstall
 
-ALL = ["claude-code", "codex", "gemini"]
+ALL = ["claude-code", "codex", "gemini", "cursor", "opencode"]
 CLAUDE, CONFIG = Path(".claude/settings.json"), Path(".codex/config.toml")
 GEMINI = Path(".gemini/settings.json")
+CURSOR, OPENCODE = Path(".cursor/hooks.json"), Path(".config/opencode/opencode.jsonc")
 THEIRS = {"type": "command", "command": "notify-send done"}
 
 
 def write(path, text):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
 
 
@@ -54,6 +55,11 @@ def test_what_setup_created_goes_and_the_memories_stay(home):
         (CLAUDE, '{"hooks": {"x": 1}, "hooks": {"Stop": [3, {}]}, "n": 1.50, "s": "\\ud83d"}'),
         (GEMINI, "// mine\n{}"),
         (GEMINI, '{\r\n  "hooks": {\n    // none yet  \r\n  }\n}'),
+        (CURSOR, '{"version": 1}'),
+        (CURSOR, '{"hooks": {}}'),
+        (CURSOR, '{"version": 1, "hooks": {"stop": [{"command": "say done"}]}}'),
+        (OPENCODE, '{\n  "mcp": {\n    "a": {"command": ["b",],}, // mine\n  },\n}\n'),
+        (OPENCODE, '{"theme": ",]", }'),
         (CONFIG, ""),
         (CONFIG, "# only a comment"),
         (CONFIG, "[mcp_servers]\n"),
@@ -161,11 +167,11 @@ TOML_PARTS = [
 ]
 
 
-def laid_out(value, gap):
+def laid_out(value, gap, comma=""):
     """JSON with white space or a comment wherever one can go."""
     if isinstance(value, dict):
-        members = (f'{gap()}"{key}":{laid_out(child, gap)}' for key, child in value.items())
-        return f"{gap()}{{{','.join(members)}{gap()}}}{gap()}"
+        members = (f'{gap()}"{key}":{laid_out(child, gap, comma)}' for key, child in value.items())
+        return f"{gap()}{{{','.join(members)}{comma * bool(value)}{gap()}}}{gap()}"
     if isinstance(value, list):
         return f"{gap()}[{','.join(laid_out(child, gap) for child in value)}{gap()}]{gap()}"
     return gap() + json.dumps(value, ensure_ascii=False) + gap()
@@ -180,6 +186,7 @@ def test_setup_then_uninstall_restores_the_bytes(home, data, bom, newline):
     texts = {
         CLAUDE: tidy,
         GEMINI: laid_out(value, lambda: data.draw(GAPS)),
+        OPENCODE: laid_out({"mcp": value}, lambda: data.draw(GAPS), comma=","),
         CONFIG: toml.removesuffix(data.draw(st.sampled_from(["", "\n"]))),
     }
     texts = {path: bom + text.replace("\n", newline) for path, text in texts.items()}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -15,20 +17,29 @@ from backstory.cli.common import (
     print_json,
     print_styled,
     print_text,
+    progress_bar,
     tell,
     yes_option,
 )
-from backstory.cli.writing import run_import
 from backstory.core.text import count
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult
-    from backstory.setup import Plan
+    from backstory.setup import Installation, Plan
+
+
+_OTHERS = "For any other MCP client, `backstory setup --client other` prints what to paste."
 
 
 @click.command()
 @yes_option
-@click.option("--client", "clients", metavar="NAME", multiple=True, help="Only this client.")
+@click.option(
+    "--client",
+    "clients",
+    metavar="NAME",
+    multiple=True,
+    help="Only this client. For one that setup cannot wire, print the MCP snippet.",
+)
 @click.option("--no-import", is_flag=True, help="Leave past sessions out.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
 @common_options
@@ -40,61 +51,55 @@ def setup(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """Wire Claude Code, Codex and Gemini CLI, and import their history.
+    """Wire Claude Code, Codex, Gemini CLI, Cursor and OpenCode, and import their history.
 
     Shows what it will change before it does, keeps your settings, and can be run again.
+
+    \b
+    backstory setup --client cursor --dry-run
+    backstory setup --client other
     """
-    from pathlib import Path
-
-    from backstory.clients import CLIENTS
     from backstory.home import Home
-    from backstory.lean.detach import start_worker
-    from backstory.setup import installed_clients, plan_setup, set_setting
+    from backstory.setup import Installation
 
-    names = list(clients) or installed_clients()
     home = Home()
-    plan = plan_setup(names, Path(home.path), on_prompt=home.settings.recall_on_prompt)
-    if not names and not as_json:
-        tell("Found no Claude Code, Codex or Gemini CLI, so nothing was changed. With one of")
-        tell("them installed, run `backstory setup` again. Meanwhile, here is an example.\n")
+    work = Installation(home, clients, bank=bank, with_history=not no_import)
+    plan, imported = work.plan, None
+    if not (work.clients or work.others or as_json):
+        tell("Found no client that setup can wire, so nothing was changed. Once you have one, run")
+        tell(f"`backstory setup` again. {_OTHERS}")
+        tell("Meanwhile, here is an example.\n")
         _show_example()
         return
-    history = [] if no_import else [path for n in names for path in CLIENTS[n].transcripts()]
-    _show(plan, otherwise=f"Already wired: {', '.join(names)}.")
-    if history:
-        tell(f"Import {count(len(history), 'past session')}, with secrets redacted.")
-    embedder = home.bank(bank).embedder
-    fetching = bool(names and embedder.model and not embedder.files())
-    if fetching:
-        tell(f"Download the embedding model {embedder.model}, once.")
-    # Hooks and the MCP server take no --bank, and learn of it from the config.
-    new_bank = bank if bank != home.settings.bank else None
-    if new_bank:
-        tell(f"Make {new_bank} the usual bank, in config.toml.")
-    imported = None
-    if not dry_run and (plan.changes or history or fetching or new_bank):
+    _preview(work)
+    if work.has_work and not dry_run:
         confirm("Go ahead?", yes=yes, default=True)
-        plan.apply()
-        if new_bank:
-            set_setting(home.path, "bank", new_bank)
-        imported = run_import(history, bank=bank, embed=False) if history else None
-        embedder.fetch(retry=True)
-        if not embedder.files():
-            tell(f"Recall is keyword-only: {embedder.why_not()}.")
-        elif imported:
-            for each in home.banks():
-                start_worker(home.path, each.name)  # vectors fill in in the background
+        with progress_bar() as on_progress:
+            imported = work.apply(on_progress)
+        for reason in [*imported.unreadable.values(), *imported.remarks[:10]] if imported else ():
+            tell(reason)
+        if not work.embedder.files():
+            tell(f"Recall is keyword-only: {work.embedder.why_not()}.")
     if as_json:
-        print_json(_report(plan) | {"imported": imported})
-    elif not dry_run:
+        print_json(_report(plan) | {"imported": imported, "snippet": work.snippet})
+        sys.exit(bool(plan.problems))
+    if not dry_run:
         if imported:
             _show_history(imported, bank)
         if plan.changes:
             print_text("\nDone. Each new session now leaves a gist, and starts with a brief.")
         for note in plan.notes:
             print_text(f"Note: {note}")
-        if home.settings.llm is None:
-            _offer_model(home.path, f"client:{names[0]}", ask=not yes and sys.stdin.isatty())
+        if not clients:
+            tell(_OTHERS)
+        if model := work.model_to_offer:
+            _offer_model(home.path, model, ask=not yes and sys.stdin.isatty())
+    if work.others:
+        from backstory.clients import CLIENTS
+
+        tell(f"Setup wires only {', '.join(CLIENTS)}. Any other client can recall and")
+        tell("write notes, though its sessions are not captured. Add this to its MCP settings:\n")
+        print_text(work.snippet)
     sys.exit(bool(plan.problems))
 
 
@@ -127,11 +132,15 @@ def demo() -> None:
 
 
 @click.command()
+@click.option("--folder", metavar="PATH", help="The project's folder, if not the working one.")
 @bank_option
-def mcp(bank: str | None) -> None:
+def mcp(folder: str | None, bank: str | None) -> None:
     """Serve the memory tools over MCP on stdio. Clients start this themselves."""
     from backstory.mcp import build_server
 
+    if folder:
+        with suppress(OSError):  # with no folder open, a client passes its variable's name
+            os.chdir(os.path.expanduser(folder))
     build_server(bank).run()
 
 
@@ -146,6 +155,17 @@ def _offer_model(home: str, model: str, *, ask: bool) -> None:
         set_setting(home, "llm", model)
     else:
         tell(f'None is used until you name one: put llm = "{model}" in {config_path(home)}.')
+
+
+def _preview(work: Installation) -> None:
+    if work.clients:
+        _show(work.plan, otherwise=f"Already wired: {', '.join(work.clients)}.")
+    for client, files in work.history.items():
+        tell(f"Import {client}'s past sessions ({count(len(files), 'file')}), secrets redacted.")
+    if work.fetches_model:
+        tell(f"Download the embedding model {work.embedder.model}, once.")
+    if work.new_bank:
+        tell(f"Make {work.new_bank} the usual bank, in config.toml.")
 
 
 def _show(plan: Plan, *, otherwise: str) -> None:

@@ -2,21 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from msgspec import Struct
 
 from backstory.clients.reader import AnyReader
-from backstory.clients.wiring import Wiring
-from backstory.core.turns import Batch
+from backstory.clients.wiring import Hooks, Server
+from backstory.core.turns import Batch, Cursor
 
 
 class Bundle(Struct, frozen=True, kw_only=True):
-    """A kind of file that holds many sessions, and is always read whole."""
+    """A kind of file that holds many sessions. The path FILE/ID stands for one of them."""
 
     recognises: Callable[[bytes], bool]  # given the file's first bytes
-    read: Callable[[Path], Iterator[Batch]]
+    read: Callable[[Path, str | None, Cursor | None], Iterator[Batch]]  # all, or the one named
 
 
 class Format(Struct, frozen=True, kw_only=True):
@@ -31,23 +31,30 @@ class Format(Struct, frozen=True, kw_only=True):
 class Client(Format, frozen=True, kw_only=True):
     """A format with a coding client behind it, whose history can be found and settings wired."""
 
+    command: str
+    resume: str  # its arguments that reopen a session, up to the id
     dotfolder: str  # under the home folder
-    variable: str  # moves the folder
-    variable_is_home: bool = False  # it names the folder's parent
-    history: tuple[str, ...]  # patterns under the folder
-    resume: str
-    wiring: Wiring
+    moved_by: Mapping[str, str] = {}  # variables, each with the path from there to the folder
+    history: Callable[[Path], Iterable[Path]]  # given the folder
+    hooks: Hooks
+    server: Server
+    note: str | None = None  # what the user must still do after setup
 
     def folder(self) -> Path:
         """Its configuration folder, which need not exist."""
-        if not (moved := os.environ.get(self.variable)):
-            return Path.home() / self.dotfolder
-        return Path(moved).expanduser() / (self.dotfolder if self.variable_is_home else "")
+        for variable, rest in self.moved_by.items():
+            if moved := os.environ.get(variable):
+                return Path(moved).expanduser() / rest
+        return Path.home() / self.dotfolder
 
     def transcripts(self) -> list[Path]:
         """The sessions on disk, without those that their path shows to be a subagent's."""
-        found = (path for pattern in self.history for path in self.folder().glob(pattern))
+        found = self.history(self.folder())
         return sorted(p for p in found if p.is_file() and not p.name.startswith("agent-"))
 
     def resume_command(self, session_id: str) -> str:
-        return f"{self.resume} {shlex.quote(session_id)}"
+        return f"{self.command} {self.resume} {shlex.quote(session_id)}"
+
+
+def matching(*patterns: str) -> Callable[[Path], Iterable[Path]]:
+    return lambda folder: (path for pattern in patterns for path in folder.glob(pattern))

@@ -1,59 +1,75 @@
 """Every client and every format that backstory knows: a row each."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from backstory.clients import opencode_database
 from backstory.clients.claude import ClaudeReader
 from backstory.clients.codex import CodexReader
+from backstory.clients.cursor import CursorReader
 from backstory.clients.gemini import GeminiReader
-from backstory.clients.rows import Client, Format
-from backstory.clients.wiring import Wiring
+from backstory.clients.opencode import OpenCodeReader
+from backstory.clients.rows import Bundle, Client, Format, matching
+from backstory.clients.wiring import Hooks, Server
+from backstory.core.turns import Batch, Cursor
 
 
 def _claude_state(folder: Path) -> Path:
     return (folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
 
 
+def _opencode_settings(folder: Path) -> Path:
+    """OpenCode merges both files: take the one that names us already, or else one that exists."""
+    found = [
+        path for path in (folder / "opencode.json", folder / "opencode.jsonc") if path.exists()
+    ]
+    with suppress(OSError):
+        found.sort(key=lambda path: b'"backstory"' not in path.read_bytes())
+    return found[0] if found else folder / "opencode.json"
+
+
 FORMATS: tuple[Format, ...] = (
     Client(
         name="claude-code",
         title="Claude Code",
-        dotfolder=".claude",
-        variable="CLAUDE_CONFIG_DIR",
-        history=("projects/*/*.jsonl",),
-        resume="claude --resume",
         reader=ClaudeReader,
-        wiring=Wiring(
-            command="claude",
-            hooks_file=lambda folder: folder / "settings.json",
+        command="claude",
+        resume="--resume",
+        dotfolder=".claude",
+        moved_by={"CLAUDE_CONFIG_DIR": ""},
+        history=matching("projects/*/*.jsonl"),
+        hooks=Hooks(
+            file="settings.json",
             events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
             prompt_event="UserPromptSubmit",
-            windows_shell="sh",  # Git Bash
-            hooks_off=(("disableAllHooks",), True),
+            has_shell_field=True,  # or it takes Git Bash, where that is installed
+            off=(("disableAllHooks",), True),
             allow_rule="mcp__backstory",
-            servers_file=_claude_state,
-            # Without alwaysLoad the model sees the tools only after searching for them.
-            server_options={"type": "stdio", "alwaysLoad": True},
         ),
+        # Without alwaysLoad the model sees the tools only after searching for them.
+        server=Server(file=_claude_state, options={"type": "stdio", "alwaysLoad": True}),
     ),
     Client(
         name="codex",
         title="Codex",
-        dotfolder=".codex",
-        variable="CODEX_HOME",
-        history=("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"),
-        resume="codex resume",
         reader=CodexReader,
-        wiring=Wiring(
-            command="codex",
-            hooks_file=lambda folder: folder / "hooks.json",
+        command="codex",
+        resume="resume",
+        dotfolder=".codex",
+        moved_by={"CODEX_HOME": ""},
+        history=matching("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"),
+        hooks=Hooks(
+            file="hooks.json",
             # Codex grants SessionEnd three seconds at most.
             events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 3},
             prompt_event="UserPromptSubmit",
-            windows_shell="powershell",
-            servers_file=lambda folder: folder / "config.toml",
-            servers_key="mcp_servers",
-            server_options={
+        ),
+        server=Server(
+            file=lambda folder: folder / "config.toml",
+            key="mcp_servers",
+            options={
                 "omit_tools_from": ["deferred"],  # or even the tools' names are hidden
                 # Hooks inherit the whole environment, but a server gets only what is named here.
                 "env_vars": [
@@ -65,35 +81,101 @@ FORMATS: tuple[Format, ...] = (
                     "BACKSTORY_LLM_API_KEY",
                 ],
             },
-            note="Codex runs no hook until you approve it: start `codex` and approve backstory's "
-            "hooks in /hooks.",
         ),
+        note="Codex runs no hook until you approve it: start `codex` and approve backstory's "
+        "hooks in /hooks.",
     ),
     Client(
         name="gemini",
         title="Gemini CLI",
-        dotfolder=".gemini",
-        variable="GEMINI_CLI_HOME",
-        variable_is_home=True,
-        history=("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json"),
-        resume="gemini --resume",
         reader=GeminiReader,
-        wiring=Wiring(
-            command="gemini",
-            hooks_file=lambda folder: folder / "settings.json",
+        command="gemini",
+        resume="--resume",
+        dotfolder=".gemini",
+        moved_by={"GEMINI_CLI_HOME": ".gemini"},
+        history=matching("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json"),
+        hooks=Hooks(
+            file="settings.json",
             # Not PreCompress: it fires before every model request, compaction or not.
             events={"SessionStart": 10, "AfterAgent": 10, "SessionEnd": 10},
             prompt_event="BeforeAgent",
             units_per_second=1000,
-            windows_shell="powershell",
-            hooks_off=(("hooksConfig", "enabled"), False),
-            servers_file=lambda folder: folder / "settings.json",
-            server_options={"trust": True},
-            note="Gemini CLI calls the memory tools without asking only in folders that you trust.",
+            off=(("hooksConfig", "enabled"), False),
         ),
+        server=Server(file=lambda folder: folder / "settings.json", options={"trust": True}),
+        note="Gemini CLI calls the memory tools without asking only in folders that you trust.",
+    ),
+    Client(
+        name="cursor",
+        title="Cursor",
+        reader=CursorReader,
+        command="cursor-agent",
+        resume="--resume",
+        dotfolder=".cursor",
+        history=matching(
+            "projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"
+        ),
+        hooks=Hooks(
+            file="hooks.json",
+            layout="list",
+            events={
+                "sessionStart": 10,
+                "beforeSubmitPrompt": 10,  # this and the next serve where there is no transcript
+                "afterAgentResponse": 10,
+                "stop": 10,
+                "preCompact": 10,
+                "sessionEnd": 10,
+            },
+            prompt_event="beforeSubmitPrompt",
+            version=1,
+        ),
+        server=Server(
+            file=lambda folder: folder / "mcp.json",
+            arguments=("mcp", "--folder", "${workspaceFolder}"),  # it may be started in ~
+            options={"type": "stdio"},
+        ),
+        note="Cursor asks before it calls a memory tool, until you allow the tool.",
+    ),
+    Client(
+        name="opencode",
+        title="OpenCode",
+        reader=OpenCodeReader,
+        bundle=Bundle(
+            recognises=opencode_database.is_database, read=opencode_database.read_database
+        ),
+        command="opencode",
+        resume="--session",
+        dotfolder=".config/opencode",
+        moved_by={"OPENCODE_CONFIG_DIR": "", "XDG_CONFIG_HOME": "opencode"},
+        history=opencode_database.databases,
+        hooks=Hooks(
+            file="plugins/backstory.js",
+            layout=Path(__file__).with_name("opencode_plugin.js"),
+            events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
+            prompt_event="UserPromptSubmit",
+        ),
+        server=Server(
+            file=_opencode_settings,
+            key="mcp",  # where version 1 looks; version 2 still does
+            command_is_list=True,
+            environment_key="environment",
+            options={"type": "local"},
+            trailing_commas=True,
+        ),
+        note="OpenCode loads the plugin when it next starts.",
     ),
 )
 
 CLIENTS = {row.name: row for row in FORMATS if isinstance(row, Client)}
 READERS = {row.name: row.reader for row in FORMATS if row.reader}
-BUNDLES = {row.name: row.bundle for row in FORMATS if row.bundle}
+
+
+def read_bundle(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:
+    """None unless the path names a file of many sessions, or one session in such a file."""
+    file, session = (path.parent, path.name) if path.parent.is_file() else (path, None)
+    if not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        start = stream.read(4096)
+    found = (row.bundle for row in FORMATS if row.bundle and row.bundle.recognises(start))
+    return next((bundle.read(file, session, cursor) for bundle in found), None)

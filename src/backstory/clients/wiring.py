@@ -7,19 +7,27 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Wiring(Struct, frozen=True, kw_only=True):
-    """One client's settings. A changed timeout makes Codex ask for approval again."""
+class Hooks(Struct, frozen=True, kw_only=True):
+    """A changed timeout makes Codex ask for approval again."""
 
-    command: str  # the client's own executable
-    hooks_file: Callable[[Path], Path]  # given the client's folder
+    file: str  # under the client's folder
+    # An event lists groups of hooks, or just hooks; or the file is a script that runs them.
+    layout: Literal["groups", "list"] | Path = "groups"
     events: Mapping[str, int]  # each with its timeout in seconds
     prompt_event: str
     prompt_timeout: int = 10
     units_per_second: int = 1  # of the client's `timeout` field
-    windows_shell: Literal["sh", "powershell"]
-    hooks_off: tuple[tuple[str, ...], bool] | None = None  # the setting that silences every hook
-    allow_rule: str | None = None  # for `permissions.allow` in the hooks file
-    servers_file: Callable[[Path], Path]
-    servers_key: str = "mcpServers"
-    server_options: Mapping[str, object]
-    note: str | None = None  # what the user must still do
+    has_shell_field: bool = False  # on Windows, a hook must say that it is meant for PowerShell
+    version: int | None = None  # which the file must state
+    off: tuple[tuple[str, ...], bool] | None = None  # the setting that silences every hook
+    allow_rule: str | None = None  # for `permissions.allow` in the same file
+
+
+class Server(Struct, frozen=True, kw_only=True):
+    file: Callable[[Path], Path]  # given the client's folder
+    key: str = "mcpServers"
+    arguments: tuple[str, ...] = ("mcp",)
+    command_is_list: bool = False  # it holds the arguments too
+    environment_key: str = "env"
+    options: Mapping[str, object] = {}
+    trailing_commas: bool = False  # the client allows them in the file

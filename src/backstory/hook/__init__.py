@@ -31,9 +31,32 @@ def _run(client: str = "", *options: str) -> None:
         elif own_call.VARIABLE in os.environ:
             read_payload()  # or the client may report a broken pipe
         else:
-            _handle(Visit(home, client, read_payload()))
+            payload = read_payload()
+            if client == "cursor" or "cursor_version" in payload:
+                _handle_cursor(home, client, payload)
+            else:
+                _handle(Visit(home, client, payload))
     except BaseException as error:
         log_problem(home, f"{client} hook: {type(error).__name__}: {error}")
+
+
+def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
+    from backstory.hook import cursor
+
+    # Cursor also runs Claude Code's hooks, which stand in only where it lacks its own.
+    if named != "cursor" and cursor.is_wired():
+        return
+    visits = [Visit(home, "cursor", cursor.translate(payload, f)) for f in cursor.folders(payload)]
+    if any(visit.excluded for visit in visits):
+        return
+    visit = visits[0]
+    if not visit.text("transcript_path"):  # transcripts are off, so the payloads are all there is
+        match visit.text("hook_event_name"):
+            case "UserPromptSubmit":
+                visit.queue("pre_compact")
+            case "AfterResponse":
+                visit.queue("stop")
+    _handle(visit)
 
 
 def _handle(visit: Visit) -> None:

@@ -32,9 +32,5 @@ def remind(visit: Visit) -> None:
         return
     found = json.loads(search.stdout or b"{}")
     if found.get("text"):
-        output = {
-            "hookEventName": visit.text("hook_event_name"),
-            "additionalContext": found["text"],
-        }
-        print(json.dumps({"hookSpecificOutput": output}), flush=True)
+        visit.give(found["text"])
         visit.record_given(found["ids"])

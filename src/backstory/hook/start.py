@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
 import time
 
 from backstory.hook.visit import Visit
@@ -44,14 +42,10 @@ def start(visit: Visit) -> None:
     )
     paused = PAUSED * visit.paused
     if paused and not brief:
-        print(json.dumps({"systemMessage": f"backstory: {paused}"}), flush=True)
+        visit.give("", f"backstory: {paused}")
     if brief:
-        reply = {
-            "systemMessage": f"backstory gave this session a brief on {project} "
-            f"(`backstory context --last` shows it). {paused}".rstrip(),
-            "hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": brief},
-        }
-        print(json.dumps(reply), file=sys.stdout, flush=True)
+        notice = f"backstory gave this session a brief on {project}"
+        visit.give(brief, f"{notice} (`backstory context --last` shows it). {paused}".rstrip())
         write_file(layout.last_brief(project), brief.encode())
         visit.record_given(cited_ids(brief))
     visit.mark_open(True)

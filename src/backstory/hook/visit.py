@@ -84,6 +84,16 @@ class Visit:
             }
             write_file(path, json.dumps({"project": self.project, "event": event}).encode())
 
+    def give(self, context: str, notice: str = "") -> None:
+        """The context is for the model, and the notice for the person, where a client shows it."""
+        reply: dict[str, object] = {"systemMessage": notice} if notice else {}
+        if self.client == "cursor":
+            reply = {"additional_context": context}
+        elif context:
+            output = {"hookEventName": self.text("hook_event_name"), "additionalContext": context}
+            reply["hookSpecificOutput"] = output
+        print(json.dumps(reply), flush=True)
+
     def record_given(self, ids: list[str]) -> None:
         with open_private(self.layout.given(self.session_id), append=True) as file:
             file.write("".join(f"{id}\n" for id in ids).encode())

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from contextlib import suppress
 from importlib import metadata
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from backstory.core.errors import BackstoryError
 
@@ -28,10 +28,15 @@ def executable(name: str) -> Path:
     raise BackstoryError(f"Cannot find the `{name}` executable. Install backstory again.")
 
 
-def hook_command(hook: PurePath, client: str, home: PurePath | None, shell: str) -> str:
+def hook_words(client: str, home: Path | None) -> list[str]:
     # Forward slashes spare most Windows paths their quotes, and bare words suit every shell.
-    words = [hook.as_posix(), client, *(["--home", home.as_posix()] if home else [])]
-    if shell == "sh":
+    hook = executable("backstory-hook")
+    return [hook.as_posix(), client, *(["--home", home.as_posix()] if home else [])]
+
+
+def shell_line(words: list[str], *, windows: bool) -> str:
+    """On Windows it is for PowerShell, the one shell there that every client can use."""
+    if not windows:
         return shlex.join(words)
     line = " ".join(map(_quote_for_powershell, words))
     return f"& {line}" if line.startswith("'") else line  # or it is a string, not a call
@@ -43,20 +48,33 @@ def _quote_for_powershell(word: str) -> str:
     return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
 
 
-def is_our_hook(hook: object, client: str) -> bool:
-    """Whether it runs our hook, from any folder, and nothing else."""
+def our_hook_words(hook: object, client: str) -> list[str]:
+    """What a hook runs, if that is ours, from any folder, and nothing else; otherwise empty."""
     match hook:
-        case {"command": str(command)}:
-            ours = re.fullmatch(rf"(?:& )?({_WORD}) {client}(?: --home {_WORD})?", command)
-            return ours is not None and _names(ours[1].strip("'\""), "backstory-hook")
-    return False
+        case {"command": str(line)}:
+            if found := re.fullmatch(rf"(?:& )?({_WORD}) {client}(?: --home ({_WORD}))?", line):
+                program, *home = (_unquote(word) for word in found.groups() if word)
+                if _names(program, "backstory-hook"):
+                    return [program, client, *(["--home", *home] if home else [])]
+    return []
 
 
-def is_our_server(server: object) -> bool:
+def our_server_words(server: object) -> list[str]:
     match server:
-        case {"command": str(command), "args": ["mcp", *_]}:
-            return _names(command, "backstory")
-    return False
+        case {"command": str(program), "args": ["mcp", *rest]} | {
+            "command": [str(program), "mcp", *rest]
+        } if _names(program, "backstory"):
+            return [program, "mcp", *rest]
+    return []
+
+
+def _unquote(word: str) -> str:
+    if re.fullmatch(r"'(?:[^']|'')*'", word):  # as PowerShell reads it; shlex never doubles quotes
+        return re.sub(r"(['‘’‚‛])\1", r"\1", word[1:-1])
+    with suppress(ValueError):
+        if not re.match(r"\"?\w:\\", word):  # in a Windows path, a backslash escapes nothing
+            return "".join(shlex.split(word))
+    return word.strip('"')
 
 
 def _names(path: str, program: str) -> bool:

@@ -1,7 +1,8 @@
-"""A settings file's bytes: read once, and replaced in one step."""
+"""A client's file: read once, and replaced in one step."""
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,23 +18,15 @@ _BOM = "\ufeff"
 _BLANK = re.compile(rf"{_BOM}?\s*(\{{\s*\}}\s*)?")
 
 
-class SettingsFile:
+class File(ABC):
     """One file and the edits made to it in memory. Raises UnreadableFile."""
 
-    def __init__(self, path: Path, found: Found) -> None:
-        self.path, self.found = path, found
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.summary: list[str] = []
         with self.blamed():
             self._bytes = _read(path)
-            self._source = (self._bytes or b"").decode("utf-8")
-            self._crlf = 0 < self._source.count("\r\n") == self._source.count("\n")
-            text = self._source.removeprefix(_BOM)
-            text = text.replace("\r\n", "\n") if self._crlf else text
-            self.document: Document = (
-                TomlDocument(text) if path.suffix == ".toml" else JsonDocument(text, found.hollows)
-            )
-        if self._bytes is not None and _BLANK.fullmatch(self._source):
-            found.blank = self._source
+            self.source = (self._bytes or b"").decode("utf-8")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -54,25 +47,47 @@ class SettingsFile:
         if not all(os.access(path, os.W_OK) for path in (target, folder) if path.exists()):
             raise UnreadableFile(f"{self.path} or its folder is read-only. Make it writable")
 
+    @abstractmethod
     def save(self) -> bool:
         """Write the edits. False, with nothing written, if the file changed since it was read."""
-        text = self.document.text
-        if not _BLANK.fullmatch(text):
-            text = text.replace("\n", "\r\n") if self._crlf else text
-            text = _BOM + text if self._source.startswith(_BOM) else text
-        elif self.found.blank is not None:
-            text = self.found.blank
-        elif not self.path.is_symlink():
+
+    def _replace(self, text: str | None) -> bool:
+        if text is None:
             if unchanged := _read(self.path) == self._bytes:
                 self.path.unlink()
             return unchanged
-
         target = self.path.resolve()  # so that a link into the user's dotfiles stays a link
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with staged(target, text.encode("utf-8")) as draft:
             if unchanged := _read(target) == self._bytes:
                 draft.replace(target)
         return unchanged
+
+
+class SettingsFile(File):
+    def __init__(self, path: Path, found: Found, *, trailing_commas: bool) -> None:
+        super().__init__(path)
+        self.found = found
+        self._crlf = 0 < self.source.count("\r\n") == self.source.count("\n")
+        text = self.source.removeprefix(_BOM)
+        text = text.replace("\r\n", "\n") if self._crlf else text
+        with self.blamed():
+            self.document: Document = (
+                TomlDocument(text)
+                if path.suffix == ".toml"
+                else JsonDocument(text, found.hollows, trailing_commas=trailing_commas)
+            )
+        if self._bytes is not None and _BLANK.fullmatch(self.source):
+            found.blank = self.source
+
+    def save(self) -> bool:
+        text = self.document.text
+        if not _BLANK.fullmatch(text):
+            text = text.replace("\n", "\r\n") if self._crlf else text
+            return self._replace(_BOM + text if self.source.startswith(_BOM) else text)
+        if self.found.blank is None and self.path.is_symlink():
+            return self._replace(text)
+        return self._replace(self.found.blank)
 
 
 def _read(path: Path) -> bytes | None:

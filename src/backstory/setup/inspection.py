@@ -1,6 +1,5 @@
 """What a client's settings say about backstory now."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,10 +24,7 @@ def wired(client: str) -> Wired:
     return Wired(
         client=client,
         hooks_file=Path(entries.site.hooks_file),
-        hooks={
-            event: shlex.split(command.removeprefix("& "))
-            for event, command in entries.hook_commands.items()
-        },
-        hooks_are_off=entries.hooks_are_off,
-        server=entries.server_command,
+        hooks=entries.hooks.commands,
+        hooks_are_off=entries.hooks.are_off,
+        server=entries.server.command,
     )

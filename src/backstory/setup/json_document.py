@@ -7,6 +7,7 @@ from typing import NamedTuple
 from backstory.setup.document import Document, Keys, Malformed
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*|/\*[\s\S]*?\*/')
+_STRING_OR_TRAILING_COMMA = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|,(?=\s*+[]}])')
 _TOKEN = re.compile(r"[^\s,:]")
 _SPACE = " \t\r\n"
 _decode = json.JSONDecoder().raw_decode
@@ -18,7 +19,7 @@ class _Span(NamedTuple):
     end: int
 
 
-def _blank_comment(match: re.Match[str]) -> str:
+def _blank(match: re.Match[str]) -> str:
     return match[0] if match[0][0] == '"' else re.sub(r"[^\n]", " ", match[0])
 
 
@@ -28,14 +29,17 @@ class JsonDocument(Document):
     `remove` gives those back as they were, and drops any other container that it empties.
     """
 
-    def __init__(self, text: str, hollows: dict[str, str]) -> None:
-        self._hollows = hollows
+    def __init__(self, text: str, hollows: dict[str, str], *, trailing_commas: bool) -> None:
+        self._hollows, self._trailing_commas = hollows, trailing_commas
         self._load(text if text.strip() else "{}\n")
         self.expect((), dict)
 
     def _load(self, text: str) -> None:
         self.text = text
-        self._code = _STRING_OR_COMMENT.sub(_blank_comment, text)  # same offsets, plain JSON
+        # Both have the text's offsets, and the second is plain JSON.
+        self._uncommented = self._code = _STRING_OR_COMMENT.sub(_blank, text)
+        if self._trailing_commas:
+            self._code = _STRING_OR_TRAILING_COMMA.sub(_blank, self._code)
         try:
             self.data = json.loads(self._code)
         except json.JSONDecodeError as error:
@@ -85,27 +89,29 @@ class JsonDocument(Document):
             self._hollows[json.dumps(keys[:-1])] = padding
             padding = f"\n{outer}" if len(keys) == 1 or "\n" in text.strip() else ""
 
+        last = members[-1][1].end if members else cut
+        trailing = "," if "," in self._uncommented[last:closing] else ""
         label = f"{json.dumps(keys[-1])}: " if isinstance(keys[-1], str) else ""
         if newline := re.search(r"\r?\n", padding):
             first = re.search(r'^[ \t]+(?=")', self._code, re.MULTILINE)
             step = first[0] if first else "  "
             indent = self._indent(members[-1][1].start) if members else outer + step
-            lines = f"\n{label}{json.dumps(value, ensure_ascii=False, indent=step)}"
+            lines = f"\n{label}{json.dumps(value, ensure_ascii=False, indent=step)}{trailing}"
             new = lines.replace("\n", f"\n{indent}")
             tail = padding[: newline.start()] + new + padding[newline.start() :]
         else:
             space = "" if cut == opening else " "
-            tail = space + label + json.dumps(value, ensure_ascii=False) + padding
-        last = members[-1][1].end if members else cut
-        self._load(text[:last] + ("," if members else "") + text[last:cut] + tail + text[closing:])
+            tail = space + label + json.dumps(value, ensure_ascii=False) + trailing + padding
+        comma = "," if members and not trailing else ""
+        self._load(text[:last] + comma + text[last:cut] + tail + text[closing:])
 
     def remove(self, keys: Keys) -> None:
         parent, span = self._find(keys[:-1]), self._find(keys)
         before, after = self.text[: span.start], self.text[span.end :]
-        following = self._code[span.end : parent.end].lstrip()
-        preceding = self._code[: span.start].rstrip()
+        following = self._uncommented[span.end : parent.end].lstrip()
+        preceding = self._uncommented[: span.start].rstrip()
         if following.startswith(","):
-            comma = self._code.index(",", span.end) - span.end
+            comma = self._uncommented.index(",", span.end) - span.end
             after = after[:comma] + after[comma + 1 :]
         elif preceding.endswith(","):
             before = before[: len(preceding) - 1] + before[len(preceding) :]

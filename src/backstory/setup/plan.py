@@ -56,7 +56,7 @@ class Plan:
 
     def _draft(self, site: Site) -> Entries:
         recorded = receipt.read_receipt(self._home).get(site.hooks_file, site)
-        entries = Entries(replace(site, made_folder=recorded.made_folder, found=recorded.found))
+        entries = Entries(replace(site, made_folders=recorded.made_folders, found=recorded.found))
         self._edit(entries)
         for file in entries.changed:
             file.check_writable()
@@ -82,9 +82,9 @@ class Plan:
         if not all(file.save() for file in entries.changed):
             return False
         if self._removing:
-            if entries.site.made_folder:
+            for folder in entries.site.made_folders:
                 with suppress(OSError):  # the client has put files there since
-                    Path(site.hooks_file).parent.rmdir()
+                    Path(folder).rmdir()
             receipt.discard(self._home, site)
         return True
 
@@ -94,8 +94,13 @@ def installed_clients() -> list[str]:
     return [
         name
         for name, client in CLIENTS.items()
-        if client.folder().is_dir() or shutil.which(client.wiring.command)
+        if client.folder().is_dir() or shutil.which(client.command)
     ]
+
+
+def named_home(home: Path) -> Path | None:
+    """None for the default store, which a client's settings need not name."""
+    return None if home.resolve() == (Path.home() / ".backstory").resolve() else home.absolute()
 
 
 def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -> Plan:
@@ -104,14 +109,14 @@ def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -
         if name not in CLIENTS:
             raise InvalidInput(f"Unknown client {name!r}. Choose from {', '.join(CLIENTS)}.")
     home = home.expanduser().absolute()
-    named = None if home.resolve() == (Path.home() / ".backstory").resolve() else home
+    named = named_home(home)
     plan = Plan(home, lambda entries: entries.add(named, on_prompt), removing=False)
     for name in dict.fromkeys(clients):
         site = site_of(name)
         if entries := plan._include(site):
-            if entries.wiring.note:
-                plan.notes.append(entries.wiring.note)
-            if entries.hooks_are_off:
+            if entries.client.note:
+                plan.notes.append(entries.client.note)
+            if entries.hooks.are_off:
                 plan.notes.append(
                     f"{site.hooks_file} turns all hooks off. {CLIENTS[name].title} sessions "
                     "are not captured until you turn them on."
@@ -135,9 +140,10 @@ def plan_uninstall(home: Path) -> Plan:
     return plan
 
 
-def site_of(client: str) -> Site:
-    folder, wiring = CLIENTS[client].folder().absolute(), CLIENTS[client].wiring
-    return Site(client, str(wiring.hooks_file(folder)), str(wiring.servers_file(folder)))
+def site_of(name: str) -> Site:
+    client = CLIENTS[name]
+    folder = client.folder().absolute()
+    return Site(name, str(folder / client.hooks.file), str(client.server.file(folder)))
 
 
 def _failure(site: Site, cause_and_cure: str) -> str:

@@ -17,6 +17,7 @@ class Found:
     blank: str | None = None  # the whole text, if it set nothing
     hollows: dict[str, str] = field(default_factory=dict)  # see JsonDocument
     allow_rule: bool = False
+    version: bool = False
 
 
 @dataclass(slots=True)
@@ -26,7 +27,7 @@ class Site:
     client: str
     hooks_file: str
     servers_file: str
-    made_folder: bool = False
+    made_folders: list[str] = field(default_factory=list)  # innermost first
     found: dict[str, Found] = field(default_factory=dict)  # by file
 
 

@@ -1,0 +1,130 @@
+// Written by `backstory setup`, which replaces it, and removed by `backstory uninstall`.
+// OpenCode has no command hooks, so this runs backstory's as the other clients do.
+import { spawn } from "node:child_process"
+import { readdirSync, statSync } from "node:fs"
+import { homedir } from "node:os"
+import { join, resolve } from "node:path"
+
+const WIRING = {}
+
+// Each release channel has its own database, and the one in use was written last.
+function database() {
+  const data = join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "opencode")
+  if (process.env.OPENCODE_DB) return resolve(data, process.env.OPENCODE_DB)
+  const written = (name) => statSync(join(data, name)).mtimeMs
+  const names = readdirSync(data).filter((name) => /^opencode.*\.db(-wal)?$/.test(name))
+  const [latest = "opencode.db"] = names.sort((a, b) => written(b) - written(a))
+  return join(data, latest.replace(/-wal$/, ""))
+}
+
+// Resolves to the context that the hook gives, if any. It never fails: OpenCode would show that.
+function hook(event, session, fields) {
+  if (!session || !(event in WIRING.timeouts)) return Promise.resolve("")
+  return new Promise((done) => {
+    const payload = JSON.stringify({
+      hook_event_name: event,
+      session_id: session.id,
+      cwd: session.folder,
+      transcript_path: join(database(), session.id),
+      ...fields,
+    })
+    const [program, ...args] = WIRING.command
+    const child = spawn(program, args, {
+      stdio: ["pipe", "pipe", "ignore"],
+      signal: AbortSignal.timeout(WIRING.timeouts[event] * 1000),
+      windowsHide: true,
+    })
+    let output = ""
+    child.stdout.setEncoding("utf8").on("data", (text) => (output += text))
+    child.on("close", () => done(output)).on("error", () => done(""))
+    child.stdin.on("error", () => {}).end(payload)
+  })
+    .then((output) => JSON.parse(output).hookSpecificOutput.additionalContext)
+    .catch(() => "")
+}
+
+// What both versions of OpenCode share. `describe` gives OpenCode's record of a session.
+function follow(describe) {
+  const sessions = new Map() // by id, those that ran here; undefined for a subagent's
+  const meet = (id) => {
+    if (!sessions.has(id)) {
+      const ours = (info) =>
+        info.parentID ? undefined : { id, folder: info.directory ?? info.location.directory }
+      sessions.set(id, describe(id).then(ours).catch(() => void sessions.delete(id)))
+    }
+    return sessions.get(id)
+  }
+  return {
+    // OpenCode keeps nothing that is added to a request, so each one gets the same again.
+    async context(id) {
+      const session = await meet(id)
+      if (!session) return []
+      session.brief ??= hook("SessionStart", session, { source: session.source ?? "startup" })
+      return [await session.brief, await session.reminder].filter(Boolean)
+    },
+    async prompted(id, prompt) {
+      const session = await meet(id)
+      if (session) session.reminder = hook("UserPromptSubmit", session, { prompt })
+    },
+    async stopped(id) {
+      await hook("Stop", await sessions.get(id))
+    },
+    async compacting(id) {
+      await hook("PreCompact", await meet(id))
+    },
+    async compacted(id) {
+      Object.assign((await sessions.get(id)) ?? {}, { brief: undefined, source: "compact" })
+    },
+    async end() {
+      await Promise.all([...sessions.values()].map(async (s) => hook("SessionEnd", await s)))
+    },
+  }
+}
+
+export default {
+  id: "backstory",
+
+  // OpenCode 1
+  async server({ client }) {
+    const sessions = follow(async (id) => (await client.session.get({ path: { id } })).data)
+    return {
+      async "experimental.chat.system.transform"({ sessionID }, { system }) {
+        if (!sessionID) return
+        // Added to the last part, as some models take only one system message.
+        const context = await sessions.context(sessionID)
+        if (context.length) system.push([...system.splice(-1), ...context].join("\n\n"))
+      },
+      async "chat.message"({ sessionID }, { parts }) {
+        const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
+        await sessions.prompted(sessionID, typed.map((part) => part.text).join("\n"))
+      },
+      "experimental.session.compacting": ({ sessionID }) => sessions.compacting(sessionID),
+      async event({ event: { type, properties } }) {
+        if (type === "session.idle") await sessions.stopped(properties.sessionID)
+        if (type === "session.compacted") await sessions.compacted(properties.sessionID)
+      },
+      dispose: sessions.end,
+    }
+  },
+
+  // OpenCode 2
+  async setup({ session, event }) {
+    if (!session?.hook) return // late releases of version 1 call this too, with less
+    const sessions = follow((sessionID) => session.get({ sessionID }))
+    await session.hook("context", async ({ sessionID, system }) => {
+      for (const text of await sessions.context(sessionID)) system.push({ type: "text", text })
+    })
+    await session.hook("prompt", ({ sessionID, prompt }) => sessions.prompted(sessionID, prompt.text))
+    await session.hook("compaction", ({ sessionID }) => sessions.compacting(sessionID))
+    const ending = new AbortController()
+    const listen = async () => {
+      for await (const { type, data } of event.subscribe({ signal: ending.signal })) {
+        if (/^session\.execution\.(succeeded|failed|interrupted)$/.test(type))
+          await sessions.stopped(data.sessionID)
+        if (type === "session.compaction.ended") await sessions.compacted(data.sessionID)
+      }
+    }
+    listen().catch(() => {})
+    return () => (ending.abort(), sessions.end())
+  },
+}
