@@ -11,7 +11,16 @@ from scripted_model import ScriptedModel  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-CLIENT_VARIABLES = ("BACKSTORY_", "CLAUDE_", "CODEX_", "GEMINI_", "GIT_", "XDG_")
+CLIENT_VARIABLES = (
+    "BACKSTORY_",
+    "CLAUDE_",
+    "CODEX_",
+    "GEMINI_",
+    "CURSOR_",
+    "OPENCODE_",
+    "GIT_",
+    "XDG_",
+)
 MODEL_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_")
 
 

@@ -36,9 +36,9 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
 
 def _is_candidate(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in _SUFFIXES or (
-        suffix == ".txt" and bool(refusals.kind_of(_head(path, refusals.HEAD)))
-    )
+    if suffix == ".txt":
+        return bool(refusals.kind_of(_head(path, refusals.HEAD)))
+    return suffix in _SUFFIXES or path.match("opencode*.db")
 
 
 def is_fork(path: Path) -> bool:

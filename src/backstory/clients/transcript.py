@@ -12,7 +12,7 @@ from backstory.clients import exports, messages, refusals
 from backstory.clients.elements import elements
 from backstory.clients.entries import LONG_LINE, TOO_LARGE, Source, item_of, well_formed
 from backstory.clients.reader import AnyReader
-from backstory.clients.table import READERS
+from backstory.clients.table import READERS, read_bundle
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.turns import Batch, Cursor, Origin
@@ -42,6 +42,9 @@ def read_transcript(
     if client is not None and client not in READERS:
         raise InvalidInput(f"No client is named {client!r}. Use one of: {', '.join(READERS)}.")
     try:
+        if bundled := read_bundle(path, cursor):
+            yield from bundled
+            return
         actual, base = spool if spool and _reaches_further(spool, path) else (path, 0)
         if not stat.S_ISREG(actual.stat().st_mode):
             raise UnreadableFile(f"Cannot read {path}: it is not a regular file. Name a file.")

@@ -232,7 +232,8 @@ class Normalizer:
                 self.add(replace(batch, origin=origin), bookmark, arrival)
                 skipped, understood = skipped + batch.skipped, understood + len(batch.turns)
         except UnreadableFile as error:
-            if event.spool:  # otherwise there was no file yet, as in a session ended at once
+            # Otherwise there was no file or database yet, as in a session ended at once.
+            if event.spool or Path(event.transcript).parent.is_file():
                 note_failure(self._home, part, str(error))
         if skipped:  # if nothing else is ever found, the client has changed its format
             message = f"Skipped {skipped} unreadable line(s) of {event.transcript}."
