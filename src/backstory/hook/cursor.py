@@ -25,7 +25,8 @@ def folders(payload: dict[str, object]) -> list[str]:
     roots = [r for r in listed if r and isinstance(r, str)] if isinstance(listed, list) else []
     # On Windows they are the paths of URLs: /c:/Users/...
     roots = [root[1:] if root[0] == "/" and root[2:3] == ":" else root for root in roots]
-    return roots or [os.environ.get("CURSOR_PROJECT_DIR") or os.path.expanduser("~")]
+    named = payload.get("cwd") or os.environ.get("CURSOR_PROJECT_DIR")
+    return roots or [str(named or os.path.expanduser("~"))]
 
 
 def translate(payload: dict[str, object], folder: str) -> dict[str, object]:
