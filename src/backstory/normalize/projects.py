@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -30,15 +31,9 @@ class Projects:
         if name == GLOBAL or (name and not _learn(aliases, name, checkout, root)):
             return name
 
-        from filelock import FileLock
-
-        path = local(self._home, ALIASES_FILE)
-        make_folder(os.path.dirname(path))
-        with FileLock(f"{path}.lock", mode=0o600):
-            aliases = read_aliases(self._home)
+        with changing_aliases(self._home) as aliases:
             name = _find(aliases, checkout, root) or free_name(aliases, checkout)
             _learn(aliases, name, checkout, root)
-            write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
         return name
 
     def folders(self, project: str) -> list[str]:
@@ -57,6 +52,18 @@ class Projects:
         return {row[1]: "".join(row[2:]) for row in rows}
 
 
+@contextmanager
+def changing_aliases(home: str) -> Iterator[Aliases]:
+    from filelock import FileLock
+
+    path = local(home, ALIASES_FILE)
+    make_folder(os.path.dirname(path))
+    with FileLock(f"{path}.lock", mode=0o600):
+        yield (aliases := read_aliases(home))
+        if aliases != read_aliases(home):
+            write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
+
+
 def _find(aliases: Aliases, checkout: Checkout, root: Callable[[], str]) -> str | None:
     if name := recognise(aliases, checkout):
         return name
@@ -69,6 +76,8 @@ def _find(aliases: Aliases, checkout: Checkout, root: Callable[[], str]) -> str 
             return name
     # Forks and templates share a root commit, so it counts only when the other folder is gone.
     for name, known in aliases.items():
+        if "folders" not in known and known.get("remotes") and checkout.remote:
+            continue  # another machine's, so its folder is not gone, only elsewhere
         others = set(known.get("folders", ())) - {checkout.main}
         if known.get("roots") and not any(map(_is_repository, others)) and root() in known["roots"]:
             return name

@@ -1,0 +1,120 @@
+"""Write a bank to one file, and restore it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from backstory.bank.access import Access, OnProgress
+from backstory.bank.receiving import Reception
+from backstory.bank.sync_folder import SyncFolder
+from backstory.core import time
+from backstory.core.carrying import Exported, conflict_remark
+from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.ids import gist_id
+from backstory.core.reports import ImportResult
+from backstory.core.scope import EVERY, Filter
+from backstory.lean.aliases import read_aliases
+from backstory.lean.files import names_in, read_file, write_file
+from backstory.lean.layout import folder_name
+from backstory.store import Store, bundle
+from backstory.store.bundle import Bundle, Damaged
+from backstory.store.exports import open_export, write_export
+
+
+def export(access: Access, path: str | os.PathLike[str]) -> Exported:
+    target = Path(path).expanduser().absolute()
+    if target.is_dir():
+        target /= f"backstory-{folder_name(access.name)}-{time.now():%Y-%m-%d}.zip"
+    if not target.parent.is_dir():
+        raise InvalidInput(f"There is no folder {target.parent}. Make it, or give another place.")
+    access.normalize()
+
+    def write(store: Store) -> Exported:
+        counts: Counter[str] = Counter()
+        write_export(target, _files(access, store, counts))
+        return Exported(path=str(target), problems=store.health().unread, **counts)
+
+    return access.read(write)
+
+
+def _files(access: Access, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
+    """Writers go on meanwhile. Records are read first, so that none cites a missing turn."""
+    yield bundle.MANIFEST, bundle.encode(bundle.Manifest(bundle.FORMAT))
+    records = store.search.records(Filter(), EVERY)
+    counts.update(records=len(records), sessions=0, turns=0)
+    projects = {record.project for record in records}
+    for record in records:
+        yield bundle.record_name(record.id), bundle.encode(record)
+    for session in list(store.sessions()):
+        id = gist_id(session.id)
+        turns = [turn for turn in store.turns(id) if turn.number <= session.turns]
+        if turns:
+            counts.update(sessions=1, turns=len(turns))
+            projects.add(session.project)
+            yield bundle.session_name(id), bundle.encode_session(session, turns)
+    aliases = read_aliases(access.layout.home)
+    yield bundle.PROJECTS, bundle.encode({name: aliases.get(name, {}) for name in projects})
+    yield bundle.MARKS, bundle.encode_log(store.marks())
+    yield bundle.TOMBSTONES, bundle.encode_log(store.tombstones().values())
+    for name in names_in(access.layout.templates, ".md"):
+        if os.path.isfile(path := os.path.join(access.layout.templates, name)):
+            yield bundle.TEMPLATES + name, read_file(path) or b""
+
+
+def restore(
+    access: Access, path: Path, result: ImportResult, on_progress: OnProgress | None
+) -> None:
+    """Adds to the result. An export with any fault is refused before anything is written."""
+    try:
+        with open_export(path) as given:
+            files = _checked(given)
+            reception = Reception(access, given, None)
+            if given.tombstones():
+                SyncFolder(access.layout).drop_clone()
+            reception.forget()
+            result.remarks += _restore_templates(access.layout.templates, given)
+            merged = reception.merge(files, None, on_progress)
+    except Damaged as error:
+        result.unreadable[str(path)] = f"{error} Nothing was imported from it."
+        return
+    except (UnreadableFile, InvalidInput) as error:
+        result.unreadable[str(path)] = str(error)
+        return
+    result.files += 1
+    result.sessions += merged.sessions
+    result.turns += merged.turns
+    result.records += merged.records
+    result.excluded_sessions += merged.left_out
+    result.projects += sorted(merged.projects - set(result.projects))
+    result.remarks += map(conflict_remark, merged.conflicts)
+    if merged.forgotten:
+        result.remarks.append(
+            f"What {path.name} had forgotten is now forgotten here too. Sessions and records "
+            f"that lost something: {merged.forgotten:,}."
+        )
+
+
+def _checked(given: Bundle) -> list[str]:
+    given.manifest()
+    if missing := {bundle.PROJECTS, bundle.MARKS, bundle.TOMBSTONES} - set(given.names):
+        raise Damaged(f"{given.where} lacks {min(missing)}.")
+    given.marks()
+    sessions, records = given.under(bundle.SESSIONS), given.under(bundle.RECORDS)
+    for name in sessions:
+        given.session(name)
+    for name in records:
+        given.record(name)
+    for name in given.under(bundle.TEMPLATES):
+        given.read(name)
+    return sessions + records
+
+
+def _restore_templates(folder: str, given: Bundle) -> Iterator[str]:
+    for name in given.under(bundle.TEMPLATES):
+        base = name.removeprefix(bundle.TEMPLATES)
+        path, data = os.path.join(folder, folder_name(base)), given.read(name)
+        if (standing := read_file(path)) is None:
+            write_file(path, data)
+        elif standing != data:
+            yield f"{path} is kept as it is. The export has another version, as {name}."

@@ -1,0 +1,54 @@
+"""What sync keeps on this machine for one bank. Forgetting must know of it too."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from backstory.lean.files import read_file, write_file
+from backstory.lean.layout import Layout
+
+
+class Link(Struct, frozen=True):
+    """What the person asked for."""
+
+    remote: str
+    auto: bool = False
+
+
+class SyncFolder:
+    def __init__(self, layout: Layout) -> None:
+        folder = os.path.join(layout.root, "local", "sync")
+        self.clone = os.path.join(folder, "clone.git")
+        self.ledger = os.path.join(folder, "ledger.json")
+        self.lock = os.path.join(folder, "sync.lock")
+        self.queue_lock = os.path.join(folder, "queue.lock")
+        self._link = os.path.join(folder, "remote.json")
+
+    def link(self) -> Link | None:
+        with suppress(ValueError):
+            return msgspec.json.decode(read_file(self._link) or b"", type=Link)
+        return None
+
+    def put_link(self, link: Link) -> None:
+        if link != self.link():
+            write_file(self._link, msgspec.json.encode(link), durable=True)
+
+    def drop_clone(self) -> None:
+        """It holds what the remote does, forgotten or not. The next sync fetches it again."""
+        for folder, _, names in os.walk(self.clone):
+            for name in names:
+                with suppress(FileNotFoundError):  # Windows will not remove git's read-only files
+                    os.chmod(os.path.join(folder, name), stat.S_IWUSR | stat.S_IRUSR)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.clone)
+
+    def out_of_reach(self) -> list[str]:
+        remark = (
+            "The git remote, and other machines, until each has synced. The remote's history "
+            "keeps it even then, until `backstory sync --purge`."
+        )
+        return [remark] if self.link() else []

@@ -1,0 +1,104 @@
+"""One exchange with the remote: merge what it holds, then commit the result on top of that.
+
+So the branch is a straight line, git never merges, and after a push both sides hold the same.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from backstory.bank import Bank, OnProgress
+from backstory.bank.receiving import Reception
+from backstory.bank.sync_folder import SyncFolder
+from backstory.core.carrying import Merged
+from backstory.lean.aliases import read_aliases
+from backstory.store import Store, bundle
+from backstory.store.bundle import Bundle
+from backstory.sync.clone import Clone
+from backstory.sync.holdings import Holdings
+from backstory.sync.ledger import Ledger, read_ledger, write_ledger
+
+_KINDS = {
+    bundle.SESSIONS: "sessions",
+    bundle.RECORDS: "records",
+    bundle.MARKS: "marks",
+    bundle.TOMBSTONES: "tombstones",
+}
+
+
+class Exchange:
+    def __init__(self, bank: Bank, clone: Clone, tip: str | None, remote: str) -> None:
+        self._bank, self._clone, self._tip = bank, clone, tip
+        self._path, self._files = SyncFolder(bank.layout).ledger, clone.files(tip)
+        self._ledger = read_ledger(self._path, remote)
+        self._refused: set[str] = set()
+
+    def receive(self, on_progress: OnProgress | None) -> Merged:
+        with self._clone.bundle(self._files) as theirs:
+            revision = theirs.manifest().revision if self._tip else 0
+            if revision < self._ledger.revision:  # then its older versions are no one's edits
+                self._ledger = Ledger(remote=self._ledger.remote, names=self._ledger.names)
+            ledger = self._ledger
+            reception = Reception(self._bank, theirs, ledger.names)
+            ledger.revision, ledger.names = revision, reception.names
+            has_forgotten = reception.forget()
+            ours = self._bank.read(lambda store: Holdings(store, ledger))
+            ours.note_agreement(self._files)
+            unsent = ours.shared_tombstones().keys() - {t.id for t in theirs.tombstones()}
+            self._clone.note_whether(is_clean=not (unsent or has_forgotten))
+            names = theirs.under(bundle.SESSIONS) + theirs.under(bundle.RECORDS)
+            differing = [name for name in names if ours.blobs.get(name) != self._files[name]]
+            merged = reception.merge(differing, ledger.bases, on_progress)
+        for name in differing:  # merging may change turns in place, and has moved the base
+            ledger.sessions.pop(name, None)
+            ledger.blobs.pop(name, None)
+        write_ledger(self._path, ledger)
+        self._refused = merged.refused
+        return merged
+
+    def send(self, *, purge: bool) -> Counter[str]:
+        """Returns how many sessions, records, marks and tombstones went."""
+        sent: Counter[str] = Counter()
+        ledger = self._ledger
+
+        def commit(store: Store) -> tuple[Holdings, bool]:
+            ours = Holdings(store, ledger)
+            with self._clone.bundle(self._files) as theirs:
+                small = self._small_changes(ours, theirs, sent)
+            changed = [name for name, blob in ours.blobs.items() if self._files.get(name) != blob]
+            sent.update(_KINDS[name[: name.index("/") + 1]] for name in changed)
+            if not (small or changed or purge):
+                return ours, False
+
+            def changes() -> Iterator[tuple[str, bytes | None]]:
+                manifest = bundle.Manifest(bundle.FORMAT, ledger.revision + 1)
+                yield bundle.MANIFEST, bundle.encode(manifest)
+                yield from small.items()
+                yield from ((name, ours.content(name)) for name in changed)
+
+            self._clone.commit(self._tip, changes())
+            return ours, True
+
+        ours, committed = self._bank.read(commit)
+        if committed:
+            if purge:
+                self._clone.drop_history()
+            self._clone.push(replacing=self._tip if purge else None)
+            ledger.revision += 1
+        kept = {name: blob for name, blob in self._files.items() if name not in self._refused}
+        ours.note_agreement(kept | ours.blobs)
+        write_ledger(self._path, ledger)
+        return sent
+
+    def _small_changes(
+        self, ours: Holdings, theirs: Bundle, sent: Counter[str]
+    ) -> dict[str, bytes | None]:
+        # Only forgetting removes a file. One that is missing here for another reason stays there.
+        changes: dict[str, bytes | None] = dict.fromkeys(self._refused - ours.blobs.keys())
+        for name, content, entries in ours.logs_beyond(theirs):
+            changes[name], sent[_KINDS[name]] = content, entries
+        if bundle.TOMBSTONES in changes and self._tip:
+            self._clone.note_whether(is_clean=False)
+        projects = ours.projects_with(theirs.projects(), read_aliases(self._bank.layout.home))
+        if projects != theirs.projects():
+            changes[bundle.PROJECTS] = bundle.encode(projects)
+        return changes

@@ -1,0 +1,83 @@
+"""The bank as the remote would hold it. A session's turns are read only if it has changed."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from backstory.core.ids import digest, gist_id
+from backstory.core.records import Record
+from backstory.core.scope import EVERY, Filter
+from backstory.core.sessions import Session, Tombstone
+from backstory.lean.aliases import Aliases
+from backstory.normalize.merging import base_of, translated
+from backstory.store import Store, bundle
+from backstory.store.bundle import Bundle
+from backstory.sync.clone import blob_id
+from backstory.sync.ledger import Ledger
+
+_SHARED = ("remotes", "roots")  # folders and birthmarks mean nothing on another machine
+
+
+class Holdings:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
+        self._names = {ours: theirs for theirs, ours in (ledger.names or {}).items()}
+        self._tombstones, self._marks = dict(store.tombstones()), set(store.marks())
+        records = store.search.records(Filter(), EVERY)
+        held: dict[str, Record | Session] = {bundle.record_name(r.id): r for r in records}
+        held |= {bundle.session_name(gist_id(s.id)): s for s in store.sessions() if s.turns}
+        # A project that began just now has no name there yet, and goes next time.
+        self._held = {name: each for name, each in held.items() if each.project in self._names}
+        # Forgetting changes turns in place.
+        self._forgetting = digest(*sorted(self._tombstones))
+        self.blobs = {name: self._blob_id(name) for name in self._held}
+        ledger.sessions = {name: ids for name, ids in ledger.sessions.items() if name in held}
+
+    def content(self, name: str) -> bytes:
+        held = self._as_named_there(name)
+        if isinstance(held, Record):
+            return bundle.encode(held)
+        return bundle.encode_session(held, self._store.turns(gist_id(held.id)))
+
+    def note_agreement(self, remote: Mapping[str, str]) -> None:
+        """What the remote holds just as we do is the base of the next merge."""
+        ledger = self._ledger
+        for name, blob in self.blobs.items():
+            if remote.get(name) == blob != ledger.blobs.get(name):
+                ledger.blobs[name], ledger.bases[name] = blob, base_of(self._held[name])
+        for name in ledger.bases.keys() - remote.keys():
+            ledger.blobs.pop(name, None)
+            del ledger.bases[name]
+
+    def shared_tombstones(self) -> dict[str, Tombstone]:
+        """All but those of projects that the remote never knew, where a namesake could be hit."""
+        shared = (translated(tombstone, self._names) for tombstone in self._tombstones.values())
+        return {tombstone.id: tombstone for tombstone in shared if tombstone}
+
+    def logs_beyond(self, theirs: Bundle) -> Iterator[tuple[str, bytes, int]]:
+        """Each log that lacks some of our entries: its name, its new content, and how many."""
+        tombstones, marks = theirs.tombstones(), set(theirs.marks())
+        known = {tombstone.id for tombstone in tombstones}
+        if sent := [t for id, t in self.shared_tombstones().items() if id not in known]:
+            yield bundle.TOMBSTONES, bundle.encode_log(tombstones + sent), len(sent)
+        if new := self._marks - marks:
+            yield bundle.MARKS, bundle.encode_log(marks | new), len(new)
+
+    def projects_with(self, theirs: Aliases, aliases: Aliases) -> Aliases:
+        projects: Aliases = {}
+        for ours, name in self._names.items():
+            sides = theirs.get(name, {}), aliases.get(ours, {})
+            known = {kind: {a for side in sides for a in side.get(kind, ())} for kind in _SHARED}
+            projects[name] = {kind: sorted(found) for kind, found in known.items() if found}
+        return projects
+
+    def _as_named_there(self, name: str) -> Record | Session:
+        return replace(held := self._held[name], project=self._names[held.project])
+
+    def _blob_id(self, name: str) -> str:
+        if isinstance(held := self._as_named_there(name), Record):
+            return blob_id(self.content(name))
+        stamp = digest(bundle.encode_session(held, ()).decode(), self._forgetting)
+        if self._ledger.sessions.get(name, ("", ""))[0] != stamp:
+            self._ledger.sessions[name] = stamp, blob_id(self.content(name))
+        return self._ledger.sessions[name][1]

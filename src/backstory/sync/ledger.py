@@ -1,0 +1,34 @@
+"""What this machine remembers of its last sync. It holds ids and digests, and no remembered text.
+
+Losing it loses nothing, but a record that differs between the two sides is then kept twice.
+"""
+
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from backstory.lean.files import read_file, write_file
+from backstory.normalize.merging import Base
+
+
+class Ledger(Struct, kw_only=True):
+    remote: str  # a digest of its URL
+    revision: int = 0
+    names: dict[str, str] | None = None  # of projects, the remote's -> ours
+    blobs: dict[str, str] = {}  # a file's name -> the id of the blob on which both sides agreed
+    bases: dict[str, Base] = {}  # a file's name -> what that held
+    sessions: dict[str, tuple[str, str]] = {}  # a file's name -> a stamp of ours, and its blob's id
+
+
+def read_ledger(path: str, remote: str) -> Ledger:
+    with suppress(ValueError):
+        ledger = msgspec.json.decode(read_file(path) or b"", type=Ledger)
+        if ledger.remote == remote:
+            return ledger
+    return Ledger(remote=remote)
+
+
+def write_ledger(path: str, ledger: Ledger) -> None:
+    if (data := msgspec.json.encode(ledger)) != read_file(path):
+        write_file(path, data, durable=True)
