@@ -5,6 +5,7 @@ The names are loaded on first use, because the hook imports this package after e
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from backstory.core.carrying import Exported
     from backstory.core.curation import Distilled, Superseded
     from backstory.core.errors import (
         BackstoryError,
@@ -25,6 +26,7 @@ __all__ = [
     "Denied",
     "Distilled",
     "Expansion",
+    "Exported",
     "Forgotten",
     "ImportResult",
     "InvalidInput",
@@ -49,7 +51,7 @@ if not TYPE_CHECKING:
         if name in __all__:
             from importlib import import_module
 
-            cores = ("errors", "results", "reflections", "curation", "reports")
+            cores = ("errors", "results", "reflections", "curation", "reports", "carrying")
             for home in (*(f"core.{module}" for module in cores), "memory"):
                 if hasattr(module := import_module(f"backstory.{home}"), name):
                     return getattr(module, name)

@@ -102,11 +102,17 @@ class Home:
         """
         from pathlib import Path
 
+        from backstory.bank.exporting import restore
         from backstory.clients import CLIENTS
         from backstory.normalize.importer import Importer
+        from backstory.store.exports import is_export
 
         files = [Path(path).expanduser() for path in paths]
+        exports = list(filter(is_export, files))
         files = files or [path for client in CLIENTS.values() for path in client.transcripts()]
+        files = [path for path in files if path not in exports]
+        if project is not None and exports:
+            raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
         if project is not None:
             check_name("project", project)
 
@@ -150,6 +156,8 @@ class Home:
                 self.bank(banks.pop()).reindex()
             with ExitStack() as stack:
                 result = run(stack)
+        for path in exports:
+            restore(self.bank(bank), path, result, on_progress)
         if embed:
             for name in banks:
                 self.bank(name).embed(fetch=True, on_progress=on_progress)

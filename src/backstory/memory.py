@@ -10,6 +10,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from backstory.bank import Bank
+from backstory.core.carrying import Exported
 from backstory.core.curation import Distilled, Superseded
 from backstory.core.errors import InvalidInput
 from backstory.core.reflections import Reflection, ReflectResult
@@ -137,13 +138,17 @@ class Memory:
     async def import_(
         self, *paths: str | os.PathLike[str], bank_id: str | None = None, project: str | None = None
     ) -> ImportResult:
-        """Import files or folders. One that cannot be read is named in the result."""
+        """Import files, folders or an export. One that cannot be read is named in the result."""
         if not paths:
             raise InvalidInput("There is nothing to import. Give a file or a folder.")
         bank = self._bank_id(bank_id)
         return await asyncio.to_thread(
             lambda: self._home().import_(paths, bank=bank, project=project)
         )
+
+    async def export(self, path: str | os.PathLike[str], *, bank_id: str | None = None) -> Exported:
+        """Write the whole bank to a zip file, or into a folder. `import_` restores it."""
+        return await asyncio.to_thread(lambda: self._bank(bank_id).export(path))
 
     async def recall(
         self,

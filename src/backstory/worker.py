@@ -23,6 +23,7 @@ def work(home: str, name: str) -> None:
     with suppress(Timeout):  # another worker is at it
         while True:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
+                from backstory.bank.sync_folder import SyncFolder
                 from backstory.home import Home
                 from backstory.store.inbox import Inbox
 
@@ -32,6 +33,10 @@ def work(home: str, name: str) -> None:
             if not Inbox(layout).pending():
                 break
         note_success(home, _PART)
+        if (link := SyncFolder(layout).link()) and link.auto:
+            from backstory.sync import sync_unattended
+
+            sync_unattended(bank, link)
         # Under a lock of its own, so that a long history does not hold up the next session's gist.
         with FileLock(layout.slow_lock, timeout=0, mode=0o600):
             if hasattr(os, "nice"):

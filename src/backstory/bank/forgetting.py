@@ -6,6 +6,7 @@ from datetime import datetime
 from backstory import recall
 from backstory.bank.access import Access
 from backstory.bank.distilling import refresh_derived
+from backstory.bank.sync_folder import SyncFolder
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
@@ -45,7 +46,10 @@ def forget(
         return made, _report(store, reckon(store, made), searched=id is None)
 
     made, forgotten = access.read(plan)
+    synced = SyncFolder(access.layout)
+    forgotten.out_of_reach.extend(synced.out_of_reach())
     if not dry_run:
+        synced.drop_clone()
         access.submit(Forget(tombstones=tuple(made)))
         losses = forgotten.destroyed + forgotten.trimmed
         remade = (*DISTILLED_TYPES, "mental_model")

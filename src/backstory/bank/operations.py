@@ -24,9 +24,12 @@ from backstory.lean.layout import GLOBAL
 from backstory.store import FolderStore, Store, current
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from backstory.bank.curating import Curator
     from backstory.bank.mental_models import MentalModels
     from backstory.bank.reflecting import Reflector
+    from backstory.core.carrying import Exported
     from backstory.core.curation import Distilled
     from backstory.core.reports import Forgotten, Status
 
@@ -219,6 +222,19 @@ class Bank(Access):
         from backstory.bank.forgetting import forget
 
         return forget(self, id, project, matching, everything=everything, dry_run=dry_run)
+
+    def export(self, path: str | PathLike[str]) -> Exported:
+        from backstory.bank.exporting import export
+
+        return export(self, path)
+
+    def sync_soon(self) -> None:
+        """After a write that no hook made, if the person asked for sync to run by itself."""
+        from backstory.bank.sync_folder import SyncFolder
+        from backstory.lean.detach import start_worker
+
+        if (link := SyncFolder(self.layout).link()) and link.auto:
+            start_worker(self.layout.home, self.name)
 
     def status(self) -> Status:
         from backstory.bank.upkeep import status

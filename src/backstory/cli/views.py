@@ -87,12 +87,13 @@ def expansion(found: Expansion) -> str:
 def imported(result: ImportResult) -> str:
     files = count(result.files, "file")
     lines = [f"Nothing new in {files}."]
-    if result.sessions:
+    if result.sessions or result.records:
         projects = ", ".join(result.projects)
         if len(result.projects) > 4:
             projects = count(len(result.projects), "project")
         sessions, turns = count(result.sessions, "session"), count(result.turns, "turn")
-        lines = [f"Imported {sessions} ({turns}) from {files} into {projects}."]
+        records = f" and {count(result.records, 'record')}" if result.records else ""
+        lines = [f"Imported {sessions} ({turns}){records} from {files} into {projects}."]
     if result.moved_sessions:
         lines.append(f"Moved {count(result.moved_sessions, 'session')} from another project.")
     if result.skipped_lines:

@@ -49,6 +49,7 @@ def capture(
     note = decode(sys.stdin.buffer.read()) if text == ("-",) else " ".join(text)
     place = locate(bank, project, create=not everywhere)
     kept = place.bank.retain(note, project=GLOBAL if everywhere else place.project)
+    place.bank.sync_soon()
     if as_json:
         print_json(kept)
     else:
@@ -65,7 +66,7 @@ def capture(
 @project_option("Put or move all in this project. By default, that of the folder where each ran.")
 @common_options
 def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
-    """Import transcripts or conversations.
+    """Import transcripts, conversations, or a bank that `export` wrote.
 
     Takes files or folders, and detects their format; with no PATHS, every client's history.
     Importing again adds only what is new.

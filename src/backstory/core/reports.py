@@ -29,6 +29,7 @@ class ImportResult:
     files: int = 0
     sessions: int = 0  # those that gained turns
     turns: int = 0
+    records: int = 0  # those that an export added or changed
     skipped_lines: int = 0  # damaged, or of an unknown type
     excluded_sessions: int = 0  # by the config, or because they were forgotten
     projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last

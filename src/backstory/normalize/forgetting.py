@@ -87,12 +87,20 @@ def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) 
         if kept:
             turns = sieve.turns(session, list(store.turns(id)))
             gist, rest = toll.records.get(id, (None, None))
-            if gist and (rest is None or is_untouched(gist)):
+            if edited := rest_of_gist(toll, id):
+                store.put_record(edited)
+            elif gist:
                 write_gist_anew(store, templates, rest or gist, kept, turns)
-            elif rest:
-                is_quoted = any(_has_words(turn, rest.title) for turn in toll.turns[id])
-                store.put_record(retitled(rest, UNTITLED) if is_quoted else rest)
             store.rewrite(kept, turns)
+
+
+def rest_of_gist(toll: Toll, id: str) -> Record | None:
+    """For a session that loses turns. None if the gist is to be written anew from the others."""
+    gist, rest = toll.records.get(id, (None, None))
+    if gist is None or rest is None or is_untouched(gist):
+        return None
+    is_quoted = any(_has_words(turn, rest.title) for turn in toll.turns[id])
+    return retitled(rest, UNTITLED) if is_quoted else rest
 
 
 def _sieve(store: Store, tombstones: Sequence[Tombstone]) -> Sieve:

@@ -42,10 +42,9 @@ def make_note(
     body = redact(encodable(text).replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip())
     at = time.given_or_now(occurred_at)
     project, checked = _project(project), _metadata(metadata)
-    # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
-    content = (project, body, at.isoformat(), json.dumps(checked, sort_keys=True))
+    id = _id(project, body, at, checked) if idempotency_key is None else note_id(idempotency_key)
     return Record(
-        id=note_id(*content) if idempotency_key is None else note_id(idempotency_key),
+        id=id,
         type="note",
         title=title_of(body),
         project=project,
@@ -54,6 +53,17 @@ def make_note(
         metadata=checked,
         body=body,
     )
+
+
+def is_as_captured(note: Record) -> bool:
+    """Whether its id shows that no one has edited it."""
+    id = _id(note.project, note.body, note.occurred_at, note.metadata)
+    return (note.id, note.title) == (id, title_of(note.body))
+
+
+def _id(project: str, body: str, at: datetime, metadata: Mapping[str, Any]) -> str:
+    # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
+    return note_id(project, body, at.isoformat(), json.dumps(metadata, sort_keys=True))
 
 
 def make_conversation(

@@ -52,7 +52,7 @@ class Normalizer:
         self, store: Store, projects: Projects, templates: Templates, consent: Consent, home: str
     ) -> None:
         self.store, self._consent = store, consent
-        self._projects, self._templates, self._home = projects, templates, home
+        self._projects, self.templates, self._home = projects, templates, home
         self._touched: set[str] = set()
         self.applied = 0
         self.failures: dict[str, str] = {}  # event -> reason
@@ -67,13 +67,16 @@ class Normalizer:
                 return
 
     @contextmanager
-    def batch(self, wait: float | None = None) -> Iterator[None]:
-        """Write under the lock. Pending events go first, so an import cannot starve a session."""
+    def batch(self, wait: float | None = None) -> Iterator[set[str]]:
+        """Write under the lock. Pending events go first, so an import cannot starve a session.
+
+        Gives the set of projects whose briefs are rendered again at the end.
+        """
         with self.store.writing(wait) as self._touched:
             for name in self.store.pending()[:EVENTS_PER_BATCH]:
                 if isinstance(self._settle(name), FatalEvent):
                     break  # commit that, in case another one follows
-            yield
+            yield self._touched
             for project in sorted(self._touched):
                 self.store.put_fragments(project, *render_fragments(self.store, project))
 
@@ -111,7 +114,7 @@ class Normalizer:
                 arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
                 self.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
             case Forget(tombstones=tombstones):
-                forget(self.store, self._templates, tombstones)
+                forget(self.store, self.templates, tombstones)
                 self._touched.add(GLOBAL)
             case _:
                 assert_never(event)
@@ -187,7 +190,7 @@ class Normalizer:
         session = Sieve.of(self.store).session(session)
         if session != before or not gists.is_written(self.store, session):
             self.store.append(session, numbered)
-            gists.write_gist(self.store, self._templates, session, numbered)
+            gists.write_gist(self.store, self.templates, session, numbered)
 
     def _follow(self, event: Stop | PreCompact) -> None:
         checkout = Checkout(**event.checkout)

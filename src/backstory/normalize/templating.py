@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template
+from jinja2.sandbox import SandboxedEnvironment
 
 from backstory.lean.config import decode
 from backstory.lean.files import log_problem, read_file
@@ -36,7 +37,6 @@ class Templates:
 
 @lru_cache(maxsize=8)
 def _compile(data: bytes) -> Template:
-    template: Template = Template(
-        decode(data), trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
-    )
-    return template
+    # Sandboxed, since a template can come with an export that someone else made.
+    jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    return jinja.from_string(decode(data))

@@ -13,7 +13,7 @@ from backstory.core.text import encodable
 from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
 from backstory.lean.files import make_folder, read_file, remove, rename, stamp, write_file
-from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.layout import GLOBAL, Layout, folder_name
 from backstory.store import markdown
 
 FILE_BYTES = 10_000_000
@@ -108,7 +108,8 @@ class Shelf:
     def _place(self, record: Record) -> str:
         # A note's name has none of its words: the path is kept in more places than the text.
         words = slug(_in_ascii(record.title))[:40].strip("-") if record.type == "gist" else ""
-        name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, record.id)))
+        id = folder_name(record.id)[:100]  # one from another store can be any text
+        name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, id)))
         folder = os.path.join(self._layout.project(record.project), f"{record.type}s")
         return self.relative(os.path.join(folder, f"{name}.md"))
 
