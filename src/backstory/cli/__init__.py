@@ -46,7 +46,6 @@ _TASKS = {
     ],
     "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
     "Look after the store": [upkeep.status, doctor.doctor, upkeep.normalize, upkeep.reindex],
-    "Look after the store": [upkeep.status, upkeep.normalize, upkeep.reindex],
     "Take it elsewhere": [carrying.sync, carrying.export],
     "Clients": [install.mcp, install.uninstall],
     "Serve a team or an application": [serving.serve, serving.token, serving.worker],
