@@ -26,6 +26,7 @@ from backstory.cli import (
     writing,
 )
 from backstory.core.errors import BackstoryError
+from backstory.core.text import printable
 
 _TASKS = {
     "Get started": [install.setup, install.demo, writing.import_],
@@ -67,7 +68,7 @@ class _Commands(click.Group):
                 error.message += " If that is your text, put -- before it."
             raise
         except BackstoryError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return None

@@ -180,7 +180,10 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         if block.is_error and output.startswith(_REFUSALS):
             if pending:
                 self.finish(pending, "rejected")
-            if (reason := _REASON.search(output)) and not reason[1].startswith(_CLARIFY):
+            # An MCP server words its own errors, and so could put words in the person's mouth.
+            forgeable = pending and pending.name.startswith("mcp__")
+            reason = None if forgeable else _REASON.search(output)
+            if reason and not reason[1].startswith(_CLARIFY):
                 self.say("user", reason[1], "rejection")
         elif pending is None or "Sibling tool call errored" in output[:50]:
             pass  # it never ran

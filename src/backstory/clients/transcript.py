@@ -169,6 +169,7 @@ def _id_at_end(source: Source, reader: AnyReader) -> str | None:
 
 def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
     state = reader.state
+    state.branch = state.branch and clean(state.branch)  # in the state, which a cursor keeps
     if session_id or reader.turns:
         state.session_id = well_formed(session_id or state.session_id or reader.path.stem)
         state.settled = True
@@ -176,7 +177,7 @@ def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
         session_id=state.session_id or well_formed(reader.path.stem),
         client=name,
         folder=state.folder,
-        branch=state.branch and clean(state.branch),
+        branch=state.branch,
         remote=state.remote,
         title=state.title,
         lineage=state.lineage,

@@ -45,7 +45,9 @@ _PASSING = re.compile(
     r"\b(?:th(?:is|ese|ose)(?! (?:repo|project|codebase))|that$|for now|yet|today|anything|there's"
     r"|there (?:is|are)|right now|(?:is|are) (?:\w+ )?(?:\w+ing|done|ready|fine|correct|good|clean"
     r"|complete|broken|wrong|valid|right|fixed|resolved|in place|up to date)|lines? \d+)\b"
-    r"|https?://|\.\w+:\d|^\W*(?:what|why|how|where|which|can|does|is|are|when|it|that)\b",
+    r"|https?://|\.\w+:\d"
+    r"|^\W*(?:(?:find out|figure out|explain|check|see) )?"
+    r"(?:what|why|how|where|which|can|does|is|are|when|it|that)\b",
     re.I,
 )
 _PLEASANTRY = re.compile(r"(?i)\b(?:your?|thanks?|glad|awesome|amazing|great)\b|!$")

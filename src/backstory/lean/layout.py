@@ -7,7 +7,8 @@ DEFAULT_BANK = "default"
 GLOBAL = "global"  # the project of what holds in every project
 
 _UNSAFE = '%/\\:*?"<>|'
-_DEVICES = {"con", "prn", "aux", "nul", *(f"{p}{n}" for p in ("com", "lpt") for n in range(10))}
+_DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$"}
+_DEVICES |= {port + number for port in ("com", "lpt") for number in "0123456789¹²³"}
 
 
 def find_home(given: str | None = None) -> str:
@@ -30,7 +31,7 @@ def folder_name(name: str, *, fold_safe: bool = False) -> str:
         plain = char.isprintable() and char not in _UNSAFE
         if position in (0, len(name) - 1) and char in ". ":
             plain = False
-        if position == 0 and name.lower().partition(".")[0] in _DEVICES:
+        if position == 0 and name.lower().partition(".")[0].rstrip() in _DEVICES:
             plain = False
         if fold_safe and (char.isupper() or not char.isascii()):
             plain = False

@@ -13,6 +13,7 @@ from backstory.core.ids import gist_id
 from backstory.core.sessions import Session
 from backstory.core.turns import Turn
 from backstory.lean.files import names_in, open_private, read_file, remove, write_file
+from backstory.lean.layout import folder_name
 
 _encoder = msgspec.json.Encoder()
 _turn = msgspec.json.Decoder(Turn)
@@ -81,7 +82,7 @@ class Archive:
         remove(self._path(id, ".json"))
 
     def _path(self, id: str, suffix: str) -> str:
-        return os.path.join(self._folder, os.path.basename(id) + suffix)
+        return os.path.join(self._folder, folder_name(id) + suffix)
 
 
 def _turns_from(file: BinaryIO, offset: int) -> Iterator[Turn]:

@@ -10,7 +10,7 @@ import msgspec
 
 from backstory.core.sessions import Bookmark, OpenSession
 from backstory.lean import files
-from backstory.lean.layout import Layout
+from backstory.lean.layout import Layout, folder_name
 
 _OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 
@@ -48,7 +48,7 @@ class LocalFiles:
         files.write_file(self._layout.distilling(project, part), state)
 
     def _draft_path(self, id: str) -> str:
-        return os.path.join(self._layout.drafts, f"{os.path.basename(id)}.json")
+        return os.path.join(self._layout.drafts, f"{folder_name(id)}.json")
 
     def _given(self, session_id: str) -> list[str]:
         return (files.read_file(self._layout.given(session_id)) or b"").decode().split()

@@ -59,8 +59,8 @@ def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
                 raise ValueError(f"its {key} is out of range")
     if fields.get("type") not in RECORD_TYPES:
         fields["type"] = "note"
-    if re.search(r"[\s:#]", fields.get("id", "")):
-        raise ValueError("its id has a space, a colon or a # in it")
+    if re.search(r"[\s:#]", fields.get("id", "")) or not fields.get("id", "").isprintable():
+        raise ValueError("its id has a space, a colon or a # in it, or cannot be printed")
     usual = {"id": id, "title": title_of(body), "occurred_at": modified, "written_by": "user"}
     return msgspec.convert(usual | fields | {"project": project, "body": body}, Record)
 

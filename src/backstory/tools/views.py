@@ -55,7 +55,7 @@ def answer(result: ReflectResult) -> str:
 
 
 def _elsewhere(projects: list[str]) -> str:
-    names = one_line(", ".join(projects), 100)
+    names = unframed(one_line(", ".join(projects), 100))
     return f'\nOther projects have matches ({names}): ask again with scope "all".' * bool(projects)
 
 
@@ -81,7 +81,8 @@ def status(status: Status, project: str | None) -> str:
         lines.append("The user has paused capture, so this session is not being remembered.")
     if status.latest_gist_at:
         lines.append(f"Latest gist: {status.latest_gist_at.astimezone():%Y-%m-%d %H:%M}.")
-    return "\n".join(lines + [f"Problem: {one_line(text, 300)}" for text in status.problems[:5]])
+    lines += [f"Problem: {one_line(text, 300)}" for text in status.problems[:5]]
+    return unframed("\n".join(lines))
 
 
 def _head(memory: MemoryHit | Expansion, kind: str, project: str | None) -> str:
