@@ -10,6 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from backstory.core.text import encodable
+
 MAX_ENTRY = 64 << 20  # bytes; a longer line, or element of an array, is skipped
 WINDOW = 2048  # bytes in a fingerprint
 UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
@@ -22,7 +24,6 @@ LONG_LINE = b"?\n" * 2  # stands for one that is too large, and cannot be a real
 
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _RESTARTS = 8
 _PIECE = 1 << 20
 
@@ -118,7 +119,7 @@ def salvage(line: bytes) -> tuple[list[bytes], bool]:
             value, end = _LENIENT.raw_decode(text, position)
             if not isinstance(value, dict):
                 return found, True
-            found.append(well_formed(json.dumps(value, ensure_ascii=False)).encode())
+            found.append(encodable(json.dumps(value, ensure_ascii=False)).encode())
             position = end
         except UNDECODABLE:
             # A writer that died in mid-entry is followed by an entry that opens the same way.
@@ -170,18 +171,9 @@ def parse(data: str | bytes | msgspec.Raw) -> Any:
     except UNDECODABLE:
         text = data if isinstance(data, str) else bytes(data).decode("utf-8", "replace")
     try:
-        return json.loads(well_formed(json.dumps(_LENIENT.decode(text), ensure_ascii=False)))
+        return json.loads(encodable(json.dumps(_LENIENT.decode(text), ensure_ascii=False)))
     except UNDECODABLE:
         return None
-
-
-def well_formed(text: str) -> str:
-    """The text without lone surrogates, which cannot be written as UTF-8."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text)
-    return text
 
 
 def text_of(content: object) -> str:

@@ -11,11 +11,11 @@ from typing import IO, Any
 from backstory.clients import chatgpt, claude_ai, words
 from backstory.clients.chats import Chat
 from backstory.clients.elements import elements
-from backstory.clients.entries import CUT_SHORT, Item, moment, string, well_formed
+from backstory.clients.entries import CUT_SHORT, Item, moment, string
 from backstory.clients.messages import BATCH_TURNS
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
-from backstory.core.text import count, printable
+from backstory.core.text import count, encodable, printable
 from backstory.core.turns import Batch, Origin, Turn
 
 APPS = {"chatgpt": chatgpt, "claude-ai": claude_ai}
@@ -64,7 +64,7 @@ def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
             skipped += 1
             remark = remark or f"conversation {number}, the first that is damaged: {fault}."
     if skipped and origin:
-        remark = well_formed(f"{where}: Skipped {remark}")
+        remark = encodable(f"{where}: Skipped {remark}")
         yield Batch(origin=origin, turns=[], from_start=False, skipped=skipped, remark=remark)
     elif skipped:
         raise UnreadableFile(f"Cannot read {where}: nothing is left after skipping {remark}")

@@ -15,12 +15,11 @@ from backstory.clients.entries import (
     parse,
     string,
     text_of,
-    well_formed,
 )
 from backstory.clients.reader import remember
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest
-from backstory.core.text import one_line
+from backstory.core.text import encodable, one_line
 from backstory.core.turns import Batch, Origin, Role, Turn
 
 BATCH_TURNS = 2000
@@ -92,7 +91,7 @@ def read_array(
     """Messages that give no session belong to one that is named after the file."""
     # Many such files are called messages.json, so the first words are in the name too.
     first = next((message for message in opening if message.get("role") == "user"), opening[0])
-    name = f"{well_formed(path.stem)}-{digest(ascii(first), length=4)}"
+    name = f"{encodable(path.stem)}-{digest(ascii(first), length=4)}"
     return _batches(items, path, "message", session_id, name)
 
 
@@ -143,7 +142,7 @@ def _batches(
         if (held_bytes := held_bytes + size) > _HELD_BYTES:
             yield from (batch(name) for name, held in sessions.items() if held.turns)
             held_bytes = 0
-    remark = well_formed(f"{path}:{damage}{undated}") if damage or undated else None
+    remark = encodable(f"{path}:{damage}{undated}") if damage or undated else None
     for name, held in sessions.items():
         if held.turns or skipped or remark:
             yield batch(name, remark)

@@ -10,11 +10,12 @@ import msgspec
 
 from backstory.clients import exports, messages, refusals
 from backstory.clients.elements import elements
-from backstory.clients.entries import LONG_LINE, TOO_LARGE, Source, item_of, well_formed
+from backstory.clients.entries import LONG_LINE, TOO_LARGE, Source, item_of
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import READERS, read_bundle
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.text import encodable
 from backstory.core.turns import Batch, Cursor, Origin
 
 PLAIN = "plain"
@@ -144,7 +145,7 @@ def _stream(
 
     for line, end in source.lines(offset):
         if line is LONG_LINE:
-            remark = well_formed(f"{reader.path}: Skipped a line: {TOO_LARGE}.")
+            remark = encodable(f"{reader.path}: Skipped a line: {TOO_LARGE}.")
         offset = end
         reader.feed(line)
         if reader.state.is_subagent:
@@ -171,10 +172,10 @@ def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
     state = reader.state
     state.branch = state.branch and clean(state.branch)  # in the state, which a cursor keeps
     if session_id or reader.turns:
-        state.session_id = well_formed(session_id or state.session_id or reader.path.stem)
+        state.session_id = encodable(session_id or state.session_id or reader.path.stem)
         state.settled = True
     return Origin(
-        session_id=state.session_id or well_formed(reader.path.stem),
+        session_id=state.session_id or encodable(reader.path.stem),
         client=name,
         folder=state.folder,
         branch=state.branch,

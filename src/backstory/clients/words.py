@@ -2,8 +2,8 @@
 
 import re
 
-from backstory.clients.entries import well_formed
 from backstory.core.redact import redact
+from backstory.core.text import encodable
 from backstory.core.turns import Via
 
 _OUR_TAG = re.compile(r"(?:<|&lt;|\\u003c)(backstory)(?:\s[^<>\n]{0,300}?)?(?:>|&gt;|\\u003e)")
@@ -48,7 +48,7 @@ _HOUSEKEEPING = re.compile(
 def clean(text: str) -> str:
     """Text fit for the archive: no secrets, no escape codes, and nothing that we injected."""
     if not text.isascii():
-        text = well_formed(text)
+        text = encodable(text)
     if "\x1b" in text or "\x00" in text:
         text = _CONTROL.sub("", text)
     if "\r" in text:

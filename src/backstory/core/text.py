@@ -8,6 +8,7 @@ CHARS_PER_TOKEN = 4
 _CONTROL = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 # Our frame, and those that clients put around it. At a text's end, the next text could finish one.
 _FRAME = re.compile(
@@ -29,7 +30,11 @@ def printable_json(text: str) -> str:
 
 def encodable(text: str) -> str:
     """Without the lone surrogates that JSON and undecodable arguments can bring."""
-    return text.encode(errors="replace").decode()
+    try:
+        text.encode()  # far quicker than the search
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def unframed(text: str) -> str:
