@@ -1,10 +1,12 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+import postgres_server  # noqa: E402
 import support  # noqa: E402
 from scripted_model import ScriptedModel  # noqa: E402
 
@@ -56,3 +58,25 @@ def scripted(home, monkeypatch):
         for name, value in server.environment().items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A real server, started once for the run."""
+    pytest.importorskip("psycopg", reason="needs the extra `server`")
+    with ExitStack() as stack:
+        try:
+            server = stack.enter_context(postgres_server.Postgres())
+        except postgres_server.Unavailable as reason:
+            pytest.skip(str(reason))
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty database, which is this test's own."""
+    from backstory.store.postgres import connect
+
+    yield (url := postgres.create_database())
+    connect(url).close()
+    postgres.drop_database(url)

@@ -1,8 +1,9 @@
-"""The home folder: its settings, its banks, and which project and bank a folder belongs to."""
+"""A folder or a database: its settings, its banks, and which project and bank a folder is in."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache, partial
@@ -26,8 +27,10 @@ from backstory.store import IndexDamaged
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult
     from backstory.normalize.normalizer import Normalizer
+    from backstory.store.postgres import Database
 
 UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
+_URL = re.compile(r"([\w+.-]{2,}):[/\\]+")  # or what a Path has made of one
 
 
 class Place(Struct, frozen=True):
@@ -50,9 +53,10 @@ class Home:
         run_git: bool = True,
         **settings: Any,
     ) -> None:
-        if "://" in str(path):
-            raise InvalidInput(f"{path} is a URL. Give the folder that holds the memories.")
-        self.path = find_home(None if path is None else os.fspath(path))
+        """With a database's URL, settings, templates and the model stay in the usual folder."""
+        given = os.fspath(path or "") or os.environ.get("BACKSTORY_HOME", "")
+        self.database = _database(given)
+        self.path = find_home(_folder_beside_database() if self.database else given)
         self.settings = load_settings(self.path, settings)
         self._projects = Projects(self.path, run_git=run_git)
 
@@ -66,13 +70,23 @@ class Home:
                 folders = read_aliases(self.path).get(project, {}).get("folders", [])
                 checkout = Checkout(next(filter(os.path.isdir, folders), ""))
             name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
-        return Bank(self.path, name, self.settings, self._projects)
+        return Bank(self.path, name, self.settings, self._projects, self.database)
 
     def banks(self) -> list[Bank]:
         from urllib.parse import unquote
 
-        others = [name for name in names_in(os.path.join(self.path, "banks")) if name[0] != "."]
-        return [self.bank(name) for name in (DEFAULT_BANK, *map(unquote, others))]
+        if self.database:
+            others = [name for name in self.database.banks() if name != DEFAULT_BANK]
+        else:
+            folders = names_in(os.path.join(self.path, "banks"))
+            others = [unquote(name) for name in folders if name[0] != "."]
+        return [self.bank(name) for name in (DEFAULT_BANK, *others)]
+
+    def waiting(self) -> list[Bank]:
+        """Banks that have pending events. A database leaves out those that have a writer."""
+        if self.database:
+            return list(map(self.bank, self.database.waiting()))
+        return [bank for bank in self.banks() if names_in(bank.layout.pending, ".json")]
 
     def locate(
         self, *, bank: str | None = None, project: str | None = None, create: bool = False
@@ -162,3 +176,27 @@ class Home:
             for name in banks:
                 self.bank(name).embed(fetch=True, on_progress=on_progress)
         return result
+
+
+def _database(home: str) -> Database | None:
+    """No message quotes the URL, which may hold a password."""
+    if not (url := _URL.match(home)):
+        return None
+    if url[1] not in ("postgresql", "postgres"):
+        raise InvalidInput(
+            f"A {url[1]}:// URL cannot be a home. Give a folder, or a postgresql:// URL."
+        )
+    if not url[0].endswith("://"):
+        raise InvalidInput("The database's URL has lost a slash. Give it as text, not as a Path.")
+    try:
+        from backstory.store.postgres import connect
+    except ImportError as error:
+        raise InvalidInput(
+            f"PostgreSQL needs the extra `server` ({error}). Install backstory[server]."
+        ) from None
+    return connect(home)
+
+
+def _folder_beside_database() -> str:
+    named = os.environ.get("BACKSTORY_HOME", "")
+    return "~/.backstory" if _URL.match(named) else named

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -26,6 +26,7 @@ from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store, cu
 
 if TYPE_CHECKING:
     from backstory.normalize.normalizer import Normalizer
+    from backstory.store.postgres import Database
 
 T = TypeVar("T")
 OnProgress = Callable[[str, int, int], None]  # the stage, how much is done, and of how much
@@ -36,12 +37,39 @@ READER_WAIT_SECONDS = 5  # for a writer, before reading what there is
 
 
 class Access:
-    def __init__(self, home: str, name: str, settings: Settings, projects: Projects) -> None:
+    def __init__(
+        self,
+        home: str,
+        name: str,
+        settings: Settings,
+        projects: Projects,
+        database: Database | None = None,
+    ) -> None:
+        """With a `database` the bank is there, and `home` holds only what is this machine's."""
         self.embedder = Embedder(home, settings.embeddings)
         self.name = check_name("bank", name)
         self.layout = Layout(home, name)
         self.settings, self._projects = settings, projects
         self.consent = Consent(home, settings, projects)
+        self._database = database
+
+    @property
+    def location(self) -> str:
+        """The home folder, or the database's URL without its password."""
+        return self._database.location if self._database else self.layout.home
+
+    @property
+    def failed_events(self) -> str:
+        """Where those that could not be applied are kept."""
+        return "the table backstory.events" if self._database else self.layout.failed
+
+    def open(self, *, durable: bool = True, rebuild: bool = False) -> AbstractContextManager[Store]:
+        """The store as it is, not caught up. The options are a folder's."""
+        if self._database is None:
+            return FolderStore(self.layout, durable=durable, rebuild=rebuild)
+        from backstory.store.postgres import PostgresStore
+
+        return PostgresStore(self._database, self.name)
 
     @property
     def template_folders(self) -> list[str]:
@@ -58,7 +86,7 @@ class Access:
 
     def note_use(self, ids: Iterable[str], now: datetime) -> None:
         """Expanding, citing and confirming count. If listing did, the top would feed itself."""
-        with suppress(StoreError), FolderStore(self.layout) as store:  # it may be read-only
+        with suppress(StoreError), self.open() as store:  # it may be read-only
             for id in dict.fromkeys(parse_address(id).base for id in ids):
                 store.add_mark(Mark(change="used", id=id, at=now))
 
@@ -101,7 +129,7 @@ class Access:
 
     @contextmanager
     def importing(self) -> Iterator[Normalizer]:
-        with self.consent.redacting(), FolderStore(self.layout, durable=False) as store:
+        with self.consent.redacting(), self.open(durable=False) as store:
             yield self.normalizer(store)
 
     def normalizer(self, store: Store) -> Normalizer:
@@ -125,10 +153,10 @@ class Access:
 
     def submit(self, event: Event) -> None:
         """Queue the event and see it applied, so that the next read finds it."""
-        with FolderStore(self.layout) as store:
+        with self.open() as store:
             name = store.enqueue(event)
         if reason := self.normalize()[1].get(name):
-            raise StoreError(f"That was not stored ({reason}). It is kept in {self.layout.failed}.")
+            raise StoreError(f"That was not stored ({reason}). It is kept in {self.failed_events}.")
 
     def read(self, read: Callable[[Store], T], *, drain: bool = True) -> T:
         def caught_up(store: Store) -> T:
@@ -141,10 +169,10 @@ class Access:
 
     def _run(self, operation: Callable[[Store], T]) -> T:
         try:
-            with self.consent.redacting(), FolderStore(self.layout) as store:
+            with self.consent.redacting(), self.open() as store:
                 return operation(store)
         except IndexDamaged:
-            with self.consent.redacting(), FolderStore(self.layout, rebuild=True) as store:
+            with self.consent.redacting(), self.open(rebuild=True) as store:
                 self.normalizer(store).drain()
                 return operation(store)
 

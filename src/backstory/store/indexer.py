@@ -1,7 +1,7 @@
-"""Keep the SQLite index in step with the files."""
+"""Keep the index in step with records and turns."""
 
 import json
-import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
@@ -23,36 +23,27 @@ from backstory.core.sessions import Session
 from backstory.core.terms import spaced_terms
 from backstory.core.turns import Turn
 from backstory.store.shelf import File
+from backstory.store.sql import Sql
 
+_PATH_BYTES = 1000  # a longer one may not fit in a key
 _columns = attrgetter(
     "type", "at", "turn", "role", "via", "speaker", "section", "context", "digest", "text"
 )
 
 
-class Indexer:
-    def __init__(self, db: sqlite3.Connection) -> None:
+class SqlIndexer(ABC):
+    """All but the inverted index, which each database has in its own way."""
+
+    def __init__(self, db: Sql) -> None:
         self._db = db
 
-    def stamps(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT path, stamp FROM files"))
+    @abstractmethod
+    def _post(self, terms: dict[int, str]) -> None:
+        """Enter passages, given as id -> spaced terms, in the inverted index."""
 
-    def files(self, id: str) -> list[File]:
-        """The files that hold a record, the last changed first."""
-        rows = self._db.execute("SELECT * FROM files WHERE id = ?", [id])
-        files = [File(*row) for row in rows]
-        return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
-
-    def problems(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT problem FROM files WHERE problem > ''")]
-
-    def put_file(self, file: File) -> None:
-        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))
-
-    def drop_file(self, path: str) -> str | None:
-        """Returns the id that the file held."""
-        row = self._db.execute("SELECT id FROM files WHERE path = ?", [path]).fetchone()
-        self._db.execute("DELETE FROM files WHERE path = ?", [path])
-        return row[0] if row else None
+    @abstractmethod
+    def _unpost(self, first: int, last: int) -> None:
+        """Take a run of passages out of it, while their rows still stand."""
 
     def record(self, id: str) -> Record | None:
         row = self._db.execute("SELECT json FROM records WHERE id = ?", [id]).fetchone()
@@ -60,8 +51,9 @@ class Indexer:
 
     def put_record(self, record: Record) -> None:
         passages = record_passages(record)
+        self._db.execute("DELETE FROM records WHERE id = ?", [record.id])
         self._db.execute(
-            "REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             [
                 *(record.id, record.type, record.project, record.branch),
                 *(record.occurred_at.timestamp(), record.latest_at.timestamp()),
@@ -99,7 +91,10 @@ class Indexer:
             if turn.call:
                 paths = [made.name for made in turn.call.artefacts if made.kind == "file"]
                 edits += [(path.rpartition("/")[2], path, source, turn.number) for path in paths]
-        self._db.executemany("INSERT OR IGNORE INTO edits VALUES (?, ?, ?, ?)", edits)
+        self._db.executemany(
+            "INSERT INTO edits VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [edit for edit in edits if len(edit[1].encode()) <= _PATH_BYTES],
+        )
         for lane, passages in lanes.items():
             self._add(source, lane, passages)
         self._db.execute(
@@ -119,15 +114,15 @@ class Indexer:
         self._db.execute("DELETE FROM edits WHERE source = ?", [source])
         self._db.execute("UPDATE sources SET turns = 0 WHERE number = ?", [source])
 
-    def scrub(self) -> None:
-        """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""
-        self._db.execute("INSERT INTO postings (postings) VALUES ('optimize')")
-        self._db.execute("VACUUM")
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def _source(self, id: str, project: str) -> int:
-        self._db.execute("INSERT OR IGNORE INTO sources (id, project) VALUES (?, ?)", [id, project])
-        return int(self._db.execute("SELECT number FROM sources WHERE id = ?", [id]).fetchone()[0])
+        row = self._db.execute("SELECT number FROM sources WHERE id = ?", [id]).fetchone()
+        if row:
+            return int(row[0])
+        number = self._db.execute("SELECT coalesce(max(number), 0) + 1 FROM sources").fetchone()[0]
+        self._db.execute(
+            "INSERT INTO sources (number, id, project) VALUES (?, ?, ?)", [number, id, project]
+        )
+        return int(number)
 
     def _add(self, source: int, lane: int, passages: Sequence[Passage]) -> None:
         if not passages:
@@ -139,25 +134,63 @@ class Indexer:
             "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(id, *_columns(passage)) for id, passage in numbered],
         )
-        self._db.executemany(
-            "INSERT INTO postings (rowid, terms) VALUES (?, ?)",
-            [(id, _terms(p.context, p.text)) for id, p in numbered],
-        )
+        self._post({id: _terms(p.context, p.text) for id, p in numbered})
         self._grow(source, len(passages))
 
     def _clear(self, source: int, lane: int) -> None:
-        span = _span(source, lane)
-        listing = "SELECT id, context, text FROM passages WHERE id BETWEEN ? AND ?"
-        if rows := self._db.execute(listing, span).fetchall():
-            self._db.executemany(
-                "INSERT INTO postings (postings, rowid, terms) VALUES ('delete', ?, ?)",
-                [(id, _terms(context, text)) for id, context, text in rows],
-            )
-            self._db.execute("DELETE FROM passages WHERE id BETWEEN ? AND ?", span)
-            self._grow(source, -len(rows))
+        span, within = _span(source, lane), "FROM passages WHERE id BETWEEN ? AND ?"
+        if count := self._db.execute(f"SELECT count(*) {within}", span).fetchone()[0]:
+            self._unpost(*span)
+            self._db.execute(f"DELETE {within}", span)
+            self._grow(source, -count)
 
     def _grow(self, source: int, by: int) -> None:
         self._db.execute("UPDATE sources SET size = size + ? WHERE number = ?", [by, source])
+
+
+class Indexer(SqlIndexer):
+    """SQLite's, which also knows the files that the records came from."""
+
+    def stamps(self) -> dict[str, str]:
+        return dict(self._db.execute("SELECT path, stamp FROM files"))
+
+    def files(self, id: str) -> list[File]:
+        """The files that hold a record, the last changed first."""
+        rows = self._db.execute("SELECT * FROM files WHERE id = ?", [id])
+        files = [File(*row) for row in rows]
+        return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
+
+    def problems(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT problem FROM files WHERE problem > ''")]
+
+    def put_file(self, file: File) -> None:
+        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))
+
+    def drop_file(self, path: str) -> str | None:
+        """Returns the id that the file held."""
+        row = self._db.execute("SELECT id FROM files WHERE path = ?", [path]).fetchone()
+        self._db.execute("DELETE FROM files WHERE path = ?", [path])
+        return row[0] if row else None
+
+    def scrub(self) -> None:
+        """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""
+        self._db.execute("INSERT INTO postings (postings) VALUES ('optimize')")
+        self._db.execute("VACUUM")
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _post(self, terms: dict[int, str]) -> None:
+        self._db.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", terms.items())
+
+    def _unpost(self, first: int, last: int) -> None:
+        listing = "SELECT id, context, text FROM passages WHERE id BETWEEN ? AND ?"
+        rows = self._db.execute(listing, [first, last]).fetchall()
+        self._db.executemany(
+            "INSERT INTO postings (postings, rowid, terms) VALUES ('delete', ?, ?)",
+            [(id, _terms(context, text)) for id, context, text in rows],
+        )
+
+    def _grow(self, source: int, by: int) -> None:
+        super()._grow(source, by)
         self._db.execute("UPDATE revision SET token = random()")
 
 

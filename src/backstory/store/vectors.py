@@ -17,10 +17,10 @@ from backstory.core.scope import Filter
 from backstory.lean.files import open_private, remove, write_file
 from backstory.store.search import SqliteSearch
 
+SAMPLE = 1000  # vectors that stand for a bank as a whole
 _HEADER = 8
 _SCALE = 254  # a unit vector's parts lie well within ±0.5
 _CACHED_TABLES = 8
-_SAMPLE = 1000
 _ROWS_AT_ONCE = 1024  # as floats, they stay in the processor's cache
 
 Integers = NDArray[np.int64]
@@ -69,10 +69,9 @@ class FileVectors:
         rows = self._rows()
         if not len(rows) or rows["vector"].shape[1] != len(vector):
             return None
-        sample = rows["vector"][:: len(rows) // _SAMPLE + 1]
-        # A few passages say little about what is common to a bank.
-        common = sample.sum(axis=0, dtype=np.float32) / _SCALE / (len(sample) + _SAMPLE // 10)
-        target = (vector - common) / _SCALE
+        sample = rows["vector"][:: len(rows) // SAMPLE + 1]
+        total = sample.sum(axis=0, dtype=np.float32) / _SCALE
+        target = less_common(vector, total, len(sample)) / _SCALE
         cosines = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
@@ -140,6 +139,13 @@ class FileNearness:
         wanted, places = wanted[places < len(table.ids)], places[places < len(table.ids)]
         places = places[(table.ids[places] == wanted) & (table.rows[places] >= 0)]
         return dict(zip(table.ids[places].tolist(), self._cosines[places].tolist(), strict=True))
+
+
+def less_common(
+    vector: NDArray[np.float32], total: NDArray[np.float32], count: int
+) -> NDArray[np.float32]:
+    """Without what a sample of the bank's vectors, given as their sum, have in common."""
+    return vector - total / np.float32(count + SAMPLE // 10)  # a few say little about that
 
 
 def _within(search: SqliteSearch, table: _Table, where: Filter) -> NDArray[np.bool_]:

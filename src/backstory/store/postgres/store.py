@@ -1,0 +1,294 @@
+"""A bank in PostgreSQL. A batch is one transaction, so nothing is ever left half written."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import msgspec
+import psycopg
+
+from backstory.core import terms
+from backstory.core.errors import StoreError
+from backstory.core.events import Event
+from backstory.core.ids import digest, gist_id
+from backstory.core.records import Record
+from backstory.core.redact import redact
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
+from backstory.core.standing import Mark, Standing
+from backstory.core.turns import Turn
+from backstory.store.interface import Health
+from backstory.store.postgres.database import REFUSALS, Database
+from backstory.store.postgres.index import PostgresIndexer, PostgresSearch
+from backstory.store.postgres.tables import Tables
+from backstory.store.postgres.traces import quotes
+
+if TYPE_CHECKING:
+    from backstory.lean.brief import Fragments
+    from backstory.store.postgres.vectors import PostgresVectors
+
+T = TypeVar("T")
+
+_encode = msgspec.json.encode
+_event = msgspec.json.Decoder(Event)
+_turn = msgspec.json.Decoder(Turn)
+_TURNS_AT_ONCE = 500
+
+
+class PostgresStore:
+    """Use it in a `with` block, which turns failures of the database into StoreError."""
+
+    def __init__(self, database: Database, bank: str) -> None:
+        self._database = database
+        self._db = Tables(database, bank)
+        self._indexer = PostgresIndexer(self._db)
+        self.search = PostgresSearch(self._db)
+        self._scrubbed = False
+        self._drop_caches()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, psycopg.Error):
+            self._database.fail(error)
+
+    def _drop_caches(self) -> None:
+        self._standing: Standing | None = None
+        self._tombstones: dict[str, Tombstone] | None = None
+
+    # Writing
+
+    @contextmanager
+    def writing(self, wait: float | None = None) -> Iterator[set[str]]:
+        with self._db.writing(wait):
+            self._drop_caches()
+            if self.is_behind():
+                self.reindex()
+            self._db.execute("SAVEPOINT event")
+            yield set()  # no hook reads fragments from here, so none need rendering
+            if self._scrubbed:
+                self._prune_vectors()
+                self._scrubbed = False
+
+    def is_behind(self) -> bool:
+        query = "SELECT indexed FROM backstory.banks WHERE number = backstory.bank()"
+        return self._db.value(query) not in (None, terms.VERSION)
+
+    def is_own_failure(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.Error | StoreError) and not isinstance(error, REFUSALS)
+
+    def reindex(self) -> None:
+        for table in ("postings", "passages", "edits", "sources"):
+            self._db.execute(f"DELETE FROM {table}")
+        for session in self.sessions():
+            self._indexer.add_turns(session, self.turns(gist_id(session.id)))
+        for id in self._db.column("SELECT id FROM records ORDER BY started, id"):
+            if record := self.record(id):
+                self._indexer.put_record(record)
+        self._prune_vectors()
+        self._db.execute(
+            "UPDATE backstory.banks SET indexed = ? WHERE number = backstory.bank()",
+            [terms.VERSION],
+        )
+
+    # The inbox
+
+    def enqueue(self, event: Event) -> str:
+        name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
+        self._db.create()
+        self._db.execute(
+            "INSERT INTO events (name, json) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            [name, _encode(event)],
+        )
+        return name
+
+    def pending(self) -> list[str]:
+        """In the order that the database took them, since machines' clocks differ."""
+        return self._db.column("SELECT name FROM events WHERE failure IS NULL ORDER BY serial")
+
+    def event(self, name: str) -> Event:
+        event: Event = _event.decode(self._db.value("SELECT json FROM events WHERE name = ?", name))
+        return event
+
+    def settle(self, name: str, failure: str | None = None) -> None:
+        if failure is None:
+            self._db.execute("DELETE FROM events WHERE name = ?", [name])
+        else:  # undo what it did before it failed, and keep what the events before it did
+            self._db.execute("ROLLBACK TO event")
+            self._drop_caches()
+            reason = redact(failure.partition("\n")[0])
+            self._db.execute("UPDATE events SET failure = ? WHERE name = ?", [reason, name])
+        self._db.execute("RELEASE event")
+        self._db.execute("SAVEPOINT event")
+
+    # Sessions
+
+    def session(self, id: str) -> Session | None:
+        return next(self._decoded(Session, "SELECT json FROM sessions WHERE id = ?", id), None)
+
+    def sessions(self) -> Iterator[Session]:
+        return self._decoded(Session, "SELECT json FROM sessions ORDER BY id")
+
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
+        query = "SELECT json FROM turns WHERE session = ? AND number > ? ORDER BY number LIMIT ?"
+        while True:
+            turns = list(map(_turn.decode, self._db.column(query, id, after, _TURNS_AT_ONCE)))
+            yield from turns
+            if len(turns) < _TURNS_AT_ONCE:
+                return
+            after = turns[-1].number
+
+    def append(self, session: Session, turns: Sequence[Turn]) -> None:
+        id = gist_id(session.id)
+        self._db.execute("DELETE FROM sessions WHERE id = ?", [id])
+        self._db.execute("INSERT INTO sessions VALUES (?, ?)", [id, _encode(session)])
+        self._db.execute(
+            "INSERT INTO turns SELECT ?, * FROM unnest(?::integer[], ?::bytea[])",
+            [id, [turn.number for turn in turns], list(map(_encode, turns))],
+        )
+        self._indexer.add_turns(session, turns)
+
+    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+        self._drop_turns(gist_id(session.id))
+        self.append(session, turns)
+
+    def _drop_turns(self, id: str) -> None:
+        self._db.execute("DELETE FROM turns WHERE session = ?", [id])
+        self._indexer.drop_turns(id)
+
+    def bookmark(self, transcript: str) -> Bookmark | None:
+        state = self._state("bookmark", digest(transcript, length=32))
+        return msgspec.json.decode(state, type=Bookmark) if state else None
+
+    def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
+        self._put_state("bookmark", digest(transcript, length=32), _encode(bookmark))
+
+    def draft(self, id: str) -> bytes | None:
+        return self._state("draft", id)
+
+    def put_draft(self, id: str, draft: bytes) -> None:
+        self._put_state("draft", id, draft)
+
+    def distilling(self, project: str, part: str) -> bytes | None:
+        return self._state(part, project)
+
+    def put_distilling(self, project: str, part: str, state: bytes) -> None:
+        self._put_state(part, project, state)
+
+    def _state(self, kind: str, key: str) -> bytes | None:
+        query = "SELECT state FROM states WHERE kind = ? AND key = ?"
+        state: bytes | None = self._db.value(query, kind, key)
+        return state
+
+    def _put_state(self, kind: str, key: str, state: bytes) -> None:
+        self._db.execute(
+            "INSERT INTO backstory.states (kind, key, state) VALUES (?, ?, ?)"
+            " ON CONFLICT (bank, kind, key) DO UPDATE SET state = excluded.state",
+            [kind, key, state],
+        )
+
+    # Records and briefs
+
+    def record(self, id: str) -> Record | None:
+        return self._indexer.record(id)
+
+    def put_record(self, record: Record) -> None:
+        if self.record(record.id) != record:
+            self._indexer.put_record(record)
+            self._standing = None
+
+    # Hooks capture into a folder, so no session here was briefed by one or is open.
+
+    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+        pass
+
+    def briefed(self, id: str) -> list[str]:
+        return []
+
+    def open_sessions(self) -> list[OpenSession]:
+        return []
+
+    def last_brief(self, project: str) -> str:
+        return ""
+
+    # Standing
+
+    def marks(self) -> Iterator[Mark]:
+        return self._log("marks", Mark)
+
+    def standing(self) -> Standing:
+        if self._standing is None:
+            self._standing = Standing(self.marks(), self.search.superseded())
+        return self._standing
+
+    def add_mark(self, mark: Mark) -> None:
+        self._append_log("marks", mark)
+        self._standing = None
+
+    def _log(self, kind: str, type: type[T]) -> Iterator[T]:
+        return self._decoded(type, "SELECT json FROM logs WHERE kind = ? ORDER BY serial", kind)
+
+    def _append_log(self, kind: str, entry: object) -> None:
+        data = _encode(entry)
+        self._db.execute(
+            "INSERT INTO logs (kind, digest, json) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [kind, hashlib.blake2b(data, digest_size=16).digest(), data],
+        )
+
+    def _decoded(self, type: type[T], query: str, *values: object) -> Iterator[T]:
+        return map(msgspec.json.Decoder(type).decode, self._db.column(query, *values))
+
+    # Forgetting
+
+    def discard(self, id: str) -> None:
+        self._indexer.drop_record(id)
+        self._standing = None
+
+    def tombstones(self) -> dict[str, Tombstone]:
+        if self._tombstones is None:
+            self._tombstones = {each.id: each for each in self._log("forgotten", Tombstone)}
+        return self._tombstones
+
+    def erase(self, tombstone: Tombstone) -> None:
+        if (id := tombstone.id) not in self.tombstones():
+            self._append_log("forgotten", tombstone)
+            self.tombstones()[id] = tombstone
+        self._db.execute("DELETE FROM sessions WHERE id = ?", [id])
+        self._drop_turns(id)
+        self.discard(id)
+
+    def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
+        for kind, key in self._db.execute("SELECT kind, key FROM states").fetchall():
+            if key in ids or holds(key) or quotes(self._state(kind, key) or b"", ids, holds):
+                self._db.execute("DELETE FROM states WHERE kind = ? AND key = ?", [kind, key])
+        failed = "SELECT name, json, failure FROM events WHERE failure IS NOT NULL"
+        for name, event, reason in self._db.execute(failed).fetchall():
+            if holds(reason) or quotes(event, ids, holds):
+                self._db.execute("DELETE FROM events WHERE name = ?", [name])
+        self._scrubbed = True
+
+    def _prune_vectors(self) -> None:
+        self._db.execute(
+            "DELETE FROM vectors WHERE NOT EXISTS"
+            " (SELECT FROM passages WHERE digest = vectors.digest)"
+        )
+
+    def vectors(self, model: str) -> PostgresVectors:
+        from backstory.store.postgres.vectors import PostgresVectors  # numpy is slow to import
+
+        return PostgresVectors(self._db, self.search, model)
+
+    def health(self) -> Health:
+        failed = self._db.execute(
+            "SELECT name, failure FROM events WHERE failure IS NOT NULL ORDER BY serial"
+        ).fetchall()
+        problems = [
+            f"An event could not be applied: {reason} (see {name} in the table backstory.events)"
+            for name, reason in failed[-3:]
+        ]
+        return Health(len(self.pending()), len(failed), problems)
