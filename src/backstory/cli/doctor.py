@@ -30,10 +30,7 @@ def doctor(fix: bool, bank: str | None, as_json: bool) -> None:
     """
     from backstory.doctor import examine, mend
 
-    findings = examine(bank)
-    if fix and any(finding.fix for finding in findings):
-        mend(findings, tell)
-        findings = examine(bank)
+    findings = mend(bank, tell) if fix else examine(bank)
     problems = sum(finding.state == "problem" for finding in findings)
     if as_json:
         print_json({"ok": not problems, "findings": list(map(_as_json, findings))})

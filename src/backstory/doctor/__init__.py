@@ -20,14 +20,20 @@ def examine(bank: str | None) -> list[Finding]:
     return findings
 
 
-def mend(findings: list[Finding], tell: Callable[[str], None]) -> None:
-    """Apply each cure that needs no person. One that fails stops no other."""
-    for finding in findings:
-        if finding.fix:
+def mend(bank: str | None, tell: Callable[[str], None]) -> list[Finding]:
+    """Apply each cure that needs no person, and return what is found afterwards."""
+    tried: set[str] = set()
+    while True:  # one fault can hide another
+        findings = examine(bank)
+        fixes = [(f.subject, f.fix) for f in findings if f.fix and f.subject not in tried]
+        if not fixes:
+            return findings
+        for subject, fix in fixes:
+            tried.add(subject)
             try:
-                tell(finding.fix())
+                tell(fix())
             except (BackstoryError, OSError) as error:
-                tell(f"Could not mend {finding.subject}: {error}")
+                tell(f"Could not mend {subject}: {error}")
 
 
 def _findings(home: Home, name: str | None) -> Iterator[Finding]:

@@ -46,7 +46,7 @@ def check(home: Home, clients: list[str], banks: list[Bank]) -> list[Finding]:
             title = CLIENTS[client].title
             if missed:
                 number = count(sum(missed.values()), "session")
-                text = f"{number} of {title} on disk, such as {max(missed)}, not wholly captured."
+                text = f"{title} has {number} not wholly captured, as in {max(missed)}."
                 fix = partial(_import, home, list(missed))
                 findings += [
                     Finding("history", "problem", text, "Run `backstory import`.", fix=fix)

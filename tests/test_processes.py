@@ -1,0 +1,72 @@
+"""No process outlives its work, and none takes the work with it when its client ends."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+from faults import die, disturbed, needs_fork
+from filelock import FileLock
+from support import (
+    HOOK,
+    Session,
+    archived,
+    no_worker,
+    recalled,
+    settle,
+    wait_until,
+    workers,
+    write,
+)
+
+pytestmark = needs_fork
+
+# It sends the hook what it is given, keeps the pipe open, and stays until it is killed.
+CLIENT = """
+import subprocess, sys, time
+hook = subprocess.Popen([sys.argv[1], "claude-code"], stdin=subprocess.PIPE)
+hook.stdin.write(sys.argv[2].encode())
+hook.stdin.flush()
+print(hook.wait() if sys.argv[2].endswith("}") else "begun", flush=True)
+time.sleep(60)
+"""
+
+
+def stop(session):
+    fields = {"session_id": session.id, "cwd": session.cwd, "transcript_path": session.path}
+    return json.dumps({"hook_event_name": "Stop"} | fields, default=str)
+
+
+def kill_client_after(payload, kill):
+    command = [sys.executable, "-c", CLIENT, HOOK, payload]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as client:
+        client.stdout.readline()
+        kill(client.pid, signal.SIGKILL)
+        assert client.stdout.read() == b""  # it ends only once the hook, which shares it, is gone
+
+
+def test_twenty_sessions_need_one_worker_and_leave_none_though_clients_are_killed(repo, home):
+    sessions = [Session(repo, f"s{n}").turn(f"Find leak {n}", "It is found.") for n in range(20)]
+    with FileLock(write(home / "local" / "write.lock", "")):  # so that no work gets done yet
+        for number, session in enumerate(sessions):
+            if number % 4:
+                session.hook("SessionEnd", wait=False)
+            else:
+                kill_client_after(stop(session)[:30], os.kill)
+                kill_client_after(stop(session), os.killpg)
+        wait_until(lambda: len(workers(home)) == 1)
+    settle()
+    assert [len(archived(session.id)) for session in sessions] == [2] * 20
+
+
+def test_a_kill_in_a_transcript_with_a_huge_line_loses_nothing(repo):
+    session = Session(repo).user("Read the pelican log")
+    session.call("Bash", {"command": "cat log"}, "x" * 15_000_000).assistant("A flamingo did it.")
+    with no_worker():
+        session.hook(wait=False)
+    assert disturbed(die, 3, "normalize") is None
+    assert len(archived("s1")) < 3
+    session.turn("go on", "Done.").hook()
+    assert len(archived("s1")) == 5
+    assert len(recalled("pelican flamingo", "--type", "turn")) == 2
