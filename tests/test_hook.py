@@ -89,7 +89,8 @@ def test_other_events_leave_nothing_behind(home):
 @pytest.mark.parametrize("event", ["SessionStart", "Stop", "PreCompact", "SessionEnd"])
 def test_a_file_in_place_of_the_store_breaks_nothing(home, event):
     write(home, "mine")
-    assert finish(spawn_hook(), payload(hook_event_name=event))[0] == ""
+    out, _ = finish(spawn_hook(), payload(hook_event_name=event))
+    assert "written" in json.loads(out)["systemMessage"] if event == "SessionStart" else out == ""
     assert home.read_bytes() == b"mine"
 
 

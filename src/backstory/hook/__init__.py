@@ -7,11 +7,12 @@ a client reject the prompt or take another turn.
 import os
 import sys
 
+from backstory.hook import reply
 from backstory.hook.payload import read_payload
 from backstory.hook.visit import Visit
 from backstory.lean import own_call
-from backstory.lean.files import log_problem
-from backstory.lean.layout import find_home
+from backstory.lean.failures import announcement, note_failure
+from backstory.lean.layout import DEFAULT_BANK, Layout, find_home
 
 USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON on stdin"
 
@@ -25,6 +26,7 @@ def main() -> None:
 
 def _run(client: str = "", *options: str) -> None:
     home = find_home(options[1] if len(options) > 1 and options[0] == "--home" else None)
+    payload: dict[str, object] = {}
     try:
         if not client or client.startswith("-"):
             sys.stderr.write(f"{USAGE}\n")
@@ -37,7 +39,10 @@ def _run(client: str = "", *options: str) -> None:
             else:
                 _handle(Visit(home, client, payload))
     except BaseException as error:
-        log_problem(home, f"{client} hook: {type(error).__name__}: {error}")
+        note_failure(home, f"the {client} hook", f"{client} hook: {type(error).__name__}: {error}")
+        is_start = payload.get("hook_event_name") in ("SessionStart", "sessionStart")
+        if is_start and (alarm := announcement(Layout(home, DEFAULT_BANK))):
+            reply.give(client, "SessionStart", reply.framed(alarm), alarm)
 
 
 def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:

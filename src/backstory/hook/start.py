@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import time
 
+from backstory.hook.reply import framed
 from backstory.hook.visit import Visit
 from backstory.lean.brief import BRIEF_CHARS, cited_ids, compose
 from backstory.lean.detach import start_worker
-from backstory.lean.files import names_in, read_json, stamp, write_file
+from backstory.lean.failures import announcement
+from backstory.lean.files import log_problem, names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
 
 WAIT_SECONDS = 2
@@ -30,25 +32,32 @@ def start(visit: Visit) -> None:
 
     # If there is still doubt, no project's brief is better than another's.
     layout, project = visit.layout, GLOBAL if visit.likely else visit.project
+    alarm, chars = announcement(layout), visit.config.get("brief_chars", BRIEF_CHARS)
     brief = compose(
         project,
         read_json(layout.fragments(project)).get("fragments"),
         read_json(layout.fragments(GLOBAL)).get("fragments") if project != GLOBAL else None,
         now=time.time(),
-        chars=visit.config.get("brief_chars", BRIEF_CHARS),
+        chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
         branch=visit.checkout.branch,
         session_id=visit.session_id,
         compacted=visit.text("source") == "compact",
     )
-    paused = PAUSED * visit.paused
-    if paused and not brief:
-        visit.give("", f"backstory: {paused}")
-    if brief:
-        notice = f"backstory gave this session a brief on {project}"
-        visit.give(brief, f"{notice} (`backstory context --last` shows it). {paused}".rstrip())
-        write_file(layout.last_brief(project), brief.encode())
-        visit.record_given(cited_ids(brief))
-    visit.mark_open(True)
+    given = f"backstory gave this session a brief on {project}"
+    notices = (
+        brief and f"{given} (`backstory context --last` shows it).",
+        alarm,
+        (PAUSED if brief else f"backstory: {PAUSED}") * visit.paused,
+    )
+    if any(notices):
+        visit.give(framed(alarm) + brief, " ".join(filter(None, notices)))
+    try:
+        if brief:
+            write_file(layout.last_brief(project), brief.encode())
+            visit.record_given(cited_ids(brief))
+        visit.mark_open(True)
+    except OSError as error:  # the reply is out, and there must be no second
+        log_problem(visit.home, f"{visit.client} hook: {error}")
 
 
 def _outdated(layout: Layout, project: str) -> bool:
@@ -59,7 +68,10 @@ def _outdated(layout: Layout, project: str) -> bool:
 
 
 def _catch_up(visit: Visit) -> None:
-    visit.queue("start")
+    try:
+        visit.queue("start")
+    except OSError:  # an old brief is better than none, and it will tell of the trouble
+        return
     deadline = time.monotonic() + WAIT_SECONDS
     while names_in(visit.layout.pending, visit.event_suffix) and time.monotonic() < deadline:
         time.sleep(0.01)

@@ -4,10 +4,12 @@ import json
 import os
 import time
 
+from backstory.hook import reply
 from backstory.lean.aliases import free_name, read_aliases, recognise, suspect
 from backstory.lean.checkout import read_checkout, working_checkout
 from backstory.lean.config import cached_config, choose_bank, config_path, first_match
 from backstory.lean.detach import start_worker
+from backstory.lean.failures import note_success
 from backstory.lean.files import open_private, read_json, remove, write_file
 from backstory.lean.layout import Layout, tag
 from backstory.lean.pauses import Pauses
@@ -69,6 +71,7 @@ class Visit:
         start_worker(self.home, self.bank)
         if kind != "start":
             self.mark_open(not last)
+            note_success(self.home, f"the {self.client} hook")
 
     def mark_open(self, is_open: bool) -> None:
         """Leave word of where the transcript is, so that reflect can read it in mid-turn."""
@@ -85,14 +88,7 @@ class Visit:
             write_file(path, json.dumps({"project": self.project, "event": event}).encode())
 
     def give(self, context: str, notice: str = "") -> None:
-        """The context is for the model, and the notice for the person, where a client shows it."""
-        reply: dict[str, object] = {"systemMessage": notice} if notice else {}
-        if self.client == "cursor":
-            reply = {"additional_context": context}
-        elif context:
-            output = {"hookEventName": self.text("hook_event_name"), "additionalContext": context}
-            reply["hookSpecificOutput"] = output
-        print(json.dumps(reply), flush=True)
+        reply.give(self.client, self.text("hook_event_name"), context, notice)
 
     def record_given(self, ids: list[str]) -> None:
         with open_private(self.layout.given(self.session_id), append=True) as file:

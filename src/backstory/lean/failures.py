@@ -33,8 +33,8 @@ def note_success(home: str, part: str) -> None:
 
 def failing(home: str) -> list[str]:
     """The parts that have failed several times since they last worked."""
-    parts = names_in(local(home, "failing"))
-    return [part for part in parts if len(read_file(_count(home, part)) or b"") >= IN_A_ROW]
+    parts = names_in(folder := local(home, "failing"))
+    return [p for p in parts if len(read_file(os.path.join(folder, p)) or b"") >= IN_A_ROW]
 
 
 def announcement(layout: Layout) -> str:
