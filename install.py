@@ -16,6 +16,7 @@ CHECKS = (
     ("ruff", "check"),
     ("ruff", "format", "--check"),
     ("mypy",),
+    ("mypy", "--platform", "win32"),
     ("lint-imports",),
     ("pytest", "-n", "auto"),
 )

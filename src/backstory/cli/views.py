@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from backstory.core.text import count, one_line, printable, shorten
+from backstory.core.time import local
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult, Spending, Status
@@ -20,9 +21,7 @@ _HIT_CHARS = 1300
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
     kind = hit.speaker if hit.type == "turn" else hit.type
     facts = (hit.project * with_project, hit.client, hit.branch, kind)
-    head = f"{hit.occurred_at.astimezone():%Y-%m-%d} " + one_line(
-        " · ".join(filter(None, facts)), 120
-    )
+    head = f"{local(hit.occurred_at):%Y-%m-%d} " + one_line(" · ".join(filter(None, facts)), 120)
     lines = [f"{_id(hit)}  {click.style(head, dim=True)}"]
     text = printable(hit.text).removeprefix(f"# {hit.title}\n")
     if hit.title and not text.startswith(hit.title.rstrip("…")):
@@ -60,7 +59,7 @@ def _highlighted(line: str, query: str) -> str:
 
 
 def headline(hit: MemoryHit) -> str:
-    when = f"{hit.occurred_at.astimezone():%Y-%m-%d %a}"
+    when = f"{local(hit.occurred_at):%Y-%m-%d %a}"
     return f"{_id(hit)}  {when}  {one_line(hit.title or hit.text, 90)}"
 
 
@@ -70,7 +69,7 @@ def elsewhere(projects: list[str]) -> str:
 
 
 def expansion(found: Expansion) -> str:
-    when = f"{found.occurred_at.astimezone():%Y-%m-%d %H:%M}"
+    when = f"{local(found.occurred_at):%Y-%m-%d %H:%M}"
     facts = (found.id, found.type, when, found.project, found.client, found.branch)
     parts = [" · ".join(filter(None, facts)), found.text]
     if found.type == "turn" and found.title:

@@ -1,7 +1,6 @@
 """What a row of the table says."""
 
 import os
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from backstory.clients.reader import AnyReader
 from backstory.clients.wiring import Hooks, Server
+from backstory.core.shell import shell_line
 from backstory.core.turns import Batch, Cursor
 
 
@@ -53,7 +53,7 @@ class Client(Format, frozen=True, kw_only=True):
         return sorted(p for p in found if p.is_file() and not p.name.startswith("agent-"))
 
     def resume_command(self, session_id: str) -> str:
-        return f"{self.command} {self.resume} {shlex.quote(session_id)}"
+        return shell_line([self.command, *self.resume.split(), session_id])
 
 
 def matching(*patterns: str) -> Callable[[Path], Iterable[Path]]:

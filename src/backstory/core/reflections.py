@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from backstory.core.results import MemoryHit
+from backstory.core.time import local
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +30,7 @@ class ReflectResult:
 
     @property
     def with_citations(self) -> str:
-        dates = {hit.id: f"{hit.occurred_at.astimezone():%Y-%m-%d}" for hit in self.sources}
+        dates = {hit.id: f"{local(hit.occurred_at):%Y-%m-%d}" for hit in self.sources}
         cited = [f'[{c.memory_id}] {dates.get(c.memory_id)}: "{c.quote}"' for c in self.citations]
         cited = [] if self.made_by == "quotation" else cited  # that answer is its own citations
         remarks = dict.fromkeys(f"[{hit.id}] {r}" for hit in self.sources for r in hit.remarks)

@@ -23,7 +23,16 @@ def now() -> datetime:
 def aware(at: datetime) -> datetime:
     if not isinstance(at, datetime):
         raise InvalidInput(f"{at!r} is no instant. Give a datetime.")
-    return at if at.tzinfo else at.astimezone()
+    return at if at.tzinfo else local(at)
+
+
+def local(at: datetime) -> datetime:
+    """In the user's zone. Windows knows none before 1970, so there today's offset serves."""
+    try:
+        return at.astimezone()
+    except OSError:
+        zone = now().tzinfo
+        return at.astimezone(zone) if at.tzinfo else at.replace(tzinfo=zone)
 
 
 def given_or_now(at: datetime | None) -> datetime:
@@ -33,7 +42,7 @@ def given_or_now(at: datetime | None) -> datetime:
 
 
 def from_timestamp(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC).astimezone()
+    return local(datetime.fromtimestamp(seconds, UTC))
 
 
 def parse_time(value: str | date, *, now: datetime, end: bool = False) -> datetime:

@@ -131,11 +131,10 @@ def _told(turn: Turn, *, whole: bool) -> str:
 
 
 def _resume_command(session: Session) -> str | None:
-    import shlex
-
     from backstory.clients import CLIENTS
+    from backstory.core.shell import in_folder
 
     if (client := CLIENTS.get(session.origin.client or "")) is None:
         return None
     command, folder = client.resume_command(session.id), session.origin.folder
-    return f"cd {shlex.quote(folder)} && {command}" if folder else command
+    return in_folder(folder, command) if folder else command

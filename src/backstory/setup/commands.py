@@ -34,20 +34,6 @@ def hook_words(client: str, home: Path | None) -> list[str]:
     return [hook.as_posix(), client, *(["--home", home.as_posix()] if home else [])]
 
 
-def shell_line(words: list[str], *, windows: bool) -> str:
-    """On Windows it is for PowerShell, the one shell there that every client can use."""
-    if not windows:
-        return shlex.join(words)
-    line = " ".join(map(_quote_for_powershell, words))
-    return f"& {line}" if line.startswith("'") else line  # or it is a string, not a call
-
-
-def _quote_for_powershell(word: str) -> str:
-    if re.fullmatch(r"[\w:/.-]+", word):
-        return word
-    return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"
-
-
 def our_hook_words(hook: object, client: str) -> list[str]:
     """What a hook runs, if that is ours, from any folder, and nothing else; otherwise empty."""
     match hook:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from backstory.core.text import CHARS_PER_TOKEN, count, one_line, shorten, unframed
+from backstory.core.time import local
 
 if TYPE_CHECKING:
     from backstory.core.reflections import Reflection, ReflectResult
@@ -86,7 +87,7 @@ def status(status: Status, project: str | None) -> str:
 
 
 def _head(memory: MemoryHit | Expansion, kind: str, project: str | None) -> str:
-    facts = [f"{memory.occurred_at.astimezone():%Y-%m-%d}", kind, memory.branch]
+    facts = [f"{local(memory.occurred_at):%Y-%m-%d}", kind, memory.branch]
     if memory.project != project:
         facts.append(f"project {memory.project}")
     if memory.title and memory.type != "note":

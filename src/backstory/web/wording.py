@@ -8,6 +8,7 @@ from typing import Any
 
 from backstory.core.records import ARTEFACTS, DECISIONS, OPENING, THREADS, Record, sections
 from backstory.core.text import count, one_line, printable
+from backstory.core.time import local
 from backstory.core.turns import Turn
 
 _KINDS = {"reflect": "reflection", "mental_model": "mental model"}
@@ -16,7 +17,7 @@ _LABELLED = re.compile(r'([\w, -]{1,60}): (".*)', re.DOTALL)
 
 
 def day(at: date) -> str:
-    at = at.astimezone() if isinstance(at, datetime) else at
+    at = local(at) if isinstance(at, datetime) else at
     return f"{at.day} {at:%b %Y}"
 
 
@@ -53,7 +54,7 @@ def tally(gist: Record) -> dict[str, Any]:
 
 
 def by_day(records: list[Record]) -> list[tuple[date, list[Record]]]:
-    days = groupby(records, lambda record: record.latest_at.astimezone().date())
+    days = groupby(records, lambda record: local(record.latest_at).date())
     return [(day, list(group)) for day, group in days]
 
 
@@ -64,7 +65,7 @@ def in_runs(turns: list[Turn]) -> list[list[Turn]]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "day": day,
-    "clock": lambda at: f"{at.astimezone():%H:%M}",
+    "clock": lambda at: f"{local(at):%H:%M}",
     "number": "{:,}".format,
     "counted": count,
     "kind": lambda type: _KINDS.get(type, type),
