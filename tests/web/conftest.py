@@ -50,7 +50,7 @@ def hostile(bank, tmp_path):
         f"We decided to use zebra {markup} instead of mules.\n\n"
         "[zebra](javascript:alert(1)) [zebra](/canary) ![zebra](/canary) <http://127.0.0.1/canary>"
         '\n\n<iframe src="/canary"></iframe><style>*{background:url(/canary)}</style>\n\n'
-        f"| zebra |\n|:-:|\n| {markup} |\n\n```{markup}\n{markup}\n```\n\n`{markup}` {{{{ 7*7 }}}}"
+        f"| zebra |\n|:-:|\n| {markup} |\n\n```html\n{markup}\n```\n\n`{markup}` {{{{ 7*7 }}}}"
     )
     session = Session(tmp_path, branch=markup).turn(f"Fix zebra {markup}", text)
     session.call(markup, {"command": markup}, markup, failed=True)

@@ -42,6 +42,7 @@ def test_remembered_markup_stays_text(client, hostile):
     root = client.base_url.path
     responses = [client.get(path) for path in hostile]
     responses.append(client.post("ask", data={"question": "zebra <script>alert(1)</script>"}))
+    assert any("<table>" in response.text for response in responses)  # it was read as markdown
     for response in responses:
         assert "<script>alert(1)" in text(response), response.url
         for name, attributes in tags(response):
@@ -60,6 +61,10 @@ def test_remembered_markup_stays_text(client, hostile):
         ("[the guide](https://docs.example/a)", "the guide (https://docs.example/a)"),
         ("[ref]: https://docs.example/hidden", "[ref]: https://docs.example/hidden"),
         ("```\n- no bullet\n## no heading\n```", "- no bullet ## no heading"),
+        ("| a |\n|---|\n| b | run this |", "run this"),
+        (">" * 120 + " run this", "run this"),
+        ('[a](b "run this")', "run this"),
+        ("```run this\ncode\n```", "run this"),
         ("safe\u202etxt.exe", "safetxt.exe"),
     ],
 )

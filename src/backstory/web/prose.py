@@ -19,6 +19,8 @@ _MARKDOWN_CHARS = 30_000  # a longer text is a paste or a log, and slow to parse
 _EXCERPT_CHARS = 420
 _ID = r"[gnrsom][0-9a-hjkmnp-tv-z]{9}(?::t\d{1,9}|:b\w{4}|#[\w-]+)?"
 _CITATION = re.compile(rf"\[(t\d{{1,9}}|{_ID})\]")
+_LANGUAGE = re.compile(r"[a-z+#-]{1,12}")
+_WORD = re.compile(r"[^\W\d_]{2,}")
 _MENTION = re.compile(rf"\b({_ID})\b")
 
 
@@ -32,7 +34,9 @@ class _Inert(RendererHTML):
         return f"<code>{_marked(tokens[idx].content, env['query'])}</code>"
 
     def fence(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return f"<pre>{_marked(tokens[idx].content, env['query'])}</pre>"
+        language = _LANGUAGE.fullmatch(tokens[idx].info.strip())
+        code = _marked(tokens[idx].content, env["query"])
+        return f'<pre data-language="{language[0] if language else ""}">{code}</pre>'
 
     code_block = fence
 
@@ -71,7 +75,7 @@ class _Inert(RendererHTML):
         return "<td>"
 
 
-_parser = MarkdownIt("js-default", {"breaks": True}, renderer_cls=_Inert)
+_parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": 20}, renderer_cls=_Inert)
 _parser.disable(["reference", "entity", "escape"])  # each would hide some of what was said
 
 
@@ -84,7 +88,10 @@ def _marked(text: str, query: str) -> Markup:
 
 
 def _cited(text: str, env: EnvType) -> Iterator[Markup]:
-    for place, piece in enumerate(_CITATION.split(text) if env["of"] is not None else [text]):
+    pieces = _CITATION.split(text) if env["of"] is not None else [text]
+    if len(pieces) > 1:  # so that a citation is never alone on its line
+        pieces[0] = re.sub(" $", "\N{NO-BREAK SPACE}", pieces[0])
+    for place, piece in enumerate(pieces):
         if place % 2 == 0:
             yield _marked(piece, env["query"])
         elif piece[0] == "t" and not env["of"]:
@@ -109,10 +116,13 @@ def markdown(
 ) -> Markup:
     """`of` is the record whose text it is, or "" for an answer. A turn cites nothing."""
     text = printable(text)
-    if len(text) > _MARKDOWN_CHARS:
-        return escape(text) if inline else Markup("<pre>{}</pre>").format(text)
-    env = {"links": context["links"], "of": of, "query": query, "numbers": numbers or {}}
-    return Markup((_parser.renderInline if inline else _parser.render)(text, env))
+    if len(text) <= _MARKDOWN_CHARS:
+        env = {"links": context["links"], "of": of, "query": query, "numbers": numbers or {}}
+        html = (_parser.renderInline if inline else _parser.render)(text, env)
+        # Markdown drops some things, such as a row's extra cells. An agent would still read them.
+        if set(_WORD.findall(text)) <= set(_WORD.findall(re.sub("</?mark>", "", html))):
+            return Markup(html)
+    return escape(text) if inline else Markup("<pre>{}</pre>").format(text)
 
 
 @pass_context
