@@ -16,13 +16,13 @@ from backstory.core.errors import InvalidInput
 from backstory.core.scope import check_name
 from backstory.core.settings import load_settings
 from backstory.core.turns import Origin
-from backstory.lean.aliases import read_aliases
 from backstory.lean.checkout import Checkout, canonical_remote, read_checkout, working_checkout
 from backstory.lean.config import choose_bank, first_match
 from backstory.lean.files import names_in
 from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
 from backstory.store import IndexDamaged
+from backstory.store.aliases import AliasFile
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult
@@ -56,9 +56,9 @@ class Home:
         """With a database's URL, settings, templates and the model stay in the usual folder."""
         given = os.fspath(path or "") or os.environ.get("BACKSTORY_HOME", "")
         self.database = _database(given)
-        self.path = find_home(_folder_beside_database() if self.database else given)
+        self.path = find_home(None if self.database else given)
         self.settings = load_settings(self.path, settings)
-        self._projects = Projects(self.path, run_git=run_git)
+        self._projects = Projects(self.database or AliasFile(self.path), run_git=run_git)
 
     def bank(
         self, name: str | None = None, project: str | None = None, checkout: Checkout | None = None
@@ -67,7 +67,7 @@ class Home:
         if name is None:
             usual, mapped = self.settings.bank, self.settings.banks
             if mapped and project and not checkout:  # the config may know it by its folder
-                folders = read_aliases(self.path).get(project, {}).get("folders", [])
+                folders = self._projects.table.aliases().get(project, {}).get("folders", [])
                 checkout = Checkout(next(filter(os.path.isdir, folders), ""))
             name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
         return Bank(self.path, name, self.settings, self._projects, self.database)
@@ -195,8 +195,3 @@ def _database(home: str) -> Database | None:
             f"PostgreSQL needs the extra `server` ({error}). Install backstory[server]."
         ) from None
     return connect(home)
-
-
-def _folder_beside_database() -> str:
-    named = os.environ.get("BACKSTORY_HOME", "")
-    return "~/.backstory" if _URL.match(named) else named

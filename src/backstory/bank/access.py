@@ -51,25 +51,25 @@ class Access:
         self.layout = Layout(home, name)
         self.settings, self._projects = settings, projects
         self.consent = Consent(home, settings, projects)
-        self._database = database
+        self.database, self.alias_table = database, projects.table
 
     @property
     def location(self) -> str:
         """The home folder, or the database's URL without its password."""
-        return self._database.location if self._database else self.layout.home
+        return self.database.location if self.database else self.layout.home
 
     @property
     def failed_events(self) -> str:
         """Where those that could not be applied are kept."""
-        return "the table backstory.events" if self._database else self.layout.failed
+        return "the table backstory.events" if self.database else self.layout.failed
 
     def open(self, *, durable: bool = True, rebuild: bool = False) -> AbstractContextManager[Store]:
         """The store as it is, not caught up. The options are a folder's."""
-        if self._database is None:
+        if self.database is None:
             return FolderStore(self.layout, durable=durable, rebuild=rebuild)
         from backstory.store.postgres import PostgresStore
 
-        return PostgresStore(self._database, self.name)
+        return PostgresStore(self.database, self.name)
 
     @property
     def template_folders(self) -> list[str]:
@@ -155,7 +155,10 @@ class Access:
         """Queue the event and see it applied, so that the next read finds it."""
         with self.open() as store:
             name = store.enqueue(event)
-        if reason := self.normalize()[1].get(name):
+        self.normalize()
+        with self.open() as store:  # another process may have been the one to apply it
+            reason = store.failure(name)
+        if reason:
             raise StoreError(f"That was not stored ({reason}). It is kept in {self.failed_events}.")
 
     def read(self, read: Callable[[Store], T], *, drain: bool = True) -> T:

@@ -14,7 +14,6 @@ from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import gist_id
 from backstory.core.reports import ImportResult
 from backstory.core.scope import EVERY, Filter
-from backstory.lean.aliases import read_aliases
 from backstory.lean.files import names_in, read_file, write_file
 from backstory.lean.layout import folder_name
 from backstory.store import Store, bundle
@@ -53,7 +52,7 @@ def _files(access: Access, store: Store, counts: Counter[str]) -> Iterator[tuple
             counts.update(sessions=1, turns=len(turns))
             projects.add(session.project)
             yield bundle.session_name(id), bundle.encode_session(session, turns)
-    aliases = read_aliases(access.layout.home)
+    aliases = access.alias_table.aliases()
     yield bundle.PROJECTS, bundle.encode({name: aliases.get(name, {}) for name in projects})
     yield bundle.MARKS, bundle.encode_log(store.marks())
     yield bundle.TOMBSTONES, bundle.encode_log(store.tombstones().values())

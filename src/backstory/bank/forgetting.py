@@ -22,6 +22,10 @@ from backstory.store import Store
 
 _SHORTEST = 4  # in bytes, so that two Chinese characters are enough
 
+_REMAINS = (
+    "The database's files until it reuses the room, and its write-ahead log, replicas and backups."
+)
+
 
 def forget(
     access: Access,
@@ -47,7 +51,7 @@ def forget(
 
     made, forgotten = access.read(plan)
     synced = SyncFolder(access.layout)
-    forgotten.out_of_reach.extend(synced.out_of_reach())
+    forgotten.out_of_reach.extend([_REMAINS] if access.database else synced.out_of_reach())
     if not dry_run:
         synced.drop_clone()
         access.submit(Forget(tombstones=tuple(made)))

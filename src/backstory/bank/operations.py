@@ -21,7 +21,7 @@ from backstory.core.scope import EVERY, Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
 from backstory.lean.layout import GLOBAL
-from backstory.store import FolderStore, Store, current
+from backstory.store import Store, current
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -150,7 +150,7 @@ class Bank(Access):
         self, prompt: str, *, project: str, session_id: str, given: Collection[str]
     ) -> tuple[str, list[str]]:
         """For the prompt hook, which has a deadline: it loads no model and waits for no writer."""
-        with FolderStore(self.layout) as store:
+        with self.open() as store:
             finder = recall.Finder(current(store), self.name, time.now(), lambda _: None)
             return recall.remind(finder, prompt, parse_scope(None, project), session_id, given)
 
@@ -233,7 +233,7 @@ class Bank(Access):
         from backstory.bank.sync_folder import SyncFolder
         from backstory.lean.detach import start_worker
 
-        if (link := SyncFolder(self.layout).link()) and link.auto:
+        if not self.database and (link := SyncFolder(self.layout).link()) and link.auto:
             start_worker(self.layout.home, self.name)
 
     def status(self) -> Status:

@@ -16,7 +16,6 @@ from backstory.lean.checkout import Checkout
 from backstory.lean.config import first_match
 from backstory.normalize.forgetting import Toll, reckon
 from backstory.normalize.merging import Arrivals, Base, Merger, pair, translated
-from backstory.normalize.projects import changing_aliases
 from backstory.normalize.sieve import Sieve
 from backstory.store import Store
 from backstory.store.bundle import Bundle
@@ -27,7 +26,7 @@ class Reception:
         """`paired` are the `names` of the last time; None if the two stores have never met."""
         self._access, self._bundle = access, bundle
         held = access.read(lambda store: store.search.projects())
-        with changing_aliases(access.layout.home) as aliases:
+        with access.alias_table.changing_aliases() as aliases:
             self.names = pair(bundle.projects(), aliases, held, paired or {})  # theirs -> ours
             self._tombstones = {t.id: translated(t, self.names) or t for t in bundle.tombstones()}
             if paired is None:

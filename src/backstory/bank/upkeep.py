@@ -23,7 +23,7 @@ def status(access: Access) -> Status:
         latest = store.search.records(Filter(types=("gist",)), 1)
         model, why_not = embedder.files(), embedder.why_not()
         return Status(
-            home=home,
+            home=access.location,
             bank_id=access.name,
             projects=store.search.projects(),
             sessions=counts.pop("session"),

@@ -31,7 +31,7 @@ def normalize(bank: str | None, as_json: bool) -> None:
     chosen = locate(bank).bank
     applied, failures = chosen.normalize()
     for name, reason in failures.items():
-        tell(f"The event {name} failed ({reason}). It is kept in {chosen.layout.failed}.")
+        tell(f"The event {name} failed ({reason}). It is kept in {chosen.failed_events}.")
     print_result(
         {"applied": applied, "failed": len(failures)},
         as_json,

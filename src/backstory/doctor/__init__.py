@@ -40,6 +40,11 @@ def _findings(home: Home, name: str | None) -> Iterator[Finding]:
     usual = home.bank(name)
     names = [usual.name] if name else [usual.name, *home.settings.banks.values()]
     banks = [home.bank(each) for each in dict.fromkeys(names)]
+    if home.database:  # hooks capture into a folder, so they have no part in this
+        yield from stores.check_database(banks)
+        yield models.check_embeddings(usual, banks)
+        yield models.check_language_model(home)
+        return
     yield (folder := stores.check_folder(usual))
     # These come before any hook is run, since its worker would change what they see.
     sound = []

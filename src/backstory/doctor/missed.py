@@ -22,6 +22,7 @@ from backstory.normalize.normalizer import Normalizer
 from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival
 from backstory.store import FolderStore
+from backstory.store.aliases import AliasFile
 
 _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
 
@@ -68,7 +69,7 @@ class _Search:
 
     def __init__(self, home: Home, normalizers: dict[str, Normalizer]) -> None:
         self._home, self._normalizers = home, normalizers
-        self._projects = Projects(home.path, run_git=False)
+        self._projects = Projects(AliasFile(home.path), run_git=False)
         self._open = {
             session.event.get("session_id")
             for normalizer in normalizers.values()

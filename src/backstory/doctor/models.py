@@ -13,7 +13,6 @@ from backstory.home import Home
 from backstory.llm import spending
 from backstory.llm.choice import choose
 from backstory.llm.commands import COMMANDS
-from backstory.store import FolderStore
 
 _NEARLY_ALL = 0.95
 
@@ -28,7 +27,7 @@ def check_embeddings(usual: Bank, banks: list[Bank]) -> Finding:
         return note(f"Recall goes by keywords alone: {embedder.why_not()}.", "Get the model.")
     missing = 0
     for bank in banks:
-        with FolderStore(bank.layout) as store:
+        with bank.open() as store:
             missing += len(store.vectors(encoder.key).missing(Filter()))
     if missing:
         return note(f"{count(missing, 'passage')} still to embed.", "Run `backstory reindex`.")

@@ -49,6 +49,16 @@ def check_folder(bank: Bank) -> Finding:
     return Finding("store", "ok", home)
 
 
+def check_database(banks: list[Bank]) -> Iterator[Finding]:
+    """Raises StoreError if it cannot be used at all."""
+    found = [(bank, bank.read(lambda store: store.health())) for bank in banks]
+    yield Finding("store", "ok", banks[0].location)
+    for bank, health in found:
+        for problem in health.problems:
+            cure = "Send it again, and delete its row."
+            yield Finding("inbox", "problem", problem, cure).within(bank.name)
+
+
 def _close(home: str) -> str:
     os.chmod(home, 0o700)
     return f"Made {home} private."

@@ -12,7 +12,10 @@ _DEVICES |= {port + number for port in ("com", "lpt") for number in "0123456789Â
 
 
 def find_home(given: str | None = None) -> str:
-    chosen = given or os.environ.get("BACKSTORY_HOME") or "~/.backstory"
+    """A database's URL names no folder, and must not make one: it may hold a password."""
+    chosen = given or os.environ.get("BACKSTORY_HOME")
+    if not chosen or "://" in chosen:
+        chosen = "~/.backstory"
     return os.path.abspath(os.path.expanduser(chosen))
 
 

@@ -1,16 +1,14 @@
 """Decide which project a checkout belongs to, and keep the table of aliases that says so."""
 
-import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache
 
-from backstory.lean.aliases import ALIASES_FILE, Aliases, free_name, owner, read_aliases, recognise
+from backstory.lean.aliases import Aliases, free_name, owner, recognise
 from backstory.lean.checkout import Checkout, read_checkout
-from backstory.lean.files import make_folder, write_file
-from backstory.lean.layout import GLOBAL, local
+from backstory.lean.layout import GLOBAL
+from backstory.store.aliases import AliasTable
 
 _GIT_SECONDS = 10
 
@@ -18,27 +16,27 @@ _GIT_SECONDS = 10
 class Projects:
     """Without `run_git` it starts no process, and so does without root commits."""
 
-    def __init__(self, home: str, *, run_git: bool) -> None:
-        self._home, self._run_git = home, run_git
+    def __init__(self, table: AliasTable, *, run_git: bool) -> None:
+        self.table, self._run_git = table, run_git
 
     def identify(self, checkout: Checkout, *, create: bool) -> str:
         """The project's name. Without `create`, the name that a new one would get."""
         root = cache(lambda: _root_commit(checkout) if self._run_git else "")
-        aliases = read_aliases(self._home)
+        aliases = self.table.aliases()
         name = _find(aliases, checkout, root)
         if name is None and not create:
             return free_name(aliases, checkout)
         if name == GLOBAL or (name and not _learn(aliases, name, checkout, root)):
             return name
 
-        with changing_aliases(self._home) as aliases:
+        with self.table.changing_aliases() as aliases:
             name = _find(aliases, checkout, root) or free_name(aliases, checkout)
             _learn(aliases, name, checkout, root)
         return name
 
     def folders(self, project: str) -> list[str]:
         """The project's checkouts that are still there."""
-        known = read_aliases(self._home).get(project, {})
+        known = self.table.aliases().get(project, {})
         return list(filter(_is_repository, known.get("folders", ())))
 
     def removals(self, folder: str, since: datetime) -> dict[str, str]:
@@ -50,18 +48,6 @@ class Projects:
         listing = _git(folder, 1, "-c", "core.quotepath=off", "log", after, *options)
         rows = [line.split("\t") for line in listing.split("\n") if "\t" in line]
         return {row[1]: "".join(row[2:]) for row in rows}
-
-
-@contextmanager
-def changing_aliases(home: str) -> Iterator[Aliases]:
-    from filelock import FileLock
-
-    path = local(home, ALIASES_FILE)
-    make_folder(os.path.dirname(path))
-    with FileLock(f"{path}.lock", mode=0o600):
-        yield (aliases := read_aliases(home))
-        if aliases != read_aliases(home):
-            write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
 
 
 def _find(aliases: Aliases, checkout: Checkout, root: Callable[[], str]) -> str | None:

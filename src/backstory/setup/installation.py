@@ -25,6 +25,11 @@ class Installation:
     def __init__(
         self, home: Home, names: Sequence[str], *, bank: str | None, with_history: bool
     ) -> None:
+        if home.database:
+            raise InvalidInput(
+                "Hooks capture into a folder, and BACKSTORY_HOME names a database. Unset it for "
+                "setup. With it set, `backstory import` sends the clients' history to the database."
+            )
         self._home, self._bank = home, bank
         names = list(dict.fromkeys(names)) or installed_clients()
         self.clients = [name for name in names if name in CLIENTS]

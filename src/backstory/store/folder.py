@@ -221,6 +221,9 @@ class FolderStore(LocalFiles):
             self._inbox.keep_failed(name, failure)
         self._later(partial(self._inbox.remove, name))
 
+    def failure(self, name: str) -> str | None:
+        return files.read_json(os.path.join(self._layout.failed, name)).get("reason")
+
     # Sessions
 
     def session(self, id: str) -> Session | None:

@@ -137,6 +137,9 @@ class Store(Protocol):
     def settle(self, name: str, failure: str | None = None) -> None:
         """Take an event out of the queue; one that failed is kept aside with the reason."""
 
+    def failure(self, name: str) -> str | None:
+        """Why the event failed, if it did."""
+
     def session(self, id: str) -> Session | None: ...
 
     def sessions(self) -> Iterator[Session]: ...

@@ -18,7 +18,8 @@ def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], b
     for path in (path for folder in (*kinds, layout.open_sessions) for path in _paths(folder)):
         name = os.path.basename(path)
         # A brief that was given may quote a note under the id that it had before it was moved.
-        if name.endswith(".last") or name.partition(".")[0] in ids or _quotes(path, ids, holds):
+        is_named = name.endswith(".last") or name.partition(".")[0] in ids
+        if is_named or quotes(files.read_file(path) or b"", ids, holds):
             if os.path.dirname(path) == layout.briefs:
                 projects.add(files.read_json(path).get("project", GLOBAL))
             files.remove(path)
@@ -31,8 +32,8 @@ def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], b
     return projects
 
 
-def _quotes(path: str, ids: Collection[str], holds: Callable[[str], bool]) -> bool:
-    content: object = (files.read_file(path) or b"").decode(errors="replace")
+def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:
+    content: object = data.decode(errors="replace")
     with suppress(ValueError, RecursionError):
         content = json.loads(str(content))
     return any(

@@ -29,6 +29,11 @@ def sync(
     on_progress: OnProgress | None = None,
 ) -> Synced:
     """The remote and `auto` are remembered."""
+    if bank.database:
+        raise InvalidInput(
+            "Sync joins folders, and this bank is in a database. Point each machine at the "
+            "database, or move the bank with `backstory export` and `backstory import`."
+        )
     folder = SyncFolder(bank.layout)
     former = folder.link()
     if remote is None and former is None:

@@ -74,7 +74,6 @@ class Database:
 
     @contextmanager
     def changing_aliases(self) -> Iterator[Aliases]:
-        """The table, held against other writers, and stored as the block leaves it."""
         lock = "LOCK backstory.aliases IN EXCLUSIVE MODE"
         with self.explaining(), self.transaction(lambda db: db.execute(lock)) as connection:
             yield (aliases := _aliases(connection.execute(_ALIASES).fetchall()))

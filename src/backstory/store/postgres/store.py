@@ -25,7 +25,7 @@ from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database
 from backstory.store.postgres.index import PostgresIndexer, PostgresSearch
 from backstory.store.postgres.tables import Tables
-from backstory.store.postgres.traces import quotes
+from backstory.store.traces import quotes
 
 if TYPE_CHECKING:
     from backstory.lean.brief import Fragments
@@ -125,6 +125,10 @@ class PostgresStore:
             self._db.execute("UPDATE events SET failure = ? WHERE name = ?", [reason, name])
         self._db.execute("RELEASE event")
         self._db.execute("SAVEPOINT event")
+
+    def failure(self, name: str) -> str | None:
+        reason: str | None = self._db.value("SELECT failure FROM events WHERE name = ?", name)
+        return reason
 
     # Sessions
 

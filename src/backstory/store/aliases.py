@@ -1,0 +1,37 @@
+"""Where projects' aliases are kept. They belong to the home, and to no one bank."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from backstory.lean.aliases import ALIASES_FILE, Aliases, read_aliases
+from backstory.lean.files import make_folder, write_file
+from backstory.lean.layout import local
+
+
+class AliasTable(Protocol):
+    def aliases(self) -> Aliases: ...
+
+    def changing_aliases(self) -> AbstractContextManager[Aliases]:
+        """The table, held against other writers, and stored as the block leaves it."""
+
+
+class AliasFile:
+    def __init__(self, home: str) -> None:
+        self._home = home
+
+    def aliases(self) -> Aliases:
+        return read_aliases(self._home)
+
+    @contextmanager
+    def changing_aliases(self) -> Iterator[Aliases]:
+        from filelock import FileLock
+
+        path = local(self._home, ALIASES_FILE)
+        make_folder(os.path.dirname(path))
+        with FileLock(f"{path}.lock", mode=0o600):
+            yield (aliases := self.aliases())
+            if aliases != self.aliases():
+                write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)
