@@ -12,14 +12,20 @@ from backstory.web.local import LocalServer
 
 
 @pytest.fixture
-def bank(home):
-    return Home().bank()
+def back_end(home, request):
+    in_database = getattr(request, "param", None) == "postgres"
+    return Home(request.getfixturevalue("database") if in_database else None)
 
 
 @pytest.fixture
-def example(bank):
+def bank(back_end):
+    return back_end.bank()
+
+
+@pytest.fixture
+def example(back_end, bank):
     """The id of the gist about the double charge, among the bundled sessions."""
-    Home().import_([SESSIONS], project="billing")
+    back_end.import_([SESSIONS], project="billing")
     [gist] = [hit for hit in bank.recall().hits if "billed twice" in hit.title]
     return gist.id
 

@@ -10,6 +10,8 @@ from support import Session, capture, recalled
 
 PLACES = ["", "timeline", "search", "ask", "threads", "rules", "mental-models", "reflections"]
 
+on_each_back_end = pytest.mark.parametrize("back_end", ["folder", "postgres"], indirect=True)
+
 
 def text(response, status=200):
     assert response.status_code == status, response.text
@@ -73,6 +75,7 @@ def test_rendering_hides_none_of_what_was_said(client, said, shown):
     assert shown in text(client.get(f"show/{note}"))
 
 
+@on_each_back_end
 def test_every_link_leads_to_a_page_and_a_place_on_it(client, example, rule):
     waiting, pages = {client.base_url.path}, {}
     while waiting:
@@ -83,7 +86,7 @@ def test_every_link_leads_to_a_page_and_a_place_on_it(client, example, rule):
             assert response.status_code == 200, path
             pages[path] = [attributes for _, attributes in tags(response)]
         assert not anchor or anchor in {tag.get("id") for tag in pages[path]}, (path, anchor)
-        if is_new and "?" not in path:
+        if is_new and "?" not in path:  # or every page would come again for each filter
             links = {tag.get(key) for tag in pages[path] for key in ("href", "data-peek")}
             waiting |= {link for link in links if link and link[0] == "/"}
     assert {path.split("/")[2] for path in pages} >= {*PLACES, "show", "peek", "forget"}
@@ -125,6 +128,7 @@ def test_a_long_session_opens_at_the_stretch_that_holds_the_turn(client, bank):
     assert "has no turn 206" in text(client.get(f"show/{id}:t206"), 404)
 
 
+@on_each_back_end
 def test_search_finishes_a_half_typed_word_and_no_other(client, example):
     assert "for “payment webhook”" in text(client.get("search?q=payment+webho"))
     assert "for “index”" in text(client.get("search?q=index"))
