@@ -249,7 +249,7 @@ def test_a_damaged_conversation_costs_only_itself():
     path = write(Path("a.json"), f'[{json.dumps(ONE)}, {{"title": oops}}, {json.dumps(TWO)}]')
     result = ask("import", path)
     assert (result["sessions"], result["skipped_lines"]) == (2, 1)
-    assert "conversation 2" in result["remarks"][0]
+    assert "Conversation 2" in result["remarks"][0]
 
 
 def test_a_large_export_is_never_held_whole():

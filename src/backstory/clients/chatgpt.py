@@ -6,6 +6,7 @@ from typing import Any
 from backstory.clients.chats import Chat, Said, branch, fenced, fields
 from backstory.clients.entries import moment, parse, string, text_of
 
+_AUTHORS = ("user", "assistant", "system", "developer", "tool")
 _SPOKEN = ("text", "multimodal_text")  # the rest is reasoning, custom instructions and tools
 # What the page draws as a citation, a link or a widget.
 _WIDGET = re.compile("\ue200(\\w*)\ue202?([^\ue200\ue201]*)\ue201")
@@ -23,12 +24,13 @@ def read(entry: dict[str, Any]) -> Chat:
     leaf = string(entry.get("current_node"))
     if leaf not in nodes:
         leaf = max(reversed(nodes), key=lambda key: _written(nodes[key]), default="")
-    shown = (fields(node.get("message")) for node in branch(nodes, leaf, "parent"))
+    shown = [m for node in branch(nodes, leaf, "parent") if (m := fields(node.get("message")))]
     return Chat(
         id=entry.get("conversation_id") or entry.get("id"),
         title=entry.get("title"),
         started=entry.get("create_time"),
         messages=[said for message in shown if (said := _said(message))],
+        strangers=sum(fields(m.get("author")).get("role") not in _AUTHORS for m in shown),
     )
 
 

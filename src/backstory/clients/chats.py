@@ -20,6 +20,7 @@ class Chat(NamedTuple):
     title: object
     started: object
     messages: list[Said]
+    strangers: int  # messages of an unknown sender, which mean that the format has changed
 
 
 def fields(value: object) -> dict[str, Any]:

@@ -5,7 +5,9 @@ from typing import Any
 
 from backstory.clients.chats import Chat, Said, branch, fenced, fields
 from backstory.clients.entries import string
+from backstory.core.turns import Role
 
+_ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}
 _PLACEHOLDER = re.compile(
     r"(?:```\n)?This block is not supported on your current device yet\.(?:\n```)?"
 )
@@ -29,10 +31,11 @@ def read(entry: dict[str, Any]) -> Chat:
         title=entry.get("name"),
         started=entry.get("created_at"),
         messages=[
-            Said("assistant" if sender == "assistant" else "user", _text(m), m.get("created_at"))
-            for m in messages
-            if (sender := m.get("sender")) in ("human", "user", "assistant")
+            Said(role, _text(message), message.get("created_at"))
+            for message in messages
+            if (role := _ROLES.get(string(message.get("sender"))))
         ],
+        strangers=sum(string(message.get("sender")) not in _ROLES for message in messages),
     )
 
 
@@ -42,12 +45,12 @@ def _text(message: dict[str, Any]) -> str:
     texts = []
     for block in blocks if isinstance(blocks, list) else ():
         match block:
-            case {"type": "text", "text": str(text)} if text:
-                texts.append(text)
             case {"type": "tool_use", "name": "artifacts", "input": dict(artifact)}:
                 is_prose = artifact.get("type") == "text/markdown"
                 texts.append(fenced(artifact.get("content"), is_prose=is_prose))
             case {"type": "thinking"}:
                 texts.append("")
+            case {"text": str(text)} if text and block.get("type") != "tool_result":
+                texts.append(text)
     text = "\n\n".join(filter(None, texts)) if texts else string(message.get("text"))
     return _PLACEHOLDER.sub("", text)

@@ -20,6 +20,7 @@ from backstory.clients.entries import (
 )
 
 _CHUNK = 1 << 18
+_LOST = 10_000  # so many open braces mean damage, after which no object's end can be found
 # Up to a brace, or to the quote of a string that does not end in this chunk.
 _NEXT = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+(.?)', re.DOTALL)
 
@@ -54,6 +55,8 @@ def elements(file: IO[bytes]) -> Iterator[Item]:
                 data, held = b"".join(held), []
                 yield item_of(data) if data else Item([], TOO_LARGE)
                 size = 0
+        if depth > _LOST:
+            break
         if depth:
             hold(text[start:])
     if depth or quote or last == ",":

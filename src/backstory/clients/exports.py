@@ -57,17 +57,20 @@ def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
             if not (name := app_of(entry)):
                 fault = fault or "it has no messages in a known form"
                 continue
-            for batch in _batches(APPS[name].read(entry), name):
+            chat = APPS[name].read(entry)
+            if chat.strangers:
+                fault = fault or f"the sender of {count(chat.strangers, 'message')} is unknown"
+            for batch in _batches(chat, name):
                 origin = batch.origin
                 yield batch
         if fault:
             skipped += 1
-            remark = remark or f"conversation {number}, the first that is damaged: {fault}."
+            remark = remark or f"Conversation {number} is the first that is damaged: {fault}."
     if skipped and origin:
-        remark = encodable(f"{where}: Skipped {remark}")
+        remark = encodable(f"{where}: {remark} What could not be read was skipped.")
         yield Batch(origin=origin, turns=[], from_start=False, skipped=skipped, remark=remark)
     elif skipped:
-        raise UnreadableFile(f"Cannot read {where}: nothing is left after skipping {remark}")
+        raise UnreadableFile(f"Cannot read anything in {where}. {remark} Download it again.")
 
 
 def _batches(chat: Chat, client: str) -> Iterator[Batch]:

@@ -24,6 +24,7 @@ from backstory.core.turns import Batch, Origin, Role, Turn
 
 BATCH_TURNS = 2000
 BATCH_CHARS = 2 << 20
+NAME_CHARS = 1000  # of a session or a speaker
 _HELD_BYTES = 32 << 20  # of all the open sessions of a file
 
 _ROLES: dict[str, Role | None] = {
@@ -121,6 +122,9 @@ def _batches(
             if not isinstance(given, str | int) or not (name := str(given).strip()):
                 fault = fault or "it names no session"
                 continue
+            if len(name) > NAME_CHARS:
+                fault = fault or f"its session's name is over {NAME_CHARS:,} characters"
+                continue
             held = sessions.get(name) or sessions.setdefault(name, _Conversation())
             try:
                 held.add(entry)
@@ -175,7 +179,9 @@ class _Conversation:
                 if isinstance(part, dict):
                     self._add_part(part, at)
         if text := words.prose(text_of(content)):
-            speaker = words.clean(string(message.get("speaker") or message.get("name")))
+            speaker = words.clean(string(message.get("speaker") or message.get("name")))[
+                :NAME_CHARS
+            ]
             self.turns.append(Turn(role=role, text=text, at=at, speaker=speaker or None))
             self.size += len(text)
         return None

@@ -10,7 +10,7 @@ import msgspec
 
 from backstory.clients import exports, messages, refusals
 from backstory.clients.elements import elements
-from backstory.clients.entries import LONG_LINE, TOO_LARGE, Source, item_of
+from backstory.clients.entries import Source, item_of
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import READERS, read_bundle
 from backstory.clients.words import clean
@@ -143,11 +143,13 @@ def _stream(
             remark=remark,
         )
 
-    for line, end in source.lines(offset):
-        if line is LONG_LINE:
-            remark = encodable(f"{reader.path}: Skipped a line: {TOO_LARGE}.")
-        offset = end
+    counted = "" if from_start else " of what is new"
+    for number, (line, end) in enumerate(source.lines(offset), 1):
+        offset, skipped = end, reader.skipped
         reader.feed(line)
+        if reader.skipped > skipped and not remark and (fault := item_of(line).fault):
+            first = f"line {number}{counted}, the first that is damaged"
+            remark = encodable(f"{reader.path}: Skipped {first}: {fault}.")
         if reader.state.is_subagent:
             return
         if len(reader.turns) >= messages.BATCH_TURNS or reader.size >= messages.BATCH_CHARS:

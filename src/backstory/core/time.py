@@ -54,7 +54,9 @@ def parse_time(value: str | date, *, now: datetime, end: bool = False) -> dateti
         if ago := _AGO.fullmatch(text.lower()):
             return now - timedelta(hours=int(ago[1]) * _HOURS[ago[2]])
         at = datetime.fromisoformat(text)
-        return aware(at + timedelta(days=1, microseconds=-1) if end and len(text) <= 10 else at)
+        at = aware(at + timedelta(days=1, microseconds=-1) if end and len(text) <= 10 else at)
+        at.astimezone(UTC)  # overflows at the calendar's ends
+        return at
     except (ValueError, OverflowError, OSError):
         raise InvalidInput(
             f"Cannot read {text!r} as a time. Write a date (2026-03-01), a date and time "

@@ -1,6 +1,7 @@
 """Render a gist with the user's template for the event, or with ours."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,8 @@ class Templates:
 
 @lru_cache(maxsize=8)
 def _compile(data: bytes) -> Template:
+    # Unseen spaces after a tag would keep its line, as a blank one amid the bullets.
+    source = re.sub(r"%}[ \t]+\n", "%}\n", decode(data))
     # Sandboxed, since a template can come with an export that someone else made.
     jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    return jinja.from_string(decode(data))
+    return jinja.from_string(source)

@@ -49,6 +49,8 @@ def find_period(query: str, now: datetime) -> Period | None:
         first, after = first if bound[1] == "since" else after, today + timedelta(1)
     elif bound and bound[1] in ("before", "until"):
         first, after = date(1971, 1, 1), first if bound[1] == "before" else after
+    if first >= after:  # since a day that is yet to come
+        return None
     # The machine's own zone knows when summer time began; a bare offset does not.
     zone = None if now.utcoffset() == now.astimezone().utcoffset() else now.tzinfo
     try:

@@ -3,19 +3,31 @@
 import io
 import json
 import re
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
+from itertools import count
 from typing import Any
 
 import msgspec
 
+from backstory.core.errors import InvalidInput
+from backstory.core.limits import MAX_DEPTH, excess
 from backstory.core.records import RECORD_TYPES, Record, title_of
 from backstory.core.redact import redact, redact_within
 from backstory.core.time import parse_time
 
+FRONTMATTER_CHARS = 1_000_000
+MAX_ALIASES = 10  # each can double what the frontmatter stands for
+
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id: *["']?([\w.-]+)["']? *$""", re.MULTILINE)
 _BARE = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", re.ASCII | re.I)
+_HINTS = {  # by the words of the parser's complaint
+    "duplicate key": "a key is given twice",
+    "character '\\t'": "indent with spaces, not tabs",
+    "": "a value with a colon or a * needs quotes",
+}
 _TEXT_FIELDS = (
     "id",
     "title",
@@ -54,15 +66,25 @@ def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
     fields["metadata"] = redact_within(given.get("metadata", {}))
     for key in ("occurred_at", "updated_at"):
         if key in given:
-            fields[key] = at = parse_time(str(given[key]), now=modified)
-            if not 1 < at.year < 9999:  # these overflow when moved to another zone
-                raise ValueError(f"its {key} is out of range")
+            fields[key] = _instant(key, str(given[key]), modified)
     if fields.get("type") not in RECORD_TYPES:
         fields["type"] = "note"
     if re.search(r"[\s:#]", fields.get("id", "")) or not fields.get("id", "").isprintable():
         raise ValueError("its id has a space, a colon or a # in it, or cannot be printed")
     usual = {"id": id, "title": title_of(body), "occurred_at": modified, "written_by": "user"}
-    return msgspec.convert(usual | fields | {"project": project, "body": body}, Record)
+    try:
+        return msgspec.convert(usual | fields | {"project": project, "body": body}, Record)
+    except msgspec.ValidationError as error:
+        reason, _, key = str(error).partition(" - at `$.")
+        raise ValueError(f"its `{key} cannot be used ({reason[:200]})") from None
+
+
+def _instant(key: str, text: str, now: datetime) -> datetime:
+    with suppress(InvalidInput):
+        # The calendar's first and last years overflow when moved to another zone.
+        if 1 < (at := parse_time(text, now=now)).year < 9999:
+            return at
+    raise ValueError(f"its {key}, {text[:40]!r}, is not a date like 2026-03-01 or 2026-03-01T18:00")
 
 
 def claimed_id(text: str) -> str | None:
@@ -110,18 +132,37 @@ def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
 def _load(head: str) -> object:
     from ruamel.yaml import YAML
 
+    if len(head) > FRONTMATTER_CHARS:
+        raise ValueError(f"its frontmatter is over the limit of {FRONTMATTER_CHARS:,} characters")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _constructor()
+    yaml.Constructor, aliases = _constructor(), count(1)
+
+    def count_alias(node: object) -> object:
+        if next(aliases) > MAX_ALIASES:
+            raise _TooManyAliases
+        return node
+
+    yaml.composer.return_alias = count_alias
     try:
         loaded = yaml.load(head) or {}
-        # Through JSON, since YAML can also hold cycles, bytes and halves of surrogate pairs.
-        return msgspec.json.decode(msgspec.json.encode(msgspec.to_builtins(loaded, str_keys=True)))
+        # The metadata lies one level down.
+        if not (fault := excess(loaded, FRONTMATTER_CHARS, MAX_DEPTH + 1)):
+            # Through JSON, since YAML can also hold bytes and halves of surrogate pairs.
+            plain = msgspec.to_builtins(loaded, str_keys=True)
+            return msgspec.json.decode(msgspec.json.encode(plain))
+    except _TooManyAliases:
+        fault = f"has more than {MAX_ALIASES} aliases"
+    except RecursionError:
+        fault = f"is nested more than {MAX_DEPTH} levels deep"
     except Exception as error:  # a tag's constructor can raise anything
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 2}" if mark else ""
-        raise ValueError(
-            f"its frontmatter is not valid YAML{where} (a value with a colon or a * needs quotes)"
-        ) from None
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or ""
+        hint = next(hint for words, hint in _HINTS.items() if words in problem)
+        fault = f"is not valid YAML{f' at line {mark.line + 2}' if mark else ''} ({hint})"
+    raise ValueError(f"its frontmatter {fault}")
+
+
+class _TooManyAliases(Exception):
+    pass
 
 
 @cache

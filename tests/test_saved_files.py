@@ -1,0 +1,174 @@
+"""Files as people save them: each gives the clean result, or a message that names the cause."""
+
+import json
+import os
+import unicodedata
+from pathlib import Path
+
+import pytest
+from support import Session, archived, ask, gist, json_lines, recall, run, store, write
+
+PROMPT = "When does the Málaga depot close?"
+ANSWER = "We decided that it closes at four. We chose Ansible because it needs no agent."
+
+SAVED = {
+    "byte order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "blank lines around": lambda text: f"\n\n{text}\n \n",
+    "no last newline": lambda text: text.rstrip("\n"),
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
+}
+TYPED = SAVED | {
+    "Windows-1252": lambda text: text.encode("cp1252"),
+    "CR": lambda text: text.replace("\n", "\r"),
+}
+
+
+def each(ways):
+    return pytest.mark.parametrize("save", ways.values(), ids=ways)
+
+
+def plain(**changes):
+    said = (("user", PROMPT), ("assistant", ANSWER))
+    usual = {"session": "s1", "timestamp": "2026-03-01T10:00:00Z"}
+    return [usual | {"role": role, "content": text} | changes for role, text in said]
+
+
+@each(SAVED)
+def test_a_transcript(repo, save):
+    path = Session(repo).turn(PROMPT, ANSWER).path
+    assert run("import", write(path, save(path.read_text("utf-8")))).stderr == ""
+    assert archived("s1") == [PROMPT, ANSWER]
+
+
+@each(
+    SAVED
+    | {
+        "an array": lambda _: json.dumps(plain()),
+        "indented": lambda _: "\n".join(json.dumps(one, indent=2) for one in plain()),
+        "other keys": lambda _: json_lines(plain(id=7, tags=[])),
+        "Unix times": lambda _: json_lines(plain(timestamp=1772359200000)),
+        "roles in capitals": lambda text: text.replace('"user"', '"User "'),
+    }
+)
+def test_a_plain_conversation(save):
+    assert run("import", write(Path("chat.jsonl"), save(json_lines(plain())))).stderr == ""
+    assert archived("s1") == [PROMPT, ANSWER]
+    assert recall("depot", "--type", "turn")[0]["occurred_at"].startswith("2026-03-01T10:00")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("}", ",}", "column"),
+        ('"user"', '"customer"', "its role must be"),
+        ('"session": "s1", ', "", "names no session"),
+        ('"content"', '"text"', "its content must be"),
+        ("2026-03-01T10:00:00Z", "01/03/2026", "is not a date like"),
+    ],
+)
+def test_a_slip_in_a_plain_conversation_is_named_with_its_line(old, new, cause):
+    path = write(Path("chat.jsonl"), json_lines(plain()).replace(old, new, 1))
+    complaint = run("import", path).stderr
+    assert all(part in complaint for part in ("chat.jsonl", "line 1", cause))
+    assert ANSWER in archived("s1")
+
+
+def test_damage_in_a_transcript_is_named_with_its_line(repo):
+    path = Session(repo).user(PROMPT).append("// a comment\n").assistant(ANSWER).path
+    assert f"{path}: Skipped line 2" in run("import", path).stderr
+
+
+def test_an_export_whose_senders_are_unknown_is_not_passed_over_in_silence():
+    chat = {"uuid": "c1", "chat_messages": [{"sender": "person", "text": PROMPT}]}
+    complaint = run("import", write(Path("a.json"), json.dumps([chat])), status=1).stderr
+    assert "the sender of 1 message is unknown" in complaint
+
+
+RECORD = f"""\
+---
+id: hours
+occurred_at: 2026-03-01T10:00:00Z
+metadata:
+  city: Málaga
+---
+
+## Open threads
+- {PROMPT}
+"""
+
+
+@each(TYPED)
+def test_a_record(save):
+    write(store() / "global" / "hours.md", save(RECORD))
+    [hit] = recall("malaga", "--section", "open-threads")
+    assert hit["id"].startswith("hours")
+    assert (hit["metadata"], hit["occurred_at"][:16]) == ({"city": "Málaga"}, "2026-03-01T10:00")
+    assert PROMPT in hit["text"]
+
+
+def test_a_record_with_combining_accents_is_found_by_composed_ones():
+    write(store() / "global" / "hours.md", unicodedata.normalize("NFD", RECORD))
+    assert recall("Málaga")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("2026-03-01T10:00:00Z", "01/03/2026", "its occurred_at, '01/03/2026', is not a date like"),
+        ("  city", "\tcity", "at line 5 (indent with spaces"),
+        ("id: hours", "id: hours\nid: days", "at line 3 (a key is given twice)"),
+        ("id: hours", "title: Hours: new", "at line 2 (a value with a colon"),
+        ("id: hours", "sources: g1", "its `sources` cannot be used (Expected `array`"),
+    ],
+)
+def test_a_slip_in_a_record_is_named(old, new, cause):
+    path = write(store() / "global" / "hours.md", RECORD.replace(old, new))
+    [problem] = ask("status")["problems"]
+    assert str(path) in problem
+    assert cause in problem
+
+
+TEMPLATE = """\
+## Decisión
+{% for line in decisions + ["Última"] %}
+- {{ line[:6] }}
+{% endfor %}
+"""
+
+
+@each(TYPED)
+def test_a_gists_template(repo, save):
+    write(store() / "templates" / "stop.md", save(TEMPLATE))
+    Session(repo).turn(PROMPT, ANSWER).imported()
+    assert "- Agent:\n- Última" in gist().replace(" \n", "\n")
+    assert "## Decisión" in gist()
+
+
+@each(TYPED)
+def test_a_reflections_template(repo, save):
+    write(store() / "templates" / "mine.md", save("# Día\n\n## Decided\nWhat stands.\n"))
+    Session(repo).turn(PROMPT, ANSWER).imported()
+    assert "Ansible" in ask("reflect", "--template", "mine", cwd=repo)["sections"]["decided"]
+
+
+@each(TYPED)
+def test_the_config(save):
+    write(store() / "config.toml", save('# Mine\nbank = "málaga"\nbrief_chars = 3000\n'))
+    assert ask("status")["bank_id"] == "málaga"
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ('brief_chars = "3000"', "`brief_chars`"),
+        ("bank = “work”", "line 1, column 8"),
+        ('Bank = "work"', "no setting `Bank`"),
+    ],
+)
+def test_a_slip_in_the_config_is_named(config, cause):
+    path = write(store() / "config.toml", config)
+    complaint = run("status", status=1).stderr
+    assert os.fspath(path) in complaint
+    assert cause in complaint
