@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
-from support import Session, archived, ask, gist, json_lines, recall, run, store, write
+from support import Session, archived, ask, capture, gist, json_lines, recall, run, store, write
 
 PROMPT = "When does the Málaga depot close?"
 ANSWER = "We decided that it closes at four. We chose Ansible because it needs no agent."
@@ -106,6 +106,14 @@ def test_a_record(save):
     assert hit["id"].startswith("hours")
     assert (hit["metadata"], hit["occurred_at"][:16]) == ({"city": "Málaga"}, "2026-03-01T10:00")
     assert PROMPT in hit["text"]
+
+
+def test_a_record_that_opens_with_a_ruled_line_can_be_superseded_and_keeps_its_words():
+    path = write(store() / "global" / "hours.md", "---\nDepot hours\n---\nIt closes at four.")
+    old = recall("depot")[0]["id"]
+    run("supersede", old, "--by", capture("The depot closes at six."), "--reason", "New hours")
+    assert "---\nDepot hours\n---\nIt closes at four." in path.read_text("utf-8")
+    assert recall("depot")[0]["id"] != old
 
 
 def test_a_record_with_combining_accents_is_found_by_composed_ones():

@@ -172,6 +172,13 @@ def test_an_odd_or_missing_time_is_the_previous_one_and_a_naive_one_is_local(pat
     ]
 
 
+@pytest.mark.parametrize("offset", ["+00:00:01.5", "+23:59:59"])
+def test_an_offset_with_seconds_survives_the_archive(path, offset):
+    path.write_bytes(line("a", timestamp=(stamp := f"2026-03-01T20:00:00{offset}")))
+    written = msgspec.json.encode(next(read_transcript(path)).turns[0].at)
+    assert msgspec.json.decode(written, type=datetime) == datetime.fromisoformat(stamp)
+
+
 @pytest.mark.parametrize("rewritten", [["new"], ["one", "TWO", "three"]])
 def test_a_rewritten_file_is_read_again(path, rewritten):
     path.write_bytes(line("one") + line("two"))

@@ -5,7 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -25,6 +25,7 @@ LONG_LINE = b"?\n" * 2  # stands for one that is too large, and cannot be a real
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
 _RESTARTS = 8
+_MINUTE = timedelta(minutes=1)
 _PIECE = 1 << 20
 
 
@@ -200,7 +201,10 @@ def moment(stamp: object) -> datetime | None:
             at = datetime.fromtimestamp(stamp / 1000 if stamp > 1e11 else stamp, UTC)
         else:
             return None
-        # The calendar's first and last years overflow when moved to another zone.
-        return (at if at.tzinfo else at.astimezone()) if 1 < at.year < 9999 else None
+        if not 1 < at.year < 9999:  # these overflow when moved to another zone
+            return None
+        at = at if at.tzinfo else at.astimezone()
+        # The archive writes an offset in whole minutes.
+        return at.astimezone(UTC) if (at.utcoffset() or _MINUTE) % _MINUTE else at
     except (ValueError, OverflowError, OSError):
         return None

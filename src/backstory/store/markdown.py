@@ -46,7 +46,7 @@ def render(record: Record, before: tuple[Record, str] | None = None) -> str:
     head = _head(_fields(record))
     if before and (found := _FRONTMATTER.match(before[1])):
         old = _fields(before[0])
-        if found[1] != _head(old):
+        if found[1] != _head(old) and isinstance(_load(found[1]), dict):
             head = _amend(found[1], old, _fields(record))
     return f"---\n{head}---\n\n{record.body}\n"
 
