@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from unittest.mock import patch
 
 import msgspec
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from backstory.clients import elements, exports
@@ -148,6 +148,7 @@ def test_a_record_survives_its_file(record):
     assert back.occurred_at.utcoffset() == record.occurred_at.utcoffset()
 
 
+@settings(phases=[Phase.generate])  # shrinking two records takes minutes
 @given(records, records)
 def test_a_record_survives_being_written_over_a_file_that_a_person_added_to(old, new):
     edited = markdown.render(old).replace("---\n", "---\n# Checked\nowner: ops\n", 1)

@@ -119,6 +119,7 @@ def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     from ruamel.yaml import YAML
 
     yaml = YAML()
+    yaml.Constructor = _keeping_constructor()
     yaml.preserve_quotes, yaml.width = True, 4096
     document = yaml.load(head) or {}
     for key in old.keys() - new.keys():
@@ -174,4 +175,16 @@ def _constructor() -> type:
         pass
 
     Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    return Constructor
+
+
+@cache
+def _keeping_constructor() -> type:
+    """Keeps comments and quotes, but not a float's spelling, which can change its last digit."""
+    from ruamel.yaml.constructor import RoundTripConstructor, SafeConstructor
+
+    class Constructor(RoundTripConstructor):
+        pass
+
+    Constructor.add_constructor("tag:yaml.org,2002:float", SafeConstructor.construct_yaml_float)
     return Constructor
