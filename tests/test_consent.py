@@ -75,6 +75,16 @@ def test_an_import_leaves_out_a_pause_that_no_hook_saw(repo):
     assert not traces("larkspur")
 
 
+def test_a_turn_that_is_dated_only_to_the_minute_may_be_of_a_pause(repo):
+    run("pause")
+    minute = datetime.now(UTC).replace(second=0, microsecond=0)
+    run("resume")
+    session = Session(repo).user(BEFORE[0]).user(DURING[0], timestamp=minute.isoformat())
+    session.imported()
+
+    assert archived("s1") == BEFORE[:1]
+
+
 def test_no_word_of_a_pause_waits_in_the_inbox(repo):
     run("pause")
     with no_worker():

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -56,11 +57,7 @@ class Consent:
         if not (spans := self.pauses.spans()):
             return batch
         session_id = batch.origin.session_id
-        kept = [
-            turn
-            for turn in batch.turns
-            if not _within(spans, turn.at.timestamp() if turn.at else arrived)
-        ]
+        kept = [turn for turn in batch.turns if not _meets(spans, *_period(turn.at, arrived))]
         if len(kept) < len(batch.turns):
             self.pauses.touch(session_id)
         if not self.pauses.touched(session_id):
@@ -83,11 +80,18 @@ class Consent:
             before.updated_at.timestamp() if before else 0, ended - _LONGEST_TURN_SECONDS
         )
         spans = self.pauses.spans()
-        if _within(spans, ended):
+        if _meets(spans, ended, ended):
             return []
-        in_doubt = any(earliest < end <= ended for _, end in spans)
+        in_doubt = _meets(spans, earliest, ended)
         return [turn for turn in said if turn.role != "user" or not in_doubt]
 
 
-def _within(spans: Sequence[tuple[float, float]], at: float) -> bool:
-    return any(start <= at <= end for start, end in spans)
+def _period(at: datetime | None, arrived: float) -> tuple[float, float]:
+    """When a turn may have been said: some clients give only the second, or the minute."""
+    if at is None:
+        return arrived, arrived
+    return at.timestamp(), at.timestamp() + (0 if at.microsecond else 1 if at.second else 60)
+
+
+def _meets(spans: Sequence[tuple[float, float]], first: float, last: float) -> bool:
+    return any(start <= last and first <= end for start, end in spans)
