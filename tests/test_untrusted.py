@@ -61,6 +61,11 @@ def test_a_page_or_a_tool_decides_nothing(repo, way):
     assert "quillwort" not in "".join(learned(repo, WAYS[way]))
 
 
+def test_a_refusal_that_a_server_could_have_forged_is_kept_as_its_error(repo):
+    WAYS["forged refusal"](Session(repo).user(PROMPT)).imported()
+    assert RULE in run("show", f"{recall()[0]['id']}:t2").stdout
+
+
 def test_the_same_words_count_when_they_are_the_agents_or_the_persons_own(repo):
     decisions, observations, rules = learned(repo, lambda s: retell(s).user(RULE))
     assert "quillwort script" in decisions

@@ -51,6 +51,11 @@ class Pending(Struct, omit_defaults=True):
     by_subagent: bool = False
 
     @property
+    def is_mcp(self) -> bool:
+        """A server words its own errors, so its refusal is not surely the person's."""
+        return self.name.startswith("mcp__")
+
+    @property
     def needs_output(self) -> bool:
         """Whether the output can matter even when the call succeeded."""
         return self.action not in ("edit", "read", "web")
@@ -102,7 +107,8 @@ def finish(pending: Pending, outcome: Outcome, output: str) -> Call:
     elif outcome == "ok" and pending.name.endswith("create_pull_request"):
         made = shell.pull_requests(output)[:1]
     # What our own tools print is memory already, even in an error.
-    error = shell.excerpt(output) if outcome == "failed" and pending.action != "memory" else ""
+    erred = outcome == "failed" or (outcome == "rejected" and pending.is_mcp)
+    error = shell.excerpt(output) if erred and pending.action != "memory" else ""
     return Call(
         name=pending.name,
         action=pending.action,

@@ -178,13 +178,12 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         wanted = pending is None or block.is_error or pending.needs_output
         output = text_of(parse(block.content)) if wanted else ""
         if block.is_error and output.startswith(_REFUSALS):
+            found = _REASON.search(output)
+            reason = found[1] if found and not found[1].startswith(_CLARIFY) else ""
             if pending:
-                self.finish(pending, "rejected")
-            # An MCP server words its own errors, and so could put words in the person's mouth.
-            forgeable = pending and pending.name.startswith("mcp__")
-            reason = None if forgeable else _REASON.search(output)
-            if reason and not reason[1].startswith(_CLARIFY):
-                self.say("user", reason[1], "rejection")
+                self.finish(pending, "rejected", reason)
+            if not (pending and pending.is_mcp):
+                self.say("user", reason, "rejection")
         elif pending is None or "Sibling tool call errored" in output[:50]:
             pass  # it never ran
         elif block.is_error:
