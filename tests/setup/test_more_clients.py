@@ -53,6 +53,7 @@ def test_opencode_gets_its_server_in_one_file_even_if_another_appears(tmp_path):
     plan_setup(["opencode"], tmp_path / "store").apply()
     assert read(OPENCODE / "opencode.jsonc")["mcp"]["backstory"] == {
         "type": "local",
+        "codemode": False,
         "command": [COMMAND, "mcp"],
         "environment": {"BACKSTORY_HOME": str(tmp_path / "store")},
     }

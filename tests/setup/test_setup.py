@@ -354,3 +354,5 @@ def test_the_user_is_told_what_would_silence_the_hooks(home, install_at):
     switched_off, cached = plan_setup(["claude-code"], home).notes
     assert "turns all hooks off" in switched_off
     assert "uv tool install" in cached
+    write(CONFIG, "[features]\nhooks = false\n")
+    assert "config.toml turns all hooks off" in plan_setup(["codex"], home).notes[1]

@@ -24,10 +24,10 @@ _ALIKE = {
 }
 _NOT_SAID = ("synthetic", "system", "skill", "shell", "compaction")
 _REFUSED = re.compile(r"The user (?:rejected|declined|dismissed)(?:.*? feedback: (.*))?", re.DOTALL)
-_UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
+_UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-|\W*$")
 _QUOTED = re.compile(r'"((?:\\"|[^"])*+)"')  # `opencode run` quotes an argument with a space in it
 _TASK_NOTES = re.compile(
-    r"\Atask_id: .*|</?task(?:_result| [^>\n]{0,200})?>|<task_metadata>[\s\S]*"
+    r"\Atask_id: .*|</?(?:task|subagent)(?:_result| [^>\n]{0,200})?>|<task_metadata>[\s\S]*"
 )
 
 

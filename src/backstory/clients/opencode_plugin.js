@@ -6,6 +6,7 @@ import { homedir } from "node:os"
 import { join, resolve } from "node:path"
 
 const WIRING = {}
+const REMEMBERED = 64 // sessions; version 2 runs as a service, for weeks
 
 // Each release channel has its own database, and the one in use was written last.
 function database() {
@@ -52,7 +53,11 @@ function follow(describe) {
         info.parentID ? undefined : { id, folder: info.directory ?? info.location.directory }
       sessions.set(id, describe(id).then(ours).catch(() => void sessions.delete(id)))
     }
-    return sessions.get(id)
+    const session = sessions.get(id)
+    sessions.delete(id) // and set again, as the latest
+    sessions.set(id, session)
+    if (sessions.size > REMEMBERED) sessions.delete(sessions.keys().next().value)
+    return session
   }
   return {
     // OpenCode keeps nothing that is added to a request, so each one gets the same again.
@@ -70,10 +75,10 @@ function follow(describe) {
       await hook("Stop", await sessions.get(id))
     },
     async compacting(id) {
-      await hook("PreCompact", await meet(id))
-    },
-    async compacted(id) {
-      Object.assign((await sessions.get(id)) ?? {}, { brief: undefined, source: "compact" })
+      const session = await meet(id)
+      await hook("PreCompact", session)
+      // Not once it has ended: word of that can come after the next request.
+      if (session) Object.assign(session, { brief: undefined, source: "compact" })
     },
     async end() {
       await Promise.all([...sessions.values()].map(async (s) => hook("SessionEnd", await s)))
@@ -101,7 +106,6 @@ export default {
       "experimental.session.compacting": ({ sessionID }) => sessions.compacting(sessionID),
       async event({ event: { type, properties } }) {
         if (type === "session.idle") await sessions.stopped(properties.sessionID)
-        if (type === "session.compacted") await sessions.compacted(properties.sessionID)
       },
       dispose: sessions.end,
     }
@@ -121,7 +125,6 @@ export default {
       for await (const { type, data } of event.subscribe({ signal: ending.signal })) {
         if (/^session\.execution\.(succeeded|failed|interrupted)$/.test(type))
           await sessions.stopped(data.sessionID)
-        if (type === "session.compaction.ended") await sessions.compacted(data.sessionID)
       }
     }
     listen().catch(() => {})

@@ -65,6 +65,7 @@ FORMATS: tuple[Format, ...] = (
             # Codex grants SessionEnd three seconds at most.
             events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 3},
             prompt_event="UserPromptSubmit",
+            off=(("features", "hooks"), False),
         ),
         server=Server(
             file=lambda folder: folder / "config.toml",
@@ -159,7 +160,8 @@ FORMATS: tuple[Format, ...] = (
             key="mcp",  # where version 1 looks; version 2 still does
             command_is_list=True,
             environment_key="environment",
-            options={"type": "local"},
+            # In its code mode, version 2 offers tools only to scripts that the model writes.
+            options={"type": "local", "codemode": False},
             trailing_commas=True,
         ),
         note="OpenCode loads the plugin when it next starts.",

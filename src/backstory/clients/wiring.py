@@ -19,7 +19,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
     units_per_second: int = 1  # of the client's `timeout` field
     has_shell_field: bool = False  # on Windows, a hook must say that it is meant for PowerShell
     version: int | None = None  # which the file must state
-    off: tuple[tuple[str, ...], bool] | None = None  # the setting that silences every hook
+    off: tuple[tuple[str, ...], bool] | None = None  # a setting, in either file, that silences all
     allow_rule: str | None = None  # for `permissions.allow` in the same file
 
 

@@ -60,8 +60,8 @@ def _check(home: Home, name: str, can_write: bool) -> Finding:
             if _plan(home, name).changes:
                 return rewire(fault)
             return problem(fault, "Mend what is logged, or else install backstory again.")
-    if found.hooks_are_off:
-        return problem(f"{found.hooks_file} turns all hooks off.", "Turn them on there.")
+    if found.hooks_off_in:
+        return problem(f"{found.hooks_off_in} turns all hooks off.", "Turn them on there.")
     if (plan := _plan(home, name)).changes:
         lines = [f"{line} in {change.path}" for change in plan.changes for line in change.summary]
         return rewire(f"Its wiring is incomplete or outdated. Setup would: {'; '.join(lines)}.")

@@ -39,6 +39,15 @@ class Entries:
         files: list[File] = [self.hooks.file, self.server.file]
         return [file for file in dict.fromkeys(files) if file.summary]
 
+    @property
+    def hooks_off_in(self) -> Path | None:
+        """The file that turns all of the client's hooks off."""
+        if switch := self.client.hooks.off:
+            for file in (self.hooks.file, self.server.file):
+                if isinstance(file, SettingsFile) and file.document.get(switch[0]) is switch[1]:
+                    return file.path
+        return None
+
     def add(self, home: Path | None, on_prompt: bool) -> None:
         """`home` is None for the default one, which needs no mention."""
         if not self._present():  # Whatever is there now is the user's, whatever a receipt says.

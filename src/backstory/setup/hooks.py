@@ -23,11 +23,6 @@ class HookEntries:
     def commands(self) -> dict[str, list[str]]:
         return {str(keys[1]): words for keys, words in self._ours()}
 
-    @property
-    def are_off(self) -> bool:
-        switch = self._wiring.off
-        return switch is not None and self._document.get(switch[0]) is switch[1]
-
     def take_stock(self) -> None:
         """Note what is there before we add anything, so that it stays when we leave."""
         self.file.found.allow_rule = self._rule() is not None

@@ -14,7 +14,7 @@ class Wired:
     client: str
     hooks_file: Path
     hooks: dict[str, list[str]]  # by event: the program that the client runs, and its arguments
-    hooks_are_off: bool
+    hooks_off_in: Path | None  # the file that turns all hooks off
     server: list[str]  # likewise; empty if there is none
 
 
@@ -25,6 +25,6 @@ def wired(client: str) -> Wired:
         client=client,
         hooks_file=Path(entries.site.hooks_file),
         hooks=entries.hooks.commands,
-        hooks_are_off=entries.hooks.are_off,
+        hooks_off_in=entries.hooks_off_in,
         server=entries.server.command,
     )

@@ -116,9 +116,9 @@ def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -
         if entries := plan._include(site):
             if entries.client.note:
                 plan.notes.append(entries.client.note)
-            if entries.hooks.are_off:
+            if file := entries.hooks_off_in:
                 plan.notes.append(
-                    f"{site.hooks_file} turns all hooks off. {CLIENTS[name].title} sessions "
+                    f"{file} turns all hooks off. {CLIENTS[name].title} sessions "
                     "are not captured until you turn them on."
                 )
     if plan.changes and _CACHES.intersection((hook := executable("backstory-hook")).parts):

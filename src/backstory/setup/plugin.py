@@ -17,8 +17,6 @@ _WIRING = re.compile(r"^const WIRING = (.*)$", re.MULTILINE)
 class Plugin(File):
     """It has the same members as HookEntries."""
 
-    are_off = False
-
     def __init__(self, path: Path, template: Path, client: str) -> None:
         super().__init__(path)
         self.file, self._template, self._client = self, template, client
