@@ -31,6 +31,7 @@ class Exchange:
         self._path, self._files = SyncFolder(bank.layout).ledger, clone.files(tip)
         self._ledger = read_ledger(self._path, remote)
         self._refused: set[str] = set()
+        self._unchanged: Holdings | None = None
 
     def receive(self, on_progress: OnProgress | None) -> Merged:
         with self._clone.bundle(self._files) as theirs:
@@ -48,11 +49,14 @@ class Exchange:
             names = theirs.under(bundle.SESSIONS) + theirs.under(bundle.RECORDS)
             differing = [name for name in names if ours.blobs.get(name) != self._files[name]]
             merged = reception.merge(differing, ledger.bases, on_progress)
-        for name in differing:  # merging may change turns in place, and has moved the base
-            ledger.sessions.pop(name, None)
+        for name in differing:  # merging has moved the base, and may have changed turns in place
+            if merged.sessions:
+                ledger.sessions.pop(name, None)
             ledger.blobs.pop(name, None)
         write_ledger(self._path, ledger)
         self._refused = merged.refused
+        if not (merged.sessions or merged.records or merged.marks or merged.tombstones):
+            self._unchanged = ours
         return merged
 
     def send(self, *, purge: bool) -> Counter[str]:
@@ -61,7 +65,7 @@ class Exchange:
         ledger = self._ledger
 
         def commit(store: Store) -> tuple[Holdings, bool]:
-            ours = Holdings(store, ledger)
+            ours = self._unchanged or Holdings(store, ledger)
             with self._clone.bundle(self._files) as theirs:
                 small = self._small_changes(ours, theirs, sent)
             changed = [name for name, blob in ours.blobs.items() if self._files.get(name) != blob]
@@ -73,7 +77,7 @@ class Exchange:
                 manifest = bundle.Manifest(bundle.FORMAT, ledger.revision + 1)
                 yield bundle.MANIFEST, bundle.encode(manifest)
                 yield from small.items()
-                yield from ((name, ours.content(name)) for name in changed)
+                yield from ((name, ours.content(store, name)) for name in changed)
 
             self._clone.commit(self._tip, changes())
             return ours, True

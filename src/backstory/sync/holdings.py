@@ -20,7 +20,7 @@ _SHARED = ("remotes", "roots")  # folders and birthmarks mean nothing on another
 
 class Holdings:
     def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store, self._ledger = store, ledger
+        self._ledger = ledger
         self._names = {ours: theirs for theirs, ours in (ledger.names or {}).items()}
         self._tombstones, self._marks = dict(store.tombstones()), set(store.marks())
         records = store.search.records(Filter(), EVERY)
@@ -30,14 +30,14 @@ class Holdings:
         self._held = {name: each for name, each in held.items() if each.project in self._names}
         # Forgetting changes turns in place.
         self._forgetting = digest(*sorted(self._tombstones))
-        self.blobs = {name: self._blob_id(name) for name in self._held}
+        self.blobs = {name: self._blob_id(store, name) for name in self._held}
         ledger.sessions = {name: ids for name, ids in ledger.sessions.items() if name in held}
 
-    def content(self, name: str) -> bytes:
+    def content(self, store: Store, name: str) -> bytes:
         held = self._as_named_there(name)
         if isinstance(held, Record):
             return bundle.encode(held)
-        return bundle.encode_session(held, self._store.turns(gist_id(held.id)))
+        return bundle.encode_session(held, store.turns(gist_id(held.id)))
 
     def note_agreement(self, remote: Mapping[str, str]) -> None:
         """What the remote holds just as we do is the base of the next merge."""
@@ -74,10 +74,10 @@ class Holdings:
     def _as_named_there(self, name: str) -> Record | Session:
         return replace(held := self._held[name], project=self._names[held.project])
 
-    def _blob_id(self, name: str) -> str:
+    def _blob_id(self, store: Store, name: str) -> str:
         if isinstance(held := self._as_named_there(name), Record):
-            return blob_id(self.content(name))
+            return blob_id(self.content(store, name))
         stamp = digest(bundle.encode_session(held, ()).decode(), self._forgetting)
         if self._ledger.sessions.get(name, ("", ""))[0] != stamp:
-            self._ledger.sessions[name] = stamp, blob_id(self.content(name))
+            self._ledger.sessions[name] = stamp, blob_id(self.content(store, name))
         return self._ledger.sessions[name][1]
