@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from machines import Machine
+from postgres_server import rows_holding
 from support import Session, ask, edit, git, make_repo, run, write
 
 from backstory import Memory
@@ -66,6 +67,31 @@ def test_an_export_restores_a_bank_whole(lived_in, new, repo):
     new.run("import", Path.home() / ".claude")
     assert not new.traces("Larkspur")
     assert new.contents() == lived_in.contents()
+
+
+def test_it_moves_a_bank_into_postgresql_and_back(lived_in, new, database, repo):
+    server = Machine(database)
+    path, whole = exported(lived_in), lived_in.contents()
+    server.run("import", path)
+    assert server.contents() == whole
+    assert server.context(cwd=repo) == lived_in.context(cwd=repo)
+    assert server.run("import", path).output == "Nothing new in 1 file.\n"
+    server.run("import", Path.home() / ".claude")
+    assert not rows_holding(database, "Larkspur")
+    new.run("import", exported(server, "back.zip"))
+    assert new.contents() == whole
+    assert new.context(cwd=repo) == lived_in.context(cwd=repo)
+
+
+def test_it_merges_into_a_used_bank_in_postgresql(old, database):
+    server = Machine(database)
+    for machine, place in ((old, "On the train."), (server, "At the desk.")):
+        id = machine.talk("s", "The safe word is quillwort.", "Noted.", place, "Right.")
+    old.run("forget", f"{id}:t1", "--yes")
+    server.run("import", exported(old))
+    texts = [turn.text for turn in server.contents()["turns"][id]]
+    assert texts == ["", "Noted.", "At the desk.", "Right.", "On the train."]
+    assert not rows_holding(database, "quillwort")
 
 
 def test_importing_it_again_changes_nothing(lived_in, new):

@@ -4,11 +4,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from faults import changes, die, disturbed, needs_fork, saved
 from machines import Machine
 from support import Session, edit, git, make_repo, store, write
 
 NOTHING = {"sessions": 0, "records": 0, "marks": 0, "tombstones": 0}
 BRANCH = "backstory/default"
+KILLED_AT_EVERY = 11  # of the changes that a sync makes
 
 
 @pytest.fixture
@@ -255,6 +257,29 @@ def test_machines_that_sync_at_the_same_moment_all_succeed(laptop, desktop, tmp_
     for process in [machine.spawn("sync") for machine in (*machines, laptop)]:
         laptop.finish(process)
     assert len(output(remote, "ls-tree", f"{BRANCH}:records").splitlines()) == 3
+
+
+@needs_fork
+def test_a_sync_that_is_killed_is_finished_by_the_next(laptop, desktop, remote, tmp_path):
+    edited, gone = laptop.capture("Port 80."), laptop.capture("The safe word is quillwort.")
+    laptop.talk("s", "Start.", "Started.")
+    settle(laptop, desktop)
+    edit(desktop.file(edited), "\nPort 80.", "\nPort 8443.")
+    desktop.run("forget", gone, "--yes")
+    desktop.talk("s", "Start.", "Started.", "At the desk.")
+    desktop.sync()
+    laptop.talk("s", "Start.", "Started.", "On the train.")
+    restore, tip = saved(tmp_path), output(remote, "rev-parse", BRANCH).strip()
+    points, clean = len(changes("sync")), laptop.contents()
+    assert points > 30
+    for point in range(points - 1, 0, -KILLED_AT_EVERY):
+        restore()
+        git(remote, "update-ref", f"refs/heads/{BRANCH}", tip)
+        assert disturbed(die, point, "sync") is None
+        assert laptop.sync()["conflicts"] == []
+        assert laptop.contents() == clean, point
+        assert kept_anywhere(laptop, "quillwort") == []
+        assert "On the train." in output(remote, "archive", BRANCH)
 
 
 def test_a_damaged_clone_or_a_lost_ledger_costs_nothing(laptop, desktop):

@@ -37,7 +37,9 @@ class Holdings:
         held = self._as_named_there(name)
         if isinstance(held, Record):
             return bundle.encode(held)
-        return bundle.encode_session(held, store.turns(gist_id(held.id)))
+        data = bundle.encode_session(held, store.turns(gist_id(held.id)))
+        self._ledger.sessions[name] = self._stamp(held), blob_id(data)
+        return data
 
     def note_agreement(self, remote: Mapping[str, str]) -> None:
         """What the remote holds just as we do is the base of the next merge."""
@@ -77,7 +79,8 @@ class Holdings:
     def _blob_id(self, store: Store, name: str) -> str:
         if isinstance(held := self._as_named_there(name), Record):
             return blob_id(self.content(store, name))
-        stamp = digest(bundle.encode_session(held, ()).decode(), self._forgetting)
-        if self._ledger.sessions.get(name, ("", ""))[0] != stamp:
-            self._ledger.sessions[name] = stamp, blob_id(self.content(store, name))
-        return self._ledger.sessions[name][1]
+        stamp, blob = self._ledger.sessions.get(name, ("", ""))
+        return blob if stamp == self._stamp(held) else blob_id(self.content(store, name))
+
+    def _stamp(self, session: Session) -> str:
+        return digest(bundle.encode_session(session, ()).decode(), self._forgetting)

@@ -48,6 +48,7 @@ class Merger:
         self._we_lead, self._bases = bases is None, {} if bases is None else bases
         self._excluded = excluded
         self.result = Merged()
+        self._renumbered: set[str] = set()
         self._gists_due: set[str] = set()
 
     def run(self, marks: set[Mark], on_step: Callable[[], None]) -> Merged:
@@ -113,6 +114,9 @@ class Merger:
         session = merge_sessions(leader, follower, self._bases.get(name, {}))
         session = replace(session, turns=turns[-1].number)
         self._bases[name] = base_of(theirs)
+        self._gists_due.add(id)  # even if a run that was cut short has done the rest
+        if turns[: len(second)] != second:
+            self._renumbered.add(id)
         if (session, turns) == (ours, our_turns):
             return
         if turns[: len(our_turns)] == our_turns:
@@ -120,7 +124,6 @@ class Merger:
         else:
             store.put_draft(id, b"")
             store.rewrite(session, turns)
-        self._gists_due.add(id)
         self.result.sessions += 1
         self.result.turns += len(turns) - len(our_turns)
         self.result.projects.add(session.project)
@@ -150,5 +153,7 @@ class Merger:
     def _catch_up(self, id: str) -> None:
         """Neither store's gist may cover all the turns that the two have together."""
         session, gist = self._store.session(id), self._store.record(id)
-        if session and (gist is None or (gist.seal and gist.seal.turns < session.turns)):
+        if session is None or (gist and not gist.seal):
+            return
+        if not (gist and gist.seal) or gist.seal.turns < session.turns or id in self._renumbered:
             write_gist(self._store, self._normalizer.templates, session, ())
