@@ -231,7 +231,7 @@ def test_an_empty_file_yields_nothing(path, content):
     "content",
     [
         b"WEBVTT\n\n00:01 --> 00:02\nAna: Hello",
-        b'{"role": "user", "message": {"content": []}}\n',
+        b'{"from": "user", "value": "Hi"}\n',
         b'{"type": "user.message", "id": "1", "timestamp": "", "data": {"content": "Hi"}}\n',
         b'{\n "info": {},\n "messages": []\n}',
         b'[{"mapping": {}}]',
