@@ -1,6 +1,7 @@
 """What the readers of chat exports share. Each adds only `recognises` and `read`."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from backstory.clients.entries import string
@@ -21,6 +22,13 @@ class Chat(NamedTuple):
     started: object
     messages: list[Said]
     strangers: int  # messages of an unknown sender, which mean that the format has changed
+
+
+class Chats(NamedTuple):
+    """How to read the conversations of one app, each of which is a JSON object."""
+
+    recognises: Callable[[dict[str, Any]], bool]
+    read: Callable[[dict[str, Any]], Chat]
 
 
 def fields(value: object) -> dict[str, Any]:

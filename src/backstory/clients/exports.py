@@ -8,17 +8,17 @@ from itertools import chain
 from pathlib import PurePath, PurePosixPath
 from typing import IO, Any
 
-from backstory.clients import chatgpt, claude_ai, words
+from backstory.clients import words
 from backstory.clients.chats import Chat
 from backstory.clients.elements import elements
 from backstory.clients.entries import CUT_SHORT, Item, moment, string
 from backstory.clients.messages import BATCH_TURNS
+from backstory.clients.table import APPS
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
 from backstory.core.text import count, encodable, printable
 from backstory.core.turns import Batch, Origin, Turn
 
-APPS = {"chatgpt": chatgpt, "claude-ai": claude_ai}
 MAX_UNPACKED = 20 << 30  # bytes, of the files that are read in one zip
 
 # A large export is split into conversations-000.json and so on.

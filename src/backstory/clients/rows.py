@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from backstory.clients.chats import Chats
 from backstory.clients.reader import AnyReader
 from backstory.clients.wiring import Hooks, Server
 from backstory.core.shell import shell_line
@@ -26,6 +27,7 @@ class Format(Struct, frozen=True, kw_only=True):
     title: str
     reader: type[AnyReader] | None = None  # for a file that holds one session
     bundle: Bundle | None = None
+    chats: Chats | None = None  # for a chat app's export
 
 
 class Client(Format, frozen=True, kw_only=True):

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from backstory.clients import opencode_database
+from backstory.clients import chatgpt, claude_ai, opencode_database
+from backstory.clients.chats import Chats
 from backstory.clients.claude import ClaudeReader
 from backstory.clients.codex import CodexReader
 from backstory.clients.cursor import CursorReader
@@ -166,10 +167,13 @@ FORMATS: tuple[Format, ...] = (
         ),
         note="OpenCode loads the plugin when it next starts.",
     ),
+    Format(name="chatgpt", title="ChatGPT", chats=Chats(chatgpt.recognises, chatgpt.read)),
+    Format(name="claude-ai", title="Claude.ai", chats=Chats(claude_ai.recognises, claude_ai.read)),
 )
 
 CLIENTS = {row.name: row for row in FORMATS if isinstance(row, Client)}
 READERS = {row.name: row.reader for row in FORMATS if row.reader}
+APPS = {row.name: row.chats for row in FORMATS if row.chats}
 
 
 def read_bundle(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:

@@ -12,7 +12,7 @@ from backstory.clients import exports, messages, refusals
 from backstory.clients.elements import elements
 from backstory.clients.entries import Source, item_of
 from backstory.clients.reader import AnyReader
-from backstory.clients.table import READERS, read_bundle
+from backstory.clients.table import APPS, READERS, read_bundle
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.text import encodable
@@ -78,7 +78,7 @@ def _read(
         yield from _read_document(source, document, path, client, session_id)
     elif (name := client or _detect(source, path)) == PLAIN:
         yield from messages.read_plain(source, path, session_id)
-    elif name in exports.APPS:
+    elif name in APPS:
         source.file.seek(0)
         yield from exports.read_export(elements(source.file), str(path))
     elif name and source.end > source.base:
@@ -229,4 +229,4 @@ def _refusal(source: Source, path: Path, fault: str = "", part: str = "") -> Unr
             f"Cannot read {path}, because of {part}: {fault}. "
             "If it is still being written, try again; if not, mend it or split it."
         )
-    return refusals.refuse(path, head, [*READERS, *exports.APPS])
+    return refusals.refuse(path, head, [*READERS, *APPS])
