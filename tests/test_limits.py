@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import Session, archived, ask, json_lines, recalled, run, store, write
 
+from backstory import InvalidInput, Memory
 from backstory.bank.access import QUERY_CHARS
 from backstory.clients.entries import MAX_ENTRY
 from backstory.clients.exports import MAX_UNPACKED
@@ -58,8 +59,8 @@ def test_a_line_over_another_limit_is_skipped(line, cause):
 
 
 def test_a_line_may_be_nested_as_deeply_as_stated():
-    nested = "[" * MAX_DEPTH + "]" * MAX_DEPTH
-    run("import", write(Path("a.jsonl"), said("kept").replace("{", f'{{"a": {nested}, ')))
+    arrays = "[" * MAX_DEPTH + "]" * MAX_DEPTH
+    run("import", write(Path("a.jsonl"), said("kept").replace("{", f'{{"a": {arrays}, ')))
     assert archived("s1") == ["kept"]
 
 
@@ -74,6 +75,28 @@ def test_a_zip_is_refused_by_the_size_that_it_would_unpack_to():
 def test_a_note_or_a_query_may_reach_its_limit_and_no_further(command, limit):
     run(command, "x" * limit)
     assert f"the limit is {limit:,}" in run(command, "x" * (limit + 1), status=1).stderr
+
+
+def nested(levels):
+    return {"a": nested(levels - 1)} if levels else 1
+
+
+@pytest.mark.parametrize(
+    ("most", "more"),
+    [
+        (nested(MAX_DEPTH), nested(MAX_DEPTH + 1)),
+        ({"a": "\x7f" * (METADATA_CHARS - 9)}, {"a": "x" * 12_000_000}),
+        ({"a": [1 / 3]}, {"a": [1 / 3] * 60_000}),
+    ],
+    ids=["nesting", "text", "numbers"],
+)
+async def test_metadata_is_refused_unless_its_file_can_be_read_back(most, more):
+    async with Memory() as memory:
+        kept = await memory.retain("The depot is open.", metadata=most)
+        with pytest.raises(InvalidInput, match=r"metadata .*(limit|100 levels)"):
+            await memory.retain("The depot is shut.", metadata=more)
+    run("reindex")
+    assert ask("show", kept.id)["metadata"] == most
 
 
 def doubling(shape):

@@ -173,7 +173,10 @@ def test_the_config(save):
         ('brief_chars = "3000"', "`brief_chars`"),
         ("bank = “work”", "line 1, column 8"),
         ('Bank = "work"', "no setting `Bank`"),
+        ('[banks]\nshop = ""', "an empty name for its bank"),
+        ("exclude = " + "[" * 5000, "nested too deeply"),
     ],
+    ids=range(5),
 )
 def test_a_slip_in_the_config_is_named(config, cause):
     path = write(store() / "config.toml", config)

@@ -42,7 +42,14 @@ def read_config(home: str) -> dict[str, Any]:
         return {}
     import tomllib
 
-    return tomllib.loads(decode(data))
+    try:
+        config = tomllib.loads(decode(data))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    # Or the project would fall through to the usual bank, across the boundary that was meant.
+    if isinstance(banks := config.get("banks"), dict) and "" in banks.values():
+        raise ValueError("a project in `banks` has an empty name for its bank")
+    return config
 
 
 def cached_config(home: str) -> dict[str, Any]:

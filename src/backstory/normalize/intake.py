@@ -10,6 +10,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Conversation
 from backstory.core.ids import note_id
+from backstory.core.limits import METADATA_CHARS, excess
 from backstory.core.records import Record, title_of
 from backstory.core.redact import redact, redact_within
 from backstory.core.scope import check_name
@@ -92,8 +93,15 @@ def _project(name: str | None) -> str:
 
 
 def _metadata(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    if fault := excess(metadata, METADATA_CHARS):
+        raise InvalidInput(f"The metadata {fault}. Put long text in the memory itself.")
     try:
         text = json.dumps(dict(metadata or {}), allow_nan=False, ensure_ascii=False)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"Metadata must be a dict that JSON can hold: {error}.") from None
+    if len(text) > METADATA_CHARS:
+        raise InvalidInput(
+            f"The metadata has {len(text):,} characters as JSON, and the limit is "
+            f"{METADATA_CHARS:,}. Put long text in the memory itself."
+        )
     return dict(redact_within(json.loads(encodable(text))))
