@@ -70,6 +70,9 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
 
     Takes files or folders, and detects their format; with no PATHS, every client's history.
     Importing again adds only what is new.
+
+    \b
+    backstory import ~/Downloads/chatgpt-export.zip --project chats
     """
     from backstory.lean.checkout import working_checkout
 
@@ -81,7 +84,7 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
         print_text(views.imported(result))
     elif not result.unreadable:
         where = ", ".join(paths) or "any client's folder"
-        tell(f"There is no .jsonl or .json file in {where}, so nothing was imported.")
+        tell(f"There is no transcript or export in {where}, so nothing was imported.")
     # A stray file in a folder is only named; one that was asked for is a failure.
     asked_for = {os.path.abspath(path) for path in paths}
     if any(not result.files or os.path.abspath(path) in asked_for for path in result.unreadable):
