@@ -196,7 +196,8 @@ def _entries(log):
             entry = json.loads(line)
         except ValueError:
             continue
-        entries.add((entry.get("change"), entry.get("id"), entry.get("by")))
+        id = entry.get("kind") or entry["id"]  # that of a forgotten text or project is random
+        entries.add((id, entry.get("change"), entry.get("by")))
     return entries
 
 

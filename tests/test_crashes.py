@@ -4,7 +4,7 @@ import os
 
 import pytest
 from faults import changes, contents, die, disturbed, fill_the_disk, needs_fork, saved
-from support import Session, capture, delete_index, hook, no_worker, run, store, write
+from support import Session, capture, delete_index, hook, no_worker, run, store, traces, write
 
 pytestmark = needs_fork
 
@@ -65,6 +65,12 @@ def forgetting(repo):
     return ["forget", "s1", "--yes"]
 
 
+def forgetting_a_text(repo):
+    """It rewrites a session and its gist, where the other removes them."""
+    Session(repo).turn(PROMPT, ANSWER).turn("Name it", "We decided on Larkspur.").imported()
+    return ["forget", "--matching", "Larkspur", "--yes"]
+
+
 def resume(command, before):
     """What was queued needs no more than the next pass. What was not is asked for again."""
     for path in store().rglob(".*.tmp"):
@@ -80,6 +86,7 @@ def at_every_point(command, folder, fault, kinds):
     points = changes(*command)
     clean = contents()
     assert clean != before
+    assert not traces("Larkspur")
     assert set(points) == {"write", "rename", "remove", "commit"}
     for number, change in enumerate(points):
         if change in kinds:
@@ -87,10 +94,12 @@ def at_every_point(command, folder, fault, kinds):
             yield disturbed(fault, number, *command)
             resume(command, before)
             assert contents() == clean, f"at change {number}, a {change}"
+            assert not traces("Larkspur")
 
 
 @pytest.mark.parametrize(
-    "work", [events, summaries, history, moving, rebuilding, superseding, forgetting]
+    "work",
+    [events, summaries, history, moving, rebuilding, superseding, forgetting, forgetting_a_text],
 )
 def test_a_kill_at_any_write_rename_or_commit_costs_nothing(repo, tmp_path, work):
     kinds = ("write", "rename", "remove", "commit")

@@ -110,6 +110,16 @@ def test_damage_to_any_page_of_the_index_mends_itself(behind, home, tmp_path):
         assert not list(home.glob("inbox/failed/*")), "the event was blamed"
 
 
+@pytest.mark.parametrize("value", [b'"occurred_at"', b"unclosed cursor"])
+def test_damage_inside_a_value_of_the_index_mends_itself(repo, home, value):
+    Session(repo).turn(PROMPT, ANSWER).imported()
+    index = (home / "index.db").read_bytes()
+    assert value in index
+    write(home / "index.db", index.replace(value, b"\xff" * len(value)))
+    assert ANSWER in run("show", "s1").stdout
+    assert ANSWER in recalled("root cause")
+
+
 def summary(session_id):
     with no_worker():
         hook("Stop", session_id=session_id, summary=f"The root cause of {session_id}.", wait=False)
