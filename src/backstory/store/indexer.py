@@ -22,6 +22,7 @@ from backstory.core.records import Record
 from backstory.core.sessions import Session
 from backstory.core.terms import spaced_terms
 from backstory.core.turns import Turn
+from backstory.store.database import read_record
 from backstory.store.shelf import File
 from backstory.store.sql import Sql
 
@@ -47,7 +48,7 @@ class SqlIndexer(ABC):
 
     def record(self, id: str) -> Record | None:
         row = self._db.execute("SELECT json FROM records WHERE id = ?", [id]).fetchone()
-        return msgspec.json.decode(row[0], type=Record) if row else None
+        return read_record(row[0]) if row else None
 
     def put_record(self, record: Record) -> None:
         passages = record_passages(record)

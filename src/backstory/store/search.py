@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Postings, Source, first_id
 from backstory.core.records import Record
 from backstory.core.scope import Filter
+from backstory.store.database import read_record
 from backstory.store.indexer import note_digest
 from backstory.store.sql import Rows, Sql
 
-_record = msgspec.json.Decoder(Record)
 _SOURCE = ("number", *Source.__struct_fields__)
 _RECORD_LANE = " AND ".join(
     f"(number << {SOURCE_SHIFT}) + {first_id(0, lane)}" for lane in (RECORD, RECORD + 1)
@@ -164,7 +164,7 @@ class SqlSearch(ABC):
 
     def _records(self, ids: str, values: list[Any]) -> list[Record]:
         query = f"SELECT json FROM records WHERE id IN ({ids}) ORDER BY latest DESC, id"
-        return list(map(_record.decode, self._column(query, values)))
+        return list(map(read_record, self._column(query, values)))
 
     def _column(self, query: str, values: list[Any]) -> list[Any]:
         return [row[0] for row in self._execute(query, values)]
