@@ -142,12 +142,20 @@ class Memory:
         if not paths:
             raise InvalidInput("There is nothing to import. Give a file or a folder.")
         bank = self._bank_id(bank_id)
+        if self._client:
+            from backstory.remote import carrying
+
+            return await carrying.import_(self._client, paths, bank, project)
         return await asyncio.to_thread(
             lambda: self._home().import_(paths, bank=bank, project=project)
         )
 
     async def export(self, path: str | os.PathLike[str], *, bank_id: str | None = None) -> Exported:
         """Write the whole bank to a zip file, or into a folder. `import_` restores it."""
+        if self._client:
+            from backstory.remote import carrying
+
+            return await carrying.export(self._client, path, self._bank_id(bank_id))
         return await asyncio.to_thread(lambda: self._bank(bank_id).export(path))
 
     async def recall(

@@ -21,12 +21,17 @@ from backstory.store.bundle import Bundle, Damaged
 from backstory.store.exports import open_export, write_export
 
 
-def export(access: Access, path: str | os.PathLike[str]) -> Exported:
+def target_of(path: str | os.PathLike[str], bank: str) -> Path:
     target = Path(path).expanduser().absolute()
     if target.is_dir():
-        target /= f"backstory-{folder_name(access.name)}-{time.now():%Y-%m-%d}.zip"
+        target /= f"backstory-{folder_name(bank)}-{time.now():%Y-%m-%d}.zip"
     if not target.parent.is_dir():
         raise InvalidInput(f"There is no folder {target.parent}. Make it, or give another place.")
+    return target
+
+
+def export(access: Access, path: str | os.PathLike[str]) -> Exported:
+    target = target_of(path, access.name)
     access.normalize()
 
     def write(store: Store) -> Exported:

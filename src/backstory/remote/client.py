@@ -70,8 +70,8 @@ class Client:
     ) -> T:
         body = await asyncio.to_thread(_encode, arguments)
         repeatable = as_asked(operation, arguments).repeatable
-        async with self.post(name, bank, lambda: body, repeatable, project=project) as response:
-            return self.decode(response.content, result)
+        response = await self.post(name, bank, body, repeatable=repeatable, project=project)
+        return self.decode(response.content, result)
 
     def decode(self, content: bytes, result: type[T]) -> T:
         try:
@@ -92,17 +92,16 @@ class Client:
 
         return tool
 
-    @asynccontextmanager
     async def post(
         self,
         name: str,
         bank: str | None,
-        body: Callable[[], bytes | AsyncIterator[bytes]],
-        repeatable: bool,
+        body: bytes,
         *,
+        repeatable: bool,
         project: str | None = None,
         media_type: str = "application/json",
-    ) -> AsyncIterator[httpx.Response]:
+    ) -> httpx.Response:
         bank = self._usual if bank is None else bank
         named = {"bank": bank, "project": project}
         query = {kind: check_name(kind, it) for kind, it in named.items() if it is not None}
@@ -112,7 +111,7 @@ class Client:
                 wait = pause * random.uniform(1, 2)
                 try:
                     response = await http.post(
-                        name, params=query, content=body(), headers={"Content-Type": media_type}
+                        name, params=query, content=body, headers={"Content-Type": media_type}
                     )
                 except httpx.RequestError as error:
                     cause = str(error).rstrip(".") or type(error).__name__
@@ -122,7 +121,7 @@ class Client:
                     in_doubt = not isinstance(error, _NOT_SENT)
                 else:
                     if response.is_success:
-                        break
+                        return response
                     failure = self._failure(response)
                     if response.status_code not in (429, 502, 503, 504):
                         raise failure
@@ -135,7 +134,6 @@ class Client:
                     raise failure
                 await asyncio.sleep(wait)
                 pause = min(pause * 2, 1)
-            yield response
 
     def _failure(self, response: httpx.Response) -> BackstoryError:
         with suppress(ValueError, KeyError, TypeError):

@@ -7,6 +7,7 @@ row in OPERATIONS.
 
 from msgspec import Struct
 
+from backstory.core.carrying import Exported
 from backstory.core.errors import (
     BackstoryError,
     Denied,
@@ -17,6 +18,15 @@ from backstory.core.errors import (
 )
 
 PREFIX = "/v1"
+BYTES = "application/octet-stream"
+EXPORT_HEADER = "Backstory-Export"
+
+
+class ExportFacts(Struct, frozen=True):
+    """That header's value, as JSON."""
+
+    bank: str
+    exported: Exported
 
 
 class Operation(Struct, frozen=True, kw_only=True):

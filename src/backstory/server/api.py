@@ -46,20 +46,21 @@ def routes(gate: Gate) -> APIRouter:
     return router
 
 
-def described(media_type: str, schema: dict[str, Any], *query: str) -> dict[str, Any]:
+def described(
+    body: dict[str, Any] | None, media_type: str = "application/json", *, tool: bool = False
+) -> dict[str, Any]:
     """For the OpenAPI document. Routes read their own bodies, so as to check the token first."""
     text = {"type": "string", "minLength": 1}
-    return {
+    description: dict[str, Any] = {
         "security": [{"token": []}],
         "parameters": [
             {"name": name, "in": "query", "description": _QUERY[name], "schema": text}
-            for name in ("bank", *query)
+            for name in (_QUERY if tool else ["bank"])
         ],
-        "requestBody": {
-            "required": bool(schema.get("required")),
-            "content": {media_type: {"schema": schema}},
-        },
     }
+    if body is not None:
+        description["requestBody"] = {"required": True, "content": {media_type: {"schema": body}}}
+    return description
 
 
 def as_json(result: object) -> Response:
@@ -92,9 +93,7 @@ def _add(
         description=f"{getdoc(function) or ''}\n\n{needs}".strip(),
         tags=["tools" if is_tool else "memory"],
         response_model=signature(function).return_annotation,
-        openapi_extra=described(
-            "application/json", model.model_json_schema(), *["project"] * is_tool
-        ),
+        openapi_extra=described(model.model_json_schema(), tool=is_tool),
     )
 
 

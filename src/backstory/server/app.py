@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from backstory.core.errors import BackstoryError, InvalidInput, StoreError
-from backstory.server import api, metrics, pages
+from backstory.server import api, carrying, metrics, pages
 from backstory.server.failures import respond, response_for
 from backstory.server.gate import Gate
 from backstory.server.mcp import Mcp
@@ -44,6 +44,7 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
         redoc_url=None,
     )
     app.include_router(api.routes(gate))
+    app.include_router(carrying.routes(gate))
     app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
     app.mount(pages.PATH, pages.make_pages(gate))
 

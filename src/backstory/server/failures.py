@@ -27,7 +27,7 @@ class Unidentified(Denied):
 
 class TooLarge(InvalidInput):
     def __init__(self, limit: int) -> None:
-        super().__init__(f"The request is larger than {limit >> 20} MB. Send it in parts.")
+        super().__init__(f"That is more than the {limit >> 20} MB that the server takes. Split it.")
 
 
 class TooMany(StoreError):

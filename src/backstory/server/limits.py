@@ -10,7 +10,7 @@ from starlette.requests import Request
 from backstory.server.failures import TooLarge, TooMany
 
 REQUEST_BYTES = 8 << 20  # room for the longest note, in any script
-ARCHIVE_BYTES = 512 << 20
+EXPORT_BYTES = 256 << 20
 _MINUTE = 60
 
 

@@ -71,6 +71,11 @@ def open_export(path: Path) -> Iterator[Bundle]:
         yield Bundle(str(path), {name for name in export.namelist() if name[-1:] != "/"}, read)
 
 
+def unpacked_sizes(path: Path) -> list[int]:
+    with _unzipping(path), ZipFile(path) as export:
+        return [member.file_size for member in export.infolist()]
+
+
 def _check(path: Path, export: ZipFile) -> None:
     members = export.infolist()
     for member in members:
