@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import httpx2 as httpx
+import pytest
 from support import COMMAND, PATIENCE, ask, wait_until
 
 from backstory import Memory
@@ -64,6 +65,7 @@ class Server(Process):
     greeting = r"Serving on (\S+:(\d+))\n"
 
     def __init__(self, env, *args):
+        pytest.importorskip("prometheus_client", reason="needs the extra `server`")
         super().__init__(env, "serve", "--port", 0, *args)
 
     def ready(self):

@@ -28,8 +28,8 @@ def test_every_route_wants_a_token_for_the_bank(server, bank):
     assert smuggled.status_code == 422
 
 
-async def test_an_id_of_another_bank_leads_nowhere(server, bank):
-    theirs, mine = (server.memory("--write", name) for name in (f"{bank}-a", f"{bank}-b"))
+async def test_an_id_of_another_bank_leads_nowhere(either, bank):
+    theirs, mine = (either.memory("--write", name) for name in (f"{bank}-a", f"{bank}-b"))
     secret = await theirs.retain("The merger is in May.")
     own = await mine.retain("The depot closes early.")
     for id in (secret.id, f"../{bank}-a/{secret.id}"):

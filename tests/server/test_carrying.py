@@ -16,22 +16,22 @@ def contents(path):
         return {name: export.read(name) for name in export.namelist()}
 
 
-async def test_a_bank_goes_to_a_server_and_comes_back_whole(server, bank, repo, tmp_path):
+async def test_a_bank_goes_to_a_server_and_comes_back_whole(either, bank, repo, tmp_path):
     Session(repo).turn(PROMPT, ANSWER).imported()
     await Memory().retain("The depot closes early.")
     sent = await Memory().export(tmp_path / "sent.zip")
     with pytest.raises(Denied):
-        await server.memory("--read", bank).import_(sent.path)
-    result = await server.memory("--write", bank).import_(sent.path)
+        await either.memory("--read", bank).import_(sent.path)
+    result = await either.memory("--write", bank).import_(sent.path)
     assert (result.files, result.sessions, result.records, result.projects[-1]) == (1, 1, 2, "shop")
 
-    back = await server.memory("--read", bank).export(tmp_path)
+    back = await either.memory("--read", bank).export(tmp_path)
     assert Path(back.path).name.startswith(f"backstory-{bank}-")
     assert (back.sessions, back.turns, back.records) == (sent.sessions, sent.turns, sent.records)
     aliases = {"projects.json": None}
     assert contents(back.path) | aliases == contents(sent.path) | aliases
     with pytest.raises(InvalidInput, match="is no export"):
-        await server.memory("--read", bank).export(write(tmp_path / "thesis.txt", "Years of work"))
+        await either.memory("--read", bank).export(write(tmp_path / "thesis.txt", "Years of work"))
 
 
 async def test_transcripts_are_read_here_and_only_what_is_new_is_added(
@@ -48,11 +48,12 @@ async def test_transcripts_are_read_here_and_only_what_is_new_is_added(
     assert first.unreadable.keys() == {str(damaged), str(tmp_path / "missing.jsonl")}
     assert first.unreadable[str(damaged)].startswith("The export is cut off")
 
-    session.turn("Who tells the staff?", "We decided that the founders tell the staff.")
+    session.turn("Who tells the staff?", "The root cause was that no one had.")
     write(chat, json_lines([*undated, undated[0] | {"content": "And the pier?"}]))
     again = await memory.import_(session.path, chat)
     assert (again.turns, again.remarks) == (3, [])
-    assert "founders" in (await memory.expand("s1")).text
+    await Memory().import_(session.path)
+    assert await memory.expand("s1") == await Memory().expand("s1")
 
 
 async def test_aliases_and_templates_pass_neither_way(server, bank, home, tmp_path):

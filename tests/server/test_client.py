@@ -43,8 +43,8 @@ async def story(memory):
     ]
 
 
-async def test_a_server_gives_the_results_that_a_folder_gives(server, bank):
-    async with server.memory("--write", "user-*") as remote:
+async def test_a_server_gives_the_results_that_a_folder_gives(either, bank):
+    async with either.memory("--write", "user-*") as remote:
         assert await story(remote.bank(bank)) == await story(Memory().bank(bank))
 
 
@@ -96,8 +96,8 @@ async def test_its_tools_look_and_act_like_the_local_ones(server, bank):
     assert "integer cents" in await by_name["memory_recall"](query="money")
 
 
-async def test_any_name_will_do_for_a_bank(server):
-    memory = server.memory("--write", "odd*")
+async def test_any_name_will_do_for_a_bank(either):
+    memory = either.memory("--write", "odd*")
     names = ["odd", "odd/../x", "odd?bank=y&z#", "odd 名%2F+"]
     for name in names:
         await memory.retain(f"I am {name}", bank_id=name)
@@ -172,8 +172,8 @@ def test_what_cannot_be_a_client_is_refused_at_once(home, options, told):
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_retry_that_overtakes_the_first_attempt_doubles_nothing(server, bank):
-    async with server.memory("--write", bank) as memory:
+async def test_a_retry_that_overtakes_the_first_attempt_doubles_nothing(either, bank):
+    async with either.memory("--write", bank) as memory:
         kept = await asyncio.gather(*(memory.retain("The depot closes early.") for _ in range(8)))
         assert len(set(kept)) == 1
         assert (await memory.status()).records == {"note": 1}

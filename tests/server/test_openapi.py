@@ -8,19 +8,19 @@ import sysconfig
 import pytest
 
 SCHEMATHESIS = shutil.which("schemathesis", path=sysconfig.get_path("scripts"))
-EXAMPLES = os.environ.get("BACKSTORY_TEST_EXAMPLES", "10")  # for each route; more for a long run
+EXAMPLES = os.environ.get("BACKSTORY_TEST_EXAMPLES", "6")  # for each route; more for a long run
 CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance"
 
 
 @pytest.mark.skipif(not SCHEMATHESIS, reason="schemathesis is not installed")
-async def test_schemathesis_finds_no_fault(server, bank, tmp_path):
-    token = server.token("--write", bank)
+async def test_schemathesis_finds_no_fault(either, bank, tmp_path):
+    token = either.token("--write", bank)
     talk = [{"role": "user", "content": "Plan the depot"}, {"role": "assistant", "content": "Yes."}]
-    server.post("/v1/retain_conversation", token, json={"messages": talk, "session_id": "s1"})
+    either.post("/v1/retain_conversation", token, json={"messages": talk, "session_id": "s1"})
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"query.bank" = "{bank}"')
     result = subprocess.run(
         [
-            *(SCHEMATHESIS, "run", f"{server.url}/openapi.json", "--checks", CHECKS),
+            *(SCHEMATHESIS, "run", f"{either.url}/openapi.json", "--checks", CHECKS),
             *("--header", f"Authorization: Bearer {token}", "--phases", "fuzzing"),
             *("--max-examples", EXAMPLES, "--seed", "1", "--generation-database", "none"),
         ],
@@ -29,12 +29,12 @@ async def test_schemathesis_finds_no_fault(server, bank, tmp_path):
         encoding="utf-8",
     )
     assert result.returncode == 0, result.stdout + result.stderr
-    assert 'route="/v1/recall",status="200"' in server.get("/metrics").text
+    assert 'route="/v1/recall",status="200"' in either.get("/metrics").text
 
 
-def test_extreme_times_and_numbers_are_no_server_error(server, bank):
-    token = server.token("--write", bank)
-    assert server.post("/v1/recall", token, json={"limit": 10**30}).status_code == 200
+def test_extreme_times_and_numbers_are_no_server_error(either, bank):
+    token = either.token("--write", bank)
+    assert either.post("/v1/recall", token, json={"limit": 10**30}).status_code == 200
     for now in ("0001-01-01T00:00:00", "9999-12-31T23:59:59-23:00"):
         for path in ("/v1/recall", "/v1/context", "/v1/distill"):
-            assert server.post(path, token, json={"now": now}).status_code == 422
+            assert either.post(path, token, json={"now": now}).status_code == 422

@@ -46,19 +46,19 @@ async def test_an_agent_whose_token_reads_cannot_capture(server, bank):
         assert f"Bank: {bank}" in await call(client, "status")
 
 
-def test_health_and_metrics_need_no_token_and_name_no_bank(server, bank):
-    server.post("/v1/status", server.token("--read", bank), params={"bank": bank})
-    server.get(f"/{bank}")
-    assert server.get("/health").json() == {"status": "ok"}
-    metrics = server.get("/metrics").text
+def test_health_and_metrics_need_no_token_and_name_no_bank(either, bank):
+    either.post("/v1/status", either.token("--read", bank), params={"bank": bank})
+    either.get(f"/{bank}")
+    assert either.get("/health").json() == {"status": "ok"}
+    metrics = either.get("/metrics").text
     assert 'backstory_requests_total{route="/v1/status",status="200"}' in metrics
     assert 'backstory_request_seconds_count{route="/v1/status"}' in metrics
     assert re.search(r"(?m)^backstory_banks_waiting \d", metrics)
     assert bank not in metrics
 
 
-async def test_the_worker_distils_without_being_asked(server, bank):
-    memory = server.memory("--write", bank)
+async def test_the_worker_distils_without_being_asked(either, bank):
+    memory = either.memory("--write", bank)
     for number in range(5):
         talk = [
             {"role": "user", "content": f"Fix invoice rounding, part {number}. Always use pnpm."},

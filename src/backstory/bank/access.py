@@ -23,6 +23,7 @@ from backstory.normalize import embedding
 from backstory.normalize.consent import Consent
 from backstory.normalize.projects import Projects
 from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store, current
+from backstory.store.interface import NotStored
 
 if TYPE_CHECKING:
     from backstory.normalize.normalizer import Normalizer
@@ -159,7 +160,7 @@ class Access:
         with self.open() as store:  # another process may have been the one to apply it
             reason = store.failure(name)
         if reason:
-            raise StoreError(f"That was not stored ({reason}). It is kept in {self.failed_events}.")
+            raise NotStored(f"That was not stored ({reason}). It is kept in {self.failed_events}.")
 
     def read(self, read: Callable[[Store], T], *, drain: bool = True) -> T:
         def caught_up(store: Store) -> T:

@@ -148,7 +148,11 @@ class Client:
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[httpx.AsyncClient]:
         if self._kept:
-            yield self._kept
+            self._users += 1  # so that a call under way outlasts the `async with`
+            try:
+                yield self._kept
+            finally:
+                await self.close()
             return
         await asyncio.to_thread(_trust)
         async with self._connect() as http:

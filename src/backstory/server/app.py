@@ -55,7 +55,8 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
     @app.get("/health", operation_id="health", responses={503: api.FAILURES[503]})
     def health() -> dict[str, str]:
         """Answers 200 while this replica can reach the store. Needs no token."""
-        gate.check_store()
+        with gate.home.bank().open() as store:  # which also finds a schema that is too new
+            store.pending()
         return {"status": "ok"}
 
     @app.get("/metrics", include_in_schema=False)

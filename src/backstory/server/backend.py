@@ -6,8 +6,16 @@ from backstory.store.serving import Chores, FolderChores, FolderTokens, Tokens
 
 
 def tokens_of(home: Home) -> Tokens:
-    return FolderTokens(home.path)
+    if home.database is None:
+        return FolderTokens(home.path)
+    from backstory.store.postgres.serving import PostgresTokens
+
+    return PostgresTokens(home.database)
 
 
 def chores_of(home: Home) -> Chores:
-    return FolderChores(home.path, lambda: [bank.name for bank in home.banks()], schedule.SECONDS)
+    if home.database is None:
+        return FolderChores(home.path, lambda: [it.name for it in home.banks()], schedule.SECONDS)
+    from backstory.store.postgres.serving import PostgresChores
+
+    return PostgresChores(home.database, schedule.SECONDS)

@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 from backstory.core.errors import BackstoryError, Denied, InvalidInput, StoreError
 from backstory.core.text import encodable
 from backstory.remote.protocol import STATUSES
-from backstory.store import Busy
+from backstory.store.interface import NotStored
 
 log = logging.getLogger("backstory")
 
@@ -43,9 +43,9 @@ def message_for(error: Exception, home: str) -> str:
     if isinstance(error, TooMany) or not isinstance(error, StoreError | OSError):
         return encodable(str(error).replace(home, "the server's home"))
     log.error("%s", error)
-    if _may_pass(error):
-        return "The server cannot use its store just now. Try again; its log has the cause."
-    return "The server could not do that. Its log has the cause."
+    if isinstance(error, NotStored):
+        return "The server could not store that. Its log has the cause."
+    return "The server cannot use its store just now. Try again; its log has the cause."
 
 
 def response_for(error: BackstoryError, home: str) -> JSONResponse:
@@ -58,7 +58,7 @@ def response_for(error: BackstoryError, home: str) -> JSONResponse:
             status = 413
         case TooMany(seconds=seconds):
             status, headers = 429, {"Retry-After": str(seconds)}
-        case StoreError() if not _may_pass(error):
+        case NotStored():
             status = 500
     return respond(status, kind, message_for(error, home), headers)
 
@@ -67,8 +67,3 @@ def respond(
     status: int, kind: type[BackstoryError], message: str, headers: dict[str, str] | None = None
 ) -> JSONResponse:
     return JSONResponse({"error": kind.__name__, "message": message}, status, headers)
-
-
-def _may_pass(error: Exception) -> bool:
-    """Whether the disk or the database failed, rather than what was to be stored."""
-    return isinstance(error, Busy | OSError) or error.__cause__ is not None

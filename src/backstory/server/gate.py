@@ -37,9 +37,6 @@ class Gate:
         self._rate.take((caller, served.name))
         return served
 
-    def check_store(self) -> None:
-        tokens.find(self._tokens, "")
-
     def _identify(self, request: Request, secret: str, name: str | None) -> tuple[str, ServedBank]:
         if name is not None:
             check_name("bank", name)

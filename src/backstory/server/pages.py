@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp
 
-from backstory.core.errors import BackstoryError, Denied, InvalidInput, StoreError
+from backstory.core.errors import BackstoryError, Denied, InvalidInput
 from backstory.server.failures import TooMany, message_for
 from backstory.server.gate import Gate, is_same_origin
 from backstory.server.limits import REQUEST_BYTES
@@ -69,8 +69,8 @@ def make_pages(gate: Gate) -> ASGIApp:
         message = message_for(error, gate.home.path)
         if isinstance(error, TooMany):
             return show(request, HTTPException(429, message, {"Retry-After": str(error.seconds)}))
-        kind = StoreError if isinstance(error, StoreError) else type(error)
-        return show(request, kind(message))
+        error.args = (message,)
+        return show(request, error)
 
     app.add_exception_handler(BackstoryError, show_what_a_caller_may_know)
     return RequestBodyLimitMiddleware(app, REQUEST_BYTES)

@@ -28,6 +28,10 @@ class Busy(StoreError):
     """The caller would rather read than wait: for another writer, or for room on the disk."""
 
 
+class NotStored(StoreError):
+    """An event could not be applied. The store is sound, so the same would fail again."""
+
+
 class IndexDamaged(StoreError):
     """The index cannot be read. It holds nothing that records and archive do not."""
 

@@ -104,8 +104,35 @@ _BANKS = (
     """
 )
 
+_SERVING = """
+    CREATE TABLE backstory.tokens (hash text PRIMARY KEY, json bytea NOT NULL);
+    CREATE TABLE backstory.chores (
+        bank integer PRIMARY KEY,
+        changed timestamptz NOT NULL DEFAULT clock_timestamp(),
+        due timestamptz DEFAULT now(),  -- when a worker should next see to it, if ever
+        held_until timestamptz NOT NULL DEFAULT '-infinity'
+    );
+    CREATE INDEX ON backstory.chores (due) WHERE due IS NOT NULL;
+    INSERT INTO backstory.chores (bank) SELECT number FROM backstory.banks;
+
+    -- A moment ahead, as whoever queues an event is about to apply it.
+    CREATE FUNCTION backstory.note_change() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO backstory.chores (bank, due) VALUES (NEW.bank, now() + interval '1 s')
+        ON CONFLICT (bank) DO UPDATE
+            SET changed = excluded.changed, due = least(chores.due, excluded.due);
+        RETURN NULL;
+    END $$;
+    -- Deferred, so that a long batch holds the bank's chore only while it commits.
+    CREATE CONSTRAINT TRIGGER note_change AFTER INSERT ON backstory.events
+        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION backstory.note_change();
+    CREATE CONSTRAINT TRIGGER note_change AFTER INSERT ON backstory.sessions
+        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION backstory.note_change();
+"""
+
 MIGRATIONS = [
     _BANKS,
+    _SERVING,
 ]
 VERSION = len(MIGRATIONS)
 
