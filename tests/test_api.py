@@ -99,7 +99,7 @@ async def test_the_constructors_settings_override_the_config():
 @pytest.mark.parametrize(
     "misuse",
     [
-        lambda: Memory("https://example.com").status(),
+        lambda: Memory("ftp://127.0.0.1").status(),
         lambda: Memory(colour="blue").status(),
         lambda: Memory().retain(""),
         lambda: Memory().retain(None),

@@ -64,9 +64,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except click.NoSuchOption as error:
-            if not error.possibilities:
-                error.message += " If that is your text, put -- before it."
-            raise
+            if error.possibilities:
+                raise
+            cure = "If that is your text, put -- before it."
+            raise click.UsageError(f"{error.message} {cure}", error.ctx) from None
         except BackstoryError as error:
             raise click.ClickException(printable(str(error))) from error
         except BrokenPipeError:  # as under `| head`
