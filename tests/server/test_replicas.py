@@ -8,11 +8,13 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 
 from postgres_server import sql
 from server.servers import Process, Server, environment
-from support import PATIENCE
+from support import PATIENCE, wait_until
 
 from backstory import Memory, StoreError
+from backstory.core.events import Note
 from backstory.core.ids import gist_id
 from backstory.home import Home
+from backstory.normalize.intake import make_note
 from backstory.remote import client
 
 ROUNDS = int(os.environ.get("BACKSTORY_TEST_ROUNDS", "1"))  # in each, every process dies once
@@ -151,3 +153,23 @@ async def test_a_write_that_fails_in_anothers_batch_is_not_acknowledged(database
         assert [type(result) for result in results] == [StoreError] * 8
         assert "CHECK" not in str(results).upper()
         assert (await memory.status()).failed == 8  # and none was tried again
+
+
+def test_a_worker_applies_what_a_killed_replica_had_only_queued(database_server, bank):
+    url = database_server.env["BACKSTORY_HOME"]
+    note = make_note("The depot closes early.", None, None, None, None, "user")
+    with Home(url).bank(bank).open() as store:
+        store.enqueue(Note(record=note))
+        wait_until(lambda: store.record(note.id))
+
+
+def test_a_replica_is_unhealthy_once_a_newer_one_has_migrated(database_server):
+    url = database_server.env["BACKSTORY_HOME"]
+    sql(url, "INSERT INTO backstory.migrations VALUES (1000)")
+    try:
+        answer = database_server.get("/health")
+    finally:
+        sql(url, "DELETE FROM backstory.migrations WHERE version = 1000")
+    assert answer.status_code == 503
+    assert "postgresql" not in answer.text
+    assert database_server.get("/health").status_code == 200
