@@ -77,6 +77,10 @@ class SqlIndexer(ABC):
         self._db.execute("DELETE FROM records WHERE id = ?", [id])
         self._clear(self._source(id, ""), RECORD)
         self._db.execute("DELETE FROM sources WHERE id = ? AND turns = 0", [id])
+        self._db.execute(  # its session stays, without what the gist said of it
+            "UPDATE sources SET title = NULL, superseded_by = NULL, supersedes = NULL WHERE id = ?",
+            [id],
+        )
 
     def turns(self, id: str) -> int:
         row = self._db.execute("SELECT turns FROM sources WHERE id = ?", [id]).fetchone()
