@@ -104,9 +104,9 @@ class Postgres:
     def sql(self, query):
         return sql(self.url(), query)
 
-    def create_database(self, template="template1"):
+    def create_database(self):
         name = f"test_{next(self._numbers)}"
-        self.sql(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.sql(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def drop_database(self, url):
@@ -119,6 +119,15 @@ def sql(url, query, values=None):
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(query, values)
         return [] if cursor.description is None else cursor.fetchall()
+
+
+def empty(url):
+    from backstory.store.postgres import connect
+
+    database = connect(url)
+    listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'backstory'"
+    tables = {table for (table,) in database.execute(listing)} - {"migrations"}
+    database.execute(";".join(f"DELETE FROM backstory.{table}" for table in tables))
 
 
 def rows_holding(url, word):

@@ -82,12 +82,6 @@ class Home:
             others = [unquote(name) for name in folders if name[0] != "."]
         return [self.bank(name) for name in (DEFAULT_BANK, *others)]
 
-    def waiting(self) -> list[Bank]:
-        """Banks that have pending events. A database leaves out those that have a writer."""
-        if self.database:
-            return list(map(self.bank, self.database.waiting()))
-        return [bank for bank in self.banks() if names_in(bank.layout.pending, ".json")]
-
     def locate(
         self, *, bank: str | None = None, project: str | None = None, create: bool = False
     ) -> Place:

@@ -59,16 +59,6 @@ class Database:
     def banks(self) -> list[str]:
         return [name for (name,) in self.execute("SELECT name FROM backstory.banks ORDER BY name")]
 
-    def waiting(self, limit: int = 100) -> list[str]:
-        """The banks that have pending events and no writer, the longest waiting first."""
-        rows = self.execute(
-            "SELECT name FROM backstory.banks JOIN (SELECT bank, min(serial) AS first"
-            " FROM backstory.events WHERE failure IS NULL GROUP BY bank) AS queue ON bank = number"
-            " ORDER BY first LIMIT %s FOR SHARE OF banks SKIP LOCKED",
-            [limit],
-        )
-        return [name for (name,) in rows]
-
     def aliases(self) -> Aliases:
         return _aliases(self.execute(_ALIASES))
 

@@ -18,15 +18,22 @@ SCHEMA_CHANGED = "BS001"  # the SQLSTATE that `backstory.enter` raises
 
 def _banked(name: str, columns: str, key: str) -> str:
     """A table and its view. Text sorts by its bytes, as in SQLite, whatever the locale."""
-    names = ", ".join(column.split()[0] for column in columns.split(","))
+    types = {column.split()[0]: column.split()[1] for column in columns.split(",")}
+    # The planner's statistics hold samples of a column, which forgetting could not reach.
+    unsampled = "".join(
+        f"ALTER TABLE backstory.{name} ALTER {column} SET STATISTICS 0;"
+        for column, type in types.items()
+        if type in ("TEXT", "text[]", "bytea") and column not in ("id", "kind", "model", "type")
+    )
     columns = columns.replace(" TEXT", ' text COLLATE "C"')
     return f"""
     CREATE TABLE backstory.{name} (
         bank integer NOT NULL DEFAULT backstory.bank() CHECK (bank > 0),
         {columns}, PRIMARY KEY (bank, {key})
     );
+    {unsampled}
     CREATE VIEW backstory_bank.{name} AS
-        SELECT {names} FROM backstory.{name} WHERE bank = backstory.bank();
+        SELECT {", ".join(types)} FROM backstory.{name} WHERE bank = backstory.bank();
     """
 
 
