@@ -116,6 +116,16 @@ def test_a_repository_without_a_remote_is_known_by_its_first_commit(laptop, desk
     assert desktop.recalled("money", cwd=copy) == ["Money is integer cents."]
 
 
+def test_plain_folders_are_matched_by_path_before_name(laptop, desktop, tmp_path):
+    folders = [write(tmp_path / top / "notes" / "file", "").parent for top in ("work", "home")]
+    for machine, order in ((laptop, folders), (desktop, folders[::-1])):
+        for folder in order:
+            machine.capture(f"About {folder.parent.name}, on {machine.home.name}.", cwd=folder)
+    settle(laptop, desktop)
+    found = laptop.recalled("about", cwd=folders[0])
+    assert sorted(found) == ["About work, on .backstory.", "About work, on desktop."]
+
+
 def test_an_edit_travels_and_meets_a_supersession_without_a_conflict(laptop, desktop):
     fabric, ansible = (laptop.capture(f"We deploy with {tool}.") for tool in ("Fabric", "Ansible"))
     settle(laptop, desktop)

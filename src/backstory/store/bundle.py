@@ -40,7 +40,7 @@ MARKS = "logs/marks.jsonl"
 RECORDS, SESSIONS, TEMPLATES = "records/", "sessions/", "templates/"
 
 _encoder = msgspec.json.Encoder(order="deterministic")
-_AliasKind = Literal["folders", "birthmarks", "remotes", "roots"]
+_AliasKind = Literal["folders", "places", "birthmarks", "remotes", "roots"]
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):

@@ -9,13 +9,11 @@ from backstory.core.records import Record
 from backstory.core.scope import EVERY, Filter
 from backstory.core.sessions import Session, Tombstone
 from backstory.lean.aliases import Aliases
-from backstory.normalize.merging import base_of, translated
+from backstory.normalize.merging import base_of, shareable, translated
 from backstory.store import Store, bundle
 from backstory.store.bundle import Bundle
 from backstory.sync.clone import blob_id
 from backstory.sync.ledger import Ledger
-
-_SHARED = ("remotes", "roots")  # folders and birthmarks mean nothing on another machine
 
 
 class Holdings:
@@ -66,12 +64,10 @@ class Holdings:
             yield bundle.MARKS, bundle.encode_log(marks | new), len(new)
 
     def projects_with(self, theirs: Aliases, aliases: Aliases) -> Aliases:
-        projects: Aliases = {}
-        for ours, name in self._names.items():
-            sides = theirs.get(name, {}), aliases.get(ours, {})
-            known = {kind: {a for side in sides for a in side.get(kind, ())} for kind in _SHARED}
-            projects[name] = {kind: sorted(found) for kind, found in known.items() if found}
-        return projects
+        return {
+            name: shareable(theirs.get(name, {}), aliases.get(ours, {}))
+            for ours, name in self._names.items()
+        }
 
     def _as_named_there(self, name: str) -> Record | Session:
         return replace(held := self._held[name], project=self._names[held.project])

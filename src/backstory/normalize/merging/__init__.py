@@ -2,7 +2,7 @@
 
 from backstory.normalize.merging.arrivals import Arrivals
 from backstory.normalize.merging.merger import Merger
-from backstory.normalize.merging.pairing import pair, translated
+from backstory.normalize.merging.pairing import pair, shareable, translated
 from backstory.normalize.merging.versions import Base, base_of
 
-__all__ = ["Arrivals", "Base", "Merger", "base_of", "pair", "translated"]
+__all__ = ["Arrivals", "Base", "Merger", "base_of", "pair", "shareable", "translated"]

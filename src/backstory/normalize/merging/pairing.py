@@ -8,6 +8,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from backstory.core.ids import digest
 from backstory.core.sessions import Tombstone
 from backstory.lean.aliases import Aliases, owner
 from backstory.lean.layout import GLOBAL
@@ -47,7 +48,7 @@ def pair(
     join(lambda *both: share("remotes", *both))
     # Forks and templates share a root commit too, and only their remotes tell them apart.
     join(lambda *both: share("roots", *both) and may_be(*both))
-    join(lambda *both: share("folders", *both) and may_be(*both))
+    join(lambda their, our: _places(theirs[their]) & _places(ours[our]) and may_be(their, our))
     join(lambda their, our: their == our and may_be(their, our))
     for their in sorted(theirs.keys() - names.keys(), key=lambda name: (name in ours, name)):
         names[their] = _free(their, {*ours, *names.values()})
@@ -56,6 +57,20 @@ def pair(
     for their in theirs.keys() - {GLOBAL}:
         _learn(aliases, names[their], theirs[their])
     return names
+
+
+def shareable(*sides: _Known) -> _Known:
+    """What of one project's aliases means something on another machine, and tells no path."""
+    found = {
+        kind: {a for side in sides for a in side.get(kind, ())} for kind in ("remotes", "roots")
+    }
+    found["places"] = {p for side in sides if not side.get("birthmarks") for p in _places(side)}
+    return {kind: sorted(aliases) for kind, aliases in found.items() if aliases}
+
+
+def _places(known: _Known) -> set[str]:
+    """Digests of its folders. A folder that is no repository has nothing else to be known by."""
+    return {*known.get("places", ()), *map(digest, known.get("folders", ()))}
 
 
 def translated(tombstone: Tombstone, names: Mapping[str, str]) -> Tombstone | None:
@@ -72,8 +87,8 @@ def _free(name: str, taken: Collection[str]) -> str:
 
 
 def _learn(aliases: Aliases, name: str, known: _Known) -> None:
-    for kind, given in known.items():
-        for alias in given:
+    for kind in sorted(known.keys() - {"places"}):
+        for alias in known[kind]:
             is_new = alias not in aliases.get(name, {}).get(kind, ())
             if alias and is_new and (kind == "roots" or not owner(aliases, kind, alias)):
                 aliases.setdefault(name, {}).setdefault(kind, []).append(alias)
