@@ -109,11 +109,18 @@ def test_the_same_repository_is_the_same_project_under_any_name(laptop, desktop,
     assert desktop.archived("apart")
 
 
-def test_a_repository_without_a_remote_is_known_by_its_first_commit(laptop, desktop, repo):
-    laptop.capture("Money is integer cents.", cwd=repo)
+def test_a_repository_known_by_its_first_commit_stays_one_whatever_remotes_it_gets(
+    laptop, desktop, repo
+):
     copy = Path(shutil.copytree(repo, repo.parent / "store", copy_function=shutil.copy))
-    settle(laptop, desktop)
-    assert desktop.recalled("money", cwd=copy) == ["Money is integer cents."]
+    sides = (laptop, repo), (desktop, copy)
+    for step in ("before", "after"):
+        for machine, folder in sides:
+            if step == "after":
+                git(folder, "remote", "add", "origin", f"https://example.com/{folder.name}.git")
+            machine.capture(f"Said {step} in {folder.name}.", cwd=folder)
+        settle(laptop, desktop)
+    assert [len(machine.recalled("said", cwd=folder)) for machine, folder in sides] == [4, 4]
 
 
 def test_plain_folders_are_matched_by_path_before_name(laptop, desktop, tmp_path):

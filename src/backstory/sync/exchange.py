@@ -31,18 +31,21 @@ class Exchange:
         self._path, self._files = SyncFolder(bank.layout).ledger, clone.files(tip)
         self._ledger = read_ledger(self._path, remote)
         self._refused: set[str] = set()
+        self._names: dict[str, str] = {}
         self._unchanged: Holdings | None = None
 
     def receive(self, on_progress: OnProgress | None) -> Merged:
         with self._clone.bundle(self._files) as theirs:
             revision = theirs.manifest().revision if self._tip else 0
             if revision < self._ledger.revision:  # then its older versions are no one's edits
-                self._ledger = Ledger(remote=self._ledger.remote, names=self._ledger.names)
+                self._ledger = Ledger(remote=self._ledger.remote, paired={})
             ledger = self._ledger
-            reception = Reception(self._bank, theirs, ledger.names)
-            ledger.revision, ledger.names = revision, reception.names
+            reception = Reception(self._bank, theirs, ledger.paired)
+            ledger.revision, self._names = revision, reception.names
+            # A name that we have yet to send may be taken by another machine's project first.
+            ledger.paired = {name: self._names[name] for name in theirs.projects()}
             has_forgotten = reception.forget()
-            ours = self._bank.read(lambda store: Holdings(store, ledger))
+            ours = self._bank.read(lambda store: Holdings(store, ledger, self._names))
             ours.note_agreement(self._files)
             unsent = ours.shared_tombstones().keys() - {t.id for t in theirs.tombstones()}
             self._clone.note_whether(is_clean=not (unsent or has_forgotten))
@@ -65,7 +68,7 @@ class Exchange:
         ledger = self._ledger
 
         def commit(store: Store) -> tuple[Holdings, bool]:
-            ours = self._unchanged or Holdings(store, ledger)
+            ours = self._unchanged or Holdings(store, ledger, self._names)
             with self._clone.bundle(self._files) as theirs:
                 small = self._small_changes(ours, theirs, sent)
             changed = [name for name, blob in ours.blobs.items() if self._files.get(name) != blob]
@@ -87,7 +90,7 @@ class Exchange:
             if purge:
                 self._clone.drop_history()
             self._clone.push(replacing=self._tip if purge else None)
-            ledger.revision += 1
+            ledger.revision, ledger.paired = ledger.revision + 1, self._names
         kept = {name: blob for name, blob in self._files.items() if name not in self._refused}
         ours.note_agreement(kept | ours.blobs)
         write_ledger(self._path, ledger)

@@ -17,9 +17,10 @@ from backstory.sync.ledger import Ledger
 
 
 class Holdings:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
+    def __init__(self, store: Store, ledger: Ledger, names: Mapping[str, str]) -> None:
+        """`names` gives our name for each project's name in the remote."""
         self._ledger = ledger
-        self._names = {ours: theirs for theirs, ours in (ledger.names or {}).items()}
+        self._names = {ours: theirs for theirs, ours in names.items()}
         self._tombstones, self._marks = dict(store.tombstones()), set(store.marks())
         records = store.search.records(Filter(), EVERY)
         held: dict[str, Record | Session] = {bundle.record_name(r.id): r for r in records}

@@ -15,7 +15,7 @@ from backstory.normalize.merging import Base
 class Ledger(Struct, kw_only=True):
     remote: str  # a digest of its URL
     revision: int = 0
-    names: dict[str, str] | None = None  # of projects, the remote's -> ours
+    paired: dict[str, str] | None = None  # the name of each project that the remote has -> ours
     blobs: dict[str, str] = {}  # a file's name -> the id of the blob on which both sides agreed
     bases: dict[str, Base] = {}  # a file's name -> what that held
     sessions: dict[str, tuple[str, str]] = {}  # a file's name -> a stamp of ours, and its blob's id

@@ -22,9 +22,9 @@ def pair(
 ) -> dict[str, str]:
     """Their name -> ours, one to one, for all of their projects and those that our bank `held`.
 
-    What they know of a project is added to our `aliases`. `before` is the last result.
+    What they know of a project is added to our `aliases`. Pairs made `before` stand.
     """
-    ours = {name: aliases.get(name, {}) for name in sorted({*aliases, *held} - {GLOBAL})}
+    ours = {name: aliases.get(name, {}) for name in {*aliases, *held, *before.values()} - {GLOBAL}}
     names = {GLOBAL: GLOBAL}
 
     def join(is_same: Callable[[str, str], object]) -> None:
@@ -43,8 +43,7 @@ def pair(
         return not (differ("remotes", their, our) or differ("roots", their, our))
 
     join(lambda *both: share("birthmarks", *both))
-    join(lambda their, our: before.get(their) == our and share("remotes", their, our))
-    join(lambda their, our: before.get(their) == our and may_be(their, our))
+    join(lambda their, our: before.get(their) == our)
     join(lambda *both: share("remotes", *both))
     # Forks and templates share a root commit too, and only their remotes tell them apart.
     join(lambda *both: share("roots", *both) and may_be(*both))
