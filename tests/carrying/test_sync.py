@@ -344,6 +344,16 @@ def test_banks_that_share_a_remote_stay_apart(laptop, desktop, remote):
     assert desktop.recalled("work", "--bank", "My work..") == ["Only for work."]
 
 
+def test_it_connects_as_the_users_own_git_would(home, remote, repo):
+    ssh = write(home.with_name("ssh"), 'for last; do :; done; exec sh -c "git ${last#git-}"')
+    env = {"GIT_SSH_COMMAND": f"sh {ssh}", "GIT_SSH_VARIANT": "simple"}
+    env["GIT_DIR"] = str(repo / ".git")  # as in a hook of another repository
+    Machine(home).capture("We deploy with Ansible.")
+    Machine(home).sync("--remote", f"me@example.com:{remote}", env=env)
+    assert in_history(remote, "Ansible")
+    assert not in_history(repo, "Ansible")
+
+
 def test_a_password_in_the_url_is_never_shown(home, remote):
     url = "https://ana:" + "hunter2" * 2 + "@example.com/memory.git"
     git(".", "config", "--global", f"url.{remote}.insteadOf", url)

@@ -23,7 +23,7 @@ from backstory.store.bundle import Bundle
 
 class Reception:
     def __init__(self, access: Access, bundle: Bundle, paired: Mapping[str, str] | None) -> None:
-        """`paired` are those of the `names` that are settled; None if the two stores have never met."""
+        """`paired` are those `names` that are settled; None if the two stores have never met."""
         self._access, self._bundle = access, bundle
         held = access.read(lambda store: store.search.projects())
         with access.alias_table.changing_aliases() as aliases:

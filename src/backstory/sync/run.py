@@ -14,7 +14,7 @@ from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import digest
 from backstory.lean.files import log_problem
 from backstory.store.bundle import Damaged
-from backstory.sync.clone import Clone, GitFailed
+from backstory.sync.clone import UNATTENDED_SECONDS, Clone, GitFailed
 from backstory.sync.exchange import Exchange
 
 _ATTEMPTS = 8  # each is lost only to another machine's push
@@ -60,7 +60,7 @@ def sync_unattended(bank: Bank, link: Link) -> None:
     folder, home = SyncFolder(bank.layout), bank.layout.home
     # One that waits for its turn will carry all that has come by then, so no second one need.
     with suppress(Timeout), FileLock(folder.queue_lock, timeout=0, mode=0o600) as place:
-        with FileLock(folder.lock, mode=0o600):
+        with FileLock(folder.lock, timeout=UNATTENDED_SECONDS, mode=0o600):
             place.release()
             try:
                 synced = _sync(bank, link, attended=False)
