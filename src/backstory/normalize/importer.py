@@ -17,6 +17,7 @@ from backstory.normalize.normalizer import Normalizer
 from backstory.normalize.sessions import Arrival
 
 TURNS_PER_BATCH = 4000  # a few tenths of a second under the lock
+_CHARS_PER_TURN = 500  # a long turn counts as several, or a batch of pasted logs would be any size
 
 # The normalizer of a session's bank, and its project; None if it is excluded.
 Route = Callable[[Origin], tuple[Normalizer, str] | None]
@@ -89,7 +90,8 @@ class Importer:
             arrival = Arrival(project=route[1], at=time.from_timestamp(modified))
             parcels = self._waiting.setdefault(route[0], [])
             parcels.append(_Parcel(batch, arrival, transcript, bookmark))
-            self._waiting_turns += len(batch.turns) + 10  # a session has a cost of its own
+            self._waiting_turns += 10  # a session has a cost of its own
+            self._waiting_turns += sum(1 + len(t.text) // _CHARS_PER_TURN for t in batch.turns)
 
     def _apply(self) -> None:
         waiting, self._waiting, self._waiting_turns = self._waiting, {}, 0
