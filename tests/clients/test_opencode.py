@@ -182,6 +182,8 @@ def test_a_database_that_cannot_be_read_is_named(session, repo):
     with closing(sqlite3.connect("other.db")) as other:
         other.execute("CREATE TABLE a (b)")
     assert "not OpenCode's" in run("import", "other.db", status=1).stderr
+    write(Path("other.db"), Path("other.db").read_bytes().replace(b"TABLE", b"TAB\xffE"))
+    assert "schema is damaged" in run("import", "other.db", status=1).stderr
 
     database().write_bytes(database().read_bytes()[:200])
     hook("Stop", client="opencode", session_id="ses_1", cwd=repo, transcript_path=session.path)

@@ -65,9 +65,10 @@ def read_database(path: Path, only: str | None, cursor: Cursor | None) -> Iterat
                 if only:
                     reading.resume(cursor)
                 yield from reading.batches(with_cursor=bool(only))
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damage
+        cause = error if isinstance(error, sqlite3.Error) else "its schema is damaged"
         raise UnreadableFile(
-            f"Cannot read {path}: {error}. If OpenCode can still open it, export its sessions "
+            f"Cannot read {path}: {cause}. If OpenCode can still open it, export its sessions "
             "with `opencode export` and import those."
         ) from None
 
