@@ -1,6 +1,7 @@
 """One database, shared by all of a process's threads: its banks, and what belongs to none."""
 
 import atexit
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,7 +9,6 @@ from functools import cache
 from typing import Any, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
-import msgspec
 import psycopg
 
 from backstory.core.errors import StoreError
@@ -67,10 +67,11 @@ class Database:
         lock = "LOCK backstory.aliases IN EXCLUSIVE MODE"
         with self.explaining(), self.transaction(lambda db: db.execute(lock)) as connection:
             yield (aliases := _aliases(connection.execute(_ALIASES).fetchall()))
+            # Not msgspec: a folder's name need not be Unicode.
             connection.cursor().executemany(
                 "INSERT INTO backstory.aliases VALUES (%s, %s) ON CONFLICT (project)"
                 " DO UPDATE SET json = excluded.json WHERE aliases.json != excluded.json",
-                [(project, msgspec.json.encode(known)) for project, known in aliases.items()],
+                [(project, json.dumps(known).encode()) for project, known in aliases.items()],
             )
 
     def once(self, step: Callable[[Connection], T]) -> T:
@@ -137,4 +138,4 @@ class Database:
 
 
 def _aliases(rows: list[Any]) -> Aliases:
-    return {project: msgspec.json.decode(known) for project, known in rows}
+    return {project: json.loads(known) for project, known in rows}
