@@ -84,7 +84,9 @@ class _Search:
 
     def sessions_in(self, path: Path) -> set[str]:
         changed, real = path.stat().st_mtime, os.path.realpath(path)
-        saved = next(filter(None, (each.resume(real) for each in self._normalizers.values())), None)
+        saved = next(
+            filter(None, (each.archiver.resume(real) for each in self._normalizers.values())), None
+        )
         bookmarks, missed = {saved.session_id: saved} if saved else {}, set[str]()
         for batch in read_transcript(path, cursor=saved.cursor if saved else None):
             id = batch.origin.session_id
@@ -93,7 +95,7 @@ class _Search:
             if batch.turns and (route := self._route(batch.origin)):
                 bookmark = bookmarks.setdefault(id, Bookmark(session_id=id))
                 arrival = Arrival(project=route[1], at=from_timestamp(changed))
-                if route[0].would_add(batch, bookmark, arrival):
+                if route[0].archiver.would_add(batch, bookmark, arrival):
                     missed.add(id)
         return missed
 

@@ -70,7 +70,7 @@ class Importer:
 
     def _read(self, path: Path, modified: float, *, resume: bool = True) -> None:
         transcript = os.path.realpath(path)
-        saved = self._usual.resume(transcript) if resume else None
+        saved = self._usual.archiver.resume(transcript) if resume else None
         bookmarks = {saved.session_id: saved} if saved else {}
         for batch in read_transcript(path, cursor=saved.cursor if saved else None):
             self._result.skipped_lines += batch.skipped
@@ -79,7 +79,7 @@ class Importer:
             session_id = batch.origin.session_id
             bookmark = bookmarks.setdefault(session_id, Bookmark(session_id=session_id))
             route = self._route(batch.origin)
-            if route is None or route[0].is_forgotten(session_id):
+            if route is None or route[0].archiver.is_forgotten(session_id):
                 self._excluded.add(session_id)
                 continue
             if saved and route[0] is not self._usual:  # it has been mapped to another bank since
@@ -99,9 +99,13 @@ class Importer:
             with normalizer.batch():
                 for parcel in parcels:
                     if self._moves:
-                        moved = normalizer.move(parcel.bookmark.session_id, parcel.arrival.project)
+                        moved = normalizer.archiver.move(
+                            parcel.bookmark.session_id, parcel.arrival.project
+                        )
                         self._result.moved_sessions += moved
-                    if added := normalizer.add(parcel.batch, parcel.bookmark, parcel.arrival):
+                    if added := normalizer.archiver.add(
+                        parcel.batch, parcel.bookmark, parcel.arrival
+                    ):
                         self._count(parcel, added)
                     if parcel.bookmark.cursor:
                         normalizer.store.put_bookmark(parcel.transcript, parcel.bookmark)
