@@ -92,7 +92,7 @@ def test_every_line_leads_back_to_its_words(id, repo):
         ("recall x --type memo", "note"),
         ("recall x --limit 0", "at least 1"),
         ("import nowhere.jsonl", "nowhere.jsonl"),
-        ("setup --yes --client emacs", "claude-code"),
+        ("setup --yes --client claude", "claude-code"),
     ],
 )
 def test_an_error_is_one_line_that_names_the_cure(id, command, cure):
