@@ -6,6 +6,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+import back_ends  # noqa: E402
 import postgres_server  # noqa: E402
 import support  # noqa: E402
 from scripted_model import ScriptedModel  # noqa: E402
@@ -24,6 +25,29 @@ CLIENT_VARIABLES = (
     "XDG_",
 )
 MODEL_VARIABLES = ("ANTHROPIC_", "OPENAI_", "OLLAMA_")
+
+
+def pytest_addoption(parser):
+    wider = "run the tests of ranking, reflect and distillation on PostgreSQL too"
+    parser.addoption("--all-on-postgres", action="store_true", help=wider)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "folder_only: not to be run on PostgreSQL as well")
+
+
+def pytest_generate_tests(metafunc):
+    if back_ends.is_shared(metafunc.definition):
+        metafunc.parametrize("back_end", ["folder", "postgres"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def back_end(request, home, monkeypatch):
+    name = getattr(request, "param", "folder")
+    if name == "postgres":
+        monkeypatch.setenv("BACKSTORY_HOME", url := request.getfixturevalue("shared_database"))
+        postgres_server.empty(url)
+    return name
 
 
 @pytest.fixture(autouse=True)
@@ -70,6 +94,12 @@ def postgres():
         except postgres_server.Unavailable as reason:
             pytest.skip(str(reason))
         yield server
+
+
+@pytest.fixture(scope="session")
+def shared_database(postgres):
+    """Emptying one is quicker than making one for each test."""
+    return postgres.create_database()
 
 
 @pytest.fixture

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from click.testing import CliRunner
 from filelock import FileLock
+from postgres_server import rows_holding
 
 from backstory.cli import backstory
+from backstory.lean.layout import find_home
 
 COMMAND = shutil.which("backstory", path=sysconfig.get_path("scripts"))
 HOOK = shutil.which("backstory-hook", path=sysconfig.get_path("scripts"))
@@ -22,7 +24,7 @@ PATIENCE = 60  # seconds after which a wait counts as a hang
 
 
 def store():
-    return Path(os.environ["BACKSTORY_HOME"])
+    return Path(find_home())
 
 
 def write(path, text):
@@ -180,8 +182,9 @@ def archived(session_id, root=None):
 
 
 def traces(word):
-    """The store's files that hold the word, in their bytes or in their name."""
-    found = []
+    """The store's files that hold the word, in their bytes or in their name; and tables."""
+    home = os.environ["BACKSTORY_HOME"]
+    found = rows_holding(home, word) if "://" in home else []
     for path in filter(Path.is_file, store().rglob("*")):
         name = path.relative_to(store()).as_posix()
         if word.lower() in name.lower() or word.lower().encode() in path.read_bytes().lower():

@@ -124,6 +124,7 @@ async def test_meaning_keeps_to_the_scope_and_the_bank(embeddings):
     assert [(hit.project, hit.bank_id) for hit in hits] == [("shed", "default")]
 
 
+@pytest.mark.folder_only
 def test_a_keyword_recall_loads_no_heavy_library():
     capture(NOTES[0])
     command = [sys.executable, "-X", "importtime", "-m", "backstory", "recall", "tyres"]
