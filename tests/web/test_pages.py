@@ -6,7 +6,7 @@ from html import unescape
 from html.parser import HTMLParser
 
 import pytest
-from support import Session, capture, recalled
+from support import Session, capture, delete_index, recalled, write
 
 PLACES = ["", "timeline", "search", "ask", "threads", "rules", "mental-models", "reflections"]
 
@@ -90,6 +90,14 @@ def test_every_link_leads_to_a_page_and_a_place_on_it(client, example, rule):
             links = {tag.get(key) for tag in pages[path] for key in ("href", "data-peek")}
             waiting |= {link for link in links if link and link[0] == "/"}
     assert {path.split("/")[2] for path in pages} >= {*PLACES, "show", "peek", "forget"}
+
+
+@pytest.mark.parametrize("place", ["", "search?q=webho", "ask", "brief?project=billing"])
+def test_a_damaged_index_is_no_error(client, example, home, place):
+    delete_index()
+    write(home / "index.db", b"no database" * 500)
+    assert client.get(place).status_code == 200
+    assert "billed twice" in text(client.get("timeline"))
 
 
 def test_looking_changes_nothing(client, example, home):

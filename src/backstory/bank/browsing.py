@@ -2,9 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import islice
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,7 +22,9 @@ from backstory.core.scope import EVERY, Filter
 from backstory.core.standing import Standing
 from backstory.core.terms import terms
 from backstory.core.turns import Turn
-from backstory.store import Store, current
+from backstory.store import IndexDamaged, Store, current
+
+T = TypeVar("T")
 
 TURNS = 200  # in one stretch of a session
 
@@ -109,12 +114,15 @@ class Browser:
 
         return self._access.read(listing)
 
+    def projects(self) -> list[str]:
+        return self._glance(lambda store: store.search.projects())
+
     def branches(self, project: str) -> list[str]:
-        gists = self._access.read(lambda store: store.search.latest_of_branches(project, _BRANCHES))
+        gists = self._glance(lambda store: store.search.latest_of_branches(project, _BRANCHES))
         return [gist.branch for gist in gists if gist.branch]
 
     def sections(self) -> list[str]:
-        return sorted(self._access.read(lambda store: store.search.sections()))
+        return sorted(self._glance(lambda store: store.search.sections()))
 
     def expand(self, id: str) -> Expansion:
         return self._access.read(lambda store: recall.expand(store, id))
@@ -160,7 +168,13 @@ class Browser:
             as_typed = store.search.postings(typed[:1], where).passages[typed[0]]
             return query if len(as_typed) >= times else query[: last.start()] + str(word)
 
-        return self._access.read(finish)
+        return self._glance(finish)
+
+    def _glance(self, read: Callable[[Store], T]) -> T:
+        """For menus and hints. It skips the look for edited files, which is most of a read."""
+        with suppress(IndexDamaged), self._access.open() as store:
+            return read(store)
+        return self._access.read(read)
 
 
 def _lines(record: Record, section: Section, standing: Standing) -> list[Line]:

@@ -96,10 +96,9 @@ class _Page:
 
     def whole(self, template: str, **values: Any) -> HTMLResponse:
         asked = self._request.query_params
-        if "projects" not in values:
-            values["projects"] = self.bank.projects()
         return self.fragment(
             template,
+            projects=self.browser.projects(),
             sign_out=self._request.app.state.sign_out,
             done=asked.get("done"),
             done_id=asked.get("id"),

@@ -22,12 +22,10 @@ _HITS = 20
 
 @router.get("/")
 def overview(page: Page) -> Response:
-    everywhere = page.browser.activity()
-    shown = [each for each in everywhere if page.project in (None, each.project)]
+    shown = [each for each in page.browser.activity() if page.project in (None, each.project)]
     sessions = [at for each in shown for at in each.sessions]
     return page.whole(
         "overview",
-        projects=[each.project for each in everywhere],
         activity=shown,
         sessions=sessions,
         axis=Axis(sessions) if sessions else None,
@@ -133,4 +131,4 @@ def brief(page: Page, branch: str = "", last: bool = False) -> Response:
 @router.get("/health")
 def health(page: Page) -> Response:
     status = page.bank.status()
-    return page.whole("health", status=status, projects=status.projects)
+    return page.whole("health", status=status)
