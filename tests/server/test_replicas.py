@@ -80,7 +80,7 @@ class Load:
         self.turns[bank].setdefault(f"s{number // 3}", []).extend(said)
 
     async def go_on(self, writes=_AHEAD + 4):
-        """Returns while every writer is in the middle of a write."""
+        """Returns with writes still under way."""
         self._goal += writes
         for _ in range(writes):
             self._allowed.release()
