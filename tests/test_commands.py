@@ -44,7 +44,7 @@ def test_reading_an_empty_store_creates_nothing(repo, home, command):
         ("import", "files sessions turns skipped_lines unreadable"),
         ("normalize", "applied failed"),
         ("reindex", "sessions records problems"),
-        ("forget {} --yes", "id type"),
+        ("forget {} --yes", "destroyed trimmed out_of_reach"),
         ("setup --yes --client claude-code", "changes problems imported"),
         ("uninstall --yes", "changes problems"),
     ],

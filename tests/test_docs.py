@@ -1,6 +1,7 @@
 """The manual cannot drift from the product."""
 
 import asyncio
+import inspect
 import re
 import textwrap
 from pathlib import Path
@@ -46,13 +47,27 @@ def test_reference_pages_name_everything(page, names):
     assert [name for name in names if f"`{name}" not in PAGES[page]] == []
 
 
-def test_every_command_in_the_manual_exists():
-    assert (
-        set(
-            re.findall(
-                r"(?m)(?:^|`)backstory ([a-z-]+)(?=[ `\n])",
-                "\n".join(re.findall(r"```.*?```|`[^`\n]+`", MANUAL, re.DOTALL)),
-            )
-        )
-        <= backstory.commands.keys()
-    )
+def test_every_command_and_flag_in_the_manual_and_the_help_exists():
+    code = re.findall(r"```.*?```|`[^`\n]+`", MANUAL, re.DOTALL)
+    helps = [inspect.cleandoc(command.help) for command in backstory.commands.values()]
+    surface = set((ROOT / "tests" / "surface.txt").read_text("utf-8").splitlines())
+    used = re.findall(r"(?m)(?:^|`)backstory ([a-z][a-z-]+)\b([^`#\n]*)", "\n".join(code + helps))
+    assert len(used) > 50
+    for name, rest in used:
+        is_group = hasattr(backstory.commands[name], "commands")
+        command = " ".join(["backstory", name, *rest.split()[:is_group]])
+        flags = [f"{command} {flag}" for flag in re.findall(r" (--[a-z-]+)", rest)]
+        assert {command, *flags} <= surface
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    here = ROOT / ("" if page == "README.md" else "docs") / page
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = here.parent / target if target else here
+        assert path.exists(), target
+        if heading:
+            headings = re.findall(r"(?m)^#+ (.+)", path.read_text("utf-8"))
+            assert heading in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ]

@@ -86,7 +86,13 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="backstory")
 def backstory() -> None:
-    """Long-term memory for AI agents: every session leaves a gist, and the next starts with it."""
+    """Long-term memory for AI agents: every session leaves a gist, and the next starts with it.
+
+    \b
+    backstory setup
+    backstory recall what did I work on last week
+    backstory reflect why did we drop the Redis lock
+    """
 
 
 def main() -> None:

@@ -29,7 +29,13 @@ _OTHER_PROJECT = "For this project, not the working folder's."
 @project_option(_OTHER_PROJECT)
 @common_options
 def distill(scope: str | None, project: str | None, bank: str | None, as_json: bool) -> None:
-    """Write summaries and observations, and close finished threads, now."""
+    """Write summaries and observations; close finished threads.
+
+    This happens by itself after a few sessions.
+
+    \b
+    backstory distill --scope all
+    """
     place, project = locate_scope(bank, scope, project)
     done = place.bank.distill(scope=scope, project=project)
     parts = {
@@ -83,7 +89,12 @@ def threads(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """List the open threads, or close or reopen one."""
+    """List the open threads, or close or reopen one.
+
+    \b
+    backstory threads
+    backstory threads close g7k2qm4xw9:b3f8d
+    """
     place, project = locate_scope(bank, scope, project)
     curator = place.bank.curator()
     if action is None:

@@ -20,7 +20,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 @click.option("--fix", is_flag=True, help="Apply the cures, then check again.")
 @common_options
 def doctor(fix: bool, bank: str | None, as_json: bool) -> None:
-    """Check that sessions are captured and can be recalled; give cures.
+    """Check that sessions are captured, and say what to mend.
 
     Runs each client's hook, and reads the inbox, the index and the clients' histories. Exits with
     1 if there is a problem.

@@ -51,9 +51,10 @@ def setup(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """Wire Claude Code, Codex, Gemini CLI, Cursor and OpenCode, and import their history.
+    """Wire your coding clients, and import their history.
 
-    Shows what it will change before it does, keeps your settings, and can be run again.
+    It knows Claude Code, Codex, Gemini CLI, Cursor and OpenCode. It shows what it will change
+    before it does, keeps your settings, and can be run again.
 
     \b
     backstory setup --client cursor --dry-run

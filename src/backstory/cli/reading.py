@@ -127,7 +127,11 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
 @project_option("For this project, not the working folder's.")
 @common_options
 def context(last: bool, project: str | None, bank: str | None, as_json: bool) -> None:
-    """Print the brief that a new session here would be given."""
+    """Print the brief that a new session here would be given.
+
+    \b
+    backstory context --last
+    """
     place = locate(bank, project)
     name = place.project or GLOBAL
     if last:

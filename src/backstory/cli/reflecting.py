@@ -38,7 +38,7 @@ def reflect(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """Answer a question, with citations; with none, reflect on a session.
+    """Answer a question with citations, or reflect on a session.
 
     \b
     backstory reflect why did we drop the Redis lock

@@ -41,7 +41,7 @@ def serve(host: str, port: int, rate_limit: int, no_worker: bool) -> None:
 
 @click.command()
 def worker() -> None:
-    """Do a server's slow work: vectors, distillation and left-over events.
+    """Do a server's slow work, such as vectors and distillation.
 
     `backstory serve` has one built in. Run as many more as it takes.
 

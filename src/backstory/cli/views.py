@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _HIT_CHARS = 1300
 
+_KINDS = {"reflect": "reflection", "mental_model": "mental model"}
+
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
     kind = hit.speaker if hit.type == "turn" else hit.type
@@ -116,7 +118,7 @@ def _spending(spent: Spending) -> str:
 
 
 def status(status: Status, project: str | None) -> str:
-    records = ", ".join(count(number, kind) for kind, number in status.records.items())
+    records = ", ".join(count(n, _KINDS.get(kind, kind)) for kind, n in status.records.items())
     latest = status.latest_gist_at
     since = status.paused_since and status.paused_since.astimezone()
     missing = f"; {count(status.vectors_missing, 'passage')} still to embed"

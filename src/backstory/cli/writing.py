@@ -66,7 +66,7 @@ def capture(
 @project_option("Put or move all in this project. By default, that of the folder where each ran.")
 @common_options
 def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
-    """Import transcripts, conversations, or a bank that `export` wrote.
+    """Import transcripts, conversations or an exported bank.
 
     Takes files or folders, and detects their format; with no PATHS, every client's history.
     Importing again adds only what is new.
