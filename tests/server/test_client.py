@@ -38,7 +38,7 @@ async def story(memory):
         await memory.supersede(old.id, new.id, "It moved."),
         await memory.restore(old.id),
         await memory.distill(now=NOW),
-        await memory.forget(old.id),
+        (await memory.forget(old.id)).destroyed,  # what is out of reach depends on the back end
         (await memory.status()).records,
     ]
 
