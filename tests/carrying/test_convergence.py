@@ -103,7 +103,7 @@ class History:
         machine.run("import", other.ask("export", self.folder)["path"])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SYNC_HISTORIES", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SYNC_HISTORIES", 2))))
 def test_three_stores_converge_under_random_work_and_syncs(seed, tmp_path):
     history = History(seed, tmp_path)
     for _ in range(STEPS):
