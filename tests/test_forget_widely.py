@@ -68,6 +68,12 @@ def test_a_part_of_a_session_goes_and_the_rest_stays(session, repo, named_by):
     assert not traces("Larkspur")
 
 
+def test_the_answer_before_a_forgotten_prompt_stays_in_the_gist(session):
+    session.imported()
+    run("forget", f"{recall()[0]['id']}:t3", "--yes")
+    assert "one thread" in recalled("--type", "gist")[0]
+
+
 def test_an_edited_gist_keeps_what_its_owner_wrote_and_its_old_copy_goes(session):
     session.imported()
     [path] = records()

@@ -68,6 +68,8 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
         elif turn.role == "user" or turn.speaker:  # named speakers are people, whatever their role
             _release(draft, final=turn.via in (None, "command", "plan"))
             _hear(draft, turn)
+        elif turn.via == "forgotten":  # it may have been the prompt that followed an answer
+            _release(draft, final=True)
         elif turn.via == "plan":
             _release(draft, final=False)
             draft.subject.read_plan(turn.text)
