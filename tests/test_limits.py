@@ -14,8 +14,8 @@ from backstory.clients.exports import MAX_UNPACKED
 from backstory.clients.messages import NAME_CHARS
 from backstory.core.limits import MAX_DEPTH, METADATA_CHARS
 from backstory.normalize.intake import NOTE_CHARS
-from backstory.store.markdown import FRONTMATTER_CHARS, MAX_ALIASES
-from backstory.store.shelf import FILE_BYTES
+from backstory.store.folder.markdown import FRONTMATTER_CHARS, MAX_ALIASES
+from backstory.store.folder.shelf import FILE_BYTES
 
 DEEP = "[" * 100_000 + "]" * 100_000
 

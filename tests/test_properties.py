@@ -17,7 +17,7 @@ from backstory.core.records import RECORD_TYPES, Record, Seal
 from backstory.core.time import parse_time
 from backstory.recall.dates import find_period
 from backstory.recall.query import MAX_TERMS, matching_spans, parse_query
-from backstory.store import markdown
+from backstory.store.folder import markdown
 
 many = settings(max_examples=120)
 

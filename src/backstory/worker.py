@@ -25,7 +25,7 @@ def work(home: str, name: str) -> None:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
                 from backstory.bank.sync_folder import SyncFolder
                 from backstory.home import Home
-                from backstory.store.inbox import Inbox
+                from backstory.store.folder.inbox import Inbox
 
                 bank = Home(home).bank(name)
                 bank.normalize()

@@ -8,7 +8,7 @@ from backstory.core.records import Record
 from backstory.core.turns import Call, Turn
 from backstory.distill.gleaning import Gleaning, glean
 from backstory.distill.observations import observe
-from backstory.store.markdown import parse, render
+from backstory.store.folder.markdown import parse, render
 
 START = datetime(2026, 3, 1, 9, 0, 0, 123456, tzinfo=UTC)
 

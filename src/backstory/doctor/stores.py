@@ -20,8 +20,8 @@ from backstory.lean import files
 from backstory.lean.failures import failing, note_success
 from backstory.lean.layout import local
 from backstory.store import FolderStore
-from backstory.store.checkup import index_fault
-from backstory.store.inbox import Inbox
+from backstory.store.folder.checkup import index_fault
+from backstory.store.folder.inbox import Inbox
 
 _LOW_BYTES = 100_000_000
 _OVERDUE_SECONDS = 60

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from backstory.core.scope import Filter
-from backstory.store.indexer import SqlIndexer
-from backstory.store.search import SqlSearch, all_of, passage_conditions
-from backstory.store.sql import Rows, Sql
+from backstory.store.sql.connection import Rows, Sql
+from backstory.store.sql.indexer import SqlIndexer
+from backstory.store.sql.search import SqlSearch, all_of, passage_conditions
 
 
 class PostgresIndexer(SqlIndexer):

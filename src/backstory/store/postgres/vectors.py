@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.core.scope import Filter
+from backstory.store.folder.vectors import SAMPLE, less_common
 from backstory.store.postgres.index import PostgresSearch, execute_among
 from backstory.store.postgres.tables import Tables
-from backstory.store.search import all_of, passage_conditions
-from backstory.store.vectors import SAMPLE, less_common
+from backstory.store.sql.search import all_of, passage_conditions
 
 _EMBEDDED = "passages JOIN vectors USING (digest) WHERE digest IS NOT NULL AND model = ?"
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterable
 
 from backstory.core.records import Record
 from backstory.lean.files import stamp
-from backstory.store.indexer import Indexer
-from backstory.store.shelf import File, Shelf, id_by_place, project_of
+from backstory.store.folder.shelf import File, Shelf, id_by_place, project_of
+from backstory.store.sql.indexer import Indexer
 
 
 class Catalogue:

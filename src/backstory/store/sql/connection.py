@@ -1,8 +1,4 @@
-"""What the shared indexer and search ask of a database.
-
-Their SQL is what SQLite and PostgreSQL have in common, with `?` for a value. It names no bank: a
-connection shows one bank's rows and no others.
-"""
+"""What the shared indexer and search ask of a database."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol

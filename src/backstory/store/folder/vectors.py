@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.core.scope import Filter
 from backstory.lean.files import open_private, remove, write_file
-from backstory.store.search import SqliteSearch
+from backstory.store.sql.search import SqliteSearch
 
 SAMPLE = 1000  # vectors that stand for a bank as a whole
 _HEADER = 8

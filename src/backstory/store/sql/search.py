@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Postings, Source, first_id
 from backstory.core.records import Record
 from backstory.core.scope import Filter
-from backstory.store.database import read_record
-from backstory.store.indexer import note_digest
-from backstory.store.sql import Rows, Sql
+from backstory.store.folder.database import read_record
+from backstory.store.sql.connection import Rows, Sql
+from backstory.store.sql.indexer import note_digest
 
 _SOURCE = ("number", *Source.__struct_fields__)
 _RECORD_LANE = " AND ".join(

@@ -5,10 +5,10 @@ import sqlite3
 from contextlib import closing
 
 from backstory.lean.layout import Layout
-from backstory.store import database
-from backstory.store.archive import Archive
-from backstory.store.indexer import Indexer
-from backstory.store.shelf import Shelf
+from backstory.store.folder import database
+from backstory.store.folder.archive import Archive
+from backstory.store.folder.shelf import Shelf
+from backstory.store.sql.indexer import Indexer
 
 
 def index_fault(layout: Layout) -> str | None:

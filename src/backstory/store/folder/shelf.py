@@ -14,7 +14,7 @@ from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
 from backstory.lean.files import make_folder, read_file, remove, rename, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout, folder_name
-from backstory.store import markdown
+from backstory.store.folder import markdown
 
 FILE_BYTES = 10_000_000
 _LAST_CHANGED = 10

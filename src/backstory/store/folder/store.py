@@ -20,23 +20,23 @@ from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
-from backstory.store import database, schema
-from backstory.store.archive import Archive
-from backstory.store.catalogue import Catalogue
-from backstory.store.inbox import Inbox
-from backstory.store.indexer import Indexer
+from backstory.store.folder import database, schema
+from backstory.store.folder.archive import Archive
+from backstory.store.folder.catalogue import Catalogue
+from backstory.store.folder.inbox import Inbox
+from backstory.store.folder.local import LocalFiles
+from backstory.store.folder.logs import append_log, read_log
+from backstory.store.folder.shelf import Shelf
+from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
-from backstory.store.local import LocalFiles
-from backstory.store.logs import append_log, read_log
-from backstory.store.search import SqliteSearch
-from backstory.store.shelf import Shelf
-from backstory.store.traces import remove_traces
+from backstory.store.sql.indexer import Indexer
+from backstory.store.sql.search import SqliteSearch
 
 if TYPE_CHECKING:
     import sqlite3
 
     from backstory.lean.brief import Fragments
-    from backstory.store.vectors import FileVectors
+    from backstory.store.folder.vectors import FileVectors
 
 FORMAT = 1
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
@@ -332,7 +332,7 @@ class FolderStore(LocalFiles):
             self.vectors(name).prune()
 
     def vectors(self, model: str) -> FileVectors:
-        from backstory.store.vectors import FileVectors  # numpy is slow to import
+        from backstory.store.folder.vectors import FileVectors  # numpy is slow to import
 
         return FileVectors(os.path.join(self._layout.vectors, model), self.search)
 

@@ -9,7 +9,7 @@ import msgspec
 from backstory.core.errors import StoreError
 from backstory.core.records import Record
 from backstory.lean.files import open_private, remove
-from backstory.store import schema
+from backstory.store.folder import schema
 from backstory.store.interface import IndexDamaged
 
 _BUSY_SECONDS = 60

@@ -22,9 +22,9 @@ from backstory.core.records import Record
 from backstory.core.sessions import Session
 from backstory.core.terms import spaced_terms
 from backstory.core.turns import Turn
-from backstory.store.database import read_record
-from backstory.store.shelf import File
-from backstory.store.sql import Sql
+from backstory.store.folder.database import read_record
+from backstory.store.folder.shelf import File
+from backstory.store.sql.connection import Sql
 
 _PATH_BYTES = 1000  # a longer one may not fit in a key
 _columns = attrgetter(
