@@ -22,7 +22,7 @@ from backstory.lean.files import names_in
 from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
 from backstory.store import IndexDamaged
-from backstory.store.aliases import AliasFile
+from backstory.store.folder.aliases import AliasFile
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult

@@ -22,8 +22,7 @@ from backstory.lean.layout import DEFAULT_BANK, Layout
 from backstory.normalize import embedding
 from backstory.normalize.consent import Consent
 from backstory.normalize.projects import Projects
-from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, Store, current
-from backstory.store.interface import NotStored
+from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, NotStored, Store, current
 
 if TYPE_CHECKING:
     from backstory.normalize.normalizer import Normalizer

@@ -22,7 +22,7 @@ from backstory.normalize.normalizer import Normalizer
 from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival
 from backstory.store import FolderStore
-from backstory.store.aliases import AliasFile
+from backstory.store.folder.aliases import AliasFile
 
 _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
 

@@ -8,7 +8,7 @@ from functools import cache
 from backstory.lean.aliases import Aliases, free_name, owner, recognise
 from backstory.lean.checkout import Checkout, read_checkout
 from backstory.lean.layout import GLOBAL
-from backstory.store.aliases import AliasTable
+from backstory.store import AliasTable
 
 _GIT_SECONDS = 10
 

@@ -2,7 +2,8 @@
 
 from backstory.distill import schedule
 from backstory.home import Home
-from backstory.store.serving import Chores, FolderChores, FolderTokens, Tokens
+from backstory.store.folder.serving import FolderChores, FolderTokens
+from backstory.store.serving import Chores, Tokens
 
 
 def tokens_of(home: Home) -> Tokens:

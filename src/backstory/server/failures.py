@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 from backstory.core.errors import BackstoryError, Denied, InvalidInput, StoreError
 from backstory.core.text import encodable
 from backstory.remote.protocol import STATUSES
-from backstory.store.interface import NotStored
+from backstory.store import NotStored
 
 log = logging.getLogger("backstory")
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy import float32
     from numpy.typing import NDArray
 
+    from backstory.lean.aliases import Aliases
     from backstory.lean.brief import Fragments
 
 
@@ -211,3 +212,12 @@ class Store(Protocol):
     def reindex(self) -> None: ...
 
     def health(self) -> Health: ...
+
+
+class AliasTable(Protocol):
+    """The projects' aliases. They belong to the home, and to no one bank."""
+
+    def aliases(self) -> Aliases: ...
+
+    def changing_aliases(self) -> AbstractContextManager[Aliases]:
+        """The table, held against other writers, and stored as the block leaves it."""

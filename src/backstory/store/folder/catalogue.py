@@ -4,13 +4,13 @@ from collections.abc import Callable, Container, Iterable
 
 from backstory.core.records import Record
 from backstory.lean.files import stamp
+from backstory.store.folder.index import SqliteIndexer
 from backstory.store.folder.shelf import File, Shelf, id_by_place, project_of
-from backstory.store.sql.indexer import Indexer
 
 
 class Catalogue:
     def __init__(
-        self, shelf: Shelf, indexer: Indexer, forgotten: Callable[[], Container[str]]
+        self, shelf: Shelf, indexer: SqliteIndexer, forgotten: Callable[[], Container[str]]
     ) -> None:
         self._shelf, self._indexer, self._forgotten = shelf, indexer, forgotten
         self.touched: set[str] = set()  # projects whose records have changed

@@ -7,8 +7,9 @@ from contextlib import closing
 from backstory.lean.layout import Layout
 from backstory.store.folder import database
 from backstory.store.folder.archive import Archive
+from backstory.store.folder.index import SqliteIndexer
 from backstory.store.folder.shelf import Shelf
-from backstory.store.sql.indexer import Indexer
+from backstory.store.sql.indexer import Garbled, read_record
 
 
 def index_fault(layout: Layout) -> str | None:
@@ -24,9 +25,9 @@ def index_fault(layout: Layout) -> str | None:
     with closing(db):
         try:
             _read_all(db)
-            indexer = Indexer(db)
+            indexer = SqliteIndexer(db)
             behind = any(indexer.turns(id) < length for id, length in lengths.items())
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, Garbled) as error:
             if not database.is_damage(error):
                 raise
             return "is damaged"
@@ -35,12 +36,12 @@ def index_fault(layout: Layout) -> str | None:
 
 def _read_all(db: sqlite3.Connection) -> None:
     if db.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-        raise database.Garbled
+        raise Garbled
     for (record,) in db.execute("SELECT json FROM records"):
-        database.read_record(record)
+        read_record(record)
     # No remembered text holds NUL, and a page that was wiped holds nothing else.
     if any("\0\0\0\0" in text for (text,) in db.execute("SELECT text FROM passages")):
-        raise database.Garbled
+        raise Garbled
     # FTS5's own check counts as a write. Listing every term reads the same structures.
     db.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab (main, postings, 'row')")
     db.execute("SELECT sum(doc) FROM temp.terms").fetchone()

@@ -4,13 +4,11 @@ import errno
 import os
 import sqlite3
 
-import msgspec
-
 from backstory.core.errors import StoreError
-from backstory.core.records import Record
 from backstory.lean.files import open_private, remove
 from backstory.store.folder import schema
 from backstory.store.interface import IndexDamaged
+from backstory.store.sql.indexer import Garbled
 
 _BUSY_SECONDS = 60
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -20,11 +18,6 @@ _NO_ROOM = (
 )
 # These come of one name, and say nothing about the disk.
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.ELOOP)
-_record = msgspec.json.Decoder(Record)
-
-
-class Garbled(sqlite3.DatabaseError):
-    """SQLite has no checksums, so it notices no damage inside a value."""
 
 
 def open_to_read(path: str) -> sqlite3.Connection | None:
@@ -73,13 +66,6 @@ def open_anew(path: str) -> sqlite3.Connection:
     db = _connect(path)
     db.execute("PRAGMA journal_mode = WAL")
     return db
-
-
-def read_record(data: bytes) -> Record:
-    try:
-        return _record.decode(data)
-    except (ValueError, TypeError) as error:
-        raise Garbled(f"a record is garbled ({error})") from None
 
 
 def is_damage(error: BaseException) -> bool:

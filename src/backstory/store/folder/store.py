@@ -24,13 +24,12 @@ from backstory.store.folder import database, schema
 from backstory.store.folder.archive import Archive
 from backstory.store.folder.catalogue import Catalogue
 from backstory.store.folder.inbox import Inbox
+from backstory.store.folder.index import SqliteIndexer, SqliteSearch
 from backstory.store.folder.local import LocalFiles
 from backstory.store.folder.logs import append_log, read_log
 from backstory.store.folder.shelf import Shelf
 from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
-from backstory.store.sql.indexer import Indexer
-from backstory.store.sql.search import SqliteSearch
 
 if TYPE_CHECKING:
     import sqlite3
@@ -80,7 +79,7 @@ class FolderStore(LocalFiles):
         if self._db:
             self._db.close()
         self._indexed, self._db = db is not None, db or database.open_empty()
-        self._indexer = Indexer(self._db)
+        self._indexer = SqliteIndexer(self._db)
         self._standing: Standing | None = None
         self._catalogue = Catalogue(self._shelf, self._indexer, self.tombstones)
         self.search = SqliteSearch(self._db)

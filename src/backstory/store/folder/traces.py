@@ -1,14 +1,13 @@
 """Remove the side files of a folder store that may quote what was forgotten."""
 
-import json
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from backstory.core.ids import gist_id
 from backstory.core.strings import strings_within
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
+from backstory.store.quoting import quotes
 
 
 def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], bool]) -> set[str]:
@@ -30,16 +29,6 @@ def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], b
         with suppress(OSError):  # on Windows, a hook may have it open
             files.remove(os.path.join(layout.spool, name))
     return projects
-
-
-def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:
-    content: object = data.decode(errors="replace")
-    with suppress(ValueError, RecursionError):
-        content = json.loads(str(content))
-    return any(
-        text.partition(":")[0] in ids or gist_id(text) in ids or holds(text)
-        for text in set(strings_within(content))
-    )
 
 
 def _paths(folder: str) -> list[str]:

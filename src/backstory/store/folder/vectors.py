@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.core.scope import Filter
 from backstory.lean.files import open_private, remove, write_file
-from backstory.store.sql.search import SqliteSearch
+from backstory.store.centring import SAMPLE, less_common
+from backstory.store.folder.index import SqliteSearch
 
-SAMPLE = 1000  # vectors that stand for a bank as a whole
 _HEADER = 8
 _SCALE = 254  # a unit vector's parts lie well within ±0.5
 _CACHED_TABLES = 8
@@ -139,13 +139,6 @@ class FileNearness:
         wanted, places = wanted[places < len(table.ids)], places[places < len(table.ids)]
         places = places[(table.ids[places] == wanted) & (table.rows[places] >= 0)]
         return dict(zip(table.ids[places].tolist(), self._cosines[places].tolist(), strict=True))
-
-
-def less_common(
-    vector: NDArray[np.float32], total: NDArray[np.float32], count: int
-) -> NDArray[np.float32]:
-    """Without what a sample of the bank's vectors, given as their sum, have in common."""
-    return vector - total / np.float32(count + SAMPLE // 10)  # a few say little about that
 
 
 def _within(search: SqliteSearch, table: _Table, where: Filter) -> NDArray[np.bool_]:

@@ -21,11 +21,11 @@ from backstory.core.redact import redact
 from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
 from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
-from backstory.store.folder.traces import quotes
 from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database
 from backstory.store.postgres.index import PostgresIndexer, PostgresSearch
 from backstory.store.postgres.tables import Tables
+from backstory.store.quoting import quotes
 
 if TYPE_CHECKING:
     from backstory.lean.brief import Fragments

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.core.scope import Filter
-from backstory.store.folder.vectors import SAMPLE, less_common
+from backstory.store.centring import SAMPLE, less_common
 from backstory.store.postgres.index import PostgresSearch, execute_among
 from backstory.store.postgres.tables import Tables
 from backstory.store.sql.search import all_of, passage_conditions

@@ -22,14 +22,17 @@ from backstory.core.records import Record
 from backstory.core.sessions import Session
 from backstory.core.terms import spaced_terms
 from backstory.core.turns import Turn
-from backstory.store.folder.database import read_record
-from backstory.store.folder.shelf import File
 from backstory.store.sql.connection import Sql
 
 _PATH_BYTES = 1000  # a longer one may not fit in a key
 _columns = attrgetter(
     "type", "at", "turn", "role", "via", "speaker", "section", "context", "digest", "text"
 )
+_record = msgspec.json.Decoder(Record)
+
+
+class Garbled(Exception):
+    """A stored value is damaged. SQLite has no checksums, so it would not notice."""
 
 
 class SqlIndexer(ABC):
@@ -139,7 +142,7 @@ class SqlIndexer(ABC):
             "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(id, *_columns(passage)) for id, passage in numbered],
         )
-        self._post({id: _terms(p.context, p.text) for id, p in numbered})
+        self._post({id: passage_terms(p.context, p.text) for id, p in numbered})
         self._grow(source, len(passages))
 
     def _clear(self, source: int, lane: int) -> None:
@@ -153,50 +156,11 @@ class SqlIndexer(ABC):
         self._db.execute("UPDATE sources SET size = size + ? WHERE number = ?", [by, source])
 
 
-class Indexer(SqlIndexer):
-    """SQLite's, which also knows the files that the records came from."""
-
-    def stamps(self) -> dict[str, str]:
-        return dict(self._db.execute("SELECT path, stamp FROM files"))
-
-    def files(self, id: str) -> list[File]:
-        """The files that hold a record, the last changed first."""
-        rows = self._db.execute("SELECT * FROM files WHERE id = ?", [id])
-        files = [File(*row) for row in rows]
-        return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
-
-    def problems(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT problem FROM files WHERE problem > ''")]
-
-    def put_file(self, file: File) -> None:
-        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))
-
-    def drop_file(self, path: str) -> str | None:
-        """Returns the id that the file held."""
-        row = self._db.execute("SELECT id FROM files WHERE path = ?", [path]).fetchone()
-        self._db.execute("DELETE FROM files WHERE path = ?", [path])
-        return row[0] if row else None
-
-    def scrub(self) -> None:
-        """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""
-        self._db.execute("INSERT INTO postings (postings) VALUES ('optimize')")
-        self._db.execute("VACUUM")
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-    def _post(self, terms: dict[int, str]) -> None:
-        self._db.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", terms.items())
-
-    def _unpost(self, first: int, last: int) -> None:
-        listing = "SELECT id, context, text FROM passages WHERE id BETWEEN ? AND ?"
-        rows = self._db.execute(listing, [first, last]).fetchall()
-        self._db.executemany(
-            "INSERT INTO postings (postings, rowid, terms) VALUES ('delete', ?, ?)",
-            [(id, _terms(context, text)) for id, context, text in rows],
-        )
-
-    def _grow(self, source: int, by: int) -> None:
-        super()._grow(source, by)
-        self._db.execute("UPDATE revision SET token = random()")
+def read_record(data: bytes) -> Record:
+    try:
+        return _record.decode(data)
+    except (ValueError, TypeError) as error:
+        raise Garbled(f"a record is garbled ({error})") from None
 
 
 def note_digest(record: Record) -> str | None:
@@ -209,7 +173,7 @@ def _span(source: int, lane: int) -> tuple[int, int]:
     return first_id(source, lane), first_id(source, lane + 1) - 1
 
 
-def _terms(context: str, text: str) -> str:
+def passage_terms(context: str, text: str) -> str:
     return spaced_terms(f"{context} {text}")
 
 

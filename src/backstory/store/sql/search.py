@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Postings, Source, first_id
 from backstory.core.records import Record
 from backstory.core.scope import Filter
-from backstory.store.folder.database import read_record
 from backstory.store.sql.connection import Rows, Sql
-from backstory.store.sql.indexer import note_digest
+from backstory.store.sql.indexer import note_digest, read_record
 
 _SOURCE = ("number", *Source.__struct_fields__)
 _RECORD_LANE = " AND ".join(
@@ -172,43 +171,6 @@ class SqlSearch(ABC):
     def _rows(self, names: Sequence[str], listing: str, values: list[Any]) -> list[dict[str, Any]]:
         rows = self._execute(f"SELECT {', '.join(names)} FROM {listing}", values)
         return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-class SqliteSearch(SqlSearch):
-    def revision(self) -> int:
-        return int(self._column("SELECT token FROM revision", [])[0])
-
-    def embeddable(self) -> list[list[int]]:
-        """Three columns: the ids, the times and the digests of what should have a vector."""
-        query = (
-            "SELECT json_group_array(id), json_group_array(CAST(at AS INTEGER)),"
-            " json_group_array(digest) FROM passages WHERE digest IS NOT NULL"
-        )
-        return list(map(msgspec.json.decode, self._db.execute(query).fetchone()))
-
-    def of_kind(self, where: Filter) -> list[int]:
-        """The passages of the filter's types and section."""
-        conditions, values = passage_conditions(Filter(types=where.types, section=where.section))
-        return self._column(f"SELECT id FROM passages WHERE {all_of(conditions)}", values)
-
-    def _execute(self, query: str, values: list[Any]) -> Rows:
-        return self._db.execute(
-            query.replace("IN ?", "IN (SELECT value FROM json_each(?))"),
-            [json.dumps(value) if isinstance(value, tuple) else value for value in values],
-        )
-
-    def _holders(self, terms: Sequence[str], where: Filter) -> dict[str, list[int]]:
-        conditions, values = passage_conditions(where)
-        join = "CROSS JOIN passages ON id = postings.rowid" if conditions else ""
-        query = (
-            f"SELECT json_group_array(postings.rowid) FROM postings {join}"
-            f" WHERE {all_of(['postings MATCH ?', *conditions])}"
-        )
-        found = {}
-        for term in terms:
-            quoted = '"' + term.replace('"', '""') + '"'
-            found[term] = msgspec.json.decode(self._column(query, [quoted, *values])[0])
-        return found
 
 
 def passage_conditions(where: Filter) -> tuple[list[str], list[Any]]:

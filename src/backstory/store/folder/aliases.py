@@ -1,21 +1,13 @@
-"""Where projects' aliases are kept. They belong to the home, and to no one bank."""
+"""The projects' aliases, in the file that the hook reads too."""
 
 import json
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from contextlib import contextmanager
 
 from backstory.lean.aliases import ALIASES_FILE, Aliases, read_aliases
 from backstory.lean.files import make_folder, write_file
 from backstory.lean.layout import local
-
-
-class AliasTable(Protocol):
-    def aliases(self) -> Aliases: ...
-
-    def changing_aliases(self) -> AbstractContextManager[Aliases]:
-        """The table, held against other writers, and stored as the block leaves it."""
 
 
 class AliasFile:
