@@ -12,6 +12,7 @@ from backstory.core.ids import gist_id
 from backstory.core.records import DISTILLED_TYPES
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count
+from backstory.lean.aliases import Aliases
 from backstory.lean.checkout import Checkout
 from backstory.lean.config import first_match
 from backstory.normalize.forgetting import Toll, reckon
@@ -26,11 +27,11 @@ class Reception:
         """`paired` are those `names` that are settled; None if the two stores have never met."""
         self._access, self._bundle = access, bundle
         held = access.read(lambda store: store.search.projects())
+        if paired is None:  # on a copy, so that a refusal changes nothing and no lock is held
+            self._pair(access.alias_table.aliases(), held, {})
+            access.read(self._check_first_meeting, drain=False)
         with access.alias_table.changing_aliases() as aliases:
-            self.names = pair(bundle.projects(), aliases, held, paired or {})  # theirs -> ours
-            self._tombstones = {t.id: translated(t, self.names) or t for t in bundle.tombstones()}
-            if paired is None:
-                access.read(self._check_first_meeting, drain=False)
+            self._pair(aliases, held, paired or {})
         self._excluded = {
             name
             for name in self.names.values()
@@ -39,6 +40,10 @@ class Reception:
         }
         self._new: list[Tombstone] = []
         self._toll = Toll()
+
+    def _pair(self, aliases: Aliases, held: Sequence[str], paired: Mapping[str, str]) -> None:
+        self.names = pair(self._bundle.projects(), aliases, held, paired)  # theirs -> ours
+        self._tombstones = {t.id: translated(t, self.names) or t for t in self._bundle.tombstones()}
 
     def forget(self) -> bool:
         """Apply their tombstones, and say whether any was new. This comes before `merge`."""
