@@ -58,7 +58,7 @@ class Home:
         self.database = _database(given)
         self.path = find_home(None if self.database else given)
         self.settings = load_settings(self.path, settings)
-        self._projects = Projects(self.database or AliasFile(self.path), run_git=run_git)
+        self._run_git = run_git
 
     def bank(
         self, name: str | None = None, project: str | None = None, checkout: Checkout | None = None
@@ -67,10 +67,29 @@ class Home:
         if name is None:
             usual, mapped = self.settings.bank, self.settings.banks
             if mapped and project and not checkout:  # the config may know it by its folder
-                folders = self._projects.table.aliases().get(project, {}).get("folders", [])
+                folders = self._projects(None).table.aliases().get(project, {}).get("folders", [])
                 checkout = Checkout(next(filter(os.path.isdir, folders), ""))
             name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
-        return Bank(self.path, name, self.settings, self._projects, self.database)
+        return Bank(self.path, name, self.settings, self._projects(name), self.database)
+
+    def _projects(self, bank: str | None) -> Projects:
+        """In a database each bank has its own aliases, and the usual bank's choose the bank."""
+        if self.database is None:
+            return Projects(AliasFile(self.path), run_git=self._run_git)
+        from backstory.store.postgres import PostgresAliases
+
+        if bank is None:
+            bank = choose_bank(self.settings.bank, {}, GLOBAL, Checkout())
+        table = PostgresAliases(self.database, check_name("bank", bank))
+        return Projects(table, run_git=self._run_git)
+
+    def _identify(self, bank: str | None, checkout: Checkout, *, create: bool) -> tuple[Bank, str]:
+        """A checkout's bank, and its project's name there."""
+        name = self._projects(bank).identify(checkout, create=create)
+        chosen = self.bank(bank, name, checkout)
+        if self.database and bank is None and self.settings.banks:
+            name = self._projects(chosen.name).identify(checkout, create=create)
+        return chosen, name
 
     def banks(self) -> list[Bank]:
         from urllib.parse import unquote
@@ -89,9 +108,8 @@ class Home:
         if project is not None:
             return Place(self.bank(bank, project), check_name("project", project), None)
         checkout = working_checkout()
-        found = self._projects.identify(checkout, create=create)
-        project = None if found == GLOBAL else found
-        return Place(self.bank(bank, project, checkout), project, checkout.branch or None)
+        chosen, found = self._identify(bank, checkout, create=create)
+        return Place(chosen, None if found == GLOBAL else found, checkout.branch or None)
 
     def import_(
         self,
@@ -125,6 +143,7 @@ class Home:
             check_name("project", project)
 
         banks: list[str] = []
+        would_be = partial(self._projects(bank).identify, create=False)
 
         def run(stack: ExitStack) -> ImportResult:
             @cache
@@ -140,14 +159,14 @@ class Home:
                 if remote and not checkout.birthmark:
                     checkout.remote = canonical_remote(remote)
                 homeless = UNSORTED if by_client and not folder and not checkout.main else None
-                name = project or homeless or self._projects.identify(checkout, create=False)
-                own = (
-                    self._projects.identify(checkout, create=False) if project and folder else name
-                )
+                name = project or homeless or would_be(checkout)
+                own = would_be(checkout) if project and folder else name
                 if any(first_match(self.settings.exclude, each, checkout) for each in (name, own)):
                     return None
-                name = project or homeless or self._projects.identify(checkout, create=True)
-                return normalizer(self.bank(bank, name, checkout).name), name
+                if project or homeless:
+                    return normalizer(self.bank(bank, name, checkout).name), name
+                chosen, name = self._identify(bank, checkout, create=True)
+                return normalizer(chosen.name), name
 
             def route(origin: Origin) -> tuple[Normalizer, str] | None:
                 return route_folder(origin.folder, origin.remote, origin.client is not None)

@@ -1,14 +1,16 @@
 """What only a database can do or get wrong. The rest of the suite runs on both back ends."""
 
 import asyncio
+import json
 import traceback
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from postgres_server import rows_holding, sql
-from support import Session, ask, capture, finish, hook, make_repo, recalled, run, spawn
+from support import Session, ask, capture, finish, hook, make_repo, recalled, run, spawn, write
 
 from backstory import InvalidInput, Memory, StoreError
 from backstory.core.events import Note
@@ -44,6 +46,40 @@ def test_another_machine_finds_the_same_memories_and_projects(url, tmp_path, mon
     monkeypatch.setenv("HOME", str(tmp_path / "other"))
     clone = make_repo(tmp_path / "renamed", remote="https://example.com/shop.git")
     assert recalled("deploy", cwd=clone) == ["We deploy with Ansible."]
+
+
+async def test_banks_share_no_aliases(url, tmp_path):
+    memory = Memory(url)
+    for user in ("ann", "quillwort"):
+        repo = make_repo(tmp_path / user / "shop", remote=f"https://example.com/{user}/shop.git")
+        session = Session(repo).turn("How do invoices round?", "We decided to round half-even.")
+        assert (await memory.import_(session.path, bank_id=user)).projects == ["shop"]
+    await memory.retain("The depot closes early.", project="shop", bank_id="third")
+    with zipfile.ZipFile((await memory.export(tmp_path, bank_id="third")).path) as export:
+        assert json.loads(export.read("projects.json")) == {"shop": {}}
+
+    await memory.forget(everything=True, bank_id="quillwort")
+    assert rows_holding(url, "quillwort") == ["banks"]
+    assert "aliases" in rows_holding(url, "example.com/ann")
+
+
+def test_a_mapped_project_keeps_its_bank_and_its_namesake_stays_out(url, home, tmp_path):
+    write(home / "config.toml", '[banks]\nshop = "work"\n')
+    ours, namesake = (make_repo(tmp_path / it / "shop", f"https://example.com/{it}") for it in "ab")
+    capture("Note one.", cwd=ours)
+    capture("Note two.", cwd=namesake)
+    clone = make_repo(tmp_path / "renamed", "https://example.com/a")
+    assert recalled("note", cwd=clone) == ["Note one."]
+    assert recalled("note", "--bank", "work", cwd=clone) == ["Note one."]
+
+
+async def test_more_imports_than_connections_do_not_wait_for_each_other(url, tmp_path):
+    memory, export = Memory(url), tmp_path / "export.zip"
+    await memory.retain("The depot closes early.", project="shop")
+    await memory.export(export)
+    with ThreadPoolExecutor(24) as threads:
+        results = threads.map(lambda n: Home(url).import_([export], bank=f"b{n}"), range(24))
+        assert [result.records for result in results] == [1] * 24
 
 
 def test_reading_a_bank_does_not_make_it(url):

@@ -55,6 +55,9 @@ def forget(
     if not dry_run:
         synced.drop_clone()
         access.submit(Forget(tombstones=tuple(made)))
+        if everything and access.database:  # they name a person's folders, and serve no other bank
+            with access.alias_table.changing_aliases() as aliases:
+                aliases.clear()
         losses = forgotten.destroyed + forgotten.trimmed
         remade = (*DISTILLED_TYPES, "mental_model")
         refresh_derived(access, sorted({loss.project for loss in losses if loss.type in remade}))

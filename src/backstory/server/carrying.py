@@ -100,7 +100,7 @@ def _import(bank: Bank, path: Path) -> ImportResult:
 
 
 def _copy_the_bank_alone(source: Path, target: Path) -> bool:
-    """Projects' aliases and templates are shared by a home's banks, so they pass neither way.
+    """Aliases name the server's folders and templates are its code, so they pass neither way.
 
     Says whether there were templates.
     """

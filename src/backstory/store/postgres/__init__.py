@@ -1,6 +1,7 @@
 """Banks in PostgreSQL with pgvector. It needs the extra `server`, so import it only for a URL."""
 
+from backstory.store.postgres.aliases import PostgresAliases
 from backstory.store.postgres.database import Database, connect
 from backstory.store.postgres.store import PostgresStore
 
-__all__ = ["Database", "PostgresStore", "connect"]
+__all__ = ["Database", "PostgresAliases", "PostgresStore", "connect"]

@@ -1,7 +1,6 @@
 """One database, shared by all of a process's threads: its banks, and what belongs to none."""
 
 import atexit
-import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +11,6 @@ from weakref import WeakValueDictionary
 import psycopg
 
 from backstory.core.errors import StoreError
-from backstory.lean.aliases import Aliases
 from backstory.store.postgres.migrations import SCHEMA_CHANGED, migrate
 from backstory.store.postgres.pool import Connection, Pool
 
@@ -21,7 +19,6 @@ T = TypeVar("T")
 # What the database says of a value that it was given, and not of its own state.
 REFUSALS = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
 _NO_SCHEMA = "3F000"
-_ALIASES = "SELECT project, json FROM backstory.aliases ORDER BY serial"
 
 
 @cache
@@ -58,21 +55,6 @@ class Database:
 
     def banks(self) -> list[str]:
         return [name for (name,) in self.execute("SELECT name FROM backstory.banks ORDER BY name")]
-
-    def aliases(self) -> Aliases:
-        return _aliases(self.execute(_ALIASES))
-
-    @contextmanager
-    def changing_aliases(self) -> Iterator[Aliases]:
-        lock = "LOCK backstory.aliases IN EXCLUSIVE MODE"
-        with self.explaining(), self.transaction(lambda db: db.execute(lock)) as connection:
-            yield (aliases := _aliases(connection.execute(_ALIASES).fetchall()))
-            # Not msgspec: a folder's name need not be Unicode.
-            connection.cursor().executemany(
-                "INSERT INTO backstory.aliases VALUES (%s, %s) ON CONFLICT (project)"
-                " DO UPDATE SET json = excluded.json WHERE aliases.json != excluded.json",
-                [(project, json.dumps(known).encode()) for project, known in aliases.items()],
-            )
 
     def once(self, step: Callable[[Connection], T]) -> T:
         """Borrow a connection for one step. If that one has died, take the step on a new one."""
@@ -135,7 +117,3 @@ class Database:
             f"Cannot use the database at {self.location}: {' '.join(cause.split()).rstrip('.')}. "
             f"Nothing stored has been lost. {cure}"
         ) from (None if isinstance(error, REFUSALS) else error)
-
-
-def _aliases(rows: list[Any]) -> Aliases:
-    return {project: json.loads(known) for project, known in rows}

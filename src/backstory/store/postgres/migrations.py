@@ -47,7 +47,6 @@ _BANKS = (
         name text COLLATE "C" NOT NULL UNIQUE,
         indexed integer NOT NULL  -- the version of the terms in its index
     );
-    CREATE TABLE backstory.aliases (project text PRIMARY KEY, json bytea NOT NULL, {_SERIAL});
 
     CREATE FUNCTION backstory.bank() RETURNS integer LANGUAGE sql STABLE
         AS $$ SELECT current_setting('backstory.bank')::integer $$;
@@ -71,6 +70,7 @@ _BANKS = (
     """
     # What is remembered
     + _banked("events", f"name TEXT, json bytea NOT NULL, failure TEXT, {_SERIAL}", "name")
+    + _banked("aliases", f"project TEXT, json bytea NOT NULL, {_SERIAL}", "project")
     + _banked("sessions", "id TEXT, json bytea NOT NULL", "id")
     + _banked("turns", "session TEXT, number integer, json bytea NOT NULL", "session, number")
     + _banked("logs", f"kind TEXT, digest bytea, json bytea NOT NULL, {_SERIAL}", "kind, digest")
