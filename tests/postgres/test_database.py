@@ -215,6 +215,20 @@ def test_an_event_that_is_refused_is_undone_and_kept_and_stops_no_other(url):
     assert rows_holding(url, "quillwort") == []
 
 
+def test_doctor_finds_the_failed_events_of_any_bank_and_tries_them_again(url):
+    capture("Note one.")
+    sql(url, "ALTER TABLE backstory.passages ADD CONSTRAINT no CHECK (text NOT LIKE '%wort%')")
+    for bank in ("liverwort", "quillwort", "stonewort"):
+        with pytest.raises(StoreError, match="not stored"):
+            Home().bank(bank).retain(f"Note {bank}.")
+    Home().bank("stonewort").forget(everything=True)
+    assert rows_holding(url, "stonewort") == ["banks"]
+
+    sql(url, "ALTER TABLE backstory.passages DROP CONSTRAINT no")
+    assert run("doctor", "--fix").stderr.count("1 failed event again; 0 still failed") == 2
+    assert recalled("note", "--bank", "quillwort") == ["Note quillwort."]
+
+
 # Failures
 
 

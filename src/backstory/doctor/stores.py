@@ -54,9 +54,11 @@ def check_database(banks: list[Bank]) -> Iterator[Finding]:
     found = [(bank, bank.read(lambda store: store.health())) for bank in banks]
     yield Finding("store", "ok", banks[0].location)
     for bank, health in found:
-        for problem in health.problems:
-            cure = "Send it again, and delete its row."
-            yield Finding("inbox", "problem", problem, cure).within(bank.name)
+        if health.failed:
+            text = f"{count(health.failed, 'event')} failed. {health.problems[-1]}"
+            cure = "Try again. To give an event up, delete its row."
+            fix = partial(_retry, bank)
+            yield Finding("inbox", "problem", text, cure, fix=fix).within(bank.name)
 
 
 def _close(home: str) -> str:
@@ -114,11 +116,12 @@ def check_records(bank: Bank) -> Iterator[Finding]:
 
 
 def _retry(bank: Bank) -> str:
-    inbox = Inbox(bank.layout)
-    before = len(inbox.failed())
-    inbox.retry()
+    with bank.open() as store:
+        before = store.health().failed
+        store.retry()
     _normalize(bank)
-    return f"Tried {count(before, 'failed event')} again; {len(inbox.failed())} still failed."
+    with bank.open() as store:
+        return f"Tried {count(before, 'failed event')} again; {store.health().failed} still failed."
 
 
 def _normalize(bank: Bank) -> str:

@@ -49,7 +49,7 @@ class ServedBank(Bank):
         """Spending and logged problems are those of all banks, and name the server's paths."""
         whole = super().status()
         failed = (
-            f"{count(whole.failed, 'event')} failed; `backstory status` on the server says why."
+            f"{count(whole.failed, 'event')} failed; `backstory doctor` on the server says why."
         )
         return replace(
             whole,

@@ -145,6 +145,9 @@ class Store(Protocol):
     def failure(self, name: str) -> str | None:
         """Why the event failed, if it did."""
 
+    def retry(self) -> None:
+        """Put the failed events back, each in its old place in the queue. It needs no `writing`."""
+
     def session(self, id: str) -> Session | None: ...
 
     def sessions(self) -> Iterator[Session]: ...
@@ -215,7 +218,7 @@ class Store(Protocol):
 
 
 class AliasTable(Protocol):
-    """The projects' aliases. They belong to the home, and to no one bank."""
+    """The projects' aliases. A folder's banks share one table, and a database's have one each."""
 
     def aliases(self) -> Aliases: ...
 

@@ -223,6 +223,9 @@ class FolderStore(LocalFiles):
     def failure(self, name: str) -> str | None:
         return files.read_json(os.path.join(self._layout.failed, name)).get("reason")
 
+    def retry(self) -> None:
+        self._inbox.retry()
+
     # Sessions
 
     def session(self, id: str) -> Session | None:

@@ -56,6 +56,14 @@ class Database:
     def banks(self) -> list[str]:
         return [name for (name,) in self.execute("SELECT name FROM backstory.banks ORDER BY name")]
 
+    def failing_banks(self) -> list[str]:
+        """Those with an event that could not be applied."""
+        rows = self.execute(
+            "SELECT name FROM backstory.banks WHERE number IN"
+            " (SELECT bank FROM backstory.events WHERE failure IS NOT NULL) ORDER BY name"
+        )
+        return [name for (name,) in rows]
+
     def once(self, step: Callable[[Connection], T]) -> T:
         """Borrow a connection for one step. If that one has died, take the step on a new one."""
         with ExitStack() as held:

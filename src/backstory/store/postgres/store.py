@@ -130,6 +130,9 @@ class PostgresStore:
         reason: str | None = self._db.value("SELECT failure FROM events WHERE name = ?", name)
         return reason
 
+    def retry(self) -> None:
+        self._db.execute("UPDATE events SET failure = NULL WHERE failure IS NOT NULL")
+
     # Sessions
 
     def session(self, id: str) -> Session | None:
