@@ -8,6 +8,8 @@ import httpx2 as httpx
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from scripted_model import ScriptedModel
+from server.servers import Server, environment
 from support import PATIENCE
 
 
@@ -68,3 +70,20 @@ async def test_the_worker_distils_without_being_asked(either, bank):
     async with asyncio.timeout(PATIENCE):
         while not (await memory.status()).records.keys() & {"summary", "observation"}:
             await asyncio.sleep(0.2)
+
+
+async def test_the_servers_model_answers_from_the_callers_bank_alone(database, tmp_path):
+    with ScriptedModel() as model:
+        env = environment(tmp_path, database) | model.environment()
+        with Server(env, "--no-worker") as server:
+            memory = server.memory("--write", "user-*")
+            note = await memory.retain("We deploy with Ansible.", bank_id="user-1")
+            await memory.retain("We deploy with Puppet.", bank_id="user-2")
+            citation = {"memory_id": note.id, "quote": "We deploy with Ansible"}
+            model.play({"answer": "With Ansible.", "citations": [citation]})
+            result = await memory.reflect("how do we deploy?", bank_id="user-1")
+            failed = await memory.reflect("how do we deploy?", bank_id="user-2")
+    assert (result.answer, result.made_by, result.supported) == ("With Ansible.", "model", True)
+    assert "Puppet" not in model.requests[0].text
+    assert "Puppet" in failed.answer
+    assert "the script has run out" in failed.why
