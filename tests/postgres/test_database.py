@@ -85,6 +85,7 @@ async def test_more_imports_than_connections_do_not_wait_for_each_other(url, tmp
 def test_reading_a_bank_does_not_make_it(url):
     capture("We deploy with Ansible.", "--bank", "a")
     assert recalled("deploy", "--bank", "b") == []
+    Home().bank("b").export(Path.home())
     assert [bank.name for bank in Home().banks()] == ["default", "a"]
 
 

@@ -32,7 +32,8 @@ def target_of(path: str | os.PathLike[str], bank: str) -> Path:
 
 def export(access: Access, path: str | os.PathLike[str]) -> Exported:
     target = target_of(path, access.name)
-    access.normalize()
+    if access.read(lambda store: store.pending() or store.is_behind()):
+        access.normalize()  # it outwaits a slow writer, but would make a bank that is not there
 
     def write(store: Store) -> Exported:
         counts: Counter[str] = Counter()
