@@ -9,8 +9,8 @@ from support import Session, archived, ask, json_lines, recalled, run, store, wr
 
 from backstory import InvalidInput, Memory
 from backstory.bank.access import QUERY_CHARS
+from backstory.clients.chat_exports import MAX_UNPACKED
 from backstory.clients.entries import MAX_ENTRY
-from backstory.clients.exports import MAX_UNPACKED
 from backstory.clients.messages import NAME_CHARS
 from backstory.core.limits import MAX_DEPTH, METADATA_CHARS
 from backstory.normalize.intake import NOTE_CHARS

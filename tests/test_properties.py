@@ -10,7 +10,7 @@ import msgspec
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from backstory.clients import elements, exports
+from backstory.clients import chat_exports, elements
 from backstory.clients.entries import CUT_SHORT, Item
 from backstory.core.errors import InvalidInput
 from backstory.core.records import RECORD_TYPES, Record, Seal
@@ -100,7 +100,7 @@ def test_no_shape_of_conversation_raises_or_costs_its_neighbour(data):
         holder, key = places[index]
         holder[key] = data.draw(values(words, words))
     items = [Item([entry]) for entry in (*odd, conversations()[0] | {"id": "sound"})]
-    batches = list(exports.read_export(items, "a.json"))
+    batches = list(chat_exports.read_export(items, "a.json"))
     assert msgspec.json.encode(batches)
     assert sum(len(b.turns) for b in batches if b.origin.session_id == "sound") == 2
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from backstory.clients import exports, refusals
+from backstory.clients import chat_exports, refusals
 from backstory.clients.entries import Source
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last two, to be refused
@@ -29,7 +29,7 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
         for folder, subfolders, names in os.walk(path):
             subfolders[:] = [n for n in subfolders if n not in (".git", "node_modules", "__MACOSX")]
             files = [Path(folder, name) for name in names if not name.startswith("._")]
-            if any(map(exports.holds_conversations, files)):
+            if any(map(chat_exports.holds_conversations, files)):
                 files = [file for file in files if not _COMPANION.fullmatch(file.name)]
             yield from filter(_is_candidate, files)
 

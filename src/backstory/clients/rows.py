@@ -13,7 +13,7 @@ from backstory.core.shell import shell_line
 from backstory.core.turns import Batch, Cursor
 
 
-class Bundle(Struct, frozen=True, kw_only=True):
+class Container(Struct, frozen=True, kw_only=True):
     """A kind of file that holds many sessions. The path FILE/ID stands for one of them."""
 
     recognises: Callable[[bytes], bool]  # given the file's first bytes
@@ -26,7 +26,7 @@ class Format(Struct, frozen=True, kw_only=True):
     name: str
     title: str
     reader: type[AnyReader] | None = None  # for a file that holds one session
-    bundle: Bundle | None = None
+    container: Container | None = None
     chats: Chats | None = None  # for a chat app's export
 
 

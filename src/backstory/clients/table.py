@@ -12,7 +12,7 @@ from backstory.clients.codex import CodexReader
 from backstory.clients.cursor import CursorReader
 from backstory.clients.gemini import GeminiReader
 from backstory.clients.opencode import OpenCodeReader
-from backstory.clients.rows import Bundle, Client, Format, matching
+from backstory.clients.rows import Client, Container, Format, matching
 from backstory.clients.wiring import Hooks, Server
 from backstory.core.turns import Batch, Cursor
 
@@ -142,7 +142,7 @@ FORMATS: tuple[Format, ...] = (
         name="opencode",
         title="OpenCode",
         reader=OpenCodeReader,
-        bundle=Bundle(
+        container=Container(
             recognises=opencode_database.is_database, read=opencode_database.read_database
         ),
         command="opencode",
@@ -176,12 +176,12 @@ READERS = {row.name: row.reader for row in FORMATS if row.reader}
 APPS = {row.name: row.chats for row in FORMATS if row.chats}
 
 
-def read_bundle(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:
+def read_container(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:
     """None unless the path names a file of many sessions, or one session in such a file."""
     file, session = (path.parent, path.name) if path.parent.is_file() else (path, None)
     if not file.is_file():
         return None
     with file.open("rb") as stream:
         start = stream.read(4096)
-    found = (row.bundle for row in FORMATS if row.bundle and row.bundle.recognises(start))
-    return next((bundle.read(file, session, cursor) for bundle in found), None)
+    found = (row.container for row in FORMATS if row.container and row.container.recognises(start))
+    return next((container.read(file, session, cursor) for container in found), None)

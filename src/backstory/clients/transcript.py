@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.clients import exports, messages, refusals
+from backstory.clients import chat_exports, messages, refusals
 from backstory.clients.elements import elements
 from backstory.clients.entries import Source, item_of
 from backstory.clients.reader import AnyReader
-from backstory.clients.table import APPS, READERS, read_bundle
+from backstory.clients.table import APPS, READERS, read_container
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.text import encodable
@@ -43,8 +43,8 @@ def read_transcript(
     if client is not None and client not in READERS:
         raise InvalidInput(f"No client is named {client!r}. Use one of: {', '.join(READERS)}.")
     try:
-        if bundled := read_bundle(path, cursor):
-            yield from bundled
+        if contained := read_container(path, cursor):
+            yield from contained
             return
         actual, base = spool if spool and _reaches_further(spool, path) else (path, 0)
         if not stat.S_ISREG(actual.stat().st_mode):
@@ -71,7 +71,7 @@ def _read(
         start = max(cursor.offset, source.base)
         yield from _stream(source, start, cursor.reader, reader, session_id)
     elif source.read(source.base, 4) in (b"PK\3\4", b"PK\5\6"):
-        yield from exports.read_zip(source.file, str(path))
+        yield from chat_exports.read_zip(source.file, str(path))
     elif client is None and (conversations := _read_elements(source, path, session_id)):
         yield from conversations
     elif document := source.document():
@@ -80,7 +80,7 @@ def _read(
         yield from messages.read_plain(source, path, session_id)
     elif name in APPS:
         source.file.seek(0)
-        yield from exports.read_export(elements(source.file), str(path))
+        yield from chat_exports.read_export(elements(source.file), str(path))
     elif name and source.end > source.base:
         yield from _stream(source, source.base, name, READERS[name](path), session_id)
 
@@ -89,18 +89,18 @@ def _read_elements(source: Source, path: Path, session_id: str | None) -> Iterat
     """For an array, or indented objects: its batches, if they are conversations or messages."""
     if source.base or not re.match(r"\[\s*(?:[{\]\"]|null)|\{\s*\n", head := source.head(4096)):
         return None
-    if re.fullmatch(r"\[\s*\]\s*", head) and exports.holds_conversations(path):
+    if re.fullmatch(r"\[\s*\]\s*", head) and chat_exports.holds_conversations(path):
         return iter(())  # of an account with no conversations
     source.file.seek(0)
     opening, fault = [], ""
     for item in islice(elements(source.file), _DETECTION_ELEMENTS):
         opening += item.entries
         fault = fault or item.fault
-        if any(exports.app_of(entry) or entry.get("role") == "user" for entry in item.entries):
+        if any(chat_exports.app_of(entry) or entry.get("role") == "user" for entry in item.entries):
             break
     source.file.seek(0)
-    if any(map(exports.app_of, opening)):
-        return exports.read_export(elements(source.file), str(path))
+    if any(map(chat_exports.app_of, opening)):
+        return chat_exports.read_export(elements(source.file), str(path))
     if any(map(messages.is_message, opening)):
         return messages.read_array(elements(source.file), opening, path, session_id)
     if head[0] == "[":
@@ -215,7 +215,7 @@ def _detect(source: Source, path: Path) -> str | None:
             for name, reader in READERS.items():
                 if reader.recognises(entry):
                     return name
-            if found := PLAIN if messages.is_plain(entry) else exports.app_of(entry):
+            if found := PLAIN if messages.is_plain(entry) else chat_exports.app_of(entry):
                 return found
     if not head or (not (whole or fault) and head[0] == "{" and path.suffix == ".jsonl"):
         return None
