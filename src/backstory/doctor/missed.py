@@ -15,14 +15,11 @@ from backstory.core.text import count
 from backstory.core.time import from_timestamp
 from backstory.core.turns import Origin
 from backstory.doctor.finding import Finding
-from backstory.home import UNSORTED, Home
-from backstory.lean.checkout import Checkout, read_checkout
-from backstory.lean.config import first_match
+from backstory.home import Home
+from backstory.home.routing import route
 from backstory.normalize.normalizer import Normalizer
-from backstory.normalize.projects import Projects
 from backstory.normalize.sessions import Arrival
 from backstory.store import FolderStore
-from backstory.store.folder.aliases import AliasFile
 
 _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
 
@@ -68,8 +65,7 @@ class _Search:
     """It decides as an import would, and stores nothing."""
 
     def __init__(self, home: Home, normalizers: dict[str, Normalizer]) -> None:
-        self._home, self._normalizers = home, normalizers
-        self._projects = Projects(AliasFile(home.path), run_git=False)
+        self._home, self._normalizers = Home(home.path, run_git=False), normalizers
         self._open = {
             session.event.get("session_id")
             for normalizer in normalizers.values()
@@ -92,19 +88,17 @@ class _Search:
             id = batch.origin.session_id
             if id in missed or (id in self._open and time.time() - changed < _TURN_SECONDS):
                 continue
-            if batch.turns and (route := self._route(batch.origin)):
+            if batch.turns and (found := self._route(batch.origin)):
                 bookmark = bookmarks.setdefault(id, Bookmark(session_id=id))
-                arrival = Arrival(project=route[1], at=from_timestamp(changed))
-                if route[0].archiver.would_add(batch, bookmark, arrival):
+                arrival = Arrival(project=found[1], at=from_timestamp(changed))
+                if found[0].archiver.would_add(batch, bookmark, arrival):
                     missed.add(id)
         return missed
 
     def _route(self, origin: Origin) -> tuple[Normalizer, str] | None:
-        checkout = read_checkout(origin.folder) if origin.folder else Checkout()
-        project = self._projects.identify(checkout, create=False) if origin.folder else UNSORTED
-        bank = self._home.bank(None, project, checkout).name
-        if first_match(self._home.settings.exclude, project, checkout):
+        if (found := route(self._home, origin, create=False)) is None:
             return None
+        bank, project = found[0].name, found[1]
         if self._holders.get(gist_id(origin.session_id), bank) != bank:
             return None
         return (self._normalizers[bank], project) if bank in self._normalizers else None

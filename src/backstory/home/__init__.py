@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack
-from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -15,21 +13,17 @@ from backstory.bank import Bank, OnProgress
 from backstory.core.errors import InvalidInput
 from backstory.core.scope import check_name
 from backstory.core.settings import load_settings
-from backstory.core.turns import Origin
-from backstory.lean.checkout import Checkout, canonical_remote, read_checkout, working_checkout
-from backstory.lean.config import choose_bank, first_match
+from backstory.lean.checkout import Checkout, working_checkout
+from backstory.lean.config import choose_bank
 from backstory.lean.files import names_in
 from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.normalize.projects import Projects
-from backstory.store import IndexDamaged
 from backstory.store.folder.aliases import AliasFile
 
 if TYPE_CHECKING:
     from backstory.core.reports import ImportResult
-    from backstory.normalize.normalizer import Normalizer
     from backstory.store.postgres import Database
 
-UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
 _URL = re.compile(r"([\w+.-]{2,}):[/\\]+")  # or what a Path has made of one
 
 
@@ -67,12 +61,12 @@ class Home:
         if name is None:
             usual, mapped = self.settings.bank, self.settings.banks
             if mapped and project and not checkout:  # the config may know it by its folder
-                folders = self._projects(None).table.aliases().get(project, {}).get("folders", [])
+                folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
                 checkout = Checkout(next(filter(os.path.isdir, folders), ""))
             name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
-        return Bank(self.path, name, self.settings, self._projects(name), self.database)
+        return Bank(self.path, name, self.settings, self.projects(name), self.database)
 
-    def _projects(self, bank: str | None) -> Projects:
+    def projects(self, bank: str | None) -> Projects:
         """In a database each bank has its own aliases, and the usual bank's choose the bank."""
         if self.database is None:
             return Projects(AliasFile(self.path), run_git=self._run_git)
@@ -83,12 +77,12 @@ class Home:
         table = PostgresAliases(self.database, check_name("bank", bank))
         return Projects(table, run_git=self._run_git)
 
-    def _identify(self, bank: str | None, checkout: Checkout, *, create: bool) -> tuple[Bank, str]:
+    def identify(self, bank: str | None, checkout: Checkout, *, create: bool) -> tuple[Bank, str]:
         """A checkout's bank, and its project's name there."""
-        name = self._projects(bank).identify(checkout, create=create)
+        name = self.projects(bank).identify(checkout, create=create)
         chosen = self.bank(bank, name, checkout)
         if self.database and bank is None and self.settings.banks:
-            name = self._projects(chosen.name).identify(checkout, create=create)
+            name = self.projects(chosen.name).identify(checkout, create=create)
         return chosen, name
 
     def banks(self) -> list[Bank]:
@@ -108,7 +102,7 @@ class Home:
         if project is not None:
             return Place(self.bank(bank, project), check_name("project", project), None)
         checkout = working_checkout()
-        chosen, found = self._identify(bank, checkout, create=create)
+        chosen, found = self.identify(bank, checkout, create=create)
         return Place(chosen, None if found == GLOBAL else found, checkout.branch or None)
 
     def import_(
@@ -126,69 +120,9 @@ class Home:
         A session goes to `project` if that is given, else to the project of the folder that it
         ran in, else to that of `fallback`.
         """
-        from pathlib import Path
+        from backstory.home.importing import Import
 
-        from backstory.bank.exporting import restore
-        from backstory.clients import CLIENTS
-        from backstory.normalize.importer import Importer
-        from backstory.store.exports import is_export
-
-        files = [Path(path).expanduser() for path in paths]
-        exports = list(filter(is_export, files))
-        files = files or [path for client in CLIENTS.values() for path in client.transcripts()]
-        files = [path for path in files if path not in exports]
-        if project is not None and exports:
-            raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
-        if project is not None:
-            check_name("project", project)
-
-        banks: list[str] = []
-        would_be = partial(self._projects(bank).identify, create=False)
-
-        def run(stack: ExitStack) -> ImportResult:
-            @cache
-            def normalizer(name: str) -> Normalizer:
-                banks.append(name)
-                return stack.enter_context(self.bank(name).importing())
-
-            @cache
-            def route_folder(
-                folder: str | None, remote: str | None, by_client: bool
-            ) -> tuple[Normalizer, str] | None:
-                checkout = read_checkout(folder) if folder else fallback or Checkout()
-                if remote and not checkout.birthmark:
-                    checkout.remote = canonical_remote(remote)
-                homeless = UNSORTED if by_client and not folder and not checkout.main else None
-                name = project or homeless or would_be(checkout)
-                own = would_be(checkout) if project and folder else name
-                if any(first_match(self.settings.exclude, each, checkout) for each in (name, own)):
-                    return None
-                if project or homeless:
-                    return normalizer(self.bank(bank, name, checkout).name), name
-                chosen, name = self._identify(bank, checkout, create=True)
-                return normalizer(chosen.name), name
-
-            def route(origin: Origin) -> tuple[Normalizer, str] | None:
-                return route_folder(origin.folder, origin.remote, origin.client is not None)
-
-            usual = normalizer(self.bank(bank, project).name)
-            report = on_progress and partial(on_progress, "Importing")
-            return Importer(usual, route, moves=project is not None).run(files, report)
-
-        try:
-            with ExitStack() as stack:
-                result = run(stack)
-        except IndexDamaged:  # the second run adds what the first did not get to
-            while banks:
-                self.bank(banks.pop()).reindex()
-            with ExitStack() as stack:
-                result = run(stack)
-        for path in exports:
-            restore(self.bank(bank), path, result, on_progress)
-        if embed:
-            for name in banks:
-                self.bank(name).embed(fetch=True, on_progress=on_progress)
-        return result
+        return Import(self, bank, project, fallback, on_progress).run(paths, embed=embed)
 
 
 def _database(home: str) -> Database | None:
