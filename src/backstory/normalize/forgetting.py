@@ -1,6 +1,6 @@
 """Find what new tombstones take from a bank, and take it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,15 +32,26 @@ class Toll(Struct):
 
 def reckon(store: Store, tombstones: Sequence[Tombstone]) -> Toll:
     """Changes nothing, so it serves as the preview too."""
-    sieve, toll = _sieve(store, tombstones), Toll()
     records = store.search.records(Filter(), EVERY)
+    return reckon_among(store, tombstones, records, store.sessions(), store.turns)
+
+
+def reckon_among(
+    store: Store,
+    tombstones: Sequence[Tombstone],
+    records: Sequence[Record],
+    sessions: Iterable[Session],
+    turns_of: Callable[[str], Iterable[Turn]],
+) -> Toll:
+    """For records and sessions that need not be the store's. It says only which are relatives."""
+    sieve, toll = _sieve(store, tombstones), Toll()
     projects = {record.id: record.project for record in records}  # a person may move a gist
-    for session in store.sessions():
+    for session in sessions:
         id = gist_id(session.id)
         if sieve.refuses(replace(session, project=projects.get(id, session.project))):
             toll.sessions[id] = session, None
             continue
-        lost = list(_lost(store, sieve, session)) if sieve.concerns(session) else []
+        lost = _lost(sieve, session, list(turns_of(id))) if sieve.concerns(session) else []
         if (kept := sieve.session(session)) != session or lost:
             toll.sessions[id], toll.turns[id] = (session, kept), lost
     for record in records:
@@ -107,9 +118,8 @@ def _sieve(store: Store, tombstones: Sequence[Tombstone]) -> Sieve:
     return Sieve({tombstone.id: tombstone for tombstone in tombstones}, store.search.relatives)
 
 
-def _lost(store: Store, sieve: Sieve, session: Session) -> Iterator[Turn]:
-    turns = list(store.turns(gist_id(session.id)))
-    return (old for old, new in zip(turns, sieve.turns(session, turns), strict=True) if old != new)
+def _lost(sieve: Sieve, session: Session, turns: list[Turn]) -> list[Turn]:
+    return [old for old, new in zip(turns, sieve.turns(session, turns), strict=True) if old != new]
 
 
 def _has_words(turn: Turn, title: str) -> bool:

@@ -1,7 +1,7 @@
 """A bundle's sessions and records as this bank may keep them: redacted, and less the forgotten."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from backstory.core.records import Record
 from backstory.core.redact import redact, redact_within
 from backstory.core.sessions import Session, Tombstone
 from backstory.core.turns import Turn
-from backstory.normalize.forgetting import Toll, reckon, rest_of_gist
+from backstory.normalize.forgetting import Toll, reckon_among, rest_of_gist
 from backstory.normalize.sieve import is_untouched
 from backstory.store import Store
 from backstory.store.bundle import RECORDS, SESSIONS, Bundle, Damaged, session_name
@@ -31,7 +31,8 @@ class Arrivals:
     def forget(self, tombstones: Sequence[Tombstone]) -> None:
         """Those that the bundle may not have met. The sieve alone would let a summary quote on."""
         if tombstones:
-            self._toll = reckon(cast(Store, _AsStore(self, self._store)), tombstones)
+            records, sessions = list(self.records()), (session for session, _ in self.sessions())
+            self._toll = reckon_among(self._store, tombstones, records, sessions, self._turns)
 
     def sessions(self) -> Iterator[tuple[Session, list[Turn]]]:
         return filter(None, (self.session(name) for name in self._under(SESSIONS)))
@@ -63,6 +64,10 @@ class Arrivals:
             rest = rest_of_gist(self._toll, record.id)
         return rest and _redacted(rest)
 
+    def _turns(self, id: str) -> list[Turn]:
+        found = self.session(session_name(id))
+        return found[1] if found else []
+
     def _under(self, folder: str) -> list[str]:
         return [name for name in self._files if name.startswith(folder)]
 
@@ -72,27 +77,6 @@ class Arrivals:
         except Damaged as error:
             self.damaged[name] = str(error)
             return None
-
-
-class _AsStore:
-    """As much of a store as `reckon` reads."""
-
-    def __init__(self, arrivals: Arrivals, store: Store) -> None:
-        self._arrivals, self.relatives = arrivals, store.search.relatives
-
-    @property
-    def search(self) -> Self:
-        return self
-
-    def records(self, *_every: object) -> list[Record]:
-        return list(self._arrivals.records())
-
-    def sessions(self) -> Iterator[Session]:
-        return (session for session, _ in self._arrivals.sessions())
-
-    def turns(self, id: str) -> Iterator[Turn]:
-        found = self._arrivals.session(session_name(id))
-        return iter(found[1] if found else ())
 
 
 def _redacted_turn(turn: Turn) -> Turn:
