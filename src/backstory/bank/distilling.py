@@ -9,7 +9,7 @@ from backstory.core import time
 from backstory.core.curation import Distilled
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
-from backstory.core.records import DERIVED_TYPES
+from backstory.core.records import DERIVED_TYPES, REFRESHED_TYPES
 from backstory.core.scope import EVERY, Filter, parse_scope
 from backstory.distill import schedule
 from backstory.lean.layout import GLOBAL
@@ -61,7 +61,7 @@ def distilled_near(access: Access, id: str) -> list[str]:
     def having(store: Store) -> list[str]:
         source = store.search.source(parse_address(id).base)
         own = None if source is None or source.project == GLOBAL else (source.project,)
-        where = Filter(projects=own, types=("summary", "observation", "mental_model"))
+        where = Filter(projects=own, types=REFRESHED_TYPES)
         return sorted({record.project for record in store.search.records(where, EVERY)})
 
     return access.read(having)

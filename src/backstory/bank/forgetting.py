@@ -11,7 +11,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
 from backstory.core.ids import gist_id
-from backstory.core.records import DISTILLED_TYPES, split_citation
+from backstory.core.records import DISTILLED_TYPES, REFRESHED_TYPES, split_citation
 from backstory.core.reports import Forgotten, Loss
 from backstory.core.scope import EVERY, Filter, check_name
 from backstory.core.sessions import Tombstone
@@ -59,8 +59,8 @@ def forget(
             with access.alias_table.changing_aliases() as aliases:
                 aliases.clear()
         losses = forgotten.destroyed + forgotten.trimmed
-        remade = (*DISTILLED_TYPES, "mental_model")
-        refresh_derived(access, sorted({loss.project for loss in losses if loss.type in remade}))
+        projects = {loss.project for loss in losses if loss.type in REFRESHED_TYPES}
+        refresh_derived(access, sorted(projects))
     return forgotten
 
 

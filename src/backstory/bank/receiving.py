@@ -9,7 +9,7 @@ from backstory.core.carrying import Merged
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Forget
 from backstory.core.ids import gist_id
-from backstory.core.records import DISTILLED_TYPES
+from backstory.core.records import REFRESHED_TYPES
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count
 from backstory.lean.aliases import Aliases
@@ -73,8 +73,9 @@ class Reception:
             )
 
         merged = access.read(merge)
-        remade = (*DISTILLED_TYPES, "mental_model")
-        distilled = {id: old for id, (old, _) in self._toll.records.items() if old.type in remade}
+        distilled = {
+            id: old for id, (old, _) in self._toll.records.items() if old.type in REFRESHED_TYPES
+        }
         refresh_derived(access, sorted({record.project for record in distilled.values()}))
         merged.tombstones, merged.forgotten = len(self._new), len(self._toll.ids - distilled.keys())
         return merged

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from backstory.core.records import type_in_words
 from backstory.core.text import count, one_line, printable, shorten
 from backstory.core.time import local
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from backstory.core.results import Expansion, MemoryHit
 
 _HIT_CHARS = 1300
-
-_KINDS = {"reflect": "reflection", "mental_model": "mental model"}
 
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
@@ -118,7 +117,7 @@ def _spending(spent: Spending) -> str:
 
 
 def status(status: Status, project: str | None) -> str:
-    records = ", ".join(count(n, _KINDS.get(kind, kind)) for kind, n in status.records.items())
+    records = ", ".join(count(n, type_in_words(kind)) for kind, n in status.records.items())
     latest = status.latest_gist_at
     since = status.paused_since and status.paused_since.astimezone()
     missing = f"; {count(status.vectors_missing, 'passage')} still to embed"

@@ -13,7 +13,8 @@ RecordType = Literal["gist", "note", "reflect", "summary", "observation", "menta
 RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
 
 DISTILLED_TYPES = ("summary", "observation")  # unasked, and made again if they are lost
-DERIVED_TYPES = ("reflect", *DISTILLED_TYPES, "mental_model")
+REFRESHED_TYPES = (*DISTILLED_TYPES, "mental_model")  # distillation keeps these up to date
+DERIVED_TYPES = ("reflect", *REFRESHED_TYPES)
 
 TITLE_CHARS = 80
 
@@ -114,3 +115,7 @@ def split_citation(line: str) -> tuple[str, int | None]:
     """A gist's line without its closing `[t4]`, and that turn's number."""
     cited = _CITATION.search(line)
     return (line[: cited.start()], int(cited[1])) if cited else (line, None)
+
+
+def type_in_words(type: str) -> str:
+    return {"reflect": "reflection", "mental_model": "mental model"}.get(type, type)

@@ -4,6 +4,7 @@ import shutil
 from functools import partial
 
 from backstory.bank import Bank
+from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput, StoreError
 from backstory.core.scope import Filter
 from backstory.core.text import count
@@ -12,7 +13,6 @@ from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.llm import spending
 from backstory.llm.choice import choose
-from backstory.llm.commands import COMMANDS
 
 _NEARLY_ALL = 0.95
 
@@ -50,7 +50,7 @@ def check_language_model(home: Home) -> Finding:
         return Finding("model", "problem", str(error))
     if choice is None:
         return Finding("model", "ok", "None is named, so reflect and distillation quote.")
-    if choice.provider == "client" and not shutil.which(program := COMMANDS[choice.model].program):
+    if choice.provider == "client" and not shutil.which(program := CLIENTS[choice.model].command):
         text = f"{choice.name} needs `{program}`, which is not on PATH."
         return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
     spent = spending(home.path, home.settings)

@@ -1,7 +1,6 @@
 """How each coding client is run with nothing but its model, and how its output is read."""
 
 import json
-import os
 import shutil
 import tomllib
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from backstory.clients import CLIENTS
 from backstory.llm.exchange import Failure, Response
 from backstory.llm.interface import Reply
 
@@ -21,7 +21,6 @@ _CODEX_FEATURES = (
 
 
 class Command(Struct, frozen=True, kw_only=True):
-    program: str
     prepare: Callable[[Path], list[str]]  # from the working folder to the arguments
     read: Callable[[Any], Response | None]  # one JSON value of its output; may raise Failure
     tidy: Callable[[Path], None] | None = None
@@ -55,7 +54,7 @@ def _codex(_: Path) -> list[str]:
     # It has no one switch for tools or for servers. `--disable` would fail on an unknown feature.
     settings = [f"features.{feature}=false" for feature in _CODEX_FEATURES]
     settings += ["agents.enabled=false", "web_search=disabled", "notify=[]"]
-    config = _folder("CODEX_HOME", Path.home() / ".codex") / "config.toml"
+    config = CLIENTS["codex"].folder() / "config.toml"
     with suppress(OSError, ValueError):  # then Codex cannot read it either
         servers = tomllib.loads(config.read_text("utf-8-sig")).get("mcp_servers", {})
         off = (f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in servers)
@@ -106,7 +105,7 @@ def _read_gemini(value: Any) -> Response | None:
 
 def _tidy_gemini(folder: Path) -> None:
     """It always saves a transcript, which would hold memories where `forget` cannot reach."""
-    root = _folder("GEMINI_CLI_HOME", Path.home()) / ".gemini"
+    root = CLIENTS["gemini"].folder()
     for marker in list(root.glob("*/backstory-*/.project_root")):
         with suppress(OSError):
             if folder.samefile(marker.read_text("utf-8", "replace").strip() or root):
@@ -122,15 +121,10 @@ def _sum(usage: Any, *keys: str) -> int:
     return sum(count for count in counts if isinstance(count, int))
 
 
-def _folder(variable: str, default: Path) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser()
-
-
 COMMANDS = {
-    "claude-code": Command(program="claude", prepare=_claude, read=_read_claude),
-    "codex": Command(program="codex", prepare=_codex, read=_read_codex),
+    "claude-code": Command(prepare=_claude, read=_read_claude),
+    "codex": Command(prepare=_codex, read=_read_codex),
     "gemini": Command(
-        program="gemini",
         prepare=_gemini,
         read=_read_gemini,
         tidy=_tidy_gemini,

@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from backstory.clients import CLIENTS
 from backstory.lean import own_call
 from backstory.llm.choice import Choice
 from backstory.llm.commands import COMMANDS, Command, reported
@@ -29,9 +30,9 @@ _RETURNED_AT = re.compile(rf"{_AT}|\\u[fF]{{2}}20")
 
 def send(choice: Choice, request: Request, scratch: str) -> Response:
     """`scratch` is private: clients read settings from the folders above the one they run in."""
-    command = COMMANDS[choice.model]
-    if (program := shutil.which(command.program)) is None:
-        raise Failure("final", f"needs `{command.program}` on PATH")
+    command, word = COMMANDS[choice.model], CLIENTS[choice.model].command
+    if (program := shutil.which(word)) is None:
+        raise Failure("final", f"needs `{word}` on PATH")
     try:
         with TemporaryDirectory("", "backstory-", scratch, ignore_cleanup_errors=True) as name:
             folder = Path(name).absolute()
@@ -46,7 +47,7 @@ def send(choice: Choice, request: Request, scratch: str) -> Response:
     except subprocess.TimeoutExpired:
         raise timed_out(choice.timeout) from None
     except OSError as error:
-        raise Failure("final", f"cannot run `{command.program}`", str(error)) from None
+        raise Failure("final", f"cannot run `{word}`", str(error)) from None
     return _response(command, *result)
 
 

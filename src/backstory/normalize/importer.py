@@ -13,10 +13,9 @@ from backstory.core.errors import UnreadableFile
 from backstory.core.reports import ImportResult
 from backstory.core.sessions import Bookmark
 from backstory.core.turns import Batch, Origin
-from backstory.normalize.normalizer import Normalizer
+from backstory.normalize.normalizer import TURNS_PER_BATCH, Normalizer
 from backstory.normalize.sessions import Arrival
 
-TURNS_PER_BATCH = 4000  # a few tenths of a second under the lock
 _CHARS_PER_TURN = 500  # a long turn counts as several, or a batch of pasted logs would be any size
 
 # The normalizer of a session's bank, and its project; None if it is excluded.

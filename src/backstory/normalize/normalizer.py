@@ -36,6 +36,7 @@ from backstory.normalize.templating import Templates
 from backstory.store import Store
 
 EVENTS_PER_BATCH = 25
+TURNS_PER_BATCH = 4000  # of an import or a merge: a few tenths of a second under the lock
 
 
 class Normalizer:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +13,6 @@ from backstory.core.errors import UnreadableFile
 from backstory.setup.document import Document, Malformed
 from backstory.setup.json_document import JsonDocument
 from backstory.setup.receipt import Found
-from backstory.setup.staging import staged
 from backstory.setup.toml_document import TomlDocument
 
 _BOM = "\ufeff"
@@ -58,7 +59,7 @@ class File(ABC):
             return unchanged
         target = self.path.resolve()  # so that a link into the user's dotfiles stays a link
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with staged(target, text.encode("utf-8")) as draft:
+        with _staged(target, text.encode("utf-8")) as draft:
             if unchanged := _read(target) == self._bytes:
                 draft.replace(target)
         return unchanged
@@ -95,3 +96,20 @@ def _read(path: Path) -> bytes | None:
         return path.read_bytes()
     except FileNotFoundError:
         return None
+
+
+@contextmanager
+def _staged(target: Path, content: bytes) -> Iterator[Path]:
+    """A complete file to rename over `target`, with its mode, or 0600 if there is none yet."""
+    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    draft = Path(name)
+    try:
+        with open(handle, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(handle)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)

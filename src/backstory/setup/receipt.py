@@ -5,9 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.setup.staging import staged
+from backstory.lean.files import read_file, remove, write_file
+from backstory.lean.layout import local
 
-_NAME = "local/setup.json"
+_NAME = "setup.json"
 
 
 @dataclass(slots=True)
@@ -34,8 +35,10 @@ class Site:
 def read_receipt(home: Path) -> dict[str, Site]:
     """The sites that setup wired, by hooks file. A lost or damaged receipt lists none."""
     try:
-        return msgspec.json.decode((home / _NAME).read_bytes(), type=dict[str, Site])
-    except (OSError, ValueError, msgspec.DecodeError):
+        return msgspec.json.decode(
+            read_file(local(str(home), _NAME)) or b"{}", type=dict[str, Site]
+        )
+    except (OSError, ValueError):
         return {}
 
 
@@ -50,11 +53,8 @@ def discard(home: Path, site: Site) -> None:
 
 
 def _write(home: Path, sites: dict[str, Site]) -> None:
-    path = home / _NAME
-    if not sites:
-        path.unlink()
-        return
-    for folder in (home, path.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with staged(path, msgspec.json.encode(sites)) as draft:
-        draft.replace(path)
+    path = local(str(home), _NAME)
+    if sites:
+        write_file(path, msgspec.json.encode(sites), durable=True)
+    else:
+        remove(path)

@@ -6,12 +6,19 @@ from datetime import date, datetime
 from itertools import groupby
 from typing import Any
 
-from backstory.core.records import ARTEFACTS, DECISIONS, OPENING, THREADS, Record, sections
+from backstory.core.records import (
+    ARTEFACTS,
+    DECISIONS,
+    OPENING,
+    THREADS,
+    Record,
+    sections,
+    type_in_words,
+)
 from backstory.core.text import count, one_line, printable
 from backstory.core.time import local
 from backstory.core.turns import Turn
 
-_KINDS = {"reflect": "reflection", "mental_model": "mental model"}
 _SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command"}
 _LABELLED = re.compile(r'([\w, -]{1,60}): (".*)', re.DOTALL)
 
@@ -68,7 +75,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clock": lambda at: f"{local(at):%H:%M}",
     "number": "{:,}".format,
     "counted": count,
-    "kind": lambda type: _KINDS.get(type, type),
+    "kind": type_in_words,
     "speaker": lambda name: _SPEAKERS.get(name, name),
     "heading": lambda slug: slug.replace("-", " ").capitalize(),
     "one_line": one_line,

@@ -22,11 +22,10 @@ from backstory.normalize.merging.versions import (
     merge_sessions,
     merge_turns,
 )
-from backstory.normalize.normalizer import Normalizer
+from backstory.normalize.normalizer import TURNS_PER_BATCH, Normalizer
 from backstory.normalize.sieve import Sieve
 from backstory.store.bundle import record_name, session_name
 
-_TURNS_PER_BATCH = 4000  # a few tenths of a second under the lock
 _RECORD_TURNS = 20  # what writing a record costs, in turns
 
 _Step = tuple[int, Callable[[], None]]  # its cost, and a write
@@ -88,7 +87,7 @@ class Merger:
         load = 0
         for cost, step in steps:
             waiting.append(step)
-            if (load := load + cost) >= _TURNS_PER_BATCH:
+            if (load := load + cost) >= TURNS_PER_BATCH:
                 self._write(waiting)
                 waiting, load = [], 0
         self._write(waiting)
