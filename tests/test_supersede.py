@@ -117,3 +117,12 @@ def test_it_acts_on_the_file_where_that_now_is(repo):
 def test_forgetting_the_old_one_takes_the_reason_too(ids):
     run("forget", ids[0], "--yes")
     assert traces("unmaintained") == traces("Fabric") == []
+
+
+def test_a_turn_stands_for_the_bullet_that_quotes_it(repo):
+    Session(repo, "ship").turn("How do we ship?", CHOICE).turn("Thanks.", "Welcome.").imported()
+    [bullet] = [id for id, text in ask("show", "ship")["bullets"].items() if "Fabric" in text]
+    by = ("--by", capture(NEW, cwd=repo), "--reason", "unmaintained")
+    assert "lists the bullets" in run("supersede", "ship:t4", *by, status=1).stderr
+    assert ask("supersede", "ship:t2", *by)["id"] == bullet
+    assert ask("supersede", "ship:t2", "--undo")["id"] == bullet

@@ -33,7 +33,7 @@ class Curator:
             raise InvalidInput("Give a reason, so that no one tries the old way again.")
 
         def check(store: Store) -> Mark:
-            old, new = recall.expand(store, id), recall.expand(store, by)
+            old, new = recall.expand(store, _bullet_quoting(store, id)), recall.expand(store, by)
             if old.type == "turn" or "#" in old.id + new.id:
                 raise InvalidInput(
                     "Only a record or a bullet can be superseded, by one of those or by a turn. "
@@ -57,7 +57,7 @@ class Curator:
     def restore(self, id: str) -> Superseded:
         def check(store: Store) -> Mark:
             # By the log, since a person may have changed the bullet's words since.
-            address = recall.resolve(store, id)
+            address = recall.resolve(store, _bullet_quoting(store, id))
             whole = ":".join(filter(None, (address.base, address.bullet)))
             if address.turn or whole not in store.standing().replaced:
                 raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
@@ -150,6 +150,16 @@ class Curator:
         self._access.submit(Marked(mark=mark, reason=reason))
         if mark.change in ("superseded", "restored"):
             refresh_derived(self._access, distilled_near(self._access, mark.id))
+
+
+def _bullet_quoting(store: Store, id: str) -> str:
+    """A gist's lines end with their turns, so a turn stands for the one bullet that quotes it."""
+    address = recall.resolve(store, id)
+    if address.turn is None:
+        return id
+    bullets = recall.expand(store, address.base).bullets
+    found = [each for each, text in bullets.items() if split_citation(text)[1] == address.turn]
+    return found[0] if len(found) == 1 else id
 
 
 def _quoted_turns(id: str, text: str) -> set[str]:

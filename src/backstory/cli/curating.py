@@ -62,7 +62,10 @@ def supersede(
 ) -> None:
     """Replace a record or a bullet by a newer one. It stays, for `recall --history`.
 
+    To correct a line of a gist, capture what is true and give that note's id.
+
     \b
+    backstory supersede g7k2m9x4qa:t19 --by $(backstory capture "We use Ansible.") --reason moved
     backstory supersede n2c1k8x0qa --by n7d4m2p9se --reason "Fabric is unmaintained"
     """
     if undo == (by is not None):
