@@ -283,3 +283,8 @@ def test_a_store_of_a_newer_format_is_refused_untouched(old, new, command):
     write(new.home / "format", "2\n")
     assert "upgrade backstory" in new.run(*command, status=1).stderr
     assert [path.name for path in new.home.rglob("*")] == ["format"]
+
+
+def test_a_new_name_with_no_extension_is_a_folder(old):
+    path = exported(old, "backups")
+    assert (path.parent, path.suffix) == (Path("backups").absolute(), ".zip")

@@ -14,7 +14,7 @@ from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import gist_id
 from backstory.core.reports import ImportResult
 from backstory.core.scope import EVERY, Filter
-from backstory.lean.files import names_in, read_file, write_file
+from backstory.lean.files import make_folder, names_in, read_file, write_file
 from backstory.lean.layout import folder_name
 from backstory.store import Store, bundle
 from backstory.store.bundle import Bundle, Damaged
@@ -23,6 +23,8 @@ from backstory.store.exports import open_export, write_export
 
 def target_of(path: str | os.PathLike[str], bank: str) -> Path:
     target = Path(path).expanduser().absolute()
+    if not (target.suffix or target.exists()) and target.parent.is_dir():
+        make_folder(str(target))  # or `export ~/backups` would leave a zip file of that name
     if target.is_dir():
         target /= f"backstory-{folder_name(bank)}-{time.now():%Y-%m-%d}.zip"
     if not target.parent.is_dir():

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 def export(path: str, bank: str | None, as_json: bool) -> None:
     """Write the bank to one zip file, which `import` restores.
 
-    PATH is the file, or a folder to put it in; by default, the working folder.
+    PATH is the file, or a folder to put it in; by default, the working folder. A new name with no
+    extension is a folder.
 
     \b
     backstory export ~/backups
