@@ -30,3 +30,12 @@ async def test_without_git_a_file_that_a_session_changed_is_known_to_be_gone(rep
     (repo / "src/tax.py").unlink()
     [hit, *_] = (await Memory().recall("rounding")).hits
     assert "src/tax.py is no longer in the working tree" in hit.remarks[0]
+
+
+def test_the_files_of_another_branch_share_one_remark(repo, committed):
+    session = Session(repo).user("Add the coupons")
+    for name in ("coupon", "voucher", "gift"):
+        session.call("Edit", {"file_path": f"{repo}/src/{name}.py"})
+    session.assistant("Discounts are in coupon.py, voucher.py and gift.py.").imported()
+    [remark] = recall("discounts", cwd=repo)[0]["remarks"]
+    assert "src/coupon.py and 2 other files are no longer" in remark

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from backstory.core.results import MemoryHit
+from backstory.core.text import count
 from backstory.store import Search
 
 _FILE = re.compile(r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]{2,}[\w.-]*\.[a-z]{1,5}\b(?![(/])")
@@ -38,20 +39,30 @@ def with_staleness(
             continue
         gone = removals(folders[0], min(hits[place].occurred_at for place in named))
         for place, names in named.items():
-            remarks = []
+            missing = []
             for name in names:
                 paths = {*gone, *search.edited_paths(project, name.rpartition("/")[2])}
                 paths = {p for p in paths if f"/{p}".endswith(f"/{name}") and not os.path.isabs(p)}
                 if paths and not any(map(exists, paths)):
-                    remarks.append(_remark(min(paths), gone))
+                    missing.append(min(paths))
             hit = remarked[place]
-            remarked[place] = replace(hit, remarks=[*hit.remarks, *remarks[:_REMARKS]])
+            remarked[place] = replace(hit, remarks=[*hit.remarks, *_remarks(missing, gone)])
     return remarked
 
 
-def _remark(path: str, gone: dict[str, str]) -> str:
-    if path not in gone:  # not yet committed, or on another branch, or git was not asked
-        return f"Stale? {path} is no longer in the working tree: deleted, renamed or on a branch."
+def _remarks(missing: list[str], gone: dict[str, str]) -> list[str]:
+    remarks = [_fate(path, gone) for path in missing if path in gone][:_REMARKS]
+    # Not yet committed, or on another branch, or git was not asked.
+    if unsure := [path for path in dict.fromkeys(missing) if path not in gone]:
+        more = f"and {count(len(unsure) - 1, 'other file')} are" if unsure[1:] else "is"
+        remarks.append(
+            f"Stale? {unsure[0]} {more} no longer in the working tree: "
+            "deleted, renamed or on a branch."
+        )
+    return remarks
+
+
+def _fate(path: str, gone: dict[str, str]) -> str:
     now, steps = gone[path], 0
     while now in gone and (steps := steps + 1) < len(gone):
         now = gone[now]
