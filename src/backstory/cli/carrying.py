@@ -81,7 +81,9 @@ def sync(
             "garbage, and so does any clone that you made by hand."
         )
     elif synced.sent.tombstones or synced.received.tombstones:
-        tell("Git's history keeps forgotten text until you run `backstory sync --purge`.")
+        tell(
+            "Git's history keeps forgotten text until one machine has run `backstory sync --purge`."
+        )
 
 
 def _outcome(synced: Synced) -> str:

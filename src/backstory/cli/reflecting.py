@@ -40,9 +40,11 @@ def reflect(
 ) -> None:
     """Answer a question with citations, or reflect on a session.
 
+    With no question, it reflects on the latest session, unless you name another or a period.
+
     \b
     backstory reflect why did we drop the Redis lock
-    backstory reflect --style friction
+    backstory reflect --style friction --scope session:g7k2m9x4qa
     backstory reflect --since 7d --template standup
     """
     place, project = locate_scope(bank, scope, project)

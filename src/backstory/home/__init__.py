@@ -139,6 +139,7 @@ def _database(home: str) -> Database | None:
         from backstory.store.postgres import connect
     except ImportError as error:
         raise InvalidInput(
-            f"PostgreSQL needs the extra `server` ({error}). Install backstory[server]."
+            f"PostgreSQL needs the extra `server` ({error}). "
+            "In backstory's repository, run `pip install '.[server]'`, or the same with pipx."
         ) from None
     return connect(home)

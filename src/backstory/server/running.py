@@ -26,7 +26,8 @@ def serve(
         from backstory.server.app import make_app
     except ModuleNotFoundError as error:
         raise InvalidInput(
-            f"The server needs {error.name}. Install the extra `backstory[server]`."
+            f"The server needs the extra `server` ({error}). "
+            "In backstory's repository, run `pip install '.[server]'`, or the same with pipx."
         ) from None
 
     tokens, chores = tokens_of(home), chores_of(home)

@@ -97,6 +97,7 @@ def _sync(
     except GitFailed as error:
         conflicts = [conflict_remark(id) for merged in merges for id in merged.conflicts]
         failure = f"Cannot sync with {shown}. Nothing is lost: the next sync carries it all."
+        failure += " If the URL is wrong, give another with --remote."
         said = str(error).replace(link.remote, shown)
         raise BackstoryError("\n".join([failure, f"git: {said}", *conflicts])) from None
     except Damaged as error:

@@ -88,9 +88,10 @@ def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
         )
     known, turns = store.session(session), _turns(store, session, where)
     if known is None or not turns:
+        period = " in this period" * bool(where.since)
         raise NotFound(
-            f"Nothing is remembered of session {session}{' in this period' * bool(where.since)}."
-            " `backstory recall` lists the sessions that there are."
+            f"Nothing is remembered of session {where.session_id or session}{period}. "
+            "`backstory recall` lists the sessions that there are; give a whole id."
         )
     gist = store.record(session)
     episode = Episode(session, known, gist if gist and not gist.superseded_by else None, turns)
