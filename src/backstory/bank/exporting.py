@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from backstory.bank.access import Access, OnProgress
@@ -24,7 +25,8 @@ from backstory.store.exports import open_export, write_export
 def target_of(path: str | os.PathLike[str], bank: str) -> Path:
     target = Path(path).expanduser().absolute()
     if not (target.suffix or target.exists()) and target.parent.is_dir():
-        make_folder(str(target))  # or `export ~/backups` would leave a zip file of that name
+        with suppress(OSError):  # writing there fails too, and says why
+            make_folder(str(target))  # or `export ~/backups` would leave a zip file of that name
     if target.is_dir():
         target /= f"backstory-{folder_name(bank)}-{time.now():%Y-%m-%d}.zip"
     if not target.parent.is_dir():
