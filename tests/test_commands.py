@@ -5,7 +5,19 @@ import shlex
 from datetime import datetime, timedelta
 
 import pytest
-from support import Session, ask, brief, capture, configure, finish, recall, run, spawn, write
+from support import (
+    Session,
+    ask,
+    brief,
+    capture,
+    configure,
+    finish,
+    recall,
+    records,
+    run,
+    spawn,
+    write,
+)
 
 from backstory.cli import backstory
 from backstory.core.settings import Settings
@@ -67,6 +79,13 @@ def test_with_no_query_recall_lists_the_newest_gists(id, repo):
     Session(repo, "s2", at=datetime.fromisoformat("2020-01-01T00:00Z")).user(PROMPT).imported()
     assert [hit["session_id"] for hit in recall()] == ["s1", "s2"]
     assert len(recall("--limit", 1)) == len(recall("--since", "3d")) == 1
+
+
+def test_show_names_a_records_file_wherever_it_was_moved(repo):
+    id = capture("Money is integer cents.", cwd=repo)
+    [file] = records("note")
+    moved = file.rename(file.with_name("money.md"))
+    assert f"File: {moved}\n" in run("show", id).stdout
 
 
 def test_every_line_leads_back_to_its_words(id, repo):

@@ -181,6 +181,9 @@ class Bank(Access):
         self.note_use([found.id], time.given_or_now(now))
         return found
 
+    def files(self, id: str) -> list[str]:
+        return self.read(lambda store: store.files(recall.resolve(store, id).base))
+
     def context(
         self,
         *,

@@ -118,8 +118,10 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
     backstory show g7k2m9x4qa#open-threads
     backstory show g7k2m9x4qa:t19
     """
-    found = locate(bank).bank.expand(id)
-    print_result(found, as_json, views.expansion(found))
+    chosen = locate(bank).bank
+    found = chosen.expand(id)
+    files = [] if found.type == "turn" else chosen.files(found.id)
+    print_result(found, as_json, views.expansion(found, files))
 
 
 @click.command()

@@ -69,7 +69,7 @@ def elsewhere(projects: list[str]) -> str:
     return told * bool(projects)
 
 
-def expansion(found: Expansion) -> str:
+def expansion(found: Expansion, files: list[str]) -> str:
     when = f"{local(found.occurred_at):%Y-%m-%d %H:%M}"
     facts = (found.id, found.type, when, found.project, found.client, found.branch)
     parts = [" · ".join(filter(None, facts)), found.text]
@@ -79,6 +79,7 @@ def expansion(found: Expansion) -> str:
         ids = [f"{id}  {one_line(text, 60)}" for id, text in found.bullets.items()]
         parts.append("\n  ".join(["Bullets, for `supersede`:", *ids]))
     parts += [f"! {remark}" for remark in found.remarks]
+    parts += [f"File: {file}" for file in files]
     if found.resume_command:
         parts.append(f"Reopen the session: {found.resume_command}")
     return "\n\n".join(parts)

@@ -54,5 +54,5 @@ class Synced:
 def conflict_remark(id: str) -> str:
     return (
         f'{id} was edited on both sides. It now holds both: see "Another version" in '
-        f"`backstory show {id}`, and edit its file to keep one."
+        f"`backstory show {id}`, and keep one by editing the file that it names."
     )

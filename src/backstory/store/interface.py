@@ -170,6 +170,9 @@ class Store(Protocol):
 
     def record(self, id: str) -> Record | None: ...
 
+    def files(self, id: str) -> list[str]:
+        """Where a person can edit a record: its file, and any copies."""
+
     def put_record(self, record: Record) -> None: ...
 
     def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:

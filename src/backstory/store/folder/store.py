@@ -266,6 +266,9 @@ class FolderStore(LocalFiles):
     def record(self, id: str) -> Record | None:
         return (self._indexer if self._on_commit is None else self._catalogue).record(id)
 
+    def files(self, id: str) -> list[str]:
+        return self._catalogue.paths(id)
+
     def put_record(self, record: Record) -> None:
         self._catalogue.put(record, durable=self._durable)
         self._standing = None

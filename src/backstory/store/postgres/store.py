@@ -204,6 +204,9 @@ class PostgresStore:
     def record(self, id: str) -> Record | None:
         return self._indexer.record(id)
 
+    def files(self, id: str) -> list[str]:
+        return []
+
     def put_record(self, record: Record) -> None:
         if self.record(record.id) != record:
             self._indexer.put_record(record)
