@@ -358,6 +358,7 @@ def test_a_password_in_the_url_is_never_shown(home, remote):
     url = "https://ana:" + "hunter2" * 2 + "@example.com/memory.git"
     git(".", "config", "--global", f"url.{remote}.insteadOf", url)
     assert Machine(home).sync("--remote", url)["remote"] == "https://example.com/memory.git"
+    assert " https://example.com/memory.git, on request" in Machine(home).run("status").stdout
 
 
 def test_it_runs_by_itself_only_once_asked(laptop, remote, repo):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from backstory.bank.curating import Curator
     from backstory.bank.mental_models import MentalModels
     from backstory.bank.reflecting import Reflector
+    from backstory.bank.sync_folder import Link
     from backstory.core.carrying import Exported
     from backstory.core.curation import Distilled
     from backstory.core.reports import Forgotten, Status
@@ -231,12 +232,16 @@ class Bank(Access):
 
         return export(self, path)
 
+    def sync_link(self) -> Link | None:
+        from backstory.bank.sync_folder import SyncFolder
+
+        return None if self.database else SyncFolder(self.layout).link()
+
     def sync_soon(self) -> None:
         """After a write that no hook made, if the person asked for sync to run by itself."""
-        from backstory.bank.sync_folder import SyncFolder
         from backstory.lean.detach import start_worker
 
-        if not self.database and (link := SyncFolder(self.layout).link()) and link.auto:
+        if (link := self.sync_link()) and link.auto:
             start_worker(self.layout.home, self.name)
 
     def status(self) -> Status:

@@ -1,6 +1,7 @@
 """What sync keeps on this machine for one bank. Forgetting must know of it too."""
 
 import os
+import re
 import shutil
 import stat
 from contextlib import suppress
@@ -17,6 +18,11 @@ class Link(Struct, frozen=True):
 
     remote: str
     auto: bool = False
+
+    @property
+    def shown(self) -> str:
+        """The remote without its credentials."""
+        return re.sub(r"^(https?://|\w+://(?=[^/@]*:))[^/]*@", r"\1", self.remote)
 
 
 class SyncFolder:

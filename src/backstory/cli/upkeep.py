@@ -21,7 +21,7 @@ def status(bank: str | None, as_json: bool) -> None:
     """Say what the store holds, and what has gone wrong."""
     place = locate(bank)
     report = place.bank.status()
-    print_result(report, as_json, views.status(report, place.project))
+    print_result(report, as_json, views.status(report, place.project, place.bank.sync_link()))
 
 
 @click.command()

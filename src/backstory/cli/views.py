@@ -13,6 +13,7 @@ from backstory.core.text import count, one_line, printable, shorten
 from backstory.core.time import local
 
 if TYPE_CHECKING:
+    from backstory.bank.sync_folder import Link
     from backstory.core.reports import ImportResult, Spending, Status
     from backstory.core.results import Expansion, MemoryHit
 
@@ -117,7 +118,7 @@ def _spending(spent: Spending) -> str:
     return text
 
 
-def status(status: Status, project: str | None) -> str:
+def status(status: Status, project: str | None, link: Link | None) -> str:
     records = ", ".join(count(n, type_in_words(kind)) for kind, n in status.records.items())
     latest = status.latest_gist_at
     since = status.paused_since and status.paused_since.astimezone()
@@ -132,6 +133,7 @@ def status(status: Status, project: str | None) -> str:
         "Latest": latest and f"{latest.astimezone():%Y-%m-%d %H:%M}",
         "Recall": status.recall + missing * bool(status.vectors_missing),
         "Model": _spending(status.spending),
+        "Sync": link and f"{link.shown}, {'after each capture' if link.auto else 'on request'}",
         "Inbox": f"{status.pending} pending, {status.failed} failed",
     }
     lines = [f"{name:9} {value}" for name, value in rows.items() if value]

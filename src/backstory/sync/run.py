@@ -79,7 +79,7 @@ def _sync(
     purge: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Synced:
-    branch, shown = _branch(bank.name), _shown(link.remote)
+    branch, shown = _branch(bank.name), link.shown
     clone = Clone(SyncFolder(bank.layout), link.remote, branch, attended=attended)
     merges: list[Merged] = []
     try:
@@ -133,7 +133,3 @@ def _branch(bank: str) -> str:
     """Each bank has its own, so that one remote can hold several and never mix them."""
     escaped = re.sub(r"[^a-z0-9_-]", lambda char: f"%{char[0].encode().hex()}", bank)
     return f"backstory/{escaped}"
-
-
-def _shown(remote: str) -> str:
-    return re.sub(r"^(https?://|\w+://(?=[^/@]*:))[^/]*@", r"\1", remote)
