@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from backstory.clients import chatgpt, claude_ai, opencode_database
 from backstory.clients.chats import Chats
-from backstory.clients.claude import ClaudeReader
-from backstory.clients.codex import CodexReader
-from backstory.clients.cursor import CursorReader
-from backstory.clients.gemini import GeminiReader
-from backstory.clients.opencode import OpenCodeReader
+from backstory.clients.formats import chatgpt, claude_ai, opencode_database
+from backstory.clients.formats.claude import ClaudeReader
+from backstory.clients.formats.codex import CodexReader
+from backstory.clients.formats.cursor import CursorReader
+from backstory.clients.formats.gemini import GeminiReader
+from backstory.clients.formats.opencode import OpenCodeReader
 from backstory.clients.rows import Client, Container, Format, matching
 from backstory.clients.wiring import Hooks, Server
 from backstory.core.turns import Batch, Cursor
@@ -152,7 +152,7 @@ FORMATS: tuple[Format, ...] = (
         history=opencode_database.databases,
         hooks=Hooks(
             file="plugins/backstory.js",
-            layout=Path(__file__).with_name("opencode_plugin.js"),
+            layout=Path(__file__).parent / "formats" / "opencode_plugin.js",
             events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
             prompt_event="UserPromptSubmit",
         ),

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from backstory.clients import calls, shell, words
-from backstory.clients.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
 from backstory.clients.entries import UNDECODABLE, Source, parse, string, text_of
+from backstory.clients.formats.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.turns import Call, Via
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from backstory.clients.entries import parse
+from backstory.clients.formats.opencode import OpenCodeReader
 from backstory.clients.messages import BATCH_CHARS, BATCH_TURNS
-from backstory.clients.opencode import OpenCodeReader
 from backstory.clients.reader import checksum
 from backstory.core.errors import UnreadableFile
 from backstory.core.turns import Batch, Cursor, Origin
