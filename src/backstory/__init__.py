@@ -5,8 +5,6 @@ The names are loaded on first use, because the hook imports this package after e
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from backstory.core.carrying import Exported
-    from backstory.core.curation import Distilled, Superseded
     from backstory.core.errors import (
         BackstoryError,
         Denied,
@@ -15,9 +13,12 @@ if TYPE_CHECKING:
         StoreError,
         UnreadableFile,
     )
-    from backstory.core.reflections import Citation, Reflection, ReflectResult
-    from backstory.core.reports import Forgotten, ImportResult, Loss, Spending, Status
-    from backstory.core.results import Expansion, MemoryHit, RecallResult, Retained
+    from backstory.core.results.carrying import Exported, ImportResult
+    from backstory.core.results.curation import Distilled, Superseded
+    from backstory.core.results.forgetting import Forgotten, Loss
+    from backstory.core.results.memories import Expansion, MemoryHit, RecallResult, Retained
+    from backstory.core.results.reflections import Citation, Reflection, ReflectResult
+    from backstory.core.results.status import Spending, Status
     from backstory.memory import Memory
 
 __all__ = [
@@ -51,8 +52,8 @@ if not TYPE_CHECKING:
         if name in __all__:
             from importlib import import_module
 
-            cores = ("errors", "results", "reflections", "curation", "reports", "carrying")
-            for home in (*(f"core.{module}" for module in cores), "memory"):
+            subjects = ("memories", "reflections", "curation", "forgetting", "status", "carrying")
+            for home in ("core.errors", *(f"core.results.{each}" for each in subjects), "memory"):
                 if hasattr(module := import_module(f"backstory.{home}"), name):
                     return getattr(module, name)
         raise AttributeError(f"module 'backstory' has no attribute {name!r}")

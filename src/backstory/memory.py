@@ -10,12 +10,13 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from backstory.bank import Bank
-from backstory.core.carrying import Exported
-from backstory.core.curation import Distilled, Superseded
 from backstory.core.errors import InvalidInput
-from backstory.core.reflections import Reflection, ReflectResult
-from backstory.core.reports import Forgotten, ImportResult, Status
-from backstory.core.results import Expansion, RecallResult, Retained
+from backstory.core.results.carrying import Exported, ImportResult
+from backstory.core.results.curation import Distilled, Superseded
+from backstory.core.results.forgetting import Forgotten
+from backstory.core.results.memories import Expansion, RecallResult, Retained
+from backstory.core.results.reflections import Reflection, ReflectResult
+from backstory.core.results.status import Status
 from backstory.core.scope import check_name
 from backstory.home import Home, Place
 from backstory.remote.protocol import OPERATIONS

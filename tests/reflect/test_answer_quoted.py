@@ -8,7 +8,7 @@ import pytest
 from support import ask, capture, store
 
 from backstory import Memory
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter
 from backstory.lean.layout import Layout
 from backstory.reflect.answer.reading import Reader

@@ -12,7 +12,7 @@ from backstory import recall
 from backstory.core.errors import InvalidInput, StoreError
 from backstory.core.events import Event
 from backstory.core.ids import parse_address
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter, check_name
 from backstory.core.settings import Settings
 from backstory.core.standing import Mark

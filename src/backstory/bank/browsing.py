@@ -17,7 +17,7 @@ from backstory.core import time
 from backstory.core.errors import NotFound
 from backstory.core.ids import bullet_id
 from backstory.core.records import Record, Section, sections
-from backstory.core.results import Expansion
+from backstory.core.results.memories import Expansion
 from backstory.core.scope import EVERY, Filter
 from backstory.core.standing import Standing
 from backstory.core.terms import terms

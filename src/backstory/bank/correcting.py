@@ -2,8 +2,8 @@
 
 from backstory.bank.browsing import Browser
 from backstory.bank.operations import Bank
-from backstory.core.curation import Superseded
 from backstory.core.errors import InvalidInput
+from backstory.core.results.curation import Superseded
 
 
 def correct(bank: Bank, id: str, text: str, reason: str) -> Superseded:

@@ -8,11 +8,11 @@ from backstory import recall
 from backstory.bank.access import Access, check_query
 from backstory.bank.distilling import distilled_near, refresh_derived
 from backstory.core import time
-from backstory.core.curation import Rule, Superseded, Thread
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Marked
 from backstory.core.ids import parse_address
 from backstory.core.records import sections, split_citation
+from backstory.core.results.curation import Rule, Superseded, Thread
 from backstory.core.scope import EVERY, Filter
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line

@@ -6,10 +6,10 @@ from functools import partial
 
 from backstory.bank.access import Access
 from backstory.core import time
-from backstory.core.curation import Distilled
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
 from backstory.core.records import DERIVED_TYPES, REFRESHED_TYPES
+from backstory.core.results.curation import Distilled
 from backstory.core.scope import EVERY, Filter, parse_scope
 from backstory.distill import schedule
 from backstory.lean.layout import GLOBAL

@@ -10,10 +10,9 @@ from backstory.bank.access import Access, OnProgress
 from backstory.bank.receiving import Reception
 from backstory.bank.sync_folder import SyncFolder
 from backstory.core import time
-from backstory.core.carrying import Exported, conflict_remark
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import gist_id
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import Exported, ImportResult, conflict_remark
 from backstory.core.scope import EVERY, Filter
 from backstory.lean.files import make_folder, names_in, read_file, write_file
 from backstory.lean.layout import folder_name

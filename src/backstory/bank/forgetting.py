@@ -12,7 +12,7 @@ from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
 from backstory.core.ids import gist_id
 from backstory.core.records import DISTILLED_TYPES, REFRESHED_TYPES, split_citation
-from backstory.core.reports import Forgotten, Loss
+from backstory.core.results.forgetting import Forgotten, Loss
 from backstory.core.scope import EVERY, Filter, check_name
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count

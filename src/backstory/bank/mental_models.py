@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from backstory.bank.access import Access, check_query
 from backstory.core import time
-from backstory.core.curation import MentalModel
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Revised
 from backstory.core.ids import slug
 from backstory.core.records import Record
+from backstory.core.results.curation import MentalModel
 from backstory.core.scope import EVERY, check_name, parse_scope
 from backstory.core.text import one_line
 from backstory.distill import mental_models

@@ -16,7 +16,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.events import Note, Revised
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.results import Expansion, RecallResult, Retained
+from backstory.core.results.memories import Expansion, RecallResult, Retained
 from backstory.core.scope import EVERY, Filter, check_name, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from backstory.bank.mental_models import MentalModels
     from backstory.bank.reflecting import Reflector
     from backstory.bank.sync_folder import Link
-    from backstory.core.carrying import Exported
-    from backstory.core.curation import Distilled
-    from backstory.core.reports import Forgotten, Status
+    from backstory.core.results.carrying import Exported
+    from backstory.core.results.curation import Distilled
+    from backstory.core.results.forgetting import Forgotten
+    from backstory.core.results.status import Status
 
 
 class Bank(Access):
@@ -245,6 +246,6 @@ class Bank(Access):
             start_worker(self.layout.home, self.name)
 
     def status(self) -> Status:
-        from backstory.bank.upkeep import status
+        from backstory.bank.status import status
 
         return status(self)

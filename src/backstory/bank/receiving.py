@@ -5,11 +5,11 @@ from itertools import count as counter
 
 from backstory.bank.access import Access, OnProgress
 from backstory.bank.distilling import refresh_derived
-from backstory.core.carrying import Merged
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Forget
 from backstory.core.ids import gist_id
 from backstory.core.records import REFRESHED_TYPES
+from backstory.core.results.carrying import Merged
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count
 from backstory.lean.aliases import Aliases

@@ -11,7 +11,7 @@ from backstory.bank.access import Access, check_query
 from backstory.core import time
 from backstory.core.events import PreCompact, Reflect
 from backstory.core.ids import digest, gist_id
-from backstory.core.reflections import Reflection, ReflectResult
+from backstory.core.results.reflections import Reflection, ReflectResult
 from backstory.core.scope import Filter
 from backstory.llm import configured_model
 from backstory.reflect import reflection

@@ -18,7 +18,7 @@ from backstory.cli.common import (
 from backstory.core.text import count
 
 if TYPE_CHECKING:
-    from backstory.core.carrying import Synced, Traffic
+    from backstory.core.results.carrying import Synced, Traffic
 
 
 @click.command()
@@ -60,7 +60,7 @@ def sync(
     backstory sync
     """
     from backstory import sync
-    from backstory.core.carrying import conflict_remark
+    from backstory.core.results.carrying import conflict_remark
 
     chosen = locate(bank).bank
     if purge:

@@ -19,7 +19,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.text import count
 
 if TYPE_CHECKING:
-    from backstory.core.curation import Rule, Thread
+    from backstory.core.results.curation import Rule, Thread
 
 _OTHER_PROJECT = "For this project, not the working folder's."
 

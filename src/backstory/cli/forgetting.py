@@ -20,7 +20,7 @@ from backstory.cli.common import (
 from backstory.core.text import count, one_line
 
 if TYPE_CHECKING:
-    from backstory.core.reports import Forgotten, Loss
+    from backstory.core.results.forgetting import Forgotten, Loss
 
 _LISTED = 20
 

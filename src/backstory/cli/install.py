@@ -24,7 +24,7 @@ from backstory.cli.common import (
 from backstory.core.text import count
 
 if TYPE_CHECKING:
-    from backstory.core.reports import ImportResult
+    from backstory.core.results.carrying import ImportResult
     from backstory.setup import Installation, Plan
 
 

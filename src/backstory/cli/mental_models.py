@@ -18,7 +18,7 @@ from backstory.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from backstory.core.curation import MentalModel
+    from backstory.core.results.curation import MentalModel
 
 
 @click.group("mental-model")

@@ -14,8 +14,9 @@ from backstory.core.time import local
 
 if TYPE_CHECKING:
     from backstory.bank.sync_folder import Link
-    from backstory.core.reports import ImportResult, Spending, Status
-    from backstory.core.results import Expansion, MemoryHit
+    from backstory.core.results.carrying import ImportResult
+    from backstory.core.results.memories import Expansion, MemoryHit
+    from backstory.core.results.status import Spending, Status
 
 _HIT_CHARS = 1300
 

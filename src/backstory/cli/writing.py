@@ -23,7 +23,7 @@ from backstory.core.errors import InvalidInput
 from backstory.lean.layout import GLOBAL
 
 if TYPE_CHECKING:
-    from backstory.core.reports import ImportResult
+    from backstory.core.results.carrying import ImportResult
     from backstory.lean.checkout import Checkout
 
 

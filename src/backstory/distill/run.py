@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from backstory.core import time
-from backstory.core.curation import Distilled
 from backstory.core.ids import bullet_id, digest
 from backstory.core.records import THREADS, Record, sections
+from backstory.core.results.curation import Distilled
 from backstory.core.scope import EVERY, Filter
 from backstory.core.settings import AgenticReflect
 from backstory.core.standing import Mark

@@ -21,7 +21,7 @@ from backstory.normalize.projects import Projects
 from backstory.store.folder.aliases import AliasFile
 
 if TYPE_CHECKING:
-    from backstory.core.reports import ImportResult
+    from backstory.core.results.carrying import ImportResult
     from backstory.store.postgres import Database
 
 _URL = re.compile(r"([\w+.-]{2,}):[/\\]+")  # or what a Path has made of one

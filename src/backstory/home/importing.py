@@ -10,7 +10,7 @@ from backstory.bank import Bank, OnProgress
 from backstory.bank.exporting import restore
 from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import ImportResult
 from backstory.core.scope import check_name
 from backstory.core.turns import Origin
 from backstory.home import Home

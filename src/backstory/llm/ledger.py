@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from backstory.core.reports import Spending
+from backstory.core.results.status import Spending
 from backstory.core.settings import Settings
 from backstory.lean.files import make_folder, read_file, write_file
 from backstory.lean.layout import local

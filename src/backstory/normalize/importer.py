@@ -10,7 +10,7 @@ from backstory.clients import read_transcript
 from backstory.clients.finding import files_in, is_fork
 from backstory.core import time
 from backstory.core.errors import UnreadableFile
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import ImportResult
 from backstory.core.sessions import Bookmark
 from backstory.core.turns import Batch, Origin
 from backstory.normalize.normalizer import TURNS_PER_BATCH, Normalizer

@@ -10,7 +10,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Conversation
 from backstory.core.ids import note_id
-from backstory.core.limits import METADATA_CHARS, excess
+from backstory.core.nested import METADATA_CHARS, excess
 from backstory.core.records import Record, title_of
 from backstory.core.redact import redact, redact_within
 from backstory.core.scope import check_name

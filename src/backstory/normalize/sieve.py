@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from backstory.core.ids import bullet_id, digest, gist_id, parse_address
+from backstory.core.nested import strings_within
 from backstory.core.records import (
     DISTILLED_TYPES,
     OPENING,
@@ -23,7 +24,6 @@ from backstory.core.records import (
     title_of,
 )
 from backstory.core.sessions import Session, Tombstone
-from backstory.core.strings import strings_within
 from backstory.core.turns import Turn
 from backstory.normalize.tombstones import fold, is_for, is_within
 from backstory.store import Store

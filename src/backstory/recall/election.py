@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from backstory.core.ids import parse_address
 from backstory.core.records import Record
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import EVERY, Filter, parse_scope
 from backstory.core.terms import STOP_TERMS, terms
 from backstory.core.text import shorten

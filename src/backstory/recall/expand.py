@@ -5,7 +5,7 @@ from itertools import islice
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import Address, bullet_id, gist_id, parse_address
 from backstory.core.records import Record, sections, split_citation
-from backstory.core.results import Expansion
+from backstory.core.results.memories import Expansion
 from backstory.core.sessions import Session
 from backstory.core.text import one_line, shorten
 from backstory.core.turns import Turn

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from backstory.core.ids import parse_address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source, turn_passages
 from backstory.core.records import Record, sections
-from backstory.core.results import MemoryHit, RecallResult
+from backstory.core.results.memories import MemoryHit, RecallResult
 from backstory.core.scope import EVERY, HITS, Filter
 from backstory.recall import currency, election, hits, rank, story
 from backstory.recall.features import describe

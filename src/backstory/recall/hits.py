@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from backstory.core.passages import Passage, Source
 from backstory.core.records import DERIVED_TYPES, Record
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.terms import terms
 from backstory.core.text import CHARS_PER_TOKEN, shorten
 from backstory.core.time import from_timestamp

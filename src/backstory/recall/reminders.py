@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter
 from backstory.core.terms import terms
 from backstory.core.text import one_line, unframed

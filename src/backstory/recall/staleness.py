@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.text import count
 from backstory.store import Search
 

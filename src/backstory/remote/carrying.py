@@ -8,9 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from backstory.bank.exporting import target_of
-from backstory.core.carrying import Exported
 from backstory.core.errors import InvalidInput, UnreadableFile
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import Exported, ImportResult
 from backstory.home import Home
 from backstory.lean.layout import DEFAULT_BANK
 from backstory.remote.client import Client

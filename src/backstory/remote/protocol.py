@@ -7,7 +7,6 @@ row in OPERATIONS.
 
 from msgspec import Struct
 
-from backstory.core.carrying import Exported
 from backstory.core.errors import (
     BackstoryError,
     Denied,
@@ -16,6 +15,7 @@ from backstory.core.errors import (
     StoreError,
     UnreadableFile,
 )
+from backstory.core.results.carrying import Exported
 
 PREFIX = "/v1"
 BYTES = "application/octet-stream"

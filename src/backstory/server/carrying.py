@@ -15,7 +15,7 @@ from starlette.background import BackgroundTask
 from backstory.bank import Bank
 from backstory.bank.exporting import restore
 from backstory.core.errors import UnreadableFile
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import ImportResult
 from backstory.core.text import count, encodable
 from backstory.remote.protocol import BYTES, EXPORT_HEADER, PREFIX, ExportFacts
 from backstory.server.api import FAILURES, as_json, described

@@ -9,8 +9,8 @@ from typing import Any
 from backstory.bank import Bank
 from backstory.core.errors import Denied, InvalidInput
 from backstory.core.events import Event, Progress
-from backstory.core.reports import Spending, Status
-from backstory.core.results import MemoryHit, RecallResult
+from backstory.core.results.memories import MemoryHit, RecallResult
+from backstory.core.results.status import Spending, Status
 from backstory.core.text import count
 from backstory.memory import Memory
 from backstory.store import Store

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput
-from backstory.core.reports import ImportResult
+from backstory.core.results.carrying import ImportResult
 from backstory.home import Home
 from backstory.lean.detach import start_worker
 from backstory.llm.commands import COMMANDS

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from backstory.core.ids import gist_id
-from backstory.core.strings import strings_within
+from backstory.core.nested import strings_within
 
 
 def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from backstory.bank import Bank, OnProgress
 from backstory.bank.receiving import Reception
 from backstory.bank.sync_folder import SyncFolder
-from backstory.core.carrying import Merged
+from backstory.core.results.carrying import Merged
 from backstory.lean.aliases import read_aliases
 from backstory.store import Store, bundle
 from backstory.store.bundle import Bundle

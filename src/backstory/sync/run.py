@@ -9,9 +9,9 @@ from filelock import FileLock, Timeout
 
 from backstory.bank import Bank, OnProgress
 from backstory.bank.sync_folder import Link, SyncFolder
-from backstory.core.carrying import Merged, Synced, Traffic, conflict_remark
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import digest
+from backstory.core.results.carrying import Merged, Synced, Traffic, conflict_remark
 from backstory.lean.files import log_problem
 from backstory.store.bundle import Damaged
 from backstory.sync.clone import UNATTENDED_SECONDS, Clone, GitFailed

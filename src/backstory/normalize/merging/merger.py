@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from backstory.core.carrying import Merged
 from backstory.core.ids import gist_id, parse_address
 from backstory.core.records import Record
+from backstory.core.results.carrying import Merged
 from backstory.core.sessions import Session
 from backstory.core.standing import Mark
 from backstory.core.turns import Turn

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from backstory.core.passages import Postings
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.terms import terms
 from backstory.recall.matches import Matches
 from backstory.recall.query import Query

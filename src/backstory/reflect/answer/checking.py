@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from backstory.core.reflections import Citation, ReflectResult
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
+from backstory.core.results.reflections import Citation, ReflectResult
 from backstory.core.text import one_line, printable
 from backstory.llm import ModelUnavailable
 from backstory.reflect.citations import keep_ids, stands_in

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backstory.core.reflections import Citation, ReflectResult
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
+from backstory.core.results.reflections import Citation, ReflectResult
 from backstory.core.text import count, one_line, unframed
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT

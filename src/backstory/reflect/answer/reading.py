@@ -8,7 +8,7 @@ import msgspec
 
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import parse_address
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter
 from backstory.core.terms import terms
 from backstory.core.text import count, one_line

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from backstory.core.errors import InvalidInput
-from backstory.core.reflections import ReflectResult
+from backstory.core.results.reflections import ReflectResult
 from backstory.core.scope import Filter
 from backstory.core.settings import AgenticReflect
 from backstory.llm import Model, ModelUnavailable

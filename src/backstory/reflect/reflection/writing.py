@@ -8,7 +8,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest, slug
 from backstory.core.records import Record
 from backstory.core.redact import redact
-from backstory.core.reflections import Reflection
+from backstory.core.results.reflections import Reflection
 from backstory.core.text import count, one_line, printable, unframed
 from backstory.llm.interface import Model, ModelUnavailable
 from backstory.reflect.citations import keep_ids

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from backstory.core.errors import InvalidInput
-from backstory.core.limits import MAX_DEPTH, excess
+from backstory.core.nested import MAX_DEPTH, excess
 from backstory.core.records import RECORD_TYPES, Record, title_of
 from backstory.core.redact import redact, redact_within
 from backstory.core.time import parse_time

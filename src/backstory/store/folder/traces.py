@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from backstory.core.strings import strings_within
+from backstory.core.nested import strings_within
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
 from backstory.store.quoting import quotes

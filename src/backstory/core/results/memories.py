@@ -1,4 +1,4 @@
-"""What retain, recall and expand return. The commands' JSON mirrors these."""
+"""What retain, recall and expand return."""
 
 from dataclasses import dataclass, field
 from datetime import datetime

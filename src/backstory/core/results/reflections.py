@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from backstory.core.results import MemoryHit
+from backstory.core.results.memories import MemoryHit
 from backstory.core.time import local
 
 

@@ -1,6 +1,6 @@
-"""Limits on nested values, which are checked before anything recurses into them."""
+"""Walk nested values without recursing: to check their size, and to find their text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 MAX_DEPTH = 100
 METADATA_CHARS = 100_000
@@ -22,3 +22,16 @@ def excess(value: object, chars: int, depth: int = MAX_DEPTH) -> str | None:
         if not (level := below):
             return None
     return f"is nested more than {MAX_DEPTH} levels deep"
+
+
+def strings_within(value: object) -> Iterator[str]:
+    """Every string in what JSON can hold, keys included."""
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield text
+            case dict(mapping):
+                waiting += [*mapping, *mapping.values()]
+            case list(items) | tuple(items):
+                waiting += items

@@ -1,6 +1,20 @@
-"""What exporting, restoring and syncing a bank return."""
+"""What importing, exporting and syncing return."""
 
 from dataclasses import dataclass, field
+
+
+@dataclass(slots=True, kw_only=True)
+class ImportResult:
+    files: int = 0
+    sessions: int = 0  # those that gained turns
+    turns: int = 0
+    records: int = 0  # those that an export added or changed
+    skipped_lines: int = 0  # damaged, or of an unknown type
+    excluded_sessions: int = 0  # by the config, or because they were forgotten
+    projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last
+    moved_sessions: int = 0  # from another project to the one that was named
+    remarks: list[str] = field(default_factory=list)  # on how files were read
+    unreadable: dict[str, str] = field(default_factory=dict)  # path -> cause and cure
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 from backstory.bank.access import Access
 from backstory.core import time
 from backstory.core.errors import InvalidInput
-from backstory.core.reports import Status
+from backstory.core.results.status import Status
 from backstory.core.scope import Filter
 from backstory.lean.files import recent_problems
 from backstory.llm import configured_model, spending

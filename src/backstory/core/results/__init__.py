@@ -1,0 +1,1 @@
+"""What the operations return, by subject. The commands' JSON and the HTTP API mirror these."""
