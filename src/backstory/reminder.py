@@ -5,7 +5,7 @@ import sys
 
 from backstory.core.redact import redact
 from backstory.home import Home
-from backstory.lean.files import log_problem
+from backstory.lean.problems import log_problem
 
 
 def main() -> None:

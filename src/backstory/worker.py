@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from backstory.lean.failures import note_failure, note_success
-from backstory.lean.files import log_problem, make_folder
+from backstory.lean.files import make_folder
 from backstory.lean.layout import Layout
+from backstory.lean.problems import log_problem
 
 HUNG_SECONDS = 1800  # far more than the largest transcript takes
 _NICENESS = 10

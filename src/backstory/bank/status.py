@@ -5,7 +5,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.results.status import Status
 from backstory.core.scope import Filter
-from backstory.lean.files import recent_problems
+from backstory.lean.problems import recent_problems
 from backstory.llm import configured_model, spending
 from backstory.store import Store
 

@@ -19,6 +19,7 @@ from backstory.doctor.finding import Finding
 from backstory.lean import files
 from backstory.lean.failures import failing, note_success
 from backstory.lean.layout import local
+from backstory.lean.problems import recent_problems
 from backstory.store import FolderStore
 from backstory.store.folder.checkup import index_fault
 from backstory.store.folder.inbox import Inbox
@@ -157,7 +158,7 @@ def check_capture(banks: list[Bank]) -> Iterator[Finding]:
             "Mend the cause that is logged, and start counting anew.",
             fix=partial(_count_anew, home, part),
         )
-    for line in files.recent_problems(home):
+    for line in recent_problems(home):
         yield Finding("log", "note", line)
 
 

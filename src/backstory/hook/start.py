@@ -10,8 +10,9 @@ from backstory.hook.visit import Visit
 from backstory.lean.brief import BRIEF_CHARS, cited_ids, compose
 from backstory.lean.detach import start_worker
 from backstory.lean.failures import announcement
-from backstory.lean.files import log_problem, names_in, read_json, stamp, write_file
+from backstory.lean.files import names_in, read_json, stamp, write_file
 from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.problems import log_problem
 
 WAIT_SECONDS = 2
 PAUSED = "Capture is paused, so nothing is remembered until `backstory resume`."

@@ -4,7 +4,6 @@ import os
 import time
 
 from backstory.lean.files import (
-    log_problem,
     names_in,
     open_private,
     read_file,
@@ -12,6 +11,7 @@ from backstory.lean.files import (
     write_file,
 )
 from backstory.lean.layout import Layout, folder_name, local
+from backstory.lean.problems import log_problem
 
 IN_A_ROW = 3
 _STUCK_SECONDS = 600

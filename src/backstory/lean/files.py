@@ -7,8 +7,6 @@ import os
 import sys
 import time
 
-from backstory.lean.layout import local
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -16,7 +14,6 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-LOG_BYTES = 1_000_000
 # Windows refuses to replace or remove a file while a reader or a virus scanner has it open, and
 # to open one that is being replaced. These are the waits between tries, in seconds.
 SHARING_WAITS = (0.005, 0.02, 0.05, 0.1, 0.3, 0.5) if sys.platform == "win32" else ()
@@ -131,25 +128,3 @@ def stamp(path: str) -> str:
     except OSError:
         return ""
     return f"{status.st_mtime_ns}-{status.st_size}"
-
-
-def recent_problems(home: str) -> list[str]:
-    """The last few that were logged within a week."""
-    lines = (read_file(local(home, "problems.log")) or b"").decode(errors="replace").splitlines()
-    week_ago = time.strftime("%Y-%m-%d", time.localtime(time.time() - 7 * 24 * 3600))
-    latest = {line.partition(" ")[2]: line for line in lines if line >= week_ago}
-    return sorted(latest.values())[-5:]
-
-
-def log_problem(home: str, message: str) -> None:
-    """Note what went wrong where no one is watching. Never give it remembered text."""
-    line = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {' '.join(message.split())}\n"
-    path = local(home, "problems.log")
-    try:
-        with open_private(path, append=True) as file:
-            file.write(line.encode(errors="replace"))
-            full = file.tell() > LOG_BYTES
-        if full:
-            os.replace(path, f"{path}.old")
-    except OSError:
-        sys.stderr.write(f"backstory: {line.encode('ascii', 'replace').decode()}")

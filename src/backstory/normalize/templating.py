@@ -10,7 +10,8 @@ from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import SandboxedEnvironment
 
 from backstory.lean.config import decode
-from backstory.lean.files import log_problem, read_file
+from backstory.lean.files import read_file
+from backstory.lean.problems import log_problem
 
 _OURS = os.path.join(os.path.dirname(__file__), "templates")
 

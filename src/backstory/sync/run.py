@@ -12,7 +12,7 @@ from backstory.bank.sync_folder import Link, SyncFolder
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import digest
 from backstory.core.results.carrying import Merged, Synced, Traffic, conflict_remark
-from backstory.lean.files import log_problem
+from backstory.lean.problems import log_problem
 from backstory.store.bundle import Damaged
 from backstory.sync.clone import UNATTENDED_SECONDS, Clone, GitFailed
 from backstory.sync.exchange import Exchange

@@ -20,6 +20,7 @@ from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.problems import log_problem
 from backstory.store.folder import database, schema
 from backstory.store.folder.archive import Archive
 from backstory.store.folder.catalogue import Catalogue
@@ -187,7 +188,7 @@ class FolderStore(LocalFiles):
                 else:
                     path = os.path.join(self._layout.processed, f"{id}.json")
                     cure = "Restore it, or import the session again."
-                    files.log_problem(self._layout.home, f"{path} is missing or damaged. {cure}")
+                    log_problem(self._layout.home, f"{path} is missing or damaged. {cure}")
         self._catalogue.take_in(self._catalogue.changed_paths())
         self._catalogue.touched.update(self.search.projects())
         for name in files.names_in(self._layout.briefs, ".json"):
