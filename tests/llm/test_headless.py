@@ -87,7 +87,7 @@ def ask(client="claude-code", prompt="Which port has quillwort?", **settings):
     [
         ("claude-code", ["--tools=", "--strict-mcp-config"]),
         ("codex", ["shell_tool=false", "--sandbox=read-only", '{"a.b"={enabled=false}}']),
-        ("gemini", ['"core": []', "--allowed-mcp-server-names=none"]),
+        ("gemini", ['"core": ["list_background_processes"]', "--allowed-mcp-server-names=none"]),
     ],
 )
 def test_a_client_answers_from_stdin_with_tools_and_servers_off(fake, home, client, switches):

@@ -79,8 +79,9 @@ def _read_codex(value: Any) -> Response | None:
 
 
 def _gemini(folder: Path) -> list[str]:
-    # Only a settings file can turn its tools and hooks off.
-    settings = {"tools": {"core": []}, "hooksConfig": {"enabled": False}}
+    # Only a settings file can turn its tools and hooks off. One that can do nothing here stays:
+    # with none it sends an empty list of functions, which Google's API can refuse.
+    settings = {"tools": {"core": ["list_background_processes"]}, "hooksConfig": {"enabled": False}}
     (folder / ".gemini").mkdir()
     (folder / ".gemini" / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     return [
