@@ -8,11 +8,11 @@ import pytest
 from support import Session, archived, ask, json_lines, recalled, run, store, write
 
 from backstory import InvalidInput, Memory
-from backstory.bank.access import QUERY_CHARS
 from backstory.clients.chat_exports import MAX_UNPACKED
 from backstory.clients.entries import MAX_ENTRY
 from backstory.clients.messages import NAME_CHARS
 from backstory.core.nested import MAX_DEPTH, METADATA_CHARS
+from backstory.core.scope import QUERY_CHARS
 from backstory.normalize.intake import NOTE_CHARS
 from backstory.store.folder.markdown import FRONTMATTER_CHARS, MAX_ALIASES
 from backstory.store.folder.shelf import FILE_BYTES

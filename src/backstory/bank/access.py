@@ -9,14 +9,13 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from backstory import recall
-from backstory.core.errors import InvalidInput, StoreError
+from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import parse_address
 from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter, check_name
 from backstory.core.settings import Settings
 from backstory.core.standing import Mark
-from backstory.core.text import encodable
 from backstory.embed import Embedder
 from backstory.lean.layout import DEFAULT_BANK, Layout
 from backstory.normalize import embedding
@@ -25,13 +24,13 @@ from backstory.normalize.projects import Projects
 from backstory.store import Busy, FolderStore, IndexDamaged, Nearness, NotStored, Store, current
 
 if TYPE_CHECKING:
+    from backstory.llm import Model
     from backstory.normalize.normalizer import Normalizer
     from backstory.store.postgres import Database
 
 T = TypeVar("T")
 OnProgress = Callable[[str, int, int], None]  # the stage, how much is done, and of how much
 
-QUERY_CHARS = 100_000
 EMBEDDED_IN_PASSING = 64  # by a search or a note, so that the newest need no worker
 READER_WAIT_SECONDS = 5  # for a writer, before reading what there is
 
@@ -75,6 +74,12 @@ class Access:
     def template_folders(self) -> list[str]:
         usual = Layout(self.layout.home, DEFAULT_BANK)
         return list(dict.fromkeys([self.layout.templates, usual.templates]))
+
+    def model(self) -> Model | None:
+        """The language model, once the user has named one."""
+        from backstory.llm import configured_model
+
+        return configured_model(self.layout.home, self.settings)
 
     def finder(self, store: Store, now: datetime, *, history: bool = False) -> recall.Finder:
         view = store if history else current(store)
@@ -178,14 +183,3 @@ class Access:
             with self.consent.redacting(), self.open(rebuild=True) as store:
                 self.normalizer(store).drain()
                 return operation(store)
-
-
-def check_query(query: str) -> str:
-    if not isinstance(query, str):
-        raise InvalidInput(f"A query is text, not {type(query).__name__}.")
-    if len(query) > QUERY_CHARS:
-        raise InvalidInput(
-            f"The query has {len(query):,} characters, and the limit is {QUERY_CHARS:,}. "
-            "Keep the part that names what you look for."
-        )
-    return encodable(query)

@@ -12,13 +12,13 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from backstory import recall
-from backstory.bank.access import Access, check_query
+from backstory.bank.access import Access
 from backstory.core import time
 from backstory.core.errors import NotFound
 from backstory.core.ids import bullet_id
 from backstory.core.records import Record, Section, sections
 from backstory.core.results.memories import Expansion
-from backstory.core.scope import EVERY, Filter
+from backstory.core.scope import EVERY, Filter, check_query
 from backstory.core.standing import Standing
 from backstory.core.terms import terms
 from backstory.core.turns import Turn

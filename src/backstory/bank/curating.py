@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from backstory import recall
-from backstory.bank.access import Access, check_query
+from backstory.bank.access import Access
 from backstory.bank.distilling import distilled_near, refresh_derived
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
@@ -13,7 +13,7 @@ from backstory.core.events import Marked
 from backstory.core.ids import parse_address
 from backstory.core.records import sections, split_citation
 from backstory.core.results.curation import Rule, Superseded, Thread
-from backstory.core.scope import EVERY, Filter
+from backstory.core.scope import EVERY, Filter, check_query
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
 from backstory.distill.run import threads_of

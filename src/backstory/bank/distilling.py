@@ -36,9 +36,8 @@ def distill(
                 continue
             if not only_due or schedule.is_due(store, name, at):
                 from backstory.distill.run import Run
-                from backstory.llm import configured_model
 
-                model = configured_model(access.layout.home, access.settings) if use_model else None
+                model = access.model() if use_model else None
                 Run(access.normalizer(store), name, result).all(
                     partial(access.finder, store, at), model, access.settings.agentic_reflect
                 )

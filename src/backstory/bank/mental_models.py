@@ -2,18 +2,17 @@
 
 from msgspec.structs import replace
 
-from backstory.bank.access import Access, check_query
+from backstory.bank.access import Access
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Revised
 from backstory.core.ids import slug
 from backstory.core.records import Record
 from backstory.core.results.curation import MentalModel
-from backstory.core.scope import EVERY, check_name, parse_scope
+from backstory.core.scope import EVERY, check_name, check_query, parse_scope
 from backstory.core.text import one_line
 from backstory.distill import mental_models
 from backstory.lean.layout import GLOBAL
-from backstory.llm import configured_model
 from backstory.store import Store, current
 
 
@@ -65,7 +64,7 @@ class MentalModels:
 
     def _refresh(self, record: Record, before: Record | None) -> MentalModel:
         access = self._access
-        model = configured_model(access.layout.home, access.settings)
+        model = access.model()
 
         def write(store: Store) -> Record:
             finder = access.finder(store, self._now)

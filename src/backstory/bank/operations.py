@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from backstory import recall
-from backstory.bank.access import EMBEDDED_IN_PASSING, Access, check_query
+from backstory.bank.access import EMBEDDED_IN_PASSING, Access
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Note, Revised
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.results.memories import Expansion, RecallResult, Retained
-from backstory.core.scope import EVERY, Filter, check_name, parse_scope
+from backstory.core.scope import EVERY, Filter, check_name, check_query, parse_scope
 from backstory.core.text import CHARS_PER_TOKEN
 from backstory.lean.brief import compose
 from backstory.lean.layout import GLOBAL

@@ -7,13 +7,12 @@ from datetime import date, datetime
 import msgspec
 
 from backstory import recall
-from backstory.bank.access import Access, check_query
+from backstory.bank.access import Access
 from backstory.core import time
 from backstory.core.events import PreCompact, Reflect
 from backstory.core.ids import digest, gist_id
 from backstory.core.results.reflections import Reflection, ReflectResult
-from backstory.core.scope import Filter
-from backstory.llm import configured_model
+from backstory.core.scope import Filter, check_query
 from backstory.reflect import reflection
 from backstory.reflect.answer import answer
 from backstory.store import Store, current
@@ -38,7 +37,7 @@ class Reflector:
         self._access, self._caller = access, caller
         self._scope, self._project, self._since = scope, project, since
         self._now = time.given_or_now(now)
-        self._model = configured_model(access.layout.home, access.settings)
+        self._model = access.model()
 
     def answer(self, question: str, *, trace: bool = False) -> ReflectResult:
         agentic = self._access.settings.agentic_reflect

@@ -6,7 +6,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.results.status import Status
 from backstory.core.scope import Filter
 from backstory.lean.problems import recent_problems
-from backstory.llm import configured_model, spending
+from backstory.llm import spending
 from backstory.store import Store
 
 
@@ -14,7 +14,7 @@ def status(access: Access) -> Status:
     home, embedder = access.layout.home, access.embedder
     problems, paused = recent_problems(home), access.consent.pauses.since()
     try:
-        configured_model(home, access.settings)
+        access.model()
     except InvalidInput as error:
         problems.append(str(error))
 

@@ -1,4 +1,4 @@
-"""Which of a bank's memories a read may see."""
+"""Which of a bank's memories a read may see, and the checks on the words that choose them."""
 
 from datetime import datetime
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from backstory.core.errors import InvalidInput
+from backstory.core.text import encodable
 from backstory.lean.layout import GLOBAL, folder_name
 
 NAME_BYTES = 200
+QUERY_CHARS = 100_000
 HITS = 10  # unless a limit is given
 EVERY = 1 << 31  # as a limit
 
@@ -64,3 +66,14 @@ def check_name(kind: str, name: str) -> str:
     if len(folder_name(name, fold_safe=kind == "bank").encode()) > NAME_BYTES:
         raise InvalidInput(f"The {kind} name {name[:30]!r}… is too long. Use a shorter one.")
     return name
+
+
+def check_query(query: str) -> str:
+    if not isinstance(query, str):
+        raise InvalidInput(f"A query is text, not {type(query).__name__}.")
+    if len(query) > QUERY_CHARS:
+        raise InvalidInput(
+            f"The query has {len(query):,} characters, and the limit is {QUERY_CHARS:,}. "
+            "Keep the part that names what you look for."
+        )
+    return encodable(query)

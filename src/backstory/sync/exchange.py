@@ -10,7 +10,6 @@ from backstory.bank import Bank, OnProgress
 from backstory.bank.receiving import Reception
 from backstory.bank.sync_folder import SyncFolder
 from backstory.core.results.carrying import Merged
-from backstory.lean.aliases import read_aliases
 from backstory.store import Store, bundle
 from backstory.store.bundle import Bundle
 from backstory.sync.clone import Clone
@@ -105,7 +104,7 @@ class Exchange:
             changes[name], sent[_KINDS[name]] = content, entries
         if bundle.TOMBSTONES in changes and self._tip:
             self._clone.note_whether(is_clean=False)
-        projects = ours.projects_with(theirs.projects(), read_aliases(self._bank.layout.home))
+        projects = ours.projects_with(theirs.projects(), self._bank.alias_table.aliases())
         if projects != theirs.projects():
             changes[bundle.PROJECTS] = bundle.encode(projects)
         return changes
