@@ -299,11 +299,11 @@ def test_a_sync_that_is_killed_is_finished_by_the_next(laptop, desktop, remote, 
         assert "On the train." in output(remote, "archive", BRANCH)
 
 
-def test_a_damaged_clone_or_a_lost_ledger_costs_nothing(laptop, desktop):
+def test_a_damaged_clone_or_a_lost_agreement_costs_nothing(laptop, desktop):
     laptop.talk("s", "Invoices must round half-even.", "Done.")
     settle(laptop, desktop)
     (laptop.home / "local/sync/clone.git/HEAD").unlink()
-    (laptop.home / "local/sync/ledger.json").write_text("{")
+    (laptop.home / "local/sync/agreement.json").write_text("{")
     assert settle(laptop, desktop) == []
     assert laptop.contents() == desktop.contents()
 

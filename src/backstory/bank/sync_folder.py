@@ -29,7 +29,7 @@ class SyncFolder:
     def __init__(self, layout: Layout) -> None:
         folder = os.path.join(layout.root, "local", "sync")
         self.clone = os.path.join(folder, "clone.git")
-        self.ledger = os.path.join(folder, "ledger.json")
+        self.agreement = os.path.join(folder, "agreement.json")
         self.lock = os.path.join(folder, "sync.lock")
         self.queue_lock = os.path.join(folder, "queue.lock")
         self._link = os.path.join(folder, "remote.json")

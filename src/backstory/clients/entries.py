@@ -43,7 +43,7 @@ def encoding_of(start: bytes) -> str:
     return encoding if encoding in marks.values() else "utf-8"
 
 
-class Source:
+class TranscriptFile:
     """A transcript, or a copy of its bytes from `base` on. Offsets are the transcript's."""
 
     def __init__(self, file: BinaryIO, base: int = 0) -> None:

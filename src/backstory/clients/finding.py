@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from backstory.clients import chat_exports, refusals
-from backstory.clients.entries import Source
+from backstory.clients.entries import TranscriptFile
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last two, to be refused
 # What the chat apps put beside the conversations of an export.
@@ -53,6 +53,6 @@ def _head(path: Path, size: int) -> str:
         if not path.is_file():  # opening a pipe would wait for ever
             return ""
         with path.open("rb") as file:
-            return Source(file).head(size)
+            return TranscriptFile(file).head(size)
     except OSError:
         return ""

@@ -9,7 +9,7 @@ from backstory.clients import calls, words
 from backstory.clients.entries import (
     CUT_SHORT,
     Item,
-    Source,
+    TranscriptFile,
     item_of,
     moment,
     parse,
@@ -67,7 +67,7 @@ def is_plain(entry: dict[str, Any]) -> bool:
     return entry.keys() >= {"session", "role", "content"}
 
 
-def read_plain(source: Source, path: Path, session_id: str | None) -> Iterator[Batch]:
+def read_plain(source: TranscriptFile, path: Path, session_id: str | None) -> Iterator[Batch]:
     """A batch for each session of a plain file; more, where one would not fit in memory."""
 
     def lines() -> Iterator[Item]:

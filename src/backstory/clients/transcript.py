@@ -10,7 +10,7 @@ import msgspec
 
 from backstory.clients import chat_exports, messages, refusals
 from backstory.clients.elements import elements
-from backstory.clients.entries import Source, item_of
+from backstory.clients.entries import TranscriptFile, item_of
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import APPS, READERS, read_container
 from backstory.clients.words import clean
@@ -50,7 +50,7 @@ def read_transcript(
         if not stat.S_ISREG(actual.stat().st_mode):
             raise UnreadableFile(f"Cannot read {path}: it is not a regular file. Name a file.")
         with actual.open("rb", buffering=1 << 16) as file:
-            yield from _read(Source(file, base), path, client, session_id, cursor)
+            yield from _read(TranscriptFile(file, base), path, client, session_id, cursor)
     except OSError as error:
         raise UnreadableFile(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
@@ -65,7 +65,11 @@ def _reaches_further(spool: tuple[Path, int], path: Path) -> bool:
 
 
 def _read(
-    source: Source, path: Path, client: str | None, session_id: str | None, cursor: Cursor | None
+    source: TranscriptFile,
+    path: Path,
+    client: str | None,
+    session_id: str | None,
+    cursor: Cursor | None,
 ) -> Iterator[Batch]:
     if cursor and (reader := _resume(source, path, client, cursor)):
         start = max(cursor.offset, source.base)
@@ -85,7 +89,9 @@ def _read(
         yield from _stream(source, source.base, name, READERS[name](path), session_id)
 
 
-def _read_elements(source: Source, path: Path, session_id: str | None) -> Iterator[Batch] | None:
+def _read_elements(
+    source: TranscriptFile, path: Path, session_id: str | None
+) -> Iterator[Batch] | None:
     """For an array, or indented objects: its batches, if they are conversations or messages."""
     if source.base or not re.match(r"\[\s*(?:[{\]\"]|null)|\{\s*\n", head := source.head(4096)):
         return None
@@ -108,7 +114,9 @@ def _read_elements(source: Source, path: Path, session_id: str | None) -> Iterat
     return None
 
 
-def _resume(source: Source, path: Path, client: str | None, cursor: Cursor) -> AnyReader | None:
+def _resume(
+    source: TranscriptFile, path: Path, client: str | None, cursor: Cursor
+) -> AnyReader | None:
     if cursor.reader not in READERS or client not in (None, cursor.reader):
         return None
     if not source.continues(cursor.offset, cursor.fingerprint):
@@ -120,7 +128,7 @@ def _resume(source: Source, path: Path, client: str | None, cursor: Cursor) -> A
 
 
 def _stream(
-    source: Source, offset: int, name: str, reader: AnyReader, session_id: str | None
+    source: TranscriptFile, offset: int, name: str, reader: AnyReader, session_id: str | None
 ) -> Iterator[Batch]:
     from_start, remark = offset == 0, None
 
@@ -160,7 +168,7 @@ def _stream(
     yield batch()
 
 
-def _id_at_end(source: Source, reader: AnyReader) -> str | None:
+def _id_at_end(source: TranscriptFile, reader: AnyReader) -> str | None:
     position = source.file.tell()
     scout = type(reader)(reader.path)
     for line, _ in source.lines(max(source.base, (source.end - _TAIL) & ~1)):
@@ -188,7 +196,7 @@ def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
 
 
 def _read_document(
-    source: Source, data: bytes, path: Path, client: str | None, session_id: str | None
+    source: TranscriptFile, data: bytes, path: Path, client: str | None, session_id: str | None
 ) -> Iterator[Batch]:
     found, fault, _ = item_of(data)
     if not found:
@@ -203,7 +211,7 @@ def _read_document(
         yield Batch(origin=origin, turns=reader.turns, from_start=True, skipped=reader.skipped)
 
 
-def _detect(source: Source, path: Path) -> str | None:
+def _detect(source: TranscriptFile, path: Path) -> str | None:
     """The name of the file's format; None while nothing whole has been written to it."""
     head, whole, fault = source.head(refusals.HEAD), False, ""
     if head and "{" not in head and not source.base:  # at once, though it be a film
@@ -222,7 +230,7 @@ def _detect(source: Source, path: Path) -> str | None:
     raise _refusal(source, path, fault if head[0] == "{" and not whole else "", "its first line")
 
 
-def _refusal(source: Source, path: Path, fault: str = "", part: str = "") -> UnreadableFile:
+def _refusal(source: TranscriptFile, path: Path, fault: str = "", part: str = "") -> UnreadableFile:
     head = source.head(refusals.HEAD)
     if fault and not refusals.kind_of(head):
         return UnreadableFile(

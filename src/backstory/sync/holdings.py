@@ -12,14 +12,14 @@ from backstory.lean.aliases import Aliases
 from backstory.normalize.merging import base_of, shareable, translated
 from backstory.store import Store, bundle
 from backstory.store.bundle import Bundle
+from backstory.sync.agreement import Agreement
 from backstory.sync.clone import blob_id
-from backstory.sync.ledger import Ledger
 
 
 class Holdings:
-    def __init__(self, store: Store, ledger: Ledger, names: Mapping[str, str]) -> None:
+    def __init__(self, store: Store, agreement: Agreement, names: Mapping[str, str]) -> None:
         """`names` gives our name for each project's name in the remote."""
-        self._ledger = ledger
+        self._agreement = agreement
         self._names = {ours: theirs for theirs, ours in names.items()}
         self._tombstones, self._marks = dict(store.tombstones()), set(store.marks())
         records = store.search.records(Filter(), EVERY)
@@ -30,25 +30,25 @@ class Holdings:
         # Forgetting changes turns in place.
         self._forgetting = digest(*sorted(self._tombstones))
         self.blobs = {name: self._blob_id(store, name) for name in self._held}
-        ledger.sessions = {name: ids for name, ids in ledger.sessions.items() if name in held}
+        agreement.sessions = {name: ids for name, ids in agreement.sessions.items() if name in held}
 
     def content(self, store: Store, name: str) -> bytes:
         held = self._as_named_there(name)
         if isinstance(held, Record):
             return bundle.encode(held)
         data = bundle.encode_session(held, store.turns(gist_id(held.id)))
-        self._ledger.sessions[name] = self._stamp(held), blob_id(data)
+        self._agreement.sessions[name] = self._stamp(held), blob_id(data)
         return data
 
     def note_agreement(self, remote: Mapping[str, str]) -> None:
         """What the remote holds just as we do is the base of the next merge."""
-        ledger = self._ledger
+        agreement = self._agreement
         for name, blob in self.blobs.items():
-            if remote.get(name) == blob != ledger.blobs.get(name):
-                ledger.blobs[name], ledger.bases[name] = blob, base_of(self._held[name])
-        for name in ledger.bases.keys() - remote.keys():
-            ledger.blobs.pop(name, None)
-            del ledger.bases[name]
+            if remote.get(name) == blob != agreement.blobs.get(name):
+                agreement.blobs[name], agreement.bases[name] = blob, base_of(self._held[name])
+        for name in agreement.bases.keys() - remote.keys():
+            agreement.blobs.pop(name, None)
+            del agreement.bases[name]
 
     def shared_tombstones(self) -> dict[str, Tombstone]:
         """All but those of projects that the remote never knew, where a namesake could be hit."""
@@ -76,7 +76,7 @@ class Holdings:
     def _blob_id(self, store: Store, name: str) -> str:
         if isinstance(held := self._as_named_there(name), Record):
             return blob_id(self.content(store, name))
-        stamp, blob = self._ledger.sessions.get(name, ("", ""))
+        stamp, blob = self._agreement.sessions.get(name, ("", ""))
         return blob if stamp == self._stamp(held) else blob_id(self.content(store, name))
 
     def _stamp(self, session: Session) -> str:

@@ -15,7 +15,7 @@ from backstory.core.results.carrying import Merged, Synced, Traffic, conflict_re
 from backstory.lean.problems import log_problem
 from backstory.store.bundle import Damaged
 from backstory.sync.clone import UNATTENDED_SECONDS, Clone, GitFailed
-from backstory.sync.exchange import Exchange
+from backstory.sync.rounds import Round
 
 _ATTEMPTS = 8  # each is lost only to another machine's push
 
@@ -85,10 +85,10 @@ def _sync(
     try:
         tip = clone.fetch()
         while True:
-            exchange = Exchange(bank, clone, tip, digest(link.remote))
-            merges.append(exchange.receive(on_progress))
+            attempt = Round(bank, clone, tip, digest(link.remote))
+            merges.append(attempt.receive(on_progress))
             try:
-                sent = exchange.send(purge=purge)
+                sent = attempt.send(purge=purge)
                 break
             except GitFailed:
                 before, tip = tip, clone.fetch()

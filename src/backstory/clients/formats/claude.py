@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from backstory.clients import calls, shell, words
-from backstory.clients.entries import UNDECODABLE, Source, parse, string, text_of
+from backstory.clients.entries import UNDECODABLE, TranscriptFile, parse, string, text_of
 from backstory.clients.formats.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.turns import Call, Via
@@ -221,7 +221,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         path = self.path.parent / self.path.stem / "subagents" / f"agent-{agent}.jsonl"
         now = self.state.at
         with suppress(OSError), path.open("rb") as file:
-            for data, _ in Source(file).lines(0):
+            for data, _ in TranscriptFile(file).lines(0):
                 with suppress(*UNDECODABLE):
                     line = self.decoder.decode(data)
                     self._subagent(line, line.message or Message())

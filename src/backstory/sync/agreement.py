@@ -12,7 +12,7 @@ from backstory.lean.files import read_file, write_file
 from backstory.normalize.merging import Base
 
 
-class Ledger(Struct, kw_only=True):
+class Agreement(Struct, kw_only=True):
     remote: str  # a digest of its URL
     revision: int = 0
     paired: dict[str, str] | None = None  # the name of each project that the remote has -> ours
@@ -21,14 +21,14 @@ class Ledger(Struct, kw_only=True):
     sessions: dict[str, tuple[str, str]] = {}  # a file's name -> a stamp of ours, and its blob's id
 
 
-def read_ledger(path: str, remote: str) -> Ledger:
+def read_agreement(path: str, remote: str) -> Agreement:
     with suppress(ValueError):
-        ledger = msgspec.json.decode(read_file(path) or b"", type=Ledger)
-        if ledger.remote == remote:
-            return ledger
-    return Ledger(remote=remote)
+        agreement = msgspec.json.decode(read_file(path) or b"", type=Agreement)
+        if agreement.remote == remote:
+            return agreement
+    return Agreement(remote=remote)
 
 
-def write_ledger(path: str, ledger: Ledger) -> None:
-    if (data := msgspec.json.encode(ledger)) != read_file(path):
+def write_agreement(path: str, agreement: Agreement) -> None:
+    if (data := msgspec.json.encode(agreement)) != read_file(path):
         write_file(path, data, durable=True)
