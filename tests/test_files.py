@@ -181,7 +181,7 @@ def test_a_damaged_session_file_stops_nothing_and_is_mended_by_its_transcript(re
     damage(*home.glob("inbox/processed/*.json"))
     capture("The depot closes early.", cwd=repo)
     run("reindex")
-    assert "processed" in ask("status")["problems"][0]
+    assert recalled("half-even", "--type", "turn") == [ANSWER]
     session.turn("go on", "Done.").imported()
     assert archived("s1") == [PROMPT, ANSWER, "go on", "Done."]
     assert recalled("half-even", "--type", "turn") == [ANSWER]

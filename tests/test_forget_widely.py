@@ -13,12 +13,14 @@ from support import (
     capture,
     delete_index,
     edit,
+    finish,
     gist,
     make_repo,
     recall,
     recalled,
     records,
     run,
+    spawn,
     traces,
     write,
 )
@@ -183,6 +185,31 @@ def test_the_preview_lists_what_would_go_and_takes_nothing(session):
     assert note in run("forget", "--matching", "larkspur", stdin="n\n", status=1).stderr
     assert len(recalled("confidential")) == 1
     assert ask("forget", "--matching", "larkspur", "--yes") == preview
+
+
+def test_the_preview_lists_a_replacement_that_loses_its_reason():
+    old, new = capture("We deploy with Fabric."), capture("Ansible it is.")
+    run("supersede", old, "--by", new, "--reason", "Fabric is unmaintained")
+    assert [loss["id"] for loss in ask("forget", old, "--dry-run")["trimmed"]] == [new]
+    run("forget", old, "--yes")
+    assert not traces("Fabric")
+
+
+def test_what_arrives_while_a_person_reads_the_preview_is_asked_about_too():
+    capture("The depot closes early.")
+    process = spawn("forget", "--everything")
+    assert process.stderr.readline() == b"Goes whole:\n"
+    capture("The depot opens late.")
+    assert "opens late" in finish(process, b"y\nn\n", status=1)[1]
+    assert len(recalled("depot")) == 2
+
+
+async def test_an_unrelated_memory_that_is_dated_ahead_does_not_prolong_a_forgetting():
+    async with Memory() as memory:
+        await memory.retain("The lease ends.", occurred_at=datetime(2099, 1, 1, tzinfo=UTC))
+        await memory.forget(matching="Larkspur")
+        await memory.retain("Larkspur is public now.")
+    assert recalled("Larkspur") == ["Larkspur is public now."]
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,14 @@ from backstory.core.results.forgetting import Forgotten, Loss
 from backstory.core.scope import EVERY, Filter, check_name
 from backstory.core.sessions import Tombstone
 from backstory.core.text import count
+from backstory.lean.layout import Layout
 from backstory.normalize import tombstones
-from backstory.normalize.forgetting import Toll, reckon
+from backstory.normalize.forgetting import reckon
 from backstory.store import Store
+from backstory.store.folder.traces import files_holding
 
 _SHORTEST = 4  # in bytes, so that two Chinese characters are enough
+_NAMED = 10
 
 _REMAINS = (
     "The database's files until it reuses the room, and its write-ahead log, replicas and backups."
@@ -47,7 +50,7 @@ def forget(
             made = [_of_text(store, matching, now)]
         else:
             made = list(_of_scope(store, project, now))
-        return made, _report(store, reckon(store, made), searched=id is None)
+        return made, _report(store, made)
 
     made, forgotten = access.read(plan)
     synced = SyncFolder(access.layout)
@@ -61,10 +64,15 @@ def forget(
         losses = forgotten.destroyed + forgotten.trimmed
         projects = {loss.project for loss in losses if loss.type in REFRESHED_TYPES}
         refresh_derived(access, sorted(projects))
+        if matching is not None and not access.database:
+            forgotten.out_of_reach.extend(_still_holding(access.layout, matching))
     return forgotten
 
 
 def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
+    if any(id == claimed for claimed, _ in store.health().claims.values()):
+        yield Tombstone(id=id, at=now)  # its file is broken, so the index may not know it
+        return
     address = recall.resolve(store, id)
     if address.section:
         raise InvalidInput(
@@ -88,10 +96,14 @@ def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
 def _of_text(store: Store, text: str, now: datetime) -> Tombstone:
     if not isinstance(text, str) or len(tombstones.fold(text).encode(errors="replace")) < _SHORTEST:
         raise InvalidInput(f"{text!r} is too short to forget by. Give more of the text.")
-    # Some may be dated ahead, by a caller or by a wrong clock.
-    times = [session.started_at for session in store.sessions()]
-    times += [record.latest_at for record in store.search.records(Filter(), EVERY)]
-    return tombstones.of_text(text, now, max([now, *times]))
+    # What holds it may be dated ahead, by a caller or by a wrong clock.
+    times = {gist_id(session.id): session.started_at for session in store.sessions()}
+    times = {r.id: r.latest_at for r in store.search.records(Filter(), EVERY)} | times
+    until = max([now, *times.values()])
+    if until > now:
+        holders = reckon(store, [tombstones.of_text(text, now, until)]).ids
+        until = max([now, *(times[id] for id in holders)])
+    return tombstones.of_text(text, now, until)
 
 
 def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tombstone]:
@@ -111,7 +123,8 @@ def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tomb
             yield tombstones.of_session(session, now)
 
 
-def _report(store: Store, toll: Toll, *, searched: bool) -> Forgotten:
+def _report(store: Store, made: list[Tombstone]) -> Forgotten:
+    toll, health = reckon(store, made), store.health()
     destroyed: list[Loss] = []
     trimmed: list[Loss] = []
     for id, (session, kept) in toll.sessions.items():
@@ -129,6 +142,10 @@ def _report(store: Store, toll: Toll, *, searched: bool) -> Forgotten:
         if id not in toll.sessions:
             loss = Loss(id=id, type=record.type, title=record.title, project=record.project)
             (trimmed if rest else destroyed).append(loss)
+    named = {tombstone.id for tombstone in made}
+    for id, project in dict(health.claims.values()).items():
+        if id in named - toll.ids:
+            destroyed.append(Loss(id=id, type="record", title=None, project=project))
 
     elsewhere = []
     if sessions := [session for session, _ in toll.sessions.values()]:
@@ -139,6 +156,14 @@ def _report(store: Store, toll: Toll, *, searched: bool) -> Forgotten:
             "this store. Importing it again brings nothing back."
         )
     elsewhere.append("Exports, backups, and whatever was already sent to a model.")
-    if searched:
-        elsewhere += [f"A file that was not searched: {why}" for why in store.health().unread]
+    gone = {loss.id for loss in destroyed}
+    unread = (why for why in health.unread if health.claims.get(why, ("",))[0] not in gone)
+    elsewhere += [f"A file that was not searched: {why}" for why in unread]
     return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere)
+
+
+def _still_holding(layout: Layout, text: str) -> list[str]:
+    plain = tombstones.fold(text)
+    paths = files_holding(layout, lambda content: plain in tombstones.fold(content))
+    told = [f"{path} still holds the text." for path in paths[:_NAMED]]
+    return told + [f"And {count(len(paths) - _NAMED, 'more file')}."] * (len(paths) > _NAMED)

@@ -62,13 +62,22 @@ def forget(
     if dry_run:
         preview = take(dry_run=True)
         print_result(preview, as_json, _listing(preview, None))
+        tell(_out_of_reach(preview))
         return
-    if not yes:
-        tell(_listing(take(dry_run=True), _LISTED))
+    agreed = None  # sessions go on while a person reads, so it is looked at again
+    while not yes and (preview := take(dry_run=True)) != agreed:
+        if agreed:
+            tell("That has changed meanwhile, so nothing is forgotten yet.")
+        tell(_listing(preview, _LISTED))
         confirm(f"Forget this from the bank {chosen.name}, for good?", yes=False, default=False)
+        agreed = preview
     forgotten = take()
     print_result(forgotten, as_json, _outcome(forgotten))
-    tell("\n  ".join(["Out of reach:", *forgotten.out_of_reach]))
+    tell(_out_of_reach(forgotten))
+
+
+def _out_of_reach(forgotten: Forgotten) -> str:
+    return "\n  ".join(["Out of reach:", *forgotten.out_of_reach])
 
 
 def _listing(preview: Forgotten, limit: int | None) -> str:
@@ -78,7 +87,7 @@ def _listing(preview: Forgotten, limit: int | None) -> str:
     groups = {
         "Goes whole:": [loss for loss in preview.destroyed if loss not in remade],
         "Loses a part:": preview.trimmed,
-        "Distilled again from what is left:": remade,
+        "Distilled again from what is left, without any edits of yours:": remade,
     }
     for heading, losses in groups.items():
         if losses:

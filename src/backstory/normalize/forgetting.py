@@ -6,13 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.core.ids import gist_id, parse_address, slug
-from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record
+from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record, split_citation
 from backstory.core.scope import EVERY, Filter
 from backstory.core.sessions import Session, Tombstone
 from backstory.core.turns import Turn
 from backstory.normalize.gists import write_gist_anew
-from backstory.normalize.marking import name_in_replacement
-from backstory.normalize.sieve import UNTITLED, Sieve, is_untouched, retitled, without
+from backstory.normalize.sieve import UNTITLED, Sieve, is_untouched, retitled, trimmed, without
 from backstory.normalize.templating import Templates
 from backstory.normalize.tombstones import of_session
 from backstory.store import Store
@@ -28,6 +27,13 @@ class Toll(Struct):
     @property
     def ids(self) -> set[str]:
         return self.records.keys() | self.sessions.keys()
+
+    @property
+    def gone(self) -> set[str]:
+        """The ids of those of which nothing is left, and which are not made again."""
+        own = {id: rest for id, (r, rest) in self.records.items() if r.type not in DISTILLED_TYPES}
+        kept = {id: rest for id, (_, rest) in self.sessions.items()}
+        return {id for id, rest in (own | kept).items() if rest is None}
 
 
 def reckon(store: Store, tombstones: Sequence[Tombstone]) -> Toll:
@@ -69,6 +75,7 @@ def reckon_among(
             if rest != record:
                 toll.records[record.id] = record, rest
         sources = toll.ids - before
+    _drop_reasons(toll, records, toll.gone | {tombstone.id for tombstone in tombstones})
     return toll
 
 
@@ -89,9 +96,6 @@ def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) 
         else:
             graves.append(Tombstone(id=id, at=at))
     buried = {tombstone.id: tombstone for tombstone in (*tombstones, *graves)}
-    for old, replacement in store.standing().replaced.items():
-        if old in buried or parse_address(old).base in buried:
-            name_in_replacement(store, replacement, old, None)
     for tombstone in buried.values():
         store.erase(tombstone)
     for id, (session, kept) in toll.sessions.items():
@@ -101,7 +105,7 @@ def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) 
             if edited := rest_of_gist(toll, id):
                 store.put_record(edited)
             elif gist:
-                write_gist_anew(store, templates, rest or gist, kept, turns)
+                write_gist_anew(store, templates, rest or replace(gist, metadata={}), kept, turns)
             store.rewrite(kept, turns)
 
 
@@ -110,8 +114,24 @@ def rest_of_gist(toll: Toll, id: str) -> Record | None:
     gist, rest = toll.records.get(id, (None, None))
     if gist is None or rest is None or is_untouched(gist):
         return None
-    is_quoted = any(_has_words(turn, rest.title) for turn in toll.turns[id])
-    return retitled(rest, UNTITLED) if is_quoted else rest
+    lost = toll.turns[id]
+    if any(_has_words(turn, rest.title) for turn in lost):
+        rest = retitled(rest, UNTITLED)
+    numbers = {turn.number for turn in lost}
+    return trimmed(rest, lambda line: split_citation(line)[1] in numbers)
+
+
+def _drop_reasons(toll: Toll, records: Sequence[Record], gone: set[str]) -> None:
+    """The reason for superseding something tells of it, and is kept with its replacement."""
+    for record in records:
+        if rest := toll.records.get(record.id, (record, record))[1]:
+            reasons = {
+                old: why
+                for old, why in rest.supersedes.items()
+                if gone.isdisjoint((old, parse_address(old).base))
+            }
+            if reasons != rest.supersedes:
+                toll.records[record.id] = record, replace(rest, supersedes=reasons)
 
 
 def _sieve(store: Store, tombstones: Sequence[Tombstone]) -> Sieve:

@@ -58,7 +58,7 @@ def write_gist_anew(
 ) -> None:
     """From all of a session's turns, keeping none of the old gist's words."""
     if gist := compose(advance(Draft(), turns), session.origin):
-        _put(store, _record(replace(old, metadata={}), Seal(""), gist, session, templates))
+        _put(store, _record(old, Seal(""), gist, session, templates))
     else:
         store.discard(old.id)
 

@@ -6,8 +6,10 @@ passes through it ever after. So a store holds the same whichever came first.
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -16,6 +18,7 @@ from msgspec.structs import replace
 from backstory.core.ids import bullet_id, digest, gist_id, parse_address
 from backstory.core.nested import strings_within
 from backstory.core.records import (
+    DERIVED_TYPES,
     DISTILLED_TYPES,
     OPENING,
     Record,
@@ -91,8 +94,8 @@ class Sieve:
             return None
         rest = self._without_text(record) if self._texts else record
         if rest and record.id in self._parts:
-            rest = _trimmed(rest, lambda line: self._is_named(record.id, line))
-        for source in record.sources:
+            rest = trimmed(rest, lambda line: self._is_named(record.id, line))
+        for source in record.sources if record.type in DERIVED_TYPES else ():
             if source in self._ids or parse_address(source).base in self._ids:
                 rest = rest and without(rest, parse_address(source).base)
         return rest
@@ -146,8 +149,9 @@ class Sieve:
             rest = replace(rest, metadata=self._entries(record.metadata, began))
         elif record.type != "mental_model" or has_text((record.title, record.query)):
             return None
-        trimmed = _trimmed(rest, has_text)
-        return None if trimmed and has_text(trimmed.body) else trimmed  # it ran over lines
+        across = _lines_holding(_LINE.split(rest.body), has_text)
+        left = trimmed(rest, lambda line: line in across or has_text(line))
+        return None if left and has_text(left.body) else left
 
 
 def is_untouched(record: Record) -> bool:
@@ -180,7 +184,7 @@ def without(record: Record, id: str) -> Record | None:
     return replace(record, sources=others, body=body or f"# {record.title}", updated_at=due)
 
 
-def _trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
+def trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
     """Without some of its lines, and without a title that came from one of those."""
     rest = record
     if record.type == "gist":
@@ -195,6 +199,24 @@ def _trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
     if rest.seal and is_untouched(record):
         rest = replace(rest, seal=replace(rest.seal, hash=digest(rest.title, rest.body)))
     return rest
+
+
+def _lines_holding(lines: list[str], holds: Callable[[str], bool]) -> set[str]:
+    """Those over which a text runs, as it may in a paragraph that a person has wrapped."""
+
+    def within(start: int, end: int) -> bool:
+        return holds("\n".join(lines[start:end]))
+
+    def ends_with(end: int, length: int) -> bool:
+        return within(end - length, end)
+
+    found, places = set[str](), range(len(lines) + 1)
+    while within(0, len(lines)):
+        end = bisect_left(places, True, key=partial(within, 0))
+        start = end - bisect_left(places, True, hi=end, key=partial(ends_with, end))
+        found.update(filter(str.strip, lines[start:end]))
+        lines = lines[:start] + lines[end:]
+    return found
 
 
 def _since(tombstones: list[Tombstone], began: datetime | None) -> list[Tombstone]:

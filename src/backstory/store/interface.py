@@ -41,7 +41,8 @@ class Health(Struct, frozen=True):
     pending: int
     failed: int
     problems: list[str]  # each names its cause and its cure
-    unread: list[str] = []  # those of the problems that keep a record out
+    unread: list[str] = []  # those of the problems that keep a record or a session out
+    claims: dict[str, tuple[str, str]] = {}  # one of those -> the id and project of its file
 
 
 class Search(Protocol):

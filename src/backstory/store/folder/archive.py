@@ -10,8 +10,9 @@ from typing import BinaryIO
 import msgspec
 
 from backstory.core.ids import gist_id
+from backstory.core.passages import Source
 from backstory.core.sessions import Session
-from backstory.core.turns import Turn
+from backstory.core.turns import Origin, Turn
 from backstory.lean.files import names_in, open_private, read_file, remove, write_file
 from backstory.lean.layout import folder_name
 
@@ -30,10 +31,33 @@ class Archive:
     def session(self, id: str) -> Session | None:
         try:
             session = msgspec.json.decode(read_file(self._path(id, ".json")) or b"", type=Session)
-        except ValueError:  # missing or damaged; the normalizer makes it again from the turns
+        except ValueError:  # missing or damaged
             return None
         # A crash can fall between the two files, and the turns are the ones to believe.
         return msgspec.structs.replace(session, turns=self.length(id))
+
+    def recovered(self, known: Source) -> Session | None:
+        """A session whose header is lost, from its turns and what the index knows of it."""
+        if not known.session_id or gist_id(known.session_id) != known.id:
+            return None
+        if not (times := [turn.at for turn in self.turns(known.id) if turn.at]):
+            return None
+        return Session(
+            origin=Origin(session_id=known.session_id, client=known.client, branch=known.branch),
+            project=known.project,
+            started_at=times[0],
+            updated_at=max(times),
+            turns=self.length(known.id),
+            stopped=True,
+            metadata=known.metadata,
+        )
+
+    def problem(self, id: str) -> str:
+        """With a session that cannot be recovered."""
+        return (
+            f"{self._path(id, '.jsonl')} is not remembered, because {id}.json beside it is missing "
+            "or damaged. Import the session again, or delete both files."
+        )
 
     def length(self, id: str) -> int:
         try:

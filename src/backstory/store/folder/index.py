@@ -25,8 +25,8 @@ class SqliteIndexer(SqlIndexer):
         files = [File(*row) for row in rows]
         return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
 
-    def problems(self) -> list[str]:
-        return [row[0] for row in self._db.execute("SELECT problem FROM files WHERE problem > ''")]
+    def broken(self) -> list[File]:
+        return [File(*row) for row in self._db.execute("SELECT * FROM files WHERE problem > ''")]
 
     def put_file(self, file: File) -> None:
         self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))

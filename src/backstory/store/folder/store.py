@@ -20,7 +20,6 @@ from backstory.core.standing import Mark, Standing
 from backstory.core.turns import Turn
 from backstory.lean import files
 from backstory.lean.layout import GLOBAL, Layout
-from backstory.lean.problems import log_problem
 from backstory.store.folder import database, schema
 from backstory.store.folder.archive import Archive
 from backstory.store.folder.catalogue import Catalogue
@@ -28,7 +27,7 @@ from backstory.store.folder.inbox import Inbox
 from backstory.store.folder.index import SqliteIndexer, SqliteSearch
 from backstory.store.folder.local import LocalFiles
 from backstory.store.folder.logs import append_log, read_log
-from backstory.store.folder.shelf import Shelf
+from backstory.store.folder.shelf import Shelf, project_of
 from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
 
@@ -181,20 +180,20 @@ class FolderStore(LocalFiles):
 
     def _catch_up(self) -> None:
         """Index whatever the files hold and the index does not."""
-        for id in self._archive.ids():
-            if id not in self.tombstones() and self._archive.length(id) > self._indexer.turns(id):
-                if session := self._archive.session(id):
-                    self._index_turns(session, ())
-                else:
-                    path = os.path.join(self._layout.processed, f"{id}.json")
-                    cure = "Restore it, or import the session again."
-                    log_problem(self._layout.home, f"{path} is missing or damaged. {cure}")
+        self._index_archive()
         self._catalogue.take_in(self._catalogue.changed_paths())
+        self._index_archive()  # a gist can stand in for its session's lost header
         self._catalogue.touched.update(self.search.projects())
         for name in files.names_in(self._layout.briefs, ".json"):
             path = os.path.join(self._layout.briefs, name)
             self._catalogue.touched.add(files.read_json(path).get("project", GLOBAL))
         self._sweep()
+
+    def _index_archive(self) -> None:
+        for id in self._archive.ids():
+            is_behind = self._archive.length(id) > self._indexer.turns(id)
+            if is_behind and id not in self.tombstones() and (session := self.session(id)):
+                self._index_turns(session, ())
 
     def _sweep(self) -> None:
         """Remove what writers left half written."""
@@ -230,7 +229,10 @@ class FolderStore(LocalFiles):
     # Sessions
 
     def session(self, id: str) -> Session | None:
-        return self._archive.session(id)
+        if session := self._archive.session(id):
+            return session
+        known = self.search.source(id) if self._archive.length(id) else None
+        return self._archive.recovered(known) if known else None
 
     def sessions(self) -> Iterator[Session]:
         return filter(None, map(self.session, self._archive.ids()))
@@ -348,5 +350,8 @@ class FolderStore(LocalFiles):
             f"An event could not be applied: {files.read_json(path).get('reason')} (see {path})"
             for path in failed[-3:]
         ]
-        unread = self._indexer.problems()
-        return Health(len(self.pending()), len(failed), unread + problems, unread)
+        broken = {file.problem: file for file in self._indexer.broken() if file.problem}
+        claims = {why: (f.id, project_of(f.path)) for why, f in broken.items() if f.id}
+        unindexed = (id for id in self._archive.ids() if not self._indexer.turns(id))
+        unread = [*broken, *(self._archive.problem(id) for id in unindexed if not self.session(id))]
+        return Health(len(self.pending()), len(failed), unread + problems, unread, claims)

@@ -1,4 +1,4 @@
-"""Remove the side files of a folder store that may quote what was forgotten."""
+"""The files of a folder store that may still quote what was forgotten."""
 
 import os
 from collections.abc import Callable, Collection
@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from backstory.core.nested import strings_within
 from backstory.lean import files
-from backstory.lean.layout import GLOBAL, Layout
+from backstory.lean.aliases import ALIASES_FILE
+from backstory.lean.layout import GLOBAL, Layout, local
 from backstory.store.quoting import quotes
 
 
@@ -29,6 +30,19 @@ def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], b
         with suppress(OSError):  # on Windows, a hook may have it open
             files.remove(os.path.join(layout.spool, name))
     return projects
+
+
+def files_holding(layout: Layout, holds: Callable[[str], bool]) -> list[str]:
+    """By their bytes or their names, so also what is no record: a comment, a copy, a backup."""
+    tops = (layout.projects, layout.record_folders(GLOBAL)[-1], layout.processed)
+    paths = [os.path.join(at, n) for top in tops for at, _, names in os.walk(top) for n in names]
+    found = []
+    for path in filter(os.path.isfile, (*sorted(paths), local(layout.home, ALIASES_FILE))):
+        with suppress(OSError):
+            name, text = os.path.basename(path), files.read_file(path) or b""
+            if holds(name) or holds(name.replace("-", " ")) or holds(text.decode(errors="replace")):
+                found.append(path)
+    return found
 
 
 def _paths(folder: str) -> list[str]:
