@@ -110,7 +110,8 @@ class Shelf:
         words = slug(_in_ascii(record.title))[:40].strip("-") if record.type == "gist" else ""
         id = folder_name(record.id)[:100]  # one from another store can be any text
         name = "-".join(filter(None, (f"{record.occurred_at:%Y-%m-%d}", words, id)))
-        folder = os.path.join(self._layout.project(record.project), f"{record.type}s")
+        plural = "summaries" if record.type == "summary" else f"{record.type}s"
+        folder = os.path.join(self._layout.project(record.project), plural)
         return self.relative(os.path.join(folder, f"{name}.md"))
 
 
