@@ -17,6 +17,7 @@ from backstory.cli.common import (
 )
 from backstory.core.errors import InvalidInput
 from backstory.core.text import count
+from backstory.core.time import local
 
 if TYPE_CHECKING:
     from backstory.core.results.curation import Rule, Thread
@@ -155,7 +156,7 @@ def rules(
 
 
 def _thread(thread: Thread) -> str:
-    facts = (f"{thread.occurred_at.astimezone():%Y-%m-%d}", thread.project, thread.branch)
+    facts = (f"{local(thread.occurred_at):%Y-%m-%d}", thread.project, thread.branch)
     closed = f"\n  Closed by {thread.closed_by}." if thread.closed_by else ""
     return f"{thread.id}  {' · '.join(filter(None, facts))}\n  {thread.text}{closed}"
 

@@ -16,6 +16,7 @@ from backstory.cli.common import (
     project_option,
     yes_option,
 )
+from backstory.core.time import local
 
 if TYPE_CHECKING:
     from backstory.core.results.curation import MentalModel
@@ -92,7 +93,7 @@ def delete(name: str, yes: bool, project: str | None, bank: str | None, as_json:
 
 def _head(model: MentalModel) -> str:
     state = f"outdated by {model.outdated_by}" if model.outdated_by else "fresh"
-    return f"{model.id}  {model.refreshed_at.astimezone():%Y-%m-%d} {model.project} · {state}"
+    return f"{model.id}  {local(model.refreshed_at):%Y-%m-%d} {model.project} · {state}"
 
 
 def _whole(model: MentalModel) -> str:

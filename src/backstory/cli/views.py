@@ -122,7 +122,7 @@ def _spending(spent: Spending) -> str:
 def status(status: Status, project: str | None, link: Link | None) -> str:
     records = ", ".join(count(n, type_in_words(kind)) for kind, n in status.records.items())
     latest = status.latest_gist_at
-    since = status.paused_since and status.paused_since.astimezone()
+    since = status.paused_since and local(status.paused_since)
     missing = f"; {count(status.vectors_missing, 'passage')} still to embed"
     rows = {
         "Store": f"{status.home} (bank {status.bank_id})",
@@ -131,7 +131,7 @@ def status(status: Status, project: str | None, link: Link | None) -> str:
         "Projects": one_line(", ".join(status.projects), 300) or "none",
         "Sessions": f"{status.sessions:,}, with {count(status.turns, 'turn')}",
         "Records": records or "none; `backstory setup` wires your clients and imports history",
-        "Latest": latest and f"{latest.astimezone():%Y-%m-%d %H:%M}",
+        "Latest": latest and f"{local(latest):%Y-%m-%d %H:%M}",
         "Recall": status.recall + missing * bool(status.vectors_missing),
         "Model": _spending(status.spending),
         "Sync": link and f"{link.shown}, {'after each capture' if link.auto else 'on request'}",

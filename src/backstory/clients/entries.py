@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import msgspec
 
 from backstory.core.text import encodable
+from backstory.core.time import aware
 
 MAX_ENTRY = 64 << 20  # bytes; a longer line, or element of an array, is skipped
 WINDOW = 2048  # bytes in a fingerprint
@@ -203,7 +204,7 @@ def moment(stamp: object) -> datetime | None:
             return None
         if not 1 < at.year < 9999:  # these overflow when moved to another zone
             return None
-        at = at if at.tzinfo else at.astimezone()
+        at = aware(at)
         # The archive writes an offset in whole minutes.
         return at.astimezone(UTC) if (at.utcoffset() or _MINUTE) % _MINUTE else at
     except (ValueError, OverflowError, OSError):

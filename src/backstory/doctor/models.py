@@ -8,7 +8,7 @@ from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput, StoreError
 from backstory.core.scope import Filter
 from backstory.core.text import count
-from backstory.core.time import now
+from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.llm import spending
@@ -55,7 +55,7 @@ def check_language_model(home: Home) -> Finding:
         return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
     spent = spending(home.path, home.settings)
     if (at := spent.last_failure_at) and (now() - at).days < 1:
-        text = f"{choice.name} failed at {at.astimezone():%H:%M}: {spent.last_failure}"
+        text = f"{choice.name} failed at {local(at):%H:%M}: {spent.last_failure}"
         return Finding("model", "note", text, "Mend that, and try `backstory reflect`.")
     used = f"{spent.tokens_today:,} of today's {spent.daily_cap:,} tokens are spent"
     if spent.tokens_today >= spent.daily_cap * _NEARLY_ALL:

@@ -14,11 +14,10 @@ from functools import partial
 from backstory.bank import Bank
 from backstory.core.errors import StoreError
 from backstory.core.text import count, one_line
-from backstory.core.time import from_timestamp
+from backstory.core.time import from_timestamp, local
 from backstory.doctor.finding import Finding
-from backstory.lean import files
+from backstory.lean import files, layout
 from backstory.lean.failures import failing, note_success
-from backstory.lean.layout import local
 from backstory.lean.problems import recent_problems
 from backstory.store import FolderStore
 from backstory.store.folder.checkup import index_fault
@@ -36,7 +35,7 @@ def check_folder(bank: Bank) -> Finding:
     if not os.path.exists(home):
         return Finding("store", "ok", f"{home} will be made by the first capture.")
     try:
-        for folder in filter(os.path.isdir, (home, local(home, ""), bank.layout.pending)):
+        for folder in filter(os.path.isdir, (home, layout.local(home, ""), bank.layout.pending)):
             files.write_file(probe := os.path.join(folder, ".doctor"), b"-")
             files.remove(probe)
     except OSError as error:
@@ -168,4 +167,4 @@ def _count_anew(home: str, part: str) -> str:
 
 
 def _when(at: datetime) -> str:
-    return f"{at.astimezone():%Y-%m-%d %H:%M}"
+    return f"{local(at):%Y-%m-%d %H:%M}"

@@ -9,6 +9,8 @@ from datetime import date, datetime, time, timedelta
 
 from msgspec import Struct
 
+from backstory.core.time import local
+
 Days = tuple[date, date]  # the first, and the one after the last
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -52,7 +54,7 @@ def find_period(query: str, now: datetime) -> Period | None:
     if first >= after:  # since a day that is yet to come
         return None
     # The machine's own zone knows when summer time began; a bare offset does not.
-    zone = None if now.utcoffset() == now.astimezone().utcoffset() else now.tzinfo
+    zone = None if now.utcoffset() == local(now).utcoffset() else now.tzinfo
     try:
         edges = [datetime.combine(day, time(), zone).timestamp() for day in (first, after)]
     except (OverflowError, ValueError, OSError):

@@ -81,7 +81,7 @@ def status(status: Status, project: str | None) -> str:
     if status.paused_since:
         lines.append("The user has paused capture, so this session is not being remembered.")
     if status.latest_gist_at:
-        lines.append(f"Latest gist: {status.latest_gist_at.astimezone():%Y-%m-%d %H:%M}.")
+        lines.append(f"Latest gist: {local(status.latest_gist_at):%Y-%m-%d %H:%M}.")
     lines += [f"Problem: {one_line(text, 300)}" for text in status.problems[:5]]
     return unframed("\n".join(lines))
 

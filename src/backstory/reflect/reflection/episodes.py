@@ -8,6 +8,7 @@ from typing import Literal
 
 from backstory.core.records import Record, sections, split_citation
 from backstory.core.sessions import Session
+from backstory.core.time import local
 from backstory.core.turns import Artefact, Call, Turn
 from backstory.gist import TRUNKS, TYPED, Sentence, is_edit, sentences
 
@@ -109,7 +110,7 @@ class Episode:
         """When it started."""
         at = self.gist.occurred_at if self.gist else self.session and self.session.started_at
         assert at
-        return at.astimezone()
+        return local(at)
 
     def cite(self, turn: Turn | int | None) -> str:
         number = turn.number if isinstance(turn, Turn) else turn

@@ -11,6 +11,7 @@ from backstory.core.errors import NotFound
 from backstory.core.ids import parse_address
 from backstory.core.records import Record
 from backstory.core.scope import Filter
+from backstory.core.time import local
 from backstory.core.turns import Turn
 from backstory.lean.layout import GLOBAL
 from backstory.reflect.reflection.episodes import Episode
@@ -80,7 +81,7 @@ def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
         if latest := store.search.records(replace(gists, since=None, until=None), 1):
             raise NotFound(
                 "There is no session to reflect on in this period. The latest in this scope "
-                f"started on {latest[0].occurred_at.astimezone():%Y-%m-%d}; widen `since`."
+                f"started on {local(latest[0].occurred_at):%Y-%m-%d}; widen `since`."
             )
         raise NotFound(
             "There is no session to reflect on in this scope. Widen the scope, "

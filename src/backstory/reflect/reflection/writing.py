@@ -10,6 +10,7 @@ from backstory.core.records import Record
 from backstory.core.redact import redact
 from backstory.core.results.reflections import Reflection
 from backstory.core.text import count, one_line, printable, unframed
+from backstory.core.time import local
 from backstory.llm.interface import Model, ModelUnavailable
 from backstory.reflect.citations import keep_ids
 from backstory.reflect.reflection import evidence, stages
@@ -109,7 +110,7 @@ def _subject(inputs: InputSet) -> str:
     first, last = inputs.episodes[0], inputs.episodes[-1]
     if inputs.single:
         return f"{first.title} ({first.at:%Y-%m-%d})"
-    since = (inputs.where.since or first.at).astimezone()  # a session may reach into the period
+    since = local(inputs.where.since or first.at)  # a session may reach into the period
     days = " to ".join(dict.fromkeys(f"{max(e.at, since):%Y-%m-%d}" for e in (first, last)))
     sessions = "the latest " * inputs.capped + count(len(inputs.episodes), "session")
     projects = sorted({episode.project for episode in inputs.episodes})

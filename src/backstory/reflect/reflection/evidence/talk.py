@@ -7,6 +7,7 @@ from statistics import median
 
 from backstory.core.records import OPENING, sections, split_citation
 from backstory.core.text import count, one_line
+from backstory.core.time import local
 from backstory.gist import is_edit, topic
 from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
 from backstory.reflect.reflection.evidence.commands import runs
@@ -111,10 +112,10 @@ def journey(inputs: InputSet) -> Iterator[Finding]:
     if inputs.opened:
         titles = "; ".join(quote(record.title, 70) for record in inputs.opened[:3])
         yield Finding(f"Looked up in memory: {titles}", [r.id for r in inputs.opened[:3]], 50)
-    days = {e.prompt.at.astimezone().date() for e in episode.exchanges if e.prompt.at}
+    days = {local(e.prompt.at).date() for e in episode.exchanges if e.prompt.at}
     clock = "%m-%d %H:%M " if len(days) > 1 else "%H:%M "
     for exchange in episode.exchanges:
-        at = exchange.prompt.at.astimezone().strftime(clock) if exchange.prompt.at else ""
+        at = local(exchange.prompt.at).strftime(clock) if exchange.prompt.at else ""
         weight = len(exchange.calls) + 15 * any(a.kind != "file" for a in exchange.made)
         weight += 30 * (exchange is episode.exchanges[0] or exchange is episode.exchanges[-1])
         yield Finding(f"{at}{asked(exchange, 100)} → {_outcome(exchange)}", [exchange.id], weight)
