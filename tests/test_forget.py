@@ -100,6 +100,13 @@ def test_a_fork_does_not_bring_a_forgotten_session_back(session):
     assert not traces("Larkspur")
 
 
+def test_a_fork_that_holds_the_sessions_first_turns_is_named(repo):
+    session = Session(repo).turn("Plan the Larkspur merger", "Done.")
+    session.fork("fork").imported()
+    session.turn("Go on", "Done again.").imported()
+    assert ask("show", "fork")["id"] in run("forget", "s1", "--yes").stderr
+
+
 def test_a_sessions_pending_failed_and_abandoned_events_go_with_it(session):
     session.imported()
     with no_worker():

@@ -157,6 +157,11 @@ def _report(store: Store, made: list[Tombstone]) -> Forgotten:
         )
     elsewhere.append("Exports, backups, and whatever was already sent to a model.")
     gone = {loss.id for loss in destroyed}
+    # Of a session and its fork, the one that was stored first has the turns that they share.
+    lineages = {s.origin.lineage for s, kept in toll.sessions.values() if s.inherited and not kept}
+    holders = {id for lineage in filter(None, lineages) for id in store.search.relatives(lineage)}
+    if holders := holders - gone:
+        elsewhere.append(f"Turns shared through a fork, kept in {' and '.join(sorted(holders))}.")
     unread = (why for why in health.unread if health.claims.get(why, ("",))[0] not in gone)
     elsewhere += [f"A file that was not searched: {why}" for why in unread]
     return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere)
