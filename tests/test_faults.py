@@ -21,7 +21,7 @@ from support import (
 )
 
 from backstory import worker
-from backstory.normalize import normalizer
+from backstory.normalize import following
 
 pytestmark = needs_fork
 
@@ -127,8 +127,8 @@ def summary(session_id):
 
 def poisoned(effect):
     """Make reading the words of any session named poison have this effect, in this process."""
-    read = normalizer.read_exchange
-    normalizer.read_exchange = lambda *said: effect() if "poison" in said[1] else read(*said)
+    read = following.read_exchange
+    following.read_exchange = lambda *said: effect() if "poison" in said[1] else read(*said)
 
 
 def fail():
