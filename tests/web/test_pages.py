@@ -128,6 +128,19 @@ def test_the_timeline_pages_through_every_session_and_the_chart_counts_them(clie
     assert set(re.findall(r"number (\d+)", week)) == {"0", "1"}
 
 
+def test_the_timeline_leads_with_a_line_that_the_brief_quotes(client, tmp_path, bank):
+    session = Session(tmp_path).turn(
+        "Speed up the export.", "The export now streams its rows, because the table is large."
+    )
+    session.turn(
+        "No, never buffer the ledger, because it outgrows memory.",
+        "The root cause is that the cursor fetches every row before it returns the first.",
+    ).imported()
+    [gist] = bank.recall().hits
+    assert gist.text.index("streams its rows") < gist.text.index("never buffer the ledger")
+    assert "never buffer the ledger" in text(client.get("timeline"))
+
+
 def test_a_long_session_opens_at_the_stretch_that_holds_the_turn(client, bank):
     id = talk(bank, "long", datetime.now(UTC), *(f"Remark {n}." for n in range(1, 206)))
     late, early = (text(client.get(f"show/{id}:t{turn}")) for turn in (201, 200))

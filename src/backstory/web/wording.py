@@ -6,6 +6,7 @@ from datetime import date, datetime
 from itertools import groupby
 from typing import Any
 
+from backstory.core.ids import bullet_id
 from backstory.core.records import (
     ARTEFACTS,
     DECISIONS,
@@ -43,13 +44,8 @@ def lead(record: Record) -> str:
     parts = sections(record.body)
     lines = parts[DECISIONS].bullets if DECISIONS in parts else []
     opening = [parts[OPENING].text] if OPENING in parts else []
-    return next(
-        iter([*(line for line in lines if _is_highlight(record, line)), *lines, *opening]), ""
-    )
-
-
-def _is_highlight(record: Record, line: str) -> bool:
-    return any(highlight in line for highlight in record.highlights)
+    best = [line for id in record.highlights for line in lines if bullet_id(line) == id]
+    return next(iter([*best, *lines, *opening]), "")
 
 
 def tally(gist: Record) -> dict[str, Any]:
