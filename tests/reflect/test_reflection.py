@@ -146,6 +146,15 @@ def test_an_unknown_style_lists_the_known(repo, rough):
     assert "friction-points" in run("reflect", "--style", "haiku", cwd=repo, status=1).stderr
 
 
+def test_a_pull_request_that_is_reported_twice_is_named_once(repo):
+    session = Session(repo).user("Open a PR for the VAT fix.")
+    for title in ("Round VAT", "Round VAT half-even"):
+        bash(session, f'gh pr create --title "{title}"', "https://example.com/shop/pull/342")
+    session.assistant("It is open.").imported()
+
+    assert reflect(repo)["sections"]["conversation-journey"].count("PR #342") == 1
+
+
 def test_an_empty_period_says_what_to_do(repo):
     assert "backstory import" in run("reflect", "--since", "7d", cwd=repo, status=1).stderr
 

@@ -159,6 +159,7 @@ def _extent(episode: Episode) -> str:
 
 def _outcome(exchange: Exchange) -> str:
     made = Counter(kind for kind, _ in {(a.kind, a.name) for a in exchange.made})
+    prs = dict.fromkeys(f"PR #{a.name}" for a in exchange.made if a.kind == "pr")
     failed = sum(call.outcome == "failed" and call.action == "run" for call in exchange.calls)
     stopped = any(turn.via == "interruption" for turn in exchange.turns) or any(
         call.outcome == "rejected" for call in exchange.calls
@@ -168,7 +169,7 @@ def _outcome(exchange: Exchange) -> str:
         count(failed, "failed command"): failed,
         count(made["commit"], "commit"): made["commit"],
         "pushed": made["push"],
-        ", ".join(f"PR #{a.name}" for a in exchange.made if a.kind == "pr"): made["pr"],
+        ", ".join(prs): made["pr"],
         "stopped by you": stopped,
     }
     idle = "answered" if exchange.answer else "no final answer"
