@@ -1,11 +1,11 @@
 """What a person decides about memories: supersession, threads and rules."""
 
 import re
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from backstory import recall
-from backstory.bank.access import Access
 from backstory.bank.distilling import distilled_near, refresh_derived
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
@@ -13,6 +13,7 @@ from backstory.core.events import Marked
 from backstory.core.ids import parse_address
 from backstory.core.records import sections, split_citation
 from backstory.core.results.curation import Rule, Superseded, Thread
+from backstory.core.results.memories import Expansion
 from backstory.core.scope import EVERY, Filter, check_query
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
@@ -20,25 +21,23 @@ from backstory.distill.run import threads_of
 from backstory.lean.layout import GLOBAL
 from backstory.store import Store, current
 
+if TYPE_CHECKING:
+    from backstory.bank.operations import Bank
+
 _REASON_CHARS = 500
 
 
 class Curator:
-    def __init__(self, access: Access) -> None:
-        self._access, self._now = access, time.now()
+    def __init__(self, bank: "Bank") -> None:
+        self._bank, self._now = bank, time.now()
 
     def supersede(self, id: str, by: str, reason: str) -> Superseded:
-        redact = self._access.consent.redact
-        if not (reason := one_line(redact(check_query(reason)), _REASON_CHARS)):
-            raise InvalidInput("Give a reason, so that no one tries the old way again.")
+        reason = self._reason(reason)
 
         def check(store: Store) -> Mark:
-            old, new = recall.expand(store, _bullet_quoting(store, id)), recall.expand(store, by)
-            if old.type == "turn" or "#" in old.id + new.id:
-                raise InvalidInput(
-                    "Only a record or a bullet can be superseded, by one of those or by a turn. "
-                    f"`backstory show {parse_address(old.id).base}` lists the bullets' ids."
-                )
+            old, new = _supersedable(store, id), recall.expand(store, by)
+            if "#" in new.id:
+                raise _wrong_part(old)
             chain = store.standing().chain(new.id)
             if any(old.id in (link, parse_address(link).base) for link in chain):
                 raise InvalidInput(
@@ -50,9 +49,15 @@ class Curator:
             turns = tuple(sorted(quoted)) if old.type in ("gist", "observation") else ()
             return Mark(change="superseded", id=old.id, at=time.now(), by=new.id, turns=turns)
 
-        mark = self._access.read(check)
+        mark = self._bank.read(check)
         self._mark(mark, reason)
         return Superseded(id=mark.id, superseded_by=mark.by, reason=reason)
+
+    def correct(self, id: str, text: str, reason: str) -> Superseded:
+        """Supersede by a new note. The checks come first, so that a refusal leaves no note."""
+        old = self._bank.read(lambda store: _supersedable(store, id))
+        self._reason(reason)
+        return self.supersede(old.id, self._bank.retain(text, project=old.project).id, reason)
 
     def restore(self, id: str) -> Superseded:
         def check(store: Store) -> Mark:
@@ -63,7 +68,7 @@ class Curator:
                 raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
             return Mark(change="restored", id=whole, at=time.now())
 
-        self._mark(mark := self._access.read(check))
+        self._mark(mark := self._bank.read(check))
         return Superseded(id=mark.id, superseded_by=None, reason=None)
 
     def threads(self, scope: str | None, project: str | None, *, closed: bool) -> list[Thread]:
@@ -88,7 +93,7 @@ class Curator:
                 if thread.id not in standing.replaced and (thread.id in standing.closed) == closed
             ]
 
-        return self._access.read(listing)
+        return self._bank.read(listing)
 
     def mark_thread(self, id: str, change: Change) -> str:
         """`id` is the bullet's, or its turn's as the brief gives it."""
@@ -107,7 +112,7 @@ class Curator:
                 raise NotFound(f"{id} {what}. `backstory threads` lists their ids.")
             return found[0]
 
-        whole = self._access.read(find)
+        whole = self._bank.read(find)
         self._mark(Mark(change=change, id=whole, at=time.now()))
         return whole
 
@@ -134,22 +139,41 @@ class Curator:
                     )
             return sorted(found, key=lambda rule: (not rule.accepted_in, -rule.sessions))
 
-        return self._access.read(listing)
+        return self._bank.read(listing)
 
     def mark_rule(self, id: str, change: Change, *, everywhere: bool = False) -> str:
-        rule = self._access.read(lambda store: recall.expand(store, id))
+        rule = self._bank.read(lambda store: recall.expand(store, id))
         if rule.type != "observation":
             raise InvalidInput(
-                f"{id} is a {rule.type}. `backstory rules` lists the proposed rules."
+                f"{id} is no observation. `backstory rules` lists the proposed rules."
             )
         whole = parse_address(rule.id).base
         self._mark(Mark(change=change, id=whole, at=time.now(), by=GLOBAL if everywhere else None))
         return whole
 
+    def _reason(self, given: str) -> str:
+        if reason := one_line(self._bank.consent.redact(check_query(given)), _REASON_CHARS):
+            return reason
+        raise InvalidInput("Give a reason, so that no one tries the old way again.")
+
     def _mark(self, mark: Mark, reason: str = "") -> None:
-        self._access.submit(Marked(mark=mark, reason=reason))
+        self._bank.submit(Marked(mark=mark, reason=reason))
         if mark.change in ("superseded", "restored"):
-            refresh_derived(self._access, distilled_near(self._access, mark.id))
+            refresh_derived(self._bank, distilled_near(self._bank, mark.id))
+
+
+def _supersedable(store: Store, id: str) -> Expansion:
+    old = recall.expand(store, _bullet_quoting(store, id))
+    if old.type == "turn" or "#" in old.id:
+        raise _wrong_part(old)
+    return old
+
+
+def _wrong_part(old: Expansion) -> InvalidInput:
+    return InvalidInput(
+        "Only a record or a bullet can be superseded, by one of those or by a turn. "
+        f"`backstory show {parse_address(old.id).base}` lists the bullets' ids."
+    )
 
 
 def _bullet_quoting(store: Store, id: str) -> str:

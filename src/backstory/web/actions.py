@@ -6,7 +6,6 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Depends, Form, Response
 
 from backstory.bank.browsing import Stretch
-from backstory.bank.correcting import correct
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
 from backstory.core.text import shorten
@@ -73,7 +72,7 @@ def supersede(
         if by:
             done = page.bank.curator().supersede(id, by, reason)
         else:
-            done = correct(page.bank, id, note.replace("\r\n", "\n"), reason)
+            done = page.bank.curator().correct(id, note.replace("\r\n", "\n"), reason)
     except InvalidInput as error:  # the form again, so that what was typed is not lost
         response = _supersede_form(page, id, "", note=note, reason=reason, problem=str(error))
         response.status_code = 400
