@@ -57,14 +57,18 @@ class Home:
     def bank(
         self, name: str | None = None, project: str | None = None, checkout: Checkout | None = None
     ) -> Bank:
-        """The named bank, or the one that the environment and the config choose."""
+        """The named bank, or else the usual one."""
         if name is None:
-            usual, mapped = self.settings.bank, self.settings.banks
-            if mapped and project and not checkout:  # the config may know it by its folder
-                folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
-                checkout = Checkout(next(filter(os.path.isdir, folders), ""))
-            name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
+            name = self.usual_bank(project, checkout)
         return Bank(self.path, name, self.settings, self.projects(name), self.database)
+
+    def usual_bank(self, project: str | None = None, checkout: Checkout | None = None) -> str:
+        """The name that the environment and the config choose."""
+        usual, mapped = self.settings.bank, self.settings.banks
+        if mapped and project and not checkout:  # the config may know it by its folder
+            folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
+            checkout = Checkout(next(filter(os.path.isdir, folders), ""))
+        return choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
 
     def projects(self, bank: str | None) -> Projects:
         """In a database each bank has its own aliases, and the usual bank's choose the bank."""

@@ -47,15 +47,15 @@ class Gate:
                     "This server needs a token. `backstory token create` makes one; give it as "
                     "`token=`, or in the header `Authorization: Bearer TOKEN`."
                 )
-            return "", ServedBank(self.home.bank(name), may_write=True)
+            return "", ServedBank(self.home, name or self.home.usual_bank(), may_write=True)
         if (token := tokens.find(self._tokens, secret)) is None:
             raise Unidentified("This token is unknown or has been revoked. Ask for a new one.")
-        bank = self.home.bank(name or tokens.only_bank(token))
-        may_write = tokens.covers(token.write, bank.name)
-        if not (may_write or tokens.covers(token.read, bank.name)):
+        name = name or tokens.only_bank(token) or self.home.usual_bank()
+        may_write = tokens.covers(token.write, name)
+        if not (may_write or tokens.covers(token.read, name)):
             grants = ", ".join(dict.fromkeys((*token.write, *token.read)))
-            raise Denied(f"This token is not for the bank {bank.name!r}. Name one of: {grants}.")
-        return token.id, ServedBank(bank, may_write=may_write)
+            raise Denied(f"This token is not for the bank {name!r}. Name one of: {grants}.")
+        return token.id, ServedBank(self.home, name, may_write=may_write)
 
 
 def is_loopback(host: str) -> bool:

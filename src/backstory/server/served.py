@@ -12,6 +12,7 @@ from backstory.core.events import Event, Progress
 from backstory.core.results.memories import MemoryHit, RecallResult
 from backstory.core.results.status import Spending, Status
 from backstory.core.text import count
+from backstory.home import Home
 from backstory.memory import Memory
 from backstory.store import Store
 
@@ -19,8 +20,8 @@ from backstory.store import Store
 class ServedBank(Bank):
     """It never looks at the server's own files for a caller, and tells nothing of other banks."""
 
-    def __init__(self, bank: Bank, *, may_write: bool) -> None:
-        vars(self).update(vars(bank))
+    def __init__(self, home: Home, name: str, *, may_write: bool) -> None:
+        super().__init__(home.path, name, home.settings, home.projects(name), home.database)
         self.may_write = may_write
 
     def check_may_write(self) -> None:
