@@ -15,6 +15,7 @@ from backstory.server.failures import Unidentified
 from backstory.server.limits import RateLimit
 from backstory.server.served import ServedBank
 from backstory.store.serving import Tokens
+from backstory.web.page import is_same_origin
 
 
 class Gate:
@@ -62,14 +63,6 @@ def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback
     return host == "localhost"
-
-
-def is_same_origin(request: Request) -> bool:
-    """Whether no other site's page sent it. A program that is no browser names no origin."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site in ("same-origin", "none")
-    origin = request.headers.get("origin")
-    return origin is None or origin.partition("://")[2] == request.headers.get("host")
 
 
 def _is_from_here(request: Request) -> bool:

@@ -4,31 +4,29 @@ The cookie holds the token itself. So replicas share no sessions and no key, and
 signs its holders out.
 """
 
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from fastapi import Depends, Form, HTTPException, Request, Response
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp
 
 from backstory.core.errors import BackstoryError, Denied, InvalidInput
 from backstory.server.failures import TooMany, message_for
-from backstory.server.gate import Gate, is_same_origin
+from backstory.server.gate import Gate
 from backstory.server.limits import REQUEST_BYTES
 from backstory.web import Visitor, create_app
-from backstory.web.page import render
+from backstory.web.page import Field, from_our_pages, render
 
 PATH = "/ui"
 _SIGN_IN, _SIGN_OUT = "/sign-in", "/sign-out"
 _COOKIE = "backstory"
 
-Field = Annotated[str, Form()]
-
 
 def make_pages(gate: Gate) -> ASGIApp:
     def admit(request: Request) -> Visitor:
-        _check_origin(request)
+        from_our_pages(request)
         held = dict(parse_qsl(request.cookies.get(_COOKIE, "")))
         try:
             bank = gate.admit_as(request, held.get("token", ""), held.get("bank"))
@@ -42,7 +40,7 @@ def make_pages(gate: Gate) -> ASGIApp:
     def ask(request: Request, bank: str = "") -> Response:
         return render(request, "sign_in", problem=None, bank=bank)
 
-    @app.post(_SIGN_IN, dependencies=[Depends(_check_origin)])
+    @app.post(_SIGN_IN, dependencies=[Depends(from_our_pages)])
     def sign_in(request: Request, token: Field = "", bank: Field = "") -> Response:
         try:
             name = gate.admit_as(request, token.strip(), bank or None).name
@@ -57,7 +55,7 @@ def make_pages(gate: Gate) -> ASGIApp:
         onward.set_cookie(_COOKIE, held, path=PATH, secure=secure, httponly=True, samesite="lax")
         return onward
 
-    @app.post(_SIGN_OUT, dependencies=[Depends(_check_origin)])
+    @app.post(_SIGN_OUT, dependencies=[Depends(from_our_pages)])
     def sign_out() -> Response:
         onward = RedirectResponse(PATH + _SIGN_IN, 303)
         onward.delete_cookie(_COOKIE, path=PATH)
@@ -74,8 +72,3 @@ def make_pages(gate: Gate) -> ASGIApp:
 
     app.add_exception_handler(BackstoryError, show_what_a_caller_may_know)
     return RequestBodyLimitMiddleware(app, REQUEST_BYTES)
-
-
-def _check_origin(request: Request) -> None:
-    if request.method not in ("GET", "HEAD") and not is_same_origin(request):
-        raise HTTPException(403, "That form came from another site, so nothing was done.")

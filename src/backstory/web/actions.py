@@ -9,11 +9,9 @@ from backstory.bank.browsing import Stretch
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
 from backstory.core.text import shorten
-from backstory.web.page import Page, from_our_pages, writer
+from backstory.web.page import Field, Page, from_our_pages, writer
 
 router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])
-
-Field = Annotated[str, Form()]
 
 _CANDIDATES = 6
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
 import jinja2
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, Form, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from backstory.bank import Bank
@@ -17,6 +17,7 @@ from backstory.core.text import encodable
 from backstory.web import prose, wording
 
 T = TypeVar("T")
+Field = Annotated[str, Form()]
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=100_000)]
 
 _templates = jinja2.Environment(
@@ -116,10 +117,16 @@ class _Page:
 Page = Annotated[_Page, Depends()]
 
 
+def is_same_origin(request: Request) -> bool:
+    """Whether no other site's page sent it. A program that is no browser names no origin."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is None or origin.partition("://")[2] == request.headers.get("host")
+
+
 def from_our_pages(request: Request) -> None:
-    """A browser says where a form came from, and that holds behind any proxy."""
-    site = request.headers.get("sec-fetch-site", "none")
-    if request.method != "GET" and site not in ("none", "same-origin"):
+    if request.method not in ("GET", "HEAD") and not is_same_origin(request):
         raise HTTPException(403, "That form came from another site, so nothing was done.")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form, Response
+from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
 from backstory.bank.browsing import TURNS, Outline
@@ -11,7 +11,7 @@ from backstory.core.ids import parse_address
 from backstory.core.records import RECORD_TYPES
 from backstory.lean.layout import GLOBAL
 from backstory.web.chart import Axis
-from backstory.web.page import Page, PageNumber, from_our_pages, leaf
+from backstory.web.page import Field, Page, PageNumber, from_our_pages, leaf
 
 router = APIRouter()
 
@@ -47,7 +47,7 @@ def timeline(
     return page.whole("timeline", leaf=shown, type=type, since=since, until=until)
 
 
-class Asked(BaseModel):
+class SearchForm(BaseModel):
     q: str = ""
     type: str = ""
     section: str = ""
@@ -57,7 +57,7 @@ class Asked(BaseModel):
 
 
 @router.get("/search")
-def search(page: Page, asked: Annotated[Asked, Depends()], typing: bool = False) -> Response:
+def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = False) -> Response:
     """While `typing`, only the hits are sent."""
     query, result, problem = asked.q, None, None
     try:
@@ -111,7 +111,7 @@ def question(page: Page) -> Response:
 
 # A post, since it may spend a model's tokens.
 @router.post("/ask", dependencies=[Depends(from_our_pages)])
-def answer(page: Page, question: Annotated[str, Form()]) -> Response:
+def answer(page: Page, question: Field) -> Response:
     result = page.bank.reflector(project=page.project).answer(question)
     numbers = {hit.id: number for number, hit in enumerate(result.sources, 1)}
     return page.whole("ask", question=question, result=result, numbers=numbers)
