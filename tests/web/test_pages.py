@@ -129,16 +129,16 @@ def test_the_timeline_pages_through_every_session_and_the_chart_counts_them(clie
 
 
 def test_the_timeline_leads_with_a_line_that_the_brief_quotes(client, tmp_path, bank):
-    session = Session(tmp_path).turn(
-        "Speed up the export.", "The export now streams its rows, because the table is large."
-    )
+    session = Session(tmp_path).user("Speed up the export.")
+    session.call("Edit", {"file_path": str(tmp_path / "export.py")})
+    session.assistant("Changed the invoice download so that it streams compressed rows.")
     session.turn(
-        "No, never buffer the ledger, because it outgrows memory.",
+        "Never buffer the ledger, because it outgrows memory.",
         "The root cause is that the cursor fetches every row before it returns the first.",
     ).imported()
     [gist] = bank.recall().hits
-    assert gist.text.index("streams its rows") < gist.text.index("never buffer the ledger")
-    assert "never buffer the ledger" in text(client.get("timeline"))
+    assert gist.text.index("streams compressed") < gist.text.index("Never buffer the ledger")
+    assert "Never buffer the ledger" in text(client.get("timeline"))
 
 
 def test_a_long_session_opens_at_the_stretch_that_holds_the_turn(client, bank):
@@ -188,9 +188,10 @@ def test_an_action_returns_only_to_our_own_pages(client, bank, example, back):
     assert response.headers["Location"].startswith(client.base_url.path)
 
 
-def test_a_refused_supersession_keeps_what_was_typed_and_leaves_no_note(client):
+@pytest.mark.parametrize("reason", [" ", "\a"])
+def test_a_refused_supersession_keeps_what_was_typed_and_leaves_no_note(client, reason):
     old = capture("We deploy with Fabric.")
-    response = client.post(f"supersede/{old}", data={"note": "We use Ansible.", "reason": " "})
+    response = client.post(f"supersede/{old}", data={"note": "We use Ansible.", "reason": reason})
     assert "Give a reason" in text(response, 400)
     assert "We use Ansible." in text(response, 400)
     assert recalled("Ansible") == []
