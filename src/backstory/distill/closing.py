@@ -10,12 +10,12 @@ from msgspec import Struct
 from backstory.core.records import ARTEFACTS, Record, sections, split_citation
 from backstory.distill.claims import keys
 from backstory.distill.gleaning import Deed, Gleaning, checks_in
-from backstory.gist import cues_of, overlap
+from backstory.gist import AWAITING, FAILED, UNCOMMITTED, cues_of, overlap
 
 _FRESH = timedelta(days=7)  # older edits were committed or dropped out of our sight
-_FAILED = re.compile(r"Last run failed: `(.+?)`(?: \(|$)")
-_UNPUSHED = re.compile(r"(?i)ahead of origin|(?:not|n't)(?: yet| been)* pushed|\bunpushed")
-_UNCOMMITTED = re.compile(r"(?i)(?:not|n't)(?: yet| been)* committed|\buncommitted")
+_FAILED_COMMAND = re.compile(rf"{FAILED}: `(.+?)`(?: \(|$)")
+_SAYS_UNPUSHED = re.compile(r"(?i)ahead of origin|(?:not|n't)(?: yet| been)* pushed|\bunpushed")
+_SAYS_UNCOMMITTED = re.compile(r"(?i)(?:not|n't)(?: yet| been)* committed|\buncommitted")
 _LOUDNESS = re.compile(r" (?:-[qvx]+|--quiet|--verbose)(?= |$)")
 _PREPOSITION = re.compile(r" (?:to|for|on|in|around|about|of|with|from|into|before|after) ")
 _CLAUSE = re.compile(r"[;:]\s|\s[-—–]\s|[.!?] |, (?:but|so|and) ")
@@ -49,14 +49,14 @@ def closings(threads: Sequence[Thread], later: Gleaning) -> dict[str, str]:
 def _closing(thread: Thread, later: Gleaning) -> int | None:
     text = split_citation(thread.text)[0]
     here = thread.branch == later.branch
-    if failed := _FAILED.match(text):
+    if failed := _FAILED_COMMAND.match(text):
         return _passes(failed[1], thread, later) if here else None
-    if text.startswith("Edits not committed") or _UNCOMMITTED.search(text):
+    if text.startswith(UNCOMMITTED) or _SAYS_UNCOMMITTED.search(text):
         return _first(thread, (c for c in later.commits if here and _commits(c, thread, later)))
-    if _UNPUSHED.search(text):
+    if _SAYS_UNPUSHED.search(text):
         pushes = (p for p in later.pushes if (p.text or later.branch) == thread.branch)
         return _first(thread, pushes)
-    if text.startswith("Agent, awaiting"):  # its words name the options, and no work
+    if text.startswith(AWAITING):  # its words name the options, and no work
         return None
     whole, work = _work(text)
     again = (d for d in later.fulfilled if _same(whole, d.keys))

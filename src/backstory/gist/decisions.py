@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backstory.core.text import one_line
 from backstory.gist.cues import Cue, cues_of
-from backstory.gist.lines import Kind, Line, Quote
+from backstory.gist.lines import OVERTAKEN, Kind, Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence
 from backstory.gist.topics import overlap, substance, topic
 from backstory.gist.weights import FINDINGS, TELLING, is_incidental, weigh
@@ -126,9 +126,8 @@ class Decisions(Struct):
                 continue
             weight = 3 + 2.5 * corrects + 1.5 * bool(cues & FINDINGS) + 0.7 * ("limit" in cues)
             weight -= 2 * ("errand" in cues and "forbids" not in cues) + 2 * (not typed)
-            weight -= 2 * bool(cues & {"points", "chore", "tests", "unnamed"}) + (
-                sentence.words > 35
-            )
+            is_minor = bool(cues & {"points", "chore", "tests", "unnamed"})
+            weight -= 2 * is_minor + (sentence.words > 35)
             quotes.append(Quote(speaker, sentence.text, turn, weight, "rule"))
         self.keep(quotes, 2)
 
@@ -222,7 +221,7 @@ class Decisions(Struct):
 
 
 def _past(quote: Quote, loss: float) -> Quote:
-    label = f"{quote.label}, before the change"
+    label = f"{quote.label}, {OVERTAKEN}"
     return Quote(label, quote.text, quote.turn, quote.weight - loss)
 
 

@@ -11,7 +11,7 @@ from backstory.core.turns import Call, Origin, Turn
 from backstory.gist.artefacts import Work, is_edit, is_supporting
 from backstory.gist.decisions import Decisions, Done
 from backstory.gist.hearsay import fetches, firsthand
-from backstory.gist.lines import Gist, Quote
+from backstory.gist.lines import UNSTARTED, Gist, Quote, quoted_in
 from backstory.gist.proposals import Proposals, picks, proposals
 from backstory.gist.sentences import abridge, sentences
 from backstory.gist.subject import Subject, plan_heading
@@ -99,7 +99,7 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
     if not (spoke or decisions or threads or work.files or work.commits or work.prs):
         return None
-    quoted = [line.text.partition('"')[2][:-1] for line in decisions + threads]
+    quoted = [quoted_in(line.text) for line in decisions + threads]
     title = name(subject, origin, commits, quoted)
     return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
 
@@ -193,7 +193,7 @@ def _release(draft: Draft, *, final: bool) -> None:
 def _unfinished(draft: Draft) -> Quote | None:
     """The plan or the request that the session stopped in the middle of."""
     if draft.plan and (heading := plan_heading(draft.plan.text)):
-        return Quote("Planned, not started", heading, draft.plan.turn, 5)
+        return Quote(UNSTARTED, heading, draft.plan.turn, 5)
     request, exchange = draft.threads.request, draft.exchange
     # After edits, a missing answer is more often a transcript that ends early.
     if request is None or (exchange.edited and not exchange.interrupted):

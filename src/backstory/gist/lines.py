@@ -4,6 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+# Labels that distillation and reflections look for in a gist.
+OVERTAKEN = "before the change"  # follows the speaker, after a comma
+UNSTARTED = "Planned, not started"
+UNCOMMITTED = "Edits not committed"
+AWAITING = "Agent, awaiting your choice"
+FAILED = "Last run failed"
+
 # What later turns can do to a quotation depends on what it is.
 Kind = Literal[
     "finding",  # stays true
@@ -44,3 +51,8 @@ class Quote(Struct, frozen=True, array_like=True):
 
     def line(self) -> Line:
         return Line(f'{self.label}: "{self.text}"', self.turn, round(self.weight, 2))
+
+
+def quoted_in(line: str) -> str:
+    """The words of a line that `Quote.line` made."""
+    return line.partition('"')[2][:-1]

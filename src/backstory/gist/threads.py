@@ -7,7 +7,7 @@ from msgspec import Struct
 from backstory.core.text import one_line
 from backstory.core.turns import Call
 from backstory.gist.cues import Cue, cues_of
-from backstory.gist.lines import Line, Quote
+from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED, Line, Quote
 from backstory.gist.sentences import LONGEST, Sentence
 from backstory.gist.topics import overlap, topic
 
@@ -79,7 +79,7 @@ class Threads(Struct):
             elif "pending" in cues and not sentence.marker and 3 < sentence.words < 30:
                 self.pending.append(Quote("Agent", text, turn, 3.5))
         if worked and said and said[-1].question and _TO_COMMIT.search(said[-1].text[:LONGEST]):
-            self.pending.append(Quote("Edits not committed", one_line(said[-1].text, 200), turn, 2))
+            self.pending.append(Quote(UNCOMMITTED, one_line(said[-1].text, 200), turn, 2))
         self.pending = list({quote.text: quote for quote in self.pending}.values())[:4]
 
     def call(self, call: Call, command: str, turn: int, *, edits: bool) -> None:
@@ -149,7 +149,7 @@ def _choice(said: list[Sentence], turn: int) -> Quote | None:
         if not about:
             return None
         text = f"{one_line(about, 260)} … {text}"
-    return Quote("Agent, awaiting your choice", text, turn, 4) if len(text) < LONGEST else None
+    return Quote(AWAITING, text, turn, 4) if len(text) < LONGEST else None
 
 
 def check_kinds(command: str) -> list[str]:
@@ -164,4 +164,4 @@ def _kind(check: re.Match[str]) -> str:
 def _failure(command: str, error: str, turn: int) -> Line:
     command = one_line(_REDIRECTION.sub("", one_line(command, 400)), 100)
     detail = one_line(error.strip().partition("\n")[0], 140)
-    return Line(f"Last run failed: `{command}`" + (f" ({detail})" if detail else ""), turn, 5)
+    return Line(f"{FAILED}: `{command}`" + (f" ({detail})" if detail else ""), turn, 5)

@@ -10,8 +10,7 @@ from backstory.core.text import count, one_line
 from backstory.distill.summaries.likeness import Space, dot, telling
 from backstory.distill.summaries.naming import as_heading, day
 from backstory.distill.summaries.reading import Reading, words_of
-from backstory.gist import overlap, sentences, weigh
-from backstory.gist.artefacts import is_supporting
+from backstory.gist import OVERTAKEN, is_supporting, overlap, sentences, weigh
 
 _WORK_CHARS, _DECISION_CHARS, _ARTEFACT_CHARS = 480, 1050, 160
 _PASSING = re.compile(r"\b(?:tests?|lint\w*|failing|lines? \d+)\b")
@@ -76,7 +75,7 @@ def _weight(line: str, centre: dict[str, float]) -> float:
     weight = max(map(weigh, sentences(words.strip('"'))), default=0)
     on_topic = sum(centre.get(term, 0) for term in sorted(telling(words)))
     # Months later, how things were left matters more than a fault that was mended.
-    outdated = ", before the change:" in line[:60] or bool(_PASSING.search(words))
+    outdated = f", {OVERTAKEN}:" in line[:60] or bool(_PASSING.search(words))
     listing = min(words.count("; "), 3) * 0.5 + min(words.count("`"), 8) * 0.1
     return min(weight, 5) + 4 * min(on_topic, 0.6) - 1.5 * outdated - listing - len(words) / 300
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from backstory.core.records import DECISIONS
 from backstory.core.terms import terms
-from backstory.gist import Sentence, cues_of, sentences, topic, weigh
+from backstory.gist import Sentence, cues_of, quoted_in, sentences, topic, weigh
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.commands import bare, complaint
 from backstory.reflect.reflection.evidence.findings import (
@@ -41,7 +41,7 @@ def discoveries(inputs: InputSet) -> list[Finding]:
     found = []
     for episode in inputs.episodes:
         for text, id in episode.bullets(DECISIONS):
-            cues = cues_of(text.partition('"')[2][:-1])
+            cues = cues_of(quoted_in(text))
             if "cause" in cues or (cues & _FOUND and "change" not in cues):
                 found.append(Finding(text, [id], 5 + ("cause" in cues)))
             elif inputs.single and cues & {"reason", "limit", "choice"} and "change" not in cues:

@@ -7,7 +7,16 @@ from pathlib import PurePath
 
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.text import count, one_line
-from backstory.gist import cues_of, is_edit, overlap, sentences, topic
+from backstory.gist import (
+    OVERTAKEN,
+    UNSTARTED,
+    cues_of,
+    is_edit,
+    overlap,
+    quoted_in,
+    sentences,
+    topic,
+)
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
@@ -23,7 +32,6 @@ _TITLE = re.compile(r"""(?:--title|-t)[ =](["'])((?:\\.|[^\\\n])+?)\1""")
 _OF_CODE = re.compile(
     r"^(?:The )?`|^The fix|\b[Uu]pdated\b|`.+`.+`|(?:instead of|rather than) (?:\w+ )?`"
 )
-_UNSTARTED = "Planned, not started"
 _SUBJECTS = 3
 
 
@@ -62,7 +70,7 @@ def _outcome(episode: Episode) -> tuple[str, str] | None:
             if reports and is_statement(said) and len(topic(said.text)) >= 4:
                 return quote(said.text), episode.cite(exchange.answer)
     planned = any(
-        text.startswith(_UNSTARTED) and overlap(text.partition('"')[2], episode.title) > 0.7
+        text.startswith(UNSTARTED) and overlap(text.partition('"')[2], episode.title) > 0.7
         for text, _ in episode.bullets(THREADS)
     )
     asks = bool(episode.exchanges) and episode.exchanges[0].manner == "question"
@@ -82,7 +90,7 @@ def decided(inputs: InputSet) -> list[Finding]:
             chose = (
                 "choice" in cues and not cues & {"tests", "chore"} and not _OF_CODE.search(words)
             )
-            if (by_person or chose) and "before the change" not in label:
+            if (by_person or chose) and OVERTAKEN not in label:
                 weight = 2 * by_person + 1.5 * ("choice" in cues) + ("reason" in cues)
                 weight += min(len(topic(words)), 10) / 5 - 2 * len(cues & {"change", "errand"})
                 found.append(Finding(_about(text, episode, inputs), [id], weight))
@@ -94,7 +102,7 @@ def left_open(inputs: InputSet) -> Iterator[Finding]:
     for group in _pieces(inputs):
         for episode in group:
             for text, id in episode.bullets(THREADS):
-                put_off = "postponed" in cues_of(text.partition('"')[2][:-1])
+                put_off = "postponed" in cues_of(quoted_in(text))
                 if (put_off or episode is group[-1]) and not _taken_up(text, episode, inputs):
                     days = (inputs.episodes[-1].at - episode.at).days
                     yield Finding(_about(text, episode, inputs), [id], 4 * put_off - days)
@@ -102,7 +110,7 @@ def left_open(inputs: InputSet) -> Iterator[Finding]:
 
 def _taken_up(thread: str, episode: Episode, inputs: InputSet) -> bool:
     """A plan is often carried out in a fresh session, which is then named after it."""
-    return thread.startswith(_UNSTARTED) and any(
+    return thread.startswith(UNSTARTED) and any(
         later.project == episode.project
         and later.at > episode.at
         and overlap(thread.partition('"')[2], later.title) > 0.7
