@@ -17,7 +17,7 @@ from backstory.core.results.memories import Expansion
 from backstory.core.scope import EVERY, Filter, check_query
 from backstory.core.standing import Change, Mark
 from backstory.core.text import one_line
-from backstory.distill.run import threads_of
+from backstory.distill.closing import threads_of
 from backstory.lean.layout import GLOBAL
 from backstory.store import Store, current
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from backstory.core.records import ARTEFACTS, Record, sections, split_citation
+from backstory.core.ids import bullet_id
+from backstory.core.records import ARTEFACTS, THREADS, Record, sections, split_citation
 from backstory.distill.claims import keys
 from backstory.distill.gleaning import Deed, Gleaning, checks_in
 from backstory.gist import AWAITING, FAILED, UNCOMMITTED, cues_of, overlap
@@ -38,6 +39,14 @@ class Thread(Struct, frozen=True):
     at: datetime
     branch: str | None
     gist: Record
+
+
+def threads_of(gist: Record) -> list[Thread]:
+    part = sections(gist.body).get(THREADS)
+    return [
+        Thread(f"{gist.id}:{bullet_id(text)}", text, gist.latest_at, gist.branch, gist)
+        for text in (part.bullets if part else ())
+    ]
 
 
 def closings(threads: Sequence[Thread], later: Gleaning) -> dict[str, str]:

@@ -44,10 +44,15 @@ class _Rewrite(Struct, frozen=True):
     threads: list[Claim | str] | None = None
 
 
+def may_rewrite(gist: Record) -> bool:
+    """Whether it holds no words of a person's."""
+    return gist.seal is not None and not gist.seal.kept_chars and not gist.is_edited
+
+
 def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | None:
     """None if no line could be verified, or a person has edited it. Raises ModelUnavailable."""
     seal = gist.seal
-    if seal is None or seal.kept_chars or gist.is_edited:
+    if seal is None or not may_rewrite(gist):
         return None
     room = grounding.room_for_entries(min(model.room, _MOST_CHARS), _SYSTEM)
     if not (entries := _fitted(list(_said(turns)), room)):

@@ -9,17 +9,17 @@ import msgspec
 from msgspec import Struct
 
 from backstory.core import time
-from backstory.core.ids import bullet_id, digest
-from backstory.core.records import THREADS, Record, sections
+from backstory.core.ids import digest
+from backstory.core.records import Record
 from backstory.core.results.curation import Distilled
 from backstory.core.scope import EVERY, Filter
 from backstory.core.settings import AgenticReflect
 from backstory.core.standing import Mark
 from backstory.distill import mental_models, schedule
-from backstory.distill.closing import Thread, closings
+from backstory.distill.closing import Thread, closings, threads_of
 from backstory.distill.gleaning import VERSION, Gleaning, glean
 from backstory.distill.observations import observe
-from backstory.distill.rewriting import rewrite_gist
+from backstory.distill.rewriting import may_rewrite, rewrite_gist
 from backstory.distill.summaries import summarize
 from backstory.llm import BadReply, Model, ModelUnavailable
 from backstory.normalize.normalizer import Normalizer
@@ -34,20 +34,6 @@ Change = tuple[Record, Record | None]  # a record, and the one that it was made 
 class _Kept(Struct):
     gleanings: dict[str, tuple[str, Gleaning]] = {}  # with a digest of what each was made from
     rewritten: dict[str, int] = {}  # how many turns a gist had when the model was asked
-
-
-def threads_of(gist: Record) -> list[Thread]:
-    part = sections(gist.body).get(THREADS)
-    return [
-        Thread(
-            id=f"{gist.id}:{bullet_id(text)}",
-            text=text,
-            at=gist.latest_at,
-            branch=gist.branch,
-            gist=gist,
-        )
-        for text in (part.bullets if part else ())
-    ]
 
 
 class Run:
@@ -87,10 +73,8 @@ class Run:
                 or self._kept.rewritten.get(gist.id) == turns
                 or gist.written_by != "rules"
                 or gist.latest_at < gists[0].latest_at - _NEW
-                # Its bullets' ids would change, or a person's words be lost.
-                or self._store.standing().is_marked(gist.id)
-                or gist.is_edited
-                or (gist.seal and gist.seal.kept_chars)
+                or self._store.standing().is_marked(gist.id)  # its bullets' ids would change
+                or not may_rewrite(gist)
             ):
                 continue
             try:
