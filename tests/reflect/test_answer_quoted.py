@@ -11,7 +11,7 @@ from backstory import Memory
 from backstory.core.results.memories import MemoryHit
 from backstory.core.scope import Filter
 from backstory.lean.layout import Layout
-from backstory.reflect.answer.reading import Reader
+from backstory.reflect.answer.reading import ScopedReader
 from backstory.store import FolderStore
 
 NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)
@@ -132,7 +132,7 @@ async def test_a_summary_gives_way_to_the_turn_that_it_cites():
         occurred_at=NOW,
     )
     with FolderStore(Layout(str(store()), "default")) as opened:
-        reader = Reader(SimpleNamespace(store=opened, bank="default"), Filter(), [])
+        reader = ScopedReader(SimpleNamespace(store=opened, bank="default"), Filter(), [])
         [hit] = reader.at_first_hand([summary], {"round"})
     assert (hit.id, hit.text, hit.speaker, hit.occurred_at.day) == (
         f"{id}:t2",

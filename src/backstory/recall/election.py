@@ -37,7 +37,7 @@ def elect(
     elected, outdated = [], []
     for model in store.search.records(replace(where, types=("mental_model",)), EVERY):
         ranked = next((hit for hit in found if hit.id == model.id), None)
-        if not ((is_asked := matches(query, model)) or ranked):
+        if not ((is_asked := _asks_for(query, model)) or ranked):
             continue
         whole = hits.record_hit(bank, model, shorten(model.body, _MODEL_CHARS))
         if by := outdated_by(model):
@@ -52,15 +52,14 @@ def elect(
     return elected + rest[:2] + outdated + rest[2:]
 
 
-def matches(query: Query, model: Record) -> bool:
+def _asks_for(query: Query, model: Record) -> bool:
     """The query asks the model's question, or names it, and asks little else."""
     asked = {term for term, weight in query.weights.items() if weight >= 1}
     ways = [set(terms(text)) - STOP_TERMS for text in (model.query or "", model.title)]
     shared = len(asked & set().union(*ways))
     # "Why did the deploy fail?" is not "How do we deploy?", though half of it is.
-    is_loose = query.is_question and _OTHER_ASKING.findall(
-        query.text.lower()
-    ) == _OTHER_ASKING.findall((model.query or "").lower())
+    ours, its = (_OTHER_ASKING.findall(text.lower()) for text in (query.text, model.query or ""))
+    is_loose = query.is_question and ours == its
     covered = shared * 2 + is_loose > len(asked) > 0
     return covered and any(len(asked & way) * 2 >= len(way) > 0 for way in ways)
 

@@ -76,12 +76,12 @@ def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Featur
 def _kind(passage: Passage, words: float) -> Features:
     text, is_note = passage.text, passage.type == "note"
     aside = lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS
+    sought = words if passage.via == "failed" else 0.0  # the error that is asked about is no aside
     return {
         "note": float(is_note),
         "derived": float(passage.type in ("summary", "reflect", "mental_model")),
         "gist": float(passage.type == "gist"),
-        "aside": aside
-        * (1 - words if passage.via == "failed" else 1.0),  # unless it is the error sought
+        "aside": aside * (1 - sought),
         "brevity": 0.0 if is_note else math.log(_FULL_CHARS / min(len(text), _FULL_CHARS)),
     }
 

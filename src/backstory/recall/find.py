@@ -59,9 +59,8 @@ class Finder:
 
         found = find(where)
         if is_search:
-            found = election.elect(self.store, self.bank, query, where, found, self.outdated_by)[
-                :limit
-            ]
+            found = election.elect(self.store, self.bank, query, where, found, self.outdated_by)
+            found = found[:limit]
         is_cut = query.only_period and len(found) == limit
         best = found[0].score if found else 0
         others: tuple[str, ...] = ()

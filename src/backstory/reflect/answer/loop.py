@@ -23,7 +23,7 @@ from backstory.llm import (
 )
 from backstory.reflect.answer import prompts
 from backstory.reflect.answer.checking import Draft, checked
-from backstory.reflect.answer.reading import Reader
+from backstory.reflect.answer.reading import ScopedReader
 
 _HITS = 10
 _CALLS = 5  # that are run of one reply
@@ -82,7 +82,7 @@ class _Expand(Struct):
     id: str
 
 
-def loop(reader: Reader, question: str, model: Model, iterations: int) -> ReflectResult:
+def loop(reader: ScopedReader, question: str, model: Model, iterations: int) -> ReflectResult:
     if not model.has_tools:
         raise CannotLoop("has no native tools")
     asking = prompts.asking(question, reader.finder.now, model.room)
@@ -132,7 +132,7 @@ def _draft(reply: Reply) -> Draft | None:
     return None
 
 
-def _round(reader: Reader, reply: Reply, room: int) -> tuple[list[Message], list[MemoryHit]]:
+def _round(reader: ScopedReader, reply: Reply, room: int) -> tuple[list[Message], list[MemoryHit]]:
     """The reply and its calls' results, as they go into the history; and what those show."""
     calls = reply.calls[: min(_CALLS, room // _LEAST_CALL_ROOM)]
     echoes = tuple(
@@ -154,7 +154,7 @@ def _round(reader: Reader, reply: Reply, room: int) -> tuple[list[Message], list
     return round, shown
 
 
-def _run(reader: Reader, call: ToolCall) -> list[MemoryHit]:
+def _run(reader: ScopedReader, call: ToolCall) -> list[MemoryHit]:
     match call.name:
         case "recall" | "search_observations":
             search, now = msgspec.convert(call.arguments, _Search), reader.finder.now

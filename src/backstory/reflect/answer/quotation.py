@@ -12,7 +12,7 @@ from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import holds_answer, study
 from backstory.reflect.answer.checking import NO_ANSWER
 from backstory.reflect.answer.excerpts import Excerpt, excerpts
-from backstory.reflect.answer.reading import Reader
+from backstory.reflect.answer.reading import ScopedReader
 
 _HITS = 10
 _SESSIONS = 500
@@ -22,7 +22,7 @@ _SURE = "Quotations from memory:"
 _UNSURE = "Quotations from memory. They match loosely, and may not hold the answer:"
 
 
-def quoted_answer(reader: Reader, question: str) -> ReflectResult:
+def quoted_answer(reader: ScopedReader, question: str) -> ReflectResult:
     query = parse_query(question, reader.finder.now)
     if query.only_period:
         return _titles(reader.recall(question, _SESSIONS))

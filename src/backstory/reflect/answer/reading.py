@@ -23,7 +23,7 @@ _REPLIED = 5  # of the best hits, so many get their reply beside them
 
 
 @dataclass(frozen=True, slots=True)
-class Reader:
+class ScopedReader:
     finder: Finder
     where: Filter
     steps: list[str]  # the trace
@@ -38,7 +38,7 @@ class Reader:
 
     def narrowed(
         self, since: datetime | None, until: datetime | None, types: tuple[str, ...] | None
-    ) -> "Reader":
+    ) -> "ScopedReader":
         where = self.where
         if types and where.types:
             types = tuple(type for type in types if type in where.types)

@@ -12,7 +12,7 @@ from backstory.reflect.answer import prompts
 from backstory.reflect.answer.checking import Draft, checked
 from backstory.reflect.answer.loop import CannotLoop, loop
 from backstory.reflect.answer.quotation import quoted_answer
-from backstory.reflect.answer.reading import Reader
+from backstory.reflect.answer.reading import ScopedReader
 
 _HITS = 30
 _MEMORY_CHARS = 24_000  # more would cost tokens, and seldom holds the answer
@@ -30,7 +30,7 @@ def answer(
     if not question.strip():
         raise InvalidInput("The question is empty. Ask one, or leave it out for a reflection.")
     steps: list[str] = []
-    reader = Reader(finder, where, steps)
+    reader = ScopedReader(finder, where, steps)
     try:
         if model is None:
             raise ModelUnavailable("No model is configured.")
@@ -44,7 +44,7 @@ def answer(
 
 
 def _by_model(
-    reader: Reader, question: str, model: Model, agentic: AgenticReflect
+    reader: ScopedReader, question: str, model: Model, agentic: AgenticReflect
 ) -> ReflectResult:
     if not agentic.enabled:
         return _single_pass(reader, question, model)
@@ -57,7 +57,7 @@ def _by_model(
         return replace(result, why=why)
 
 
-def _single_pass(reader: Reader, question: str, model: Model) -> ReflectResult:
+def _single_pass(reader: ScopedReader, question: str, model: Model) -> ReflectResult:
     hits = reader.with_replies(reader.recall(question, _HITS))
     if not hits:
         raise ModelUnavailable("No memory matches, so the model was not asked.")

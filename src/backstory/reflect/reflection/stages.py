@@ -3,7 +3,7 @@
 from typing import Any
 
 from backstory.core.text import shorten, unframed
-from backstory.llm.interface import Model, ModelUnavailable
+from backstory.llm import Model, ModelUnavailable
 from backstory.reflect.reflection import material, prompts, replies
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.material import Item
@@ -11,7 +11,7 @@ from backstory.reflect.reflection.replies import Point
 from backstory.reflect.reflection.template import Template
 
 PARTS = 12  # that a long input is read in
-_SHRINK = 4  # the notes on a part take at most a quarter of a call, so 12 parts take 12 + 4 + 1
+_SHRINK = 4  # the notes on a part take at most a quarter of a call, so 12 parts take 12 + 3 + 1
 _LEAST_ROOM = 1500
 _TASK_CHARS = 120
 

@@ -11,7 +11,7 @@ from backstory.core.redact import redact
 from backstory.core.results.reflections import Reflection
 from backstory.core.text import count, one_line, printable, unframed
 from backstory.core.time import local
-from backstory.llm.interface import Model, ModelUnavailable
+from backstory.llm import Model, ModelUnavailable
 from backstory.reflect.citations import keep_ids
 from backstory.reflect.reflection import evidence, stages
 from backstory.reflect.reflection.inputs import InputSet
