@@ -13,9 +13,11 @@ import click
 from backstory.cli import (
     carrying,
     curating,
+    demo,
     doctor,
     forgetting,
     install,
+    mcp,
     mental_models,
     pausing,
     reading,
@@ -29,7 +31,7 @@ from backstory.core.errors import BackstoryError
 from backstory.core.text import printable
 
 _TASKS = {
-    "Get started": [install.setup, install.demo, writing.import_],
+    "Get started": [install.setup, demo.demo, writing.import_],
     "Remember and look up": [
         writing.capture,
         reading.recall,
@@ -48,7 +50,7 @@ _TASKS = {
     "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
     "Look after the store": [upkeep.status, doctor.doctor, upkeep.normalize, upkeep.reindex],
     "Take it elsewhere": [carrying.sync, carrying.export],
-    "Clients": [install.mcp, install.uninstall],
+    "Clients": [mcp.mcp, install.uninstall],
     "Serve a team or an application": [serving.serve, serving.token, serving.worker],
 }
 

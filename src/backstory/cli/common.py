@@ -30,7 +30,7 @@ def common_options(command: F) -> F:
     return bank_option(json_option(command))
 
 
-def project_option(help: str) -> Callable[[F], F]:
+def project_option(help: str = "For this project, not the working folder's.") -> Callable[[F], F]:
     return click.option("--project", metavar="P", help=help)
 
 

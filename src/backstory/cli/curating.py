@@ -22,12 +22,10 @@ from backstory.core.time import local
 if TYPE_CHECKING:
     from backstory.core.results.curation import Rule, Thread
 
-_OTHER_PROJECT = "For this project, not the working folder's."
-
 
 @click.command()
 @scope_option
-@project_option(_OTHER_PROJECT)
+@project_option()
 @common_options
 def distill(scope: str | None, project: str | None, bank: str | None, as_json: bool) -> None:
     """Write summaries and observations; close finished threads.
@@ -82,7 +80,7 @@ def supersede(
 @click.argument("id", required=False)
 @click.option("--closed", is_flag=True, help="List the closed ones, and what closed each.")
 @scope_option
-@project_option(_OTHER_PROJECT)
+@project_option()
 @common_options
 def threads(
     action: str | None,
@@ -119,7 +117,7 @@ def threads(
 @click.argument("action", type=click.Choice(["accept", "decline", "print"]), required=False)
 @click.argument("id", required=False)
 @click.option("--global", "everywhere", is_flag=True, help="Accept it for every project.")
-@project_option(_OTHER_PROJECT)
+@project_option()
 @common_options
 def rules(
     action: str | None,

@@ -1,4 +1,4 @@
-"""The `doctor` command."""
+"""The doctor command."""
 
 from __future__ import annotations
 

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
 
 from backstory.cli import views
 from backstory.cli.common import (
-    bank_option,
     common_options,
     confirm,
     print_json,
-    print_styled,
     print_text,
     progress_bar,
     tell,
     yes_option,
 )
+from backstory.cli.demo import show_example
 from backstory.core.text import count
 
 if TYPE_CHECKING:
@@ -70,15 +67,15 @@ def setup(
         tell("Found no client that setup can wire, so nothing was changed. Once you have one, run")
         tell(f"`backstory setup` again. {_OTHERS}")
         tell("Meanwhile, here is an example.\n")
-        _show_example()
+        show_example()
         return
     _preview(work)
     if work.has_work and not dry_run:
         confirm("Go ahead?", yes=yes, default=True)
         with progress_bar() as on_progress:
             imported = work.apply(on_progress)
-        for reason in [*imported.unreadable.values(), *imported.remarks[:10]] if imported else ():
-            tell(reason)
+        for remark in views.import_remarks(imported) if imported else ():
+            tell(remark)
         if not work.embedder.files():
             tell(f"Recall is keyword-only: {work.embedder.why_not()}.")
     if as_json:
@@ -126,30 +123,6 @@ def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
     sys.exit(bool(plan.problems))
 
 
-@click.command()
-def demo() -> None:
-    """Show the whole job on a small example, in a scratch store."""
-    _show_example()
-
-
-@click.command()
-@click.option("--folder", metavar="PATH", help="The project's folder, if not the working one.")
-@bank_option
-def mcp(folder: str | None, bank: str | None) -> None:
-    """Serve the memory tools over MCP on stdio. Clients start this themselves."""
-    from pydantic import BaseModel
-
-    # The SDK defines some hundred models and we use a few. Building all is a fifth of start-up.
-    BaseModel.model_config["defer_build"] = True
-    from backstory.mcp import build_server
-
-    del BaseModel.model_config["defer_build"]
-    if folder:
-        with suppress(OSError):  # with no folder open, a client passes its variable's name
-            os.chdir(os.path.expanduser(folder))
-    build_server(bank).run()
-
-
 def _offer_model(home: str, model: str, *, ask: bool) -> None:
     """Only an answer typed by the person counts as consent, never --yes."""
     from backstory.lean.config import config_path
@@ -195,18 +168,3 @@ def _show_history(imported: ImportResult, bank: str | None) -> None:
     for gist in Home().bank(bank, project).recall(project=project, limit=1).hits:
         print_text(f"\nYour latest session, in {gist.project}, left this gist:\n\n{gist.text}")
         print_text("\nSearch them all with `backstory recall WORDS --scope all`.")
-
-
-def _show_example() -> None:
-    from backstory.demo import QUESTION, run_example
-
-    example = run_example()
-    steps = {
-        "1. A Claude Code session ended. It left this gist:": example.gist,
-        "2. The next session, in any client, starts with this brief:": example.brief,
-        f"3. Weeks later: backstory recall {QUESTION}": "\n\n".join(
-            views.hit(hit, with_project=False, query=QUESTION) for hit in example.hits
-        ),
-    }
-    for heading, text in steps.items():
-        print_styled(f"{click.style(heading, bold=True)}\n\n{text}\n")

@@ -32,7 +32,7 @@ def mental_model() -> None:
 
 
 def _options(command: Callable[..., None]) -> Callable[..., None]:
-    return project_option("In this project, not the working folder's.")(common_options(command))
+    return project_option()(common_options(command))
 
 
 @mental_model.command()

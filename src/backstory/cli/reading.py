@@ -126,7 +126,7 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.option("--last", is_flag=True, help="What the last session here was told.")
-@project_option("For this project, not the working folder's.")
+@project_option()
 @common_options
 def context(last: bool, project: str | None, bank: str | None, as_json: bool) -> None:
     """Print the brief that a new session here would be given.

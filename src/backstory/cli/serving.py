@@ -30,8 +30,7 @@ def serve(host: str, port: int, rate_limit: int, no_worker: bool) -> None:
     """Serve the banks over HTTP: an API, MCP and the web page.
 
     \b
-    Example:
-      BACKSTORY_HOME=postgresql://localhost/backstory backstory serve
+    BACKSTORY_HOME=postgresql://localhost/backstory backstory serve
     """
     from backstory.server import running
 
@@ -46,8 +45,7 @@ def worker() -> None:
     `backstory serve` has one built in. Run as many more as it takes.
 
     \b
-    Example:
-      BACKSTORY_HOME=postgresql://localhost/backstory backstory worker
+    BACKSTORY_HOME=postgresql://localhost/backstory backstory worker
     """
     from backstory.server import running
 
@@ -71,8 +69,7 @@ def create(name: str, read: tuple[str, ...], write: tuple[str, ...], as_json: bo
     A BANK that ends in * stands for every bank whose name begins so.
 
     \b
-    Example:
-      backstory token create shop-app --write 'user-*' --read handbook
+    backstory token create shop-app --write 'user-*' --read handbook
     """
     from msgspec.structs import asdict
 
@@ -102,8 +99,7 @@ def revoke(id: str, as_json: bool) -> None:
     """End a token at once, on every replica. ID may also be its name.
 
     \b
-    Example:
-      backstory token revoke shop-app
+    backstory token revoke shop-app
     """
     from backstory.server import tokens
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from backstory.core.results.status import Spending, Status
 
 _HIT_CHARS = 1300
+_REMARKS = 10
 
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
@@ -85,6 +86,10 @@ def expansion(found: Expansion, files: list[str]) -> str:
     if found.resume_command:
         parts.append(f"Reopen the session: {found.resume_command}")
     return "\n\n".join(parts)
+
+
+def import_remarks(result: ImportResult) -> list[str]:
+    return [*result.unreadable.values(), *result.remarks[:_REMARKS]]
 
 
 def imported(result: ImportResult) -> str:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
@@ -22,14 +20,10 @@ from backstory.cli.common import (
 from backstory.core.errors import InvalidInput
 from backstory.lean.layout import GLOBAL
 
-if TYPE_CHECKING:
-    from backstory.core.results.carrying import ImportResult
-    from backstory.lean.checkout import Checkout
-
 
 @click.command()
 @click.argument("text", nargs=-1, required=True)
-@project_option("For this project, not the working folder's.")
+@project_option()
 @click.option("--global", "everywhere", is_flag=True, help="For every project.")
 @common_options
 def capture(
@@ -74,10 +68,16 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
     \b
     backstory import ~/Downloads/chatgpt-export.zip --project chats
     """
+    from backstory.home import Home
     from backstory.lean.checkout import working_checkout
 
     here = working_checkout() if paths else None
-    result = run_import(paths, bank=bank, project=project, fallback=here)
+    with progress_bar() as on_progress:
+        result = Home().import_(
+            paths, bank=bank, project=project, fallback=here, on_progress=on_progress
+        )
+    for remark in views.import_remarks(result):
+        tell(remark)
     if as_json:
         print_json(result)
     elif result.files:
@@ -89,27 +89,3 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
     asked_for = {os.path.abspath(path) for path in paths}
     if any(not result.files or os.path.abspath(path) in asked_for for path in result.unreadable):
         sys.exit(1)
-
-
-def run_import(
-    paths: Sequence[str | os.PathLike[str]],
-    *,
-    bank: str | None,
-    project: str | None = None,
-    fallback: Checkout | None = None,
-    embed: bool = True,
-) -> ImportResult:
-    from backstory.home import Home
-
-    with progress_bar() as on_progress:
-        result = Home().import_(
-            paths,
-            bank=bank,
-            project=project,
-            fallback=fallback,
-            embed=embed,
-            on_progress=on_progress,
-        )
-    for reason in [*result.unreadable.values(), *result.remarks[:10]]:
-        tell(reason)
-    return result
