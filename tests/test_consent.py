@@ -167,3 +167,9 @@ def test_a_session_of_an_excluded_project_stays_out_wherever_it_goes(repo, tmp_p
     assert not traces("larkspur")
     assert "checkout" in gist()
     assert recalled("cart query", cwd=other)
+
+
+def test_status_says_that_this_project_is_excluded(repo):
+    assert "exclude" not in run("status", cwd=repo).stdout.partition("Here")[2]
+    configure('exclude = ["shop"]')
+    assert "project shop, which `exclude`" in run("status", cwd=repo).stdout

@@ -19,9 +19,12 @@ from backstory.core.text import count
 @common_options
 def status(bank: str | None, as_json: bool) -> None:
     """Say what the store holds, and what has gone wrong."""
+    from backstory.lean.checkout import working_checkout
+
     place = locate(bank)
-    report = place.bank.status()
-    print_result(report, as_json, views.status(report, place.project, place.bank.sync_link()))
+    report, link = place.bank.status(), place.bank.sync_link()
+    excluded = place.bank.consent.excludes(working_checkout())
+    print_result(report, as_json, views.status(report, place.project, link, excluded=excluded))
 
 
 @click.command()

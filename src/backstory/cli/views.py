@@ -124,15 +124,16 @@ def _spending(spent: Spending) -> str:
     return text
 
 
-def status(status: Status, project: str | None, link: Link | None) -> str:
+def status(status: Status, project: str | None, link: Link | None, *, excluded: bool) -> str:
     records = ", ".join(count(n, type_in_words(kind)) for kind, n in status.records.items())
     latest = status.latest_gist_at
     since = status.paused_since and local(status.paused_since)
     missing = f"; {count(status.vectors_missing, 'passage')} still to embed"
+    here = f"project {project}" + ", which `exclude` keeps from being captured" * excluded
     rows = {
         "Store": f"{status.home} (bank {status.bank_id})",
         "Capture": since and f"paused since {since:%Y-%m-%d %H:%M}, until `backstory resume`",
-        "Here": f"project {project}" if project else "no project, so commands read all of them",
+        "Here": here if project else "no project, so commands read all of them",
         "Projects": one_line(", ".join(status.projects), 300) or "none",
         "Sessions": f"{status.sessions:,}, with {count(status.turns, 'turn')}",
         "Records": records or "none; `backstory setup` wires your clients and imports history",
