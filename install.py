@@ -18,7 +18,7 @@ CHECKS = (
     ("mypy",),
     ("mypy", "--platform", "win32"),
     ("lint-imports",),
-    ("pytest", "-n", "auto"),
+    ("pytest", "-n", "auto", "--dist", "worksteal"),
 )
 
 
