@@ -15,7 +15,7 @@ VERSION = 2  # raise it with any change here, so that indexes are rebuilt
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"  # slow to compile
 _ASCII_WORD = re.compile(r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?", re.ASCII)  # the same, but quicker
-_UNSPACED_RANGES = _UNSPACED.replace("-", "")
+_UNSPACED_RANGES = list(zip(_UNSPACED[::3], _UNSPACED[2::3], strict=True))
 _ACCENT = re.compile("[\u0300-\u036f]")
 _FOLDED = {"’": "'", "đ": "d", "Đ": "D", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
 _UNDECOMPOSED = re.compile(f"[{''.join(_FOLDED)}]")
@@ -53,8 +53,7 @@ def words(text: str) -> list[str]:
 
 
 def _is_unspaced(word: str) -> bool:
-    ranges = zip(_UNSPACED_RANGES[::2], _UNSPACED_RANGES[1::2], strict=True)
-    return not word.isascii() and any(low <= word[0] <= high for low, high in ranges)
+    return not word.isascii() and any(low <= word[0] <= high for low, high in _UNSPACED_RANGES)
 
 
 def spaced_terms(text: str) -> str:
@@ -72,6 +71,10 @@ def query_terms(word: str) -> list[str]:
 
 
 def _terms_of(word: str) -> list[str]:
+    is_plain = word.isascii() and word.isalpha() and (word.islower() or word.istitle())
+    if is_plain and len(word) <= _LONGEST:  # most are, and a cold search meets thousands
+        with _stemming:
+            return [_stemmer.stemWord(_BASE_FORMS.get(form := word.lower(), form))]
     if _is_unspaced(word):
         return [*word, *(word[i : i + 2] for i in range(len(word) - 1))]
     if len(word) > _LONGEST:

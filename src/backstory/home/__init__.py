@@ -16,7 +16,7 @@ from backstory.core.settings import load_settings
 from backstory.lean.checkout import Checkout, working_checkout
 from backstory.lean.config import choose_bank
 from backstory.lean.files import names_in
-from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home
+from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home, name_of_folder
 from backstory.normalize.projects import Projects
 from backstory.store.folder.aliases import AliasFile
 
@@ -90,13 +90,11 @@ class Home:
         return chosen, name
 
     def banks(self) -> list[Bank]:
-        from urllib.parse import unquote
-
         if self.database:
             others = [name for name in self.database.banks() if name != DEFAULT_BANK]
         else:
             folders = names_in(os.path.join(self.path, "banks"))
-            others = [unquote(name) for name in folders if name[0] != "."]
+            others = [name_of_folder(name) for name in folders if name[0] != "."]
         return [self.bank(name) for name in (DEFAULT_BANK, *others)]
 
     def locate(

@@ -25,7 +25,7 @@ def local(home: str, name: str) -> str:
 
 
 def folder_name(name: str, *, fold_safe: bool = False) -> str:
-    """Escape any name into one folder's name, valid on every platform; `unquote` undoes it.
+    """Escape any name into one folder's name, valid on every platform.
 
     With `fold_safe`, names stay apart on a file system that ignores case and Unicode forms.
     """
@@ -41,6 +41,12 @@ def folder_name(name: str, *, fold_safe: bool = False) -> str:
         return char if plain else "".join(f"%{b:02X}" for b in char.encode(errors="replace"))
 
     return "".join(escaped(*pair) for pair in enumerate(name))
+
+
+def name_of_folder(folder: str) -> str:
+    from urllib.parse import unquote  # slow to import
+
+    return unquote(folder)
 
 
 def tag(text: str) -> str:

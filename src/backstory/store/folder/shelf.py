@@ -3,7 +3,6 @@
 import os
 import unicodedata
 from collections.abc import Iterator
-from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -13,7 +12,7 @@ from backstory.core.text import encodable
 from backstory.core.time import from_timestamp
 from backstory.lean.config import decode
 from backstory.lean.files import make_folder, read_file, remove, rename, stamp, write_file
-from backstory.lean.layout import GLOBAL, Layout, folder_name
+from backstory.lean.layout import GLOBAL, Layout, folder_name, name_of_folder
 from backstory.store.folder import markdown
 
 FILE_BYTES = 10_000_000
@@ -123,7 +122,7 @@ def _in_ascii(text: str) -> str:
 def project_of(path: str) -> str:
     """The folder decides, so that moving a file moves the record."""
     top, *rest = path.split(os.sep)
-    return unquote(rest[0]) if top == "projects" and len(rest) > 1 else GLOBAL
+    return name_of_folder(rest[0]) if top == "projects" and len(rest) > 1 else GLOBAL
 
 
 def id_by_place(path: str) -> str:
