@@ -8,17 +8,17 @@ import os
 import subprocess
 import sys
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
-CHECKS = (
+LINTERS = (
     ("ruff", "check"),
     ("ruff", "format", "--check"),
     ("mypy",),
-    ("mypy", "--platform", "win32"),
+    ("mypy", "--platform", "win32", "--cache-dir", ".mypy_cache/win32"),
     ("lint-imports",),
-    ("pytest", "-n", "auto", "--dist", "worksteal"),
 )
 
 
@@ -39,8 +39,9 @@ def install(extras: str) -> None:
 def main(arguments: list) -> None:
     if arguments == ["--test"]:
         install("[dev]")
-        for check in CHECKS:
-            run(*check)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda linter: run(*linter), LINTERS))
+        run("pytest", "-n", "auto", "--dist", "worksteal")
     else:
         install("")
         print(f"The command is {BIN / 'backstory'}; put it on your PATH.\n", file=sys.stderr)
