@@ -29,6 +29,11 @@ def bullet_id(text: str) -> str:
     return "b" + digest(_LABEL.sub("", text), length=4)
 
 
+def bullet_id_of_line(line: str) -> str | None:
+    """None if the line of markdown is no bullet."""
+    return bullet_id(" ".join(line[2:].split())) if line.startswith(("- ", "* ")) else None
+
+
 def line_digest(line: str) -> str:
     return digest(line.strip(), length=6)
 

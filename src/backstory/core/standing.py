@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id
+from backstory.core.ids import bullet_id_of_line
 from backstory.core.records import Record, split_citation
 
 Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
@@ -87,8 +87,8 @@ class Standing:
 
     def outdated(self, record_id: str, type: str, line: str) -> str | None:
         """The id of what is superseded or closed, if this line of a record is or cites that."""
-        if line.startswith(("- ", "* ")) and record_id in self._marked:
-            id = f"{record_id}:{bullet_id(' '.join(line[2:].split()))}"
+        if record_id in self._marked and (bullet := bullet_id_of_line(line)):
+            id = f"{record_id}:{bullet}"
             if id in self.replaced or id in self.closed:
                 return id
         if type != "gist":

@@ -15,7 +15,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id, digest, gist_id, parse_address
+from backstory.core.ids import bullet_id_of_line, digest, gist_id, parse_address
 from backstory.core.nested import strings_within
 from backstory.core.records import (
     DERIVED_TYPES,
@@ -129,7 +129,7 @@ class Sieve:
         return [t for id in family for t in self._parts.get(id, ()) if t.digest]
 
     def _is_named(self, id: str, line: str) -> bool:
-        bullet = bullet_id(" ".join(line[2:].split())) if line.startswith(("- ", "* ")) else None
+        bullet = bullet_id_of_line(line)
         return not self._ids.keys().isdisjoint(
             (f"{id}:{bullet}", f"{id}:t{split_citation(line)[1]}")
         )
@@ -157,6 +157,13 @@ class Sieve:
 def is_untouched(record: Record) -> bool:
     """Whether it was generated, and no person has ever edited it."""
     return record.seal is not None and not (record.is_edited or record.seal.kept_chars)
+
+
+def resealed(changed: Record, before: Record) -> Record:
+    """So that our own change to an untouched record does not pass for a person's edit."""
+    if not (changed.seal and is_untouched(before)):
+        return changed
+    return replace(changed, seal=replace(changed.seal, hash=digest(changed.title, changed.body)))
 
 
 def retitled(record: Record, title: str) -> Record:
@@ -196,9 +203,7 @@ def trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
         return None
     is_first_line = record.type == "note" and record.title == title_of(record.body)
     rest = replace(rest, body=body, title=title_of(body) if is_first_line else rest.title)
-    if rest.seal and is_untouched(record):
-        rest = replace(rest, seal=replace(rest.seal, hash=digest(rest.title, rest.body)))
-    return rest
+    return resealed(rest, record)
 
 
 def _lines_holding(lines: list[str], holds: Callable[[str], bool]) -> set[str]:

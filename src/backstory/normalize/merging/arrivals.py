@@ -6,13 +6,12 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from backstory.core.ids import digest
 from backstory.core.records import Record
 from backstory.core.redact import redact, redact_within
 from backstory.core.sessions import Session, Tombstone
 from backstory.core.turns import Turn
 from backstory.normalize.forgetting import Toll, reckon_among, rest_of_gist
-from backstory.normalize.sieve import is_untouched
+from backstory.normalize.sieve import resealed
 from backstory.store import Store
 from backstory.store.bundle import RECORDS, SESSIONS, Bundle, Damaged, session_name
 
@@ -95,6 +94,4 @@ def _redacted(record: Record) -> Record:
         supersedes={id: redact(reason) for id, reason in record.supersedes.items()},
         metadata=redact_within(msgspec.to_builtins(record.metadata)),
     )
-    if rest.seal and is_untouched(record):  # or it would pass for a person's edit
-        return replace(rest, seal=replace(rest.seal, hash=digest(rest.title, rest.body)))
-    return rest
+    return resealed(rest, record)
