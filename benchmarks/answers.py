@@ -21,8 +21,8 @@ from msgspec.structs import replace
 
 from backstory import BackstoryError, Memory
 from backstory.core.settings import Settings, load_settings
-from backstory.core.terms import STOP_TERMS, terms
 from backstory.llm import Model, configured_model, spending
+from backstory.text.terms import STOP_TERMS, terms
 
 OVERLAP = 0.6
 RULE = f"word overlap: the answer has {OVERLAP:.0%} of the reference's words, stemmed"
@@ -46,12 +46,12 @@ def is_correct(question: dict, answer: str, judge: Model | None) -> bool:
     return len(wanted.intersection(terms(answer))) >= OVERLAP * len(wanted)
 
 
-def named_judge(name: str, base_url: str | None, ledger: str, settings: Settings) -> Model | None:
+def named_judge(name: str, base_url: str | None, usage: str, settings: Settings) -> Model | None:
     """With a ledger of its own, so that its tokens do not count as the answers'."""
     # These name the answering model, and would override the judge's settings.
     hidden = {key: os.environ.pop(key, "") for key in ("BACKSTORY_LLM", "BACKSTORY_LLM_BASE_URL")}
     judging = replace(settings, llm=name, llm_base_url=base_url, llm_context_tokens=None)
-    judge = configured_model(ledger, judging)
+    judge = configured_model(usage, judging)
     os.environ.update({key: value for key, value in hidden.items() if value})
     return judge
 
@@ -89,8 +89,8 @@ def run(args: argparse.Namespace, scratch: Path) -> dict:
         subprocess.run([*command, "--bank", bank], check=True, stdout=subprocess.DEVNULL)
 
     overrides = {"agentic_reflect": {"enabled": True}} if args.agentic else {}
-    settings, ledger = load_settings(home, overrides), str(scratch / "judge")
-    judge = args.judge and named_judge(args.judge, args.judge_url, ledger, settings)
+    settings, usage = load_settings(home, overrides), str(scratch / "judge")
+    judge = args.judge and named_judge(args.judge, args.judge_url, usage, settings)
     memory, before = Memory(home, **overrides), spending(home, settings)
     by_kind = defaultdict(list)
     for question in questions:
@@ -106,7 +106,7 @@ def run(args: argparse.Namespace, scratch: Path) -> dict:
         "mode": Counter(row["mode"] for row in rows),  # a fallback shows here
         "recall": asyncio.run(memory.status(bank_id=banks[0])).recall,
         "tokens": spending(home, settings).tokens - before.tokens,
-        "judge_tokens": spending(ledger, settings).tokens,
+        "judge_tokens": spending(usage, settings).tokens,
     }
 
 

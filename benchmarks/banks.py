@@ -18,7 +18,7 @@ import numpy as np
 import psycopg
 from measure import report, scratch_home, unpack
 
-from backstory.core.scope import Filter
+from backstory.core.filters import Filter
 from backstory.home import Home
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
-from backstory.core.scope import Filter
 from backstory.home import Home
 from backstory.recall import rank
 from backstory.recall.features import describe
@@ -57,14 +57,14 @@ def load(folder: Path, home: Home, names: list[str]) -> list[Case]:
     for question in questions:
         bank, now = home.bank(question["bank"]), datetime.fromisoformat(question["asked_at"])
         with FolderStore(bank.layout) as store:
-            nearness = None
+            vector_query = None
             if "meaning" in names:
                 encoder = bank.embedder.encoder()
-                nearness = store.vectors(encoder.key).near(encoder.encode(question["query"]))
-                if nearness is None:
+                vector_query = store.vectors(encoder.key).near(encoder.encode(question["query"]))
+                if vector_query is None:
                     continue
             query = parse_query(question["query"], now)
-            gathered = gather(store.search, query, Filter(), nearness, HITS)
+            gathered = gather(store.search, query, Filter(), vector_query, HITS)
             described = describe(query, gathered, store.standing(), now.timestamp())
         sessions = [gathered.sources[id >> SOURCE_SHIFT].session_id for id in described]
         texts = [gathered.passages[id].text for id in described]

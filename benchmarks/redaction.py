@@ -17,8 +17,8 @@ from pathlib import Path
 from measure import report, scratch_home, unpack
 
 from backstory.clients import read_transcript
-from backstory.core.redact import REDACTED
-from backstory.core.secrets import find_secrets
+from backstory.privacy.redact import REDACTED
+from backstory.privacy.secrets import find_secrets
 
 SCRUBBED = re.compile("SCRUBBED|REDACTED")
 # Repeated, each would make a careless pattern take quadratic time.

@@ -60,7 +60,7 @@ def write_copy(originals: list[Path], copy: int, folder: Path) -> None:
 def add_random_vectors() -> None:
     import numpy as np
 
-    from backstory.core.scope import Filter
+    from backstory.core.filters import Filter
     from backstory.home import Home
     from backstory.store import FolderStore
 

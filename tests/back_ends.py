@@ -6,17 +6,11 @@ from pathlib import Path
 
 _TESTS = Path(__file__).parent
 _MODULES = (
-    *("test_api", "test_banks", "test_conversations", "test_forget*", "test_import"),
-    *(
-        "test_notes",
-        "test_projects",
-        "test_supersede",
-        "recall/test_embeddings",
-        "recall/test_time",
-    ),
-    "distill/test_observations",
+    *("test_memory", "home/*", "forget/*", "curate/test_supersede", "distill/test_observations"),
+    *("retain/test_conversations", "retain/test_imports", "retain/test_notes"),
+    *("recall/test_embeddings", "recall/test_time"),
 )
-_FURTHER = ("test_gists", "test_mental_models", "distill/*", "recall/*", "reflect/*")
+_FURTHER = ("gist/test_write", "curate/*", "distill/*", "recall/*", "reflect/*", "brief/test_rem*")
 # The helpers and fixtures that run a hook, or reach into the store's files.
 _FOLDER_ONLY = {"hook", "spawn_hook", "home", "store", "FolderStore"}
 _KNOW_BOTH = ("configure", "traces")

@@ -9,8 +9,8 @@ from unittest.mock import patch
 import support
 
 from backstory import Memory
+from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import gist_id
-from backstory.core.scope import EVERY, Filter
 from backstory.home import Home
 
 
@@ -58,7 +58,7 @@ class Machine:
                 "records": {r.id: r for r in store.search.records(Filter(), EVERY)},
                 "sessions": sessions,
                 "turns": {id: list(store.turns(id)) for id in sessions},
-                "marks": set(store.marks()),
+                "marks": set(store.status_changes()),
                 "tombstones": set(store.tombstones()),
             }
 

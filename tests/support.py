@@ -16,7 +16,7 @@ from filelock import FileLock
 from postgres_server import rows_holding
 
 from backstory.cli import backstory
-from backstory.lean.layout import find_home
+from backstory.local.layout import find_home
 
 COMMAND = shutil.which("backstory", path=sysconfig.get_path("scripts"))
 HOOK = shutil.which("backstory-hook", path=sysconfig.get_path("scripts"))
@@ -138,7 +138,7 @@ def workers(folder):
                 lines.append(Path("/proc", pid, "cmdline").read_bytes())
     else:
         lines = subprocess.check_output(["ps", "-axww", "-o", "args"]).splitlines()
-    return [line for line in lines if b"backstory.worker" in line and bytes(folder) in line]
+    return [line for line in lines if b"backstory.hook.worker" in line and bytes(folder) in line]
 
 
 def pending():

@@ -13,12 +13,23 @@ if TYPE_CHECKING:
         StoreError,
         UnreadableFile,
     )
-    from backstory.core.results.carrying import Exported, ImportResult
-    from backstory.core.results.curation import Distilled, Superseded
-    from backstory.core.results.forgetting import Forgotten, Loss
-    from backstory.core.results.memories import Expansion, MemoryHit, RecallResult, Retained
-    from backstory.core.results.reflections import Citation, Reflection, ReflectResult
-    from backstory.core.results.status import Spending, Status
+    from backstory.core.results import (
+        Citation,
+        Distilled,
+        Expansion,
+        Exported,
+        Forgotten,
+        ImportResult,
+        Loss,
+        MemoryHit,
+        RecallResult,
+        Reflection,
+        ReflectResult,
+        Retained,
+        Spending,
+        Status,
+        Superseded,
+    )
     from backstory.memory import Memory
 
 __all__ = [
@@ -52,8 +63,7 @@ if not TYPE_CHECKING:
         if name in __all__:
             from importlib import import_module
 
-            subjects = ("memories", "reflections", "curation", "forgetting", "status", "carrying")
-            for home in ("core.errors", *(f"core.results.{each}" for each in subjects), "memory"):
+            for home in ("core.errors", "core.results", "memory"):
                 if hasattr(module := import_module(f"backstory.{home}"), name):
                     return getattr(module, name)
         raise AttributeError(f"module 'backstory' has no attribute {name!r}")

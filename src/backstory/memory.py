@@ -9,16 +9,23 @@ from functools import cache, wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from backstory.bank import Bank
 from backstory.core.errors import InvalidInput
-from backstory.core.results.carrying import Exported, ImportResult
-from backstory.core.results.curation import Distilled, Superseded
-from backstory.core.results.forgetting import Forgotten
-from backstory.core.results.memories import Expansion, RecallResult, Retained
-from backstory.core.results.reflections import Reflection, ReflectResult
-from backstory.core.results.status import Status
-from backstory.core.scope import check_name
+from backstory.core.filters import check_name
+from backstory.core.results import (
+    Distilled,
+    Expansion,
+    Exported,
+    Forgotten,
+    ImportResult,
+    RecallResult,
+    Reflection,
+    ReflectResult,
+    Retained,
+    Status,
+    Superseded,
+)
 from backstory.home import Home, Place
+from backstory.home.operations import Bank
 from backstory.remote.protocol import OPERATIONS
 
 if TYPE_CHECKING:
@@ -144,9 +151,9 @@ class Memory:
             raise InvalidInput("There is nothing to import. Give a file or a folder.")
         bank = self._bank_id(bank_id)
         if self._client:
-            from backstory.remote import carrying
+            from backstory.remote.exports import import_
 
-            return await carrying.import_(self._client, paths, bank, project)
+            return await import_(self._client, paths, bank, project)
         return await asyncio.to_thread(
             lambda: self._home().import_(paths, bank=bank, project=project)
         )
@@ -154,9 +161,9 @@ class Memory:
     async def export(self, path: str | os.PathLike[str], *, bank_id: str | None = None) -> Exported:
         """Write the whole bank to a zip file, or into a folder. `import_` restores it."""
         if self._client:
-            from backstory.remote import carrying
+            from backstory.remote.exports import export
 
-            return await carrying.export(self._client, path, self._bank_id(bank_id))
+            return await export(self._client, path, self._bank_id(bank_id))
         return await asyncio.to_thread(lambda: self._bank(bank_id).export(path))
 
     async def recall(
@@ -257,7 +264,7 @@ class Memory:
         They keep to this memory's bank, so call it on `memory.bank(...)`. They read `project`, or
         all, unless the model names a scope.
         """
-        from backstory.tools import make_tools
+        from backstory.mcp.tools import make_tools
 
         tools = make_tools(lambda create: Place(self._bank(None, project), project, None))
         if self._client:

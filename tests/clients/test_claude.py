@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from backstory.clients import read_transcript
-from backstory.core.turns import Artefact
+from backstory.core.sessions import Artefact
 
 REFUSAL = "The user doesn't want to proceed with this tool use. The tool use was rejected."
 TOKEN = "gh" + "p_" + "aB3" * 12

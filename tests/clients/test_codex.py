@@ -3,7 +3,7 @@ import json
 import pytest
 
 from backstory.clients import read_transcript
-from backstory.core.turns import Artefact
+from backstory.core.sessions import Artefact
 
 COMMIT = "git commit -m Fix"
 COMMITTED = "[main 1234abc] Fix\n"

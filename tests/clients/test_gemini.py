@@ -3,7 +3,7 @@ import json
 import pytest
 
 from backstory.clients import read_transcript
-from backstory.core.turns import Artefact
+from backstory.core.sessions import Artefact
 
 HEADER = {"sessionId": "g1", "projectHash": "abc"}
 

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from backstory.core.records import Record
-from backstory.core.turns import Artefact, Call, Turn
+from backstory.core.sessions import Artefact, Call, Turn
 from backstory.distill.closing import Thread, closings
-from backstory.distill.gleaning import glean
+from backstory.distill.session_facts import extract_facts
 
 GIST = Record(
     id="g1",
@@ -27,7 +27,7 @@ def closed(text, *turns, branch="refunds", days=1):
     """The turn that closes the thread. A string is what the agent answered."""
     at = GIST.occurred_at + timedelta(days=days)
     turns = [Turn(role="assistant", text=t) if isinstance(t, str) else t for t in turns]
-    later = glean(
+    later = extract_facts(
         replace(GIST, id="g2", occurred_at=at, branch=branch),
         (replace(turn, number=n) for n, turn in enumerate(turns, 1)),
     )

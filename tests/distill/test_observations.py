@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from backstory.core.records import Record
-from backstory.core.turns import Call, Turn
-from backstory.distill.gleaning import Gleaning, glean
+from backstory.core.sessions import Call, Turn
 from backstory.distill.observations import observe
+from backstory.distill.session_facts import SessionFacts, extract_facts
 from backstory.store.folder.markdown import parse, render
 
 START = datetime(2026, 3, 1, 9, 0, 0, 123456, tzinfo=UTC)
@@ -26,8 +26,8 @@ def session(day, *turns, id=None):
         body="",
     )
     turns = [Turn(role="user", text=t) if isinstance(t, str) else t for t in turns]
-    found = glean(gist, (replace(t, number=n, at=at) for n, t in enumerate(turns, 1)))
-    return msgspec.json.decode(msgspec.json.encode(found), type=Gleaning)
+    found = extract_facts(gist, (replace(t, number=n, at=at) for n, t in enumerate(turns, 1)))
+    return msgspec.json.decode(msgspec.json.encode(found), type=SessionFacts)
 
 
 def sessions(*turns):

@@ -8,8 +8,8 @@ from scripted_model import Status
 
 from backstory.core.ids import bullet_id, digest
 from backstory.core.records import DECISIONS, THREADS, Record, Seal, sections
+from backstory.core.sessions import Call, Turn
 from backstory.core.settings import Settings
-from backstory.core.turns import Call, Turn
 from backstory.distill.rewriting import rewrite_gist
 from backstory.llm import ModelUnavailable, configured_model
 

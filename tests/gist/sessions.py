@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from backstory.core.turns import Artefact, Call, Origin, Turn
-from backstory.gist import Draft, advance, compose
+from backstory.core.sessions import Artefact, Call, Origin, Turn
+from backstory.gist.draft import Draft, advance, compose
 
 ORIGIN = Origin(session_id="s1", client="claude-code", folder="/srv/billing")
 OPENING = "Customers get charged twice when the webhook retries."

@@ -21,7 +21,7 @@ from gist.sessions import (
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backstory.gist import Draft, advance, compose
+from backstory.gist.draft import Draft, advance, compose
 
 PROSE = st.lists(
     st.sampled_from(

@@ -1,7 +1,7 @@
 import pytest
 from gist.sessions import PLAN, commit, edit, gist, you
 
-from backstory.gist import Line
+from backstory.gist.lines import Line
 
 
 def test_the_opening_is_quoted_on_one_line_and_cut_at_a_word():

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from backstory.core.settings import Settings
-from backstory.lean import own_call
 from backstory.llm import ModelUnavailable, NoTools, configured_model, spending
+from backstory.local.processes import OWN_CALL_MARKER
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the fakes need a #! line")
 
@@ -229,8 +229,11 @@ def transcript(client, *prompts):
 
 @pytest.mark.parametrize("client", PROGRAMS)
 def test_import_skips_a_transcript_only_if_it_opens_with_the_marker(client):
-    support.run("import", transcript(client, f"{own_call.MARKER}\n\nSystem."))
+    support.run("import", transcript(client, f"{OWN_CALL_MARKER}\n\nSystem."))
     assert not support.traces("larkspur")
 
-    support.run("import", transcript(client, f"What is {own_call.MARKER}?", own_call.MARKER))
+    support.run(
+        "import",
+        transcript(client, f"What is {OWN_CALL_MARKER}?", OWN_CALL_MARKER),
+    )
     assert support.traces("larkspur")

@@ -9,15 +9,8 @@ from msgspec import Struct
 from scripted_model import Call, Cut, Hang, Status
 
 from backstory.core.settings import Settings
-from backstory.llm import (
-    ModelUnavailable,
-    NoTools,
-    Tool,
-    configured_model,
-    ledger,
-    spending,
-    wrapper,
-)
+from backstory.llm import ModelUnavailable, NoTools, Tool, configured_model, spending, wrapper
+from backstory.llm import usage as ledger
 
 DONE = Tool("done", "Finish.", {"type": "object", "properties": {}})
 GOOD = {"text": "8443"}
@@ -231,9 +224,9 @@ def test_the_cap_stops_calls_until_the_next_day(scripted, monkeypatch):
 
 def test_processes_at_the_same_moment_share_the_cap(home):
     program = (
-        "import contextlib, sys, backstory.llm.ledger as l\n"
+        "import contextlib, sys, backstory.llm.usage as l\n"
         "for _ in range(20):\n"
-        "    with contextlib.suppress(l.ModelUnavailable): l.Ledger(sys.argv[1], 500).reserve(10)"
+        "    with contextlib.suppress(l.ModelUnavailable): l.Usage(sys.argv[1], 500).reserve(10)"
     )
     processes = [subprocess.Popen([sys.executable, "-c", program, home]) for _ in range(4)]
 

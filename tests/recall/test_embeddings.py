@@ -130,7 +130,7 @@ def test_a_keyword_recall_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "backstory", "recall", "tyres"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     names = {line.rpartition("|")[2].strip() for line in loaded.splitlines()}
-    assert "backstory.bank" in names
+    assert "backstory.home" in names
     assert names.isdisjoint({"numpy", "onnxruntime", "asyncio", "jinja2", "filelock", "rich"})
 
 

@@ -8,9 +8,9 @@ import pytest
 from support import ask, capture, store
 
 from backstory import Memory
-from backstory.core.results.memories import MemoryHit
-from backstory.core.scope import Filter
-from backstory.lean.layout import Layout
+from backstory.core.filters import Filter
+from backstory.core.results import MemoryHit
+from backstory.local.layout import Layout
 from backstory.reflect.answer.reading import ScopedReader
 from backstory.store import FolderStore
 

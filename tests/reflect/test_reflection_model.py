@@ -7,10 +7,10 @@ from scripted_model import Status
 from support import Session, ask, capture, configure, store
 
 from backstory.core.errors import InvalidInput
+from backstory.core.filters import parse_scope
 from backstory.core.ids import gist_id
 from backstory.core.records import sections
-from backstory.core.scope import parse_scope
-from backstory.lean.layout import Layout
+from backstory.local.layout import Layout
 from backstory.reflect.reflection import (
     from_sections,
     gather_input,

@@ -14,8 +14,8 @@ from backstory import Memory, StoreError
 from backstory.core.events import Note
 from backstory.core.ids import gist_id
 from backstory.home import Home
-from backstory.normalize.intake import make_note
 from backstory.remote import client
+from backstory.retain.notes import make_note
 
 ROUNDS = int(os.environ.get("BACKSTORY_TEST_ROUNDS", "1"))  # in each, every process dies once
 BANKS = ["user-1", "user-2", "user-3"]

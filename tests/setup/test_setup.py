@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from backstory.core.errors import BackstoryError, InvalidInput
-from backstory.core.shell import shell_line
 from backstory.setup import installed_clients, plan_setup, plan_uninstall
 from backstory.setup.commands import our_hook_words
+from backstory.text.shell import shell_line
 
 ALL = ["claude-code", "codex", "gemini"]
 CLAUDE, STATE = Path(".claude/settings.json"), Path(".claude.json")

@@ -10,48 +10,41 @@ import sys
 
 import click
 
-from backstory.cli import (
-    carrying,
-    curating,
-    demo,
-    doctor,
-    forgetting,
-    install,
-    mcp,
-    mental_models,
-    pausing,
-    reading,
-    reflecting,
-    serving,
-    ui,
-    upkeep,
-    writing,
-)
+from backstory.cli import mental_models
+from backstory.cli.curate import distill, rules, supersede, threads
+from backstory.cli.forget import forget
+from backstory.cli.recall import context, recall, show
+from backstory.cli.reflect import reflect
+from backstory.cli.retain import capture, import_, pause, resume
+from backstory.cli.serve import mcp, serve, token, ui, worker
+from backstory.cli.setup import demo, setup, uninstall
+from backstory.cli.status import doctor, normalize, reindex, status
+from backstory.cli.sync import export, sync
 from backstory.core.errors import BackstoryError
-from backstory.core.text import printable
+from backstory.core.strings import printable
 
 _TASKS = {
-    "Get started": [install.setup, demo.demo, writing.import_],
+    "Get started": [setup, demo, import_],
     "Remember and look up": [
-        writing.capture,
-        reading.recall,
-        reflecting.reflect,
-        reading.show,
-        reading.context,
-        ui.ui,
+        capture,
+        recall,
+        reflect,
+        show,
+        context,
+        ui,
     ],
     "Keep it sharp": [
-        curating.threads,
-        curating.rules,
-        curating.supersede,
+        threads,
+        rules,
+        supersede,
         mental_models.mental_model,
-        curating.distill,
+        distill,
     ],
-    "Keep things out": [pausing.pause, pausing.resume, forgetting.forget],
-    "Look after the store": [upkeep.status, doctor.doctor, upkeep.normalize, upkeep.reindex],
-    "Take it elsewhere": [carrying.sync, carrying.export],
-    "Clients": [mcp.mcp, install.uninstall],
-    "Serve a team or an application": [serving.serve, serving.token, serving.worker],
+    "Keep things out": [pause, resume, forget],
+    "Look after the store": [status, doctor, normalize, reindex],
+    "Take it elsewhere": [sync, export],
+    "Clients": [mcp, uninstall],
+    "Serve a team or an application": [serve, token, worker],
 }
 
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from backstory.core.errors import InvalidInput
-from backstory.core.text import printable, printable_json
+from backstory.core.strings import printable, printable_json
 
 if TYPE_CHECKING:
-    from backstory.bank import OnProgress
     from backstory.home import Place
+    from backstory.home.bank import OnProgress
 
 F = TypeVar("F", bound=Callable[..., Any])
 

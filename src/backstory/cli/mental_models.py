@@ -19,7 +19,7 @@ from backstory.cli.common import (
 from backstory.core.time import local
 
 if TYPE_CHECKING:
-    from backstory.core.results.curation import MentalModel
+    from backstory.core.results import MentalModel
 
 
 @click.group("mental-model")

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 import click
 
 from backstory.core.records import type_in_words
-from backstory.core.text import count, one_line, printable, shorten
+from backstory.core.strings import count, one_line, printable, shorten
 from backstory.core.time import local
 
 if TYPE_CHECKING:
-    from backstory.bank.sync_folder import Link
-    from backstory.core.results.carrying import ImportResult
-    from backstory.core.results.memories import Expansion, MemoryHit
-    from backstory.core.results.status import Spending, Status
+    from backstory.core.results import Expansion, ImportResult, MemoryHit, Spending, Status
+    from backstory.store.folder.sync_state import Link
 
 _HIT_CHARS = 1300
 _REMARKS = 10
@@ -55,7 +53,7 @@ def _id(hit: MemoryHit) -> str:
 
 
 def _highlighted(line: str, query: str) -> str:
-    from backstory.recall import matching_spans
+    from backstory.recall.query import matching_spans
 
     for start, end in reversed(matching_spans(query, line)):
         line = line[:start] + click.style(line[start:end], fg="yellow", bold=True) + line[end:]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from backstory.clients import shell
 from backstory.clients.entries import string
 from backstory.clients.words import clean
-from backstory.core.turns import Artefact, Call
+from backstory.core.sessions import Artefact, Call
 
 Action = Literal["run", "edit", "read", "web", "memory", "other"]
 Outcome = Literal["ok", "failed", "rejected"]

@@ -16,8 +16,8 @@ from backstory.clients.messages import BATCH_TURNS
 from backstory.clients.table import APPS
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
-from backstory.core.text import count, encodable, printable
-from backstory.core.turns import Batch, Origin, Turn
+from backstory.core.sessions import Batch, Origin, Turn
+from backstory.core.strings import count, encodable, printable
 
 MAX_UNPACKED = 20 << 30  # bytes, of the files that are read in one zip
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from backstory.clients.entries import string
-from backstory.core.turns import Role
+from backstory.core.sessions import Role
 
 
 class Said(NamedTuple):

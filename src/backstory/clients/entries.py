@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-from backstory.core.text import encodable
+from backstory.core.strings import encodable
 from backstory.core.time import aware
 
 MAX_ENTRY = 64 << 20  # bytes; a longer line, or element of an array, is skipped

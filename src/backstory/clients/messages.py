@@ -19,8 +19,8 @@ from backstory.clients.entries import (
 from backstory.clients.reader import remember
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest
-from backstory.core.text import encodable, one_line
-from backstory.core.turns import Batch, Origin, Role, Turn
+from backstory.core.sessions import Batch, Origin, Role, Turn
+from backstory.core.strings import encodable, one_line
 
 BATCH_TURNS = 2000
 BATCH_CHARS = 2 << 20

@@ -12,8 +12,8 @@ from msgspec import Struct
 from backstory.clients import calls, shell, words
 from backstory.clients.calls import Outcome, Pending
 from backstory.clients.entries import UNDECODABLE, moment, salvage
-from backstory.core.turns import Call, Role, Turn, Via
-from backstory.lean import own_call
+from backstory.core.sessions import Call, Role, Turn, Via
+from backstory.local.processes import OWN_CALL_MARKER
 
 REMEMBERED = 64  # of anything that a reader's state lists
 
@@ -93,7 +93,7 @@ class Reader(ABC, Generic[S, E]):
         if role == "user" and not self.state.prompted:
             self.state.prompted = True
             # A client that backstory ran as its model counts as backstory's subagent.
-            self.state.is_subagent |= text.startswith(own_call.MARKER)
+            self.state.is_subagent |= text.startswith(OWN_CALL_MARKER)
         self.turns.append(Turn(role=role, text=text, at=self.state.at, via=via, call=call))
         self.size += len(text)
 

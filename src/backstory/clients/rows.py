@@ -9,8 +9,8 @@ from msgspec import Struct
 from backstory.clients.chats import Chats
 from backstory.clients.reader import AnyReader
 from backstory.clients.wiring import Hooks, Server
-from backstory.core.shell import shell_line
-from backstory.core.turns import Batch, Cursor
+from backstory.core.sessions import Batch, Cursor
+from backstory.text.shell import shell_line
 
 
 class Container(Struct, frozen=True, kw_only=True):

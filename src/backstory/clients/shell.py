@@ -3,7 +3,7 @@
 import re
 
 from backstory.clients.words import clean
-from backstory.core.turns import Artefact
+from backstory.core.sessions import Artefact
 
 EXCERPT_LINES = 4
 EXCERPT_CHARS = 300

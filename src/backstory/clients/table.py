@@ -14,7 +14,7 @@ from backstory.clients.formats.gemini import GeminiReader
 from backstory.clients.formats.opencode import OpenCodeReader
 from backstory.clients.rows import Client, Container, Format, matching
 from backstory.clients.wiring import Hooks, Server
-from backstory.core.turns import Batch, Cursor
+from backstory.core.sessions import Batch, Cursor
 
 
 def _claude_state(folder: Path) -> Path:

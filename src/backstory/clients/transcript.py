@@ -15,8 +15,8 @@ from backstory.clients.reader import AnyReader
 from backstory.clients.table import APPS, READERS, read_container
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
-from backstory.core.text import encodable
-from backstory.core.turns import Batch, Cursor, Origin
+from backstory.core.sessions import Batch, Cursor, Origin
+from backstory.core.strings import encodable
 
 PLAIN = "plain"
 _DETECTION_LINES = 200

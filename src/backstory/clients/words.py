@@ -2,9 +2,9 @@
 
 import re
 
-from backstory.core.redact import redact
-from backstory.core.text import encodable
-from backstory.core.turns import Via
+from backstory.core.sessions import Via
+from backstory.core.strings import encodable
+from backstory.privacy.redact import redact
 
 _OUR_TAG = re.compile(r"(?:<|&lt;|\\u003c)(backstory)(?:\s[^<>\n]{0,300}?)?(?:>|&gt;|\\u003e)")
 _CLIENT_TAG = re.compile(

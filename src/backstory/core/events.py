@@ -5,9 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from backstory.core.records import Record
-from backstory.core.sessions import Tombstone
-from backstory.core.standing import Mark
-from backstory.core.turns import Batch
+from backstory.core.sessions import Batch, Tombstone
+from backstory.core.statuses import StatusChange
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
@@ -15,7 +14,7 @@ class _Event(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class Start(_Event, frozen=True, kw_only=True, tag="start"):
-    """A session is waiting for its project's fragments to be brought up to date."""
+    """A session is waiting for its project's brief cache to be brought up to date."""
 
     checkout: dict[str, str]
 
@@ -58,8 +57,8 @@ class Revised(_Event, frozen=True, kw_only=True, tag="revised"):
     before: Record | None
 
 
-class Marked(_Event, frozen=True, kw_only=True, tag="marked"):
-    mark: Mark
+class StatusChanged(_Event, frozen=True, kw_only=True, tag="marked"):
+    mark: StatusChange
     reason: str = ""
 
 
@@ -74,4 +73,4 @@ class Forget(_Event, frozen=True, kw_only=True, tag="forget"):
     tombstones: tuple[Tombstone, ...]
 
 
-Event = Start | Stop | PreCompact | Note | Reflect | Revised | Marked | Conversation | Forget
+Event = Start | Stop | PreCompact | Note | Reflect | Revised | StatusChanged | Conversation | Forget

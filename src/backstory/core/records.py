@@ -1,13 +1,15 @@
 """A record: one markdown file's worth of memory."""
 
+import json
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from backstory.core.ids import digest, line_digest, slug
-from backstory.core.text import one_line
+from backstory.core.ids import digest, line_digest, note_id, slug
+from backstory.core.strings import one_line
 
 RecordType = Literal["gist", "note", "reflect", "summary", "observation", "mental_model"]
 RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
@@ -119,3 +121,14 @@ def split_citation(line: str) -> tuple[str, int | None]:
 
 def type_in_words(type: str) -> str:
     return {"reflect": "reflection", "mental_model": "mental model"}.get(type, type)
+
+
+def is_as_captured(note: Record) -> bool:
+    """Whether its id shows that no one has edited it."""
+    id = captured_note_id(note.project, note.body, note.occurred_at, note.metadata)
+    return (note.id, note.title) == (id, title_of(note.body))
+
+
+def captured_note_id(project: str, body: str, at: datetime, metadata: Mapping[str, Any]) -> str:
+    # The time is in the id so that a tombstone cannot confirm a guess at what the note said.
+    return note_id(project, body, at.isoformat(), json.dumps(metadata, sort_keys=True))

@@ -8,8 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from backstory.core.errors import InvalidInput
-from backstory.lean.brief import BRIEF_CHARS, MAX_BYTES
-from backstory.lean.config import PROMPT_SECONDS, config_path, read_config
+from backstory.local.config import BRIEF_CHARS, MAX_BYTES, PROMPT_SECONDS, config_path, read_config
 
 
 class AgenticReflect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from backstory.core.results.memories import MemoryHit
+from backstory.core.results import MemoryHit
 from backstory.home import Home
 
 SESSIONS = Path(__file__).with_name("sessions")

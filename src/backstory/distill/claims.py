@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from backstory.core.terms import terms, words
+from backstory.text.terms import terms, words
 
 _FILLER = frozenset(
     terms(
@@ -43,7 +43,7 @@ def _key(word: str) -> str:
 
 
 def keys(text: str) -> list[str]:
-    """The telling words of a text, without the reason that it gives."""
+    """The salient words of a text, without the reason that it gives."""
     return list(dict.fromkeys(filter(None, map(_key, words(_ASIDE.sub("", text))))))
 
 

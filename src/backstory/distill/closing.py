@@ -10,8 +10,10 @@ from msgspec import Struct
 from backstory.core.ids import bullet_id
 from backstory.core.records import ARTEFACTS, THREADS, Record, sections, split_citation
 from backstory.distill.claims import keys
-from backstory.distill.gleaning import Deed, Gleaning, checks_in
-from backstory.gist import AWAITING, FAILED, UNCOMMITTED, cues_of, overlap
+from backstory.distill.session_facts import Action, SessionFacts, checks_in
+from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED
+from backstory.text.cues import cues_of
+from backstory.text.topics import overlap
 
 _FRESH = timedelta(days=7)  # older edits were committed or dropped out of our sight
 _FAILED_COMMAND = re.compile(rf"{FAILED}: `(.+?)`(?: \(|$)")
@@ -49,13 +51,13 @@ def threads_of(gist: Record) -> list[Thread]:
     ]
 
 
-def closings(threads: Sequence[Thread], later: Gleaning) -> dict[str, str]:
+def closings(threads: Sequence[Thread], later: SessionFacts) -> dict[str, str]:
     """The id of each thread that the session finishes, with that of the turn that shows it."""
     turns = {t.id: _closing(t, later) for t in threads if t.gist.id != later.id}
     return {id: later.cite(turn) for id, turn in turns.items() if turn}
 
 
-def _closing(thread: Thread, later: Gleaning) -> int | None:
+def _closing(thread: Thread, later: SessionFacts) -> int | None:
     text = split_citation(thread.text)[0]
     here = thread.branch == later.branch
     if failed := _FAILED_COMMAND.match(text):
@@ -73,11 +75,11 @@ def _closing(thread: Thread, later: Gleaning) -> int | None:
     return _first(thread, again) or _first(thread, reported)
 
 
-def _first(thread: Thread, deeds: Iterable[Deed]) -> int | None:
-    return next((deed.turn for deed in deeds if deed.at > thread.at), None)
+def _first(thread: Thread, actions: Iterable[Action]) -> int | None:
+    return next((action.turn for action in actions if action.at > thread.at), None)
 
 
-def _passes(line: str, thread: Thread, later: Gleaning) -> int | None:
+def _passes(line: str, thread: Thread, later: SessionFacts) -> int | None:
     """Every check of the line must end by passing, as it was or with nothing to narrow it."""
     turns = []
     for command, _ in checks_in(line):
@@ -93,7 +95,7 @@ def _bare(command: str) -> str:
     return _LOUDNESS.sub("", command) + " "
 
 
-def _commits(commit: Deed, thread: Thread, later: Gleaning) -> bool:
+def _commits(commit: Action, thread: Thread, later: SessionFacts) -> bool:
     """Whether a commit holds the edits that the thread's session left."""
     if commit.at - thread.at > _FRESH or commit.text.startswith("Merge "):
         return False
@@ -118,7 +120,7 @@ def _same(request: frozenset[str], other: tuple[str, ...]) -> bool:
     return len(request.intersection(other)) >= max(2, 0.85 * len(request.union(other)))
 
 
-def _covers(report: Deed, work: tuple[str, ...]) -> bool:
+def _covers(report: Action, work: tuple[str, ...]) -> bool:
     if not work or work[0] not in report.keys:
         return False
     shared = len(set(work).intersection(report.keys))

@@ -2,14 +2,15 @@
 
 from msgspec.structs import replace
 
+from backstory.core.filters import parse_scope
 from backstory.core.ids import digest, line_digest, slug
 from backstory.core.records import Record, Seal
-from backstory.core.redact import redact
-from backstory.core.scope import parse_scope
 from backstory.core.settings import AgenticReflect
-from backstory.core.text import one_line, unframed
+from backstory.core.strings import one_line, unframed
 from backstory.llm import Model
-from backstory.recall import EVIDENCE_TYPES, Finder
+from backstory.privacy.redact import redact
+from backstory.recall.mental_models import EVIDENCE_TYPES
+from backstory.recall.search import Finder
 from backstory.reflect.answer import answer
 
 _HEADING = "## From memory"

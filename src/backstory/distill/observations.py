@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from backstory.core.ids import digest
 from backstory.core.records import Record, Seal
-from backstory.core.text import shorten
-from backstory.distill.gleaning import Check, Gleaning, Statement
+from backstory.core.strings import shorten
 from backstory.distill.recurrence import Group, groups
+from backstory.distill.session_facts import Check, SessionFacts, Statement
 from backstory.distill.statements import Kind
 
 _TITLE, _QUOTED = 200, 12
@@ -28,13 +28,13 @@ class _Evidence(NamedTuple):
 
 
 def observe(
-    project: str, gleanings: Sequence[Gleaning], existing: Sequence[Record]
+    project: str, session_facts: Sequence[SessionFacts], existing: Sequence[Record]
 ) -> list[Record]:
     """The observations that are new or changed, given all of a project's sessions."""
     before = {record.id: record for record in existing}
-    named = _name(project, groups(gleanings), before)
+    named = _name(project, groups(session_facts), before)
     made = [_stated(project, id, group) for group, id in named.items()]
-    made += _commands(project, gleanings, before)
+    made += _commands(project, session_facts, before)
     after = {new.id: _merged(before.get(new.id), new) for new in made}
     for old in existing:
         if old.id not in after and old.written_by == "rules":
@@ -98,19 +98,19 @@ def _kind(said: list[Statement]) -> Kind:
 
 
 def _commands(
-    project: str, gleanings: Sequence[Gleaning], before: dict[str, Record]
+    project: str, session_facts: Sequence[SessionFacts], before: dict[str, Record]
 ) -> Iterator[Record]:
     """For each kind of check, the command that most of the recent sessions ran."""
-    runs: defaultdict[str, list[tuple[Gleaning, Check]]] = defaultdict(list)
-    for gleaning in sorted(gleanings, key=lambda g: (g.at, g.id)):
-        for check in gleaning.checks:
-            runs[_AKIN.get(check.kind, check.kind)].append((gleaning, check))
+    runs: defaultdict[str, list[tuple[SessionFacts, Check]]] = defaultdict(list)
+    for facts in sorted(session_facts, key=lambda g: (g.at, g.id)):
+        for check in facts.checks:
+            runs[_AKIN.get(check.kind, check.kind)].append((facts, check))
     for kind, label in _COMMANDS.items():
         id = "o" + digest(project, "command", kind, length=9)
         recent = set(list(dict.fromkeys(g.id for g, _ in runs[kind]))[-_RECENT:])
-        by_command: defaultdict[str, dict[str, tuple[Gleaning, Check]]] = defaultdict(dict)
-        for gleaning, check in runs[kind]:
-            by_command[check.command][gleaning.id] = gleaning, check
+        by_command: defaultdict[str, dict[str, tuple[SessionFacts, Check]]] = defaultdict(dict)
+        for facts, check in runs[kind]:
+            by_command[check.command][facts.id] = facts, check
         usual = [
             (len(recent.intersection(ran)), -len(command), command)
             for command, ran in by_command.items()
@@ -122,7 +122,7 @@ def _commands(
             yield _command(project, id, label, list(by_command[max(usual)[2]].values()))
 
 
-def _command(project: str, id: str, label: str, ran: list[tuple[Gleaning, Check]]) -> Record:
+def _command(project: str, id: str, label: str, ran: list[tuple[SessionFacts, Check]]) -> Record:
     command = f"`{ran[0][1].command}`"
     evidence = sorted(
         _Evidence(c.passed[1], g.cite(c.passed[0]), f"{command} passed")

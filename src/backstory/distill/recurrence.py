@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from backstory.distill.claims import agrees, contradicts
-from backstory.distill.gleaning import Gleaning, Statement
+from backstory.distill.session_facts import SessionFacts, Statement
 
 # A statement is compared with the latest groups that have its rarest words, and not with them all.
 _RAREST, _LATEST = 3, 20
@@ -44,9 +44,9 @@ class Group:
         return allowed and any(contradicts(new.claim, old.claim) for old in self.wordings)
 
 
-def groups(gleanings: Sequence[Gleaning]) -> list[Group]:
+def groups(session_facts: Sequence[SessionFacts]) -> list[Group]:
     """In the order in which they were first said."""
-    said = [(g.id, s) for g in gleanings for s in g.statements]
+    said = [(g.id, s) for g in session_facts for s in g.statements]
     said.sort(key=lambda pair: (pair[1].at, pair[0], pair[1].turn))
     counts = Counter(word.lstrip("-") for _, s in said for word in s.claim.words)
     holding: defaultdict[str, list[Group]] = defaultdict(list)

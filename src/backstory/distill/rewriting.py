@@ -16,12 +16,13 @@ from backstory.core.records import (
     sections,
     split_citation,
 )
-from backstory.core.text import one_line
-from backstory.core.turns import Turn
-from backstory.distill import grounding
-from backstory.distill.grounding import Claim, Entry, Grounded
-from backstory.gist import fetches, firsthand, is_edit, sentences
-from backstory.llm import Model
+from backstory.core.sessions import Turn
+from backstory.core.strings import one_line
+from backstory.gist.artefacts import is_edit
+from backstory.llm import Model, grounding
+from backstory.llm.grounding import Claim, Entry, Grounded
+from backstory.text.relayed import fetches, firsthand
+from backstory.text.sentences import sentences
 
 _DECISIONS, _THREADS, _HIGHLIGHTS = 8, 6, 2
 _SYSTEM = f"""\

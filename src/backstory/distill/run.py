@@ -9,21 +9,21 @@ import msgspec
 from msgspec import Struct
 
 from backstory.core import time
+from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import digest
 from backstory.core.records import Record
-from backstory.core.results.curation import Distilled
-from backstory.core.scope import EVERY, Filter
+from backstory.core.results import Distilled
 from backstory.core.settings import AgenticReflect
-from backstory.core.standing import Mark
+from backstory.core.statuses import StatusChange
 from backstory.distill import mental_models, schedule
 from backstory.distill.closing import Thread, closings, threads_of
-from backstory.distill.gleaning import VERSION, Gleaning, glean
 from backstory.distill.observations import observe
 from backstory.distill.rewriting import may_rewrite, rewrite_gist
+from backstory.distill.session_facts import VERSION, SessionFacts, extract_facts
 from backstory.distill.summaries import summarize
+from backstory.home.writer import Writer
 from backstory.llm import BadReply, Model, ModelUnavailable
-from backstory.normalize.normalizer import Normalizer
-from backstory.recall import Finder
+from backstory.recall.search import Finder
 from backstory.store import current
 
 _NEW = timedelta(days=30)  # before the latest session; a long history would spend the cap for days
@@ -32,13 +32,15 @@ Change = tuple[Record, Record | None]  # a record, and the one that it was made 
 
 
 class _Kept(Struct):
-    gleanings: dict[str, tuple[str, Gleaning]] = {}  # with a digest of what each was made from
+    session_facts: dict[
+        str, tuple[str, SessionFacts]
+    ] = {}  # with a digest of what each was made from
     rewritten: dict[str, int] = {}  # how many turns a gist had when the model was asked
 
 
 class Run:
-    def __init__(self, normalizer: Normalizer, project: str, result: Distilled) -> None:
-        self._normalizer, self._store = normalizer, normalizer.store
+    def __init__(self, writer: Writer, project: str, result: Distilled) -> None:
+        self._writer, self._store = writer, writer.store
         self._project, self._result = project, result
         self._forgotten = len(self._store.tombstones())
         self._saved, self._kept = self._store.distilling(project, "gleanings"), _Kept()
@@ -49,11 +51,11 @@ class Run:
         if model:
             self._rewrite_gists(model)
         gists = self._records("gist")
-        changed = self._glean(gists)
+        changed = self._extract_facts(gists)
         self._close_threads(gists, changed)
         observations = self._observe()
-        standing, existing = self._store.standing(), self._records("summary")
-        current_gists = list(filter(None, map(standing.current, gists)))
+        statuses, existing = self._store.statuses(), self._records("summary")
+        current_gists = list(filter(None, map(statuses.current, gists)))
         summaries = _changes(summarize(self._project, current_gists, existing, model), existing)
         written = self._write(observations + summaries)
         self._result.observations += written["observation"]
@@ -73,7 +75,7 @@ class Run:
                 or self._kept.rewritten.get(gist.id) == turns
                 or gist.written_by != "rules"
                 or gist.latest_at < gists[0].latest_at - _NEW
-                or self._store.standing().is_marked(gist.id)  # its bullets' ids would change
+                or self._store.statuses().has_changes(gist.id)  # its bullets' ids would change
                 or not may_rewrite(gist)
             ):
                 continue
@@ -87,52 +89,55 @@ class Run:
             self._kept.rewritten[gist.id] = turns
             self._result.rewritten_gists += self._write([(new, gist)] if new else [])["gist"]
 
-    def _glean(self, gists: Sequence[Record]) -> set[str]:
+    def _extract_facts(self, gists: Sequence[Record]) -> set[str]:
         """Returns the sessions that were read anew."""
-        view, standing = current(self._store), self._store.standing()
-        before, self._kept.gleanings, changed = self._kept.gleanings, {}, set()
+        view, statuses = current(self._store), self._store.statuses()
+        before, self._kept.session_facts, changed = self._kept.session_facts, {}, set()
         for gist in reversed(gists):
-            if (standing_gist := standing.current(gist)) is None:
+            if (current_gist := statuses.current(gist)) is None:
                 continue
-            hidden = sorted(id for id in standing.replaced if id.startswith(gist.id))
+            hidden = sorted(id for id in statuses.replaced if id.startswith(gist.id))
             key = digest(str(VERSION), gist.body, str(gist.seal), *hidden)
             if gist.id not in before or before[gist.id][0] != key:
-                before[gist.id] = key, glean(standing_gist, view.turns(gist.id))
+                before[gist.id] = key, extract_facts(current_gist, view.turns(gist.id))
                 changed.add(gist.id)
-            self._kept.gleanings[gist.id] = before[gist.id]
+            self._kept.session_facts[gist.id] = before[gist.id]
         return changed
 
     def _close_threads(self, gists: Sequence[Record], changed: set[str]) -> None:
-        standing, marks = self._store.standing(), []
+        statuses, status_changes = self._store.statuses(), []
         waiting: list[Thread] = []
         for gist in reversed(gists) if changed else ():
-            if gist.id not in self._kept.gleanings:
+            if gist.id not in self._kept.session_facts:
                 continue
             unchecked = [t for t in waiting if gist.id in changed or t.gist.id in changed]
-            done = closings(unchecked, self._kept.gleanings[gist.id][1]) if unchecked else {}
-            marks += [Mark(change="closed", id=id, at=time.now(), by=by) for id, by in done.items()]
+            done = closings(unchecked, self._kept.session_facts[gist.id][1]) if unchecked else {}
+            status_changes += [
+                StatusChange(change="closed", id=id, at=time.now(), by=by)
+                for id, by in done.items()
+            ]
             # One that a person has reopened is theirs to close.
-            own = [t for t in threads_of(gist) if t.id not in standing.threads]
+            own = [t for t in threads_of(gist) if t.id not in statuses.threads]
             waiting = [thread for thread in waiting + own if thread.id not in done]
-        if marks:
-            with self._normalizer.batch():
-                for mark in marks:
-                    self._normalizer.mark(mark)
-        self._result.closed_threads += len(marks)
+        if status_changes:
+            with self._writer.batch():
+                for change in status_changes:
+                    self._writer.change_status(change)
+        self._result.closed_threads += len(status_changes)
 
     def _observe(self) -> list[Change]:
-        standing = self._store.standing()
-        gleanings = [gleaning for _, gleaning in self._kept.gleanings.values()]
+        statuses = self._store.statuses()
+        session_facts = [facts for _, facts in self._kept.session_facts.values()]
         # One that a person superseded took its evidence along, and keeps its words as history.
         existing = [
             old
             for old in self._records("observation")
-            if not (old.superseded_by and any(id in standing.replaced for id in old.sources))
+            if not (old.superseded_by and any(id in statuses.replaced for id in old.sources))
         ]
-        accepted = {id for id, mark in standing.rules.items() if mark.change == "accepted"}
+        accepted = {id for id, change in statuses.rules.items() if change.change == "accepted"}
         changed = [
             new
-            for new in observe(self._project, gleanings, existing)
+            for new in observe(self._project, session_facts, existing)
             if not (new.superseded_by and new.id in accepted)  # only a person takes a rule back
         ]
         return _changes(changed, existing)
@@ -146,9 +151,9 @@ class Run:
         state = msgspec.json.encode(self._kept)
         if not changes and state == self._saved:
             return Counter()
-        with self._normalizer.batch():
+        with self._writer.batch():
             written: Counter[str] = Counter(
-                new.type for new, old in changes if self._normalizer.keep(new, old)
+                new.type for new, old in changes if self._writer.keep(new, old)
             )
             # Otherwise it may hold words that were forgotten while this ran.
             if len(self._store.tombstones()) == self._forgotten:

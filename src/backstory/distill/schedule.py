@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from backstory.core.scope import Filter
+from backstory.core.filters import Filter
 from backstory.store import Store
 
 GISTS = 5

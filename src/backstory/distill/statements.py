@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from backstory.gist import Sentence
+from backstory.text.sentences import Sentence
 
 Kind = Literal["fact", "preference", "convention", "rule"]
 
@@ -51,7 +51,7 @@ _PASSING = re.compile(
     re.I,
 )
 _PLEASANTRY = re.compile(r"(?i)\b(?:your?|thanks?|glad|awesome|amazing|great)\b|!$")
-_NEVER = {"hedge", "momentary", "hearsay", "offer", "points", "unnamed", "postponed", "example"}
+_NEVER = {"hedge", "momentary", "relayed", "offer", "points", "unnamed", "postponed", "example"}
 _NO_FACT = {
     "narration", "status", "advice", "outdated", "stumble", "refers", "cause", "fault", "pending",
     "proposal", "option", "chore", "tidying", "settled", "verdict", "invites", "directive",

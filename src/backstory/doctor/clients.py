@@ -11,11 +11,12 @@ from pathlib import Path
 
 from backstory.clients import CLIENTS
 from backstory.core.errors import UnreadableFile
-from backstory.core.text import one_line
+from backstory.core.strings import one_line
 from backstory.doctor.finding import Finding
 from backstory.home import Home
-from backstory.lean import files, own_call
-from backstory.lean.layout import GLOBAL, Layout, find_home
+from backstory.local import files
+from backstory.local.layout import GLOBAL, Layout, find_home
+from backstory.local.processes import OWN_CALL_VARIABLE
 from backstory.setup import Plan, installed_clients, plan_setup, wired
 from backstory.setup.receipt import read_receipt
 
@@ -98,7 +99,7 @@ def _probe(home: Home, command: list[str]) -> str | None:
         done = subprocess.run(
             command,
             input=json.dumps(payload).encode(),
-            env={key: value for key, value in os.environ.items() if key != own_call.VARIABLE},
+            env={key: value for key, value in os.environ.items() if key != OWN_CALL_VARIABLE},
             capture_output=True,
             timeout=HOOK_SECONDS,
         )

@@ -6,19 +6,18 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from backstory.bank import Bank
 from backstory.clients import CLIENTS, read_transcript
 from backstory.core.errors import StoreError, UnreadableFile
 from backstory.core.ids import gist_id
-from backstory.core.sessions import Bookmark
-from backstory.core.text import count
+from backstory.core.sessions import Bookmark, Origin
+from backstory.core.strings import count
 from backstory.core.time import from_timestamp
-from backstory.core.turns import Origin
 from backstory.doctor.finding import Finding
 from backstory.home import Home
-from backstory.home.routing import route
-from backstory.normalize.normalizer import Normalizer
-from backstory.normalize.sessions import Arrival
+from backstory.home.operations import Bank
+from backstory.home.writer import Writer
+from backstory.retain.archive import Arrival
+from backstory.retain.imports import route
 from backstory.store import FolderStore
 
 _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
@@ -27,10 +26,9 @@ _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-
 def check(home: Home, clients: list[str], banks: list[Bank]) -> list[Finding]:
     findings = []
     with suppress(StoreError), ExitStack() as stack:  # a damaged index has been reported
-        stack.enter_context(banks[0].consent.redacting())
+        stack.enter_context(banks[0].policy.redacting())
         opened = {
-            bank.name: bank.normalizer(stack.enter_context(FolderStore(bank.layout)))
-            for bank in banks
+            bank.name: bank.writer(stack.enter_context(FolderStore(bank.layout))) for bank in banks
         }
         search = _Search(home, opened)
         for client in clients:
@@ -64,12 +62,12 @@ def _import(home: Home, paths: list[Path]) -> str:
 class _Search:
     """It decides as an import would, and stores nothing."""
 
-    def __init__(self, home: Home, normalizers: dict[str, Normalizer]) -> None:
-        self._home, self._normalizers = Home(home.path, run_git=False), normalizers
+    def __init__(self, home: Home, writers: dict[str, Writer]) -> None:
+        self._home, self._writers = Home(home.path, run_git=False), writers
         self._open = {
             session.event.get("session_id")
-            for normalizer in normalizers.values()
-            for session in normalizer.store.open_sessions()
+            for writer in writers.values()
+            for session in writer.store.open_sessions()
         }
         # A session that was imported into some other bank, or forgotten there, is not missed.
         self._holders: dict[str, str] = {}
@@ -81,7 +79,7 @@ class _Search:
     def sessions_in(self, path: Path) -> set[str]:
         changed, real = path.stat().st_mtime, os.path.realpath(path)
         saved = next(
-            filter(None, (each.archiver.resume(real) for each in self._normalizers.values())), None
+            filter(None, (each.archiver.resume(real) for each in self._writers.values())), None
         )
         bookmarks, missed = {saved.session_id: saved} if saved else {}, set[str]()
         for batch in read_transcript(path, cursor=saved.cursor if saved else None):
@@ -95,10 +93,10 @@ class _Search:
                     missed.add(id)
         return missed
 
-    def _route(self, origin: Origin) -> tuple[Normalizer, str] | None:
+    def _route(self, origin: Origin) -> tuple[Writer, str] | None:
         if (found := route(self._home, origin, create=False)) is None:
             return None
         bank, project = found[0].name, found[1]
         if self._holders.get(gist_id(origin.session_id), bank) != bank:
             return None
-        return (self._normalizers[bank], project) if bank in self._normalizers else None
+        return (self._writers[bank], project) if bank in self._writers else None

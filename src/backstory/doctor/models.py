@@ -3,14 +3,14 @@
 import shutil
 from functools import partial
 
-from backstory.bank import Bank
 from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput, StoreError
-from backstory.core.scope import Filter
-from backstory.core.text import count
+from backstory.core.filters import Filter
+from backstory.core.strings import count
 from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
+from backstory.home.operations import Bank
 from backstory.llm import spending
 from backstory.llm.choice import choose
 
@@ -43,7 +43,7 @@ def _embed(banks: list[Bank]) -> str:
 
 
 def check_language_model(home: Home) -> Finding:
-    """A call would cost the user something, so this goes by the settings and the ledger."""
+    """A call would cost the user something, so this goes by the settings and the usage file."""
     try:
         choice = choose(home.settings)
     except InvalidInput as error:

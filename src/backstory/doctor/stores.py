@@ -11,14 +11,13 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from backstory.bank import Bank
 from backstory.core.errors import StoreError
-from backstory.core.text import count, one_line
+from backstory.core.strings import count, one_line
 from backstory.core.time import from_timestamp, local
 from backstory.doctor.finding import Finding
-from backstory.lean import files, layout
-from backstory.lean.failures import failing, note_success
-from backstory.lean.problems import recent_problems
+from backstory.home.operations import Bank
+from backstory.local import files, layout
+from backstory.local.problems import failing, note_success, recent_problems
 from backstory.store import FolderStore
 from backstory.store.folder.checkup import index_fault
 from backstory.store.folder.inbox import Inbox
@@ -68,8 +67,8 @@ def _close(home: str) -> str:
 
 def check_index(bank: Bank) -> Finding:
     def rebuild() -> str:
-        with bank.consent.redacting(), FolderStore(bank.layout, rebuild=True) as store:
-            bank.normalizer(store).drain()
+        with bank.policy.redacting(), FolderStore(bank.layout, rebuild=True) as store:
+            bank.writer(store).drain()
         return "Rebuilt the index."
 
     if fault := index_fault(bank.layout):
@@ -146,7 +145,7 @@ def check_capture(banks: list[Bank]) -> Iterator[Finding]:
     by_client = [f"{_when(at)} ({one_line(client, 40)})" for client, at in latest.items()]
     last = ", ".join(sorted(by_client, reverse=True))
     yield Finding("capture", "ok", f"Last: {last}." if last else "Nothing is captured yet.")
-    if since := banks[0].consent.pauses.since():
+    if since := banks[0].policy.pauses.since():
         text = f"Paused since {_when(from_timestamp(since))}."
         yield Finding("capture", "note", text, "Run `backstory resume`.")
     for part in failing(home):

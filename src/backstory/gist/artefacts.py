@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from backstory.core.text import one_line
-from backstory.core.turns import Artefact, Origin
+from backstory.core.sessions import Artefact, Origin
+from backstory.core.strings import one_line
 from backstory.gist.lines import Line
 
 # Branches that unrelated work shares, and what a detached checkout calls its own.

@@ -6,12 +6,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.text import one_line
-from backstory.gist.cues import Cue, cues_of
+from backstory.core.strings import one_line
 from backstory.gist.lines import OVERTAKEN, Kind, Line, Quote
-from backstory.gist.sentences import LONGEST, Sentence
-from backstory.gist.topics import overlap, substance, topic
-from backstory.gist.weights import FINDINGS, TELLING, is_incidental, weigh
+from backstory.gist.weights import FINDINGS, SALIENT, is_incidental, weigh
+from backstory.text.cues import Cue, cues_of
+from backstory.text.sentences import LONGEST, Sentence
+from backstory.text.topics import overlap, substance, topic
 
 _KEPT, _PER_MESSAGE = 28, 6
 _FLOOR = 2.0  # the least weight of a candidate
@@ -21,7 +21,7 @@ _SAME = 0.6  # the overlap at which two quotations say one thing
 
 Done = Literal["", "support", "work"]  # what was edited: nothing, tests and documents, or more
 _DONE: dict[Done, float] = {"": 0, "support": -0.3, "work": 1.2}
-_NEVER: set[Cue] = {"narration", "offer", "refers", "hearsay", "invites"}
+_NEVER: set[Cue] = {"narration", "offer", "refers", "relayed", "invites"}
 _PASSING: set[Cue] = {"hedge", "refers", "momentary", "pending"}
 _DROPPED = re.compile(
     r"\b(?:instead of|rather than|revert(?:ed)?|undid|abandoned|scrap|removed?|drop(?:ped)?|"
@@ -36,8 +36,8 @@ def _statements(said: list[Sentence]) -> list[Sentence]:
     return [s for s in said if _NEVER.isdisjoint(s.cues) and s.quotable and not s.question]
 
 
-def _telling(sentence: Sentence) -> bool:
-    return bool(sentence.cues & TELLING or sentence.under & {"cause", "choice", "change"})
+def _salient(sentence: Sentence) -> bool:
+    return bool(sentence.cues & SALIENT or sentence.under & {"cause", "choice", "change"})
 
 
 def _kind(sentence: Sentence, done: Done = "") -> Kind:
@@ -66,7 +66,7 @@ class Decisions(Struct):
         quotes = []
         for place, sentence in enumerate(statements):
             leads = place < 2 and not sentence.marker  # an answer leads with its point
-            if not (leads or _telling(sentence)):
+            if not (leads or _salient(sentence)):
                 continue
             weight = weigh(sentence) + _DONE[done] + min(bonus, 0)
             if leads:
@@ -81,8 +81,8 @@ class Decisions(Struct):
 
     def summary(self, said: list[Sentence], turn: int) -> None:
         """Take the gist of an answer that is all there is of its session, however plain."""
-        telling = (s for s in said if topic(s.text) and s.words > 2 and not s.question)
-        first = next((s for s in telling if not s.cues & {"status", "narration", "offer"}), None)
+        salient = (s for s in said if topic(s.text) and s.words > 2 and not s.question)
+        first = next((s for s in salient if not s.cues & {"status", "narration", "offer"}), None)
         if first and not self.kept:
             self.kept = [Quote("Agent", one_line(first.text, LONGEST), turn, _BAR[0])]
 

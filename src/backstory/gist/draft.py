@@ -6,17 +6,17 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from backstory.core.text import one_line
-from backstory.core.turns import Call, Origin, Turn
+from backstory.core.sessions import Call, Origin, Turn
+from backstory.core.strings import one_line
 from backstory.gist.artefacts import Work, is_edit, is_supporting
 from backstory.gist.decisions import Decisions, Done
-from backstory.gist.hearsay import fetches, firsthand
 from backstory.gist.lines import UNSTARTED, Gist, Quote, quoted_in
 from backstory.gist.proposals import Proposals, picks, proposals
-from backstory.gist.sentences import abridge, sentences
 from backstory.gist.subject import Subject, plan_heading
 from backstory.gist.threads import TYPED, Threads
 from backstory.gist.title import name
+from backstory.text.relayed import fetches, firsthand
+from backstory.text.sentences import abridge, sentences
 
 # Between tool calls, a short message only announces the next one, and a long one is a report.
 _REMARK, _REPORT = 100, 500

@@ -2,8 +2,8 @@
 
 import re
 
-from backstory.core.text import one_line
-from backstory.gist.topics import topic
+from backstory.core.strings import one_line
+from backstory.text.topics import topic
 
 TITLE = 72  # characters
 _PREAMBLE = re.compile(

@@ -4,10 +4,10 @@ import re
 
 from msgspec import Struct
 
-from backstory.gist.cues import cues_of
 from backstory.gist.lines import Quote
-from backstory.gist.sentences import LONGEST, Sentence
-from backstory.gist.topics import topic
+from backstory.text.cues import cues_of
+from backstory.text.sentences import LONGEST, Sentence
+from backstory.text.topics import topic
 
 _OPTION = re.compile(r"(?:option|approach) ([1-4a-d])\b", re.IGNORECASE)
 _PICK = re.compile(

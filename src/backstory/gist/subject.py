@@ -4,12 +4,12 @@ import re
 
 from msgspec import Struct
 
-from backstory.core.text import one_line
-from backstory.core.turns import Turn
+from backstory.core.sessions import Turn
+from backstory.core.strings import one_line
 from backstory.gist.lines import Line
 from backstory.gist.phrasing import core, is_particular, is_vague, tidy
-from backstory.gist.sentences import Sentence
-from backstory.gist.topics import topic, vocabulary
+from backstory.text.sentences import Sentence
+from backstory.text.topics import topic, vocabulary
 
 _OPENING, _PLAN_OPENING = 300, 160
 _HEADING = re.compile(r"^#{1,2} +(?:(?:implementation )?plan(?::| -) )?(.+)", re.I | re.M)

@@ -4,12 +4,12 @@ import re
 
 from msgspec import Struct
 
-from backstory.core.text import one_line
-from backstory.core.turns import Call
-from backstory.gist.cues import Cue, cues_of
+from backstory.core.sessions import Call
+from backstory.core.strings import one_line
 from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED, Line, Quote
-from backstory.gist.sentences import LONGEST, Sentence
-from backstory.gist.topics import overlap, topic
+from backstory.text.cues import Cue, cues_of
+from backstory.text.sentences import LONGEST, Sentence
+from backstory.text.topics import overlap, topic
 
 TYPED = 700  # characters; a longer message is mostly pasted: a log, a review, another's words
 _KEPT, _SHOWN = 8, 6
@@ -24,7 +24,7 @@ _ERRAND = re.compile(r"commit|push|ahead of|\brun\b|tested|verif", re.IGNORECASE
 _TO_COMMIT = re.compile(r"\b(?:to|I) commit\b")
 _REDIRECTION = re.compile(r" +(?:2>&1|\| *(?:head|tail|grep|tee)\b).*")
 _PUTTING_OFF = topic("worth documenting known limitation though follow future later deferred")
-_NOT_A_THREAD: set[Cue] = {"offer", "narration", "settled", "hearsay", "refers", "hedge"}
+_NOT_A_THREAD: set[Cue] = {"offer", "narration", "settled", "relayed", "refers", "hedge"}
 
 
 class Threads(Struct):

@@ -2,12 +2,12 @@
 
 import re
 
-from backstory.core.turns import Origin
+from backstory.core.sessions import Origin
 from backstory.gist.artefacts import TRUNKS
-from backstory.gist.cues import cues_of
 from backstory.gist.phrasing import TITLE, core, is_particular, is_vague, tidy
 from backstory.gist.subject import Subject
-from backstory.gist.topics import substance, topic
+from backstory.text.cues import cues_of
+from backstory.text.topics import substance, topic
 
 _COMMIT_TYPE = re.compile(r"^[a-z]+(?:\([^)]*\))?!?: ")
 _HOUSEKEEPING = re.compile(r"^(?:Merge |style\b)|fmt\b|\b(?:PR|review) feedback$")

@@ -3,12 +3,12 @@
 import re
 
 from backstory.gist.artefacts import is_supporting
-from backstory.gist.cues import Cue
-from backstory.gist.sentences import Sentence
-from backstory.gist.topics import substance
+from backstory.text.cues import Cue
+from backstory.text.sentences import Sentence
+from backstory.text.topics import substance
 
 FINDINGS: set[Cue] = {"cause", "choice", "reason", "measure", "fault"}
-TELLING: set[Cue] = FINDINGS | {"change", "state"}
+SALIENT: set[Cue] = FINDINGS | {"change", "state"}
 _WEIGHTS: dict[Cue, float] = {
     "cause": 3.2,
     "choice": 2.8,

@@ -9,19 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from backstory.bank import Bank, OnProgress
 from backstory.core.errors import InvalidInput
-from backstory.core.scope import check_name
+from backstory.core.filters import check_name
 from backstory.core.settings import load_settings
-from backstory.lean.checkout import Checkout, working_checkout
-from backstory.lean.config import choose_bank
-from backstory.lean.files import names_in
-from backstory.lean.layout import DEFAULT_BANK, GLOBAL, find_home, name_of_folder
-from backstory.normalize.projects import Projects
+from backstory.home.bank import OnProgress
+from backstory.home.operations import Bank
+from backstory.local.config import choose_bank
+from backstory.local.files import names_in
+from backstory.local.layout import DEFAULT_BANK, GLOBAL, find_home, name_of_folder
+from backstory.local.projects import Projects
+from backstory.local.repository import Checkout, working_checkout
 from backstory.store.folder.aliases import AliasFile
 
 if TYPE_CHECKING:
-    from backstory.core.results.carrying import ImportResult
+    from backstory.core.results import ImportResult
     from backstory.store.postgres import Database
 
 _URL = re.compile(r"([\w+.-]{2,}):[/\\]+")  # or what a Path has made of one
@@ -122,7 +123,7 @@ class Home:
         A session goes to `project` if that is given, else to the project of the folder that it
         ran in, else to that of `fallback`.
         """
-        from backstory.home.importing import Import
+        from backstory.retain.imports import Import
 
         return Import(self, bank, project, fallback, on_progress).run(paths, embed=embed)
 

@@ -7,12 +7,10 @@ a client reject the prompt or take another turn.
 import os
 import sys
 
-from backstory.hook import reply
-from backstory.hook.payload import read_payload
-from backstory.hook.visit import Visit
-from backstory.lean import own_call
-from backstory.lean.failures import announcement, note_failure
-from backstory.lean.layout import DEFAULT_BANK, Layout, find_home
+from backstory.hook.call import HookCall, framed, give, read_payload
+from backstory.local.layout import DEFAULT_BANK, Layout, find_home
+from backstory.local.problems import announcement, note_failure
+from backstory.local.processes import OWN_CALL_VARIABLE
 
 USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON on stdin"
 
@@ -30,19 +28,19 @@ def _run(client: str = "", *options: str) -> None:
     try:
         if not client or client.startswith("-"):
             sys.stderr.write(f"{USAGE}\n")
-        elif own_call.VARIABLE in os.environ:
+        elif OWN_CALL_VARIABLE in os.environ:
             read_payload()  # or the client may report a broken pipe
         else:
             payload = read_payload()
             if client == "cursor" or "cursor_version" in payload:
                 _handle_cursor(home, client, payload)
             else:
-                _handle(Visit(home, client, payload))
+                _handle(HookCall(home, client, payload))
     except BaseException as error:
         note_failure(home, f"the {client} hook", f"{client} hook: {type(error).__name__}: {error}")
         is_start = payload.get("hook_event_name") in ("SessionStart", "sessionStart")
         if is_start and (alarm := announcement(Layout(home, DEFAULT_BANK))):
-            reply.give(client, "SessionStart", reply.framed(alarm), alarm)
+            give(client, "SessionStart", framed(alarm), alarm)
 
 
 def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
@@ -51,36 +49,38 @@ def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
     # Cursor also runs Claude Code's hooks, which stand in only where it lacks its own.
     if named != "cursor" and cursor.is_wired():
         return
-    visits = [Visit(home, "cursor", cursor.translate(payload, f)) for f in cursor.folders(payload)]
-    if any(visit.excluded for visit in visits):
+    calls = [
+        HookCall(home, "cursor", cursor.translate(payload, f)) for f in cursor.folders(payload)
+    ]
+    if any(call.excluded for call in calls):
         return
-    visit = visits[0]
-    if not visit.text("transcript_path"):  # transcripts are off, so the payloads are all there is
-        match visit.text("hook_event_name"):
+    call = calls[0]
+    if not call.text("transcript_path"):  # transcripts are off, so the payloads are all there is
+        match call.text("hook_event_name"):
             case "UserPromptSubmit":
-                visit.queue("pre_compact")
+                call.queue("pre_compact")
             case "AfterResponse":
-                visit.queue("stop")
-    _handle(visit)
+                call.queue("stop")
+    _handle(call)
 
 
-def _handle(visit: Visit) -> None:
-    if visit.excluded:
+def _handle(call: HookCall) -> None:
+    if call.excluded:
         return
-    match visit.text("hook_event_name"):
+    match call.text("hook_event_name"):
         case "SessionStart":
             from backstory.hook.start import start
 
-            start(visit)
+            start(call)
         case "Stop" | "AfterAgent":
-            visit.queue("stop")
+            call.queue("stop")
         case "SessionEnd":
-            visit.queue("stop", last=True)
+            call.queue("stop", last=True)
         case "PreCompact":
-            visit.queue("pre_compact")
-        case "UserPromptSubmit" | "BeforeAgent" if visit.config.get("recall_on_prompt") is True:
+            call.queue("pre_compact")
+        case "UserPromptSubmit" | "BeforeAgent" if call.config.get("recall_on_prompt") is True:
             from backstory.hook.prompt import remind
 
-            remind(visit)
+            remind(call)
         case "":
             raise ValueError("the payload has no hook_event_name, so nothing was captured")

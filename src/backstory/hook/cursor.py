@@ -3,7 +3,7 @@
 import os
 import re
 
-from backstory.lean.files import read_file
+from backstory.local.files import read_file
 
 _EVENTS = {
     "sessionStart": "SessionStart",

@@ -5,74 +5,73 @@ from __future__ import annotations
 import os
 import time
 
-from backstory.hook.reply import framed
-from backstory.hook.visit import Visit
-from backstory.lean.brief import BRIEF_CHARS, cited_ids, compose
-from backstory.lean.detach import start_worker
-from backstory.lean.failures import announcement
-from backstory.lean.files import names_in, read_json, stamp, write_file
-from backstory.lean.layout import GLOBAL, Layout
-from backstory.lean.problems import log_problem
+from backstory.brief.compose import cited_ids, compose
+from backstory.hook.call import HookCall, framed
+from backstory.local.config import BRIEF_CHARS
+from backstory.local.files import names_in, read_json, stamp, write_file
+from backstory.local.layout import GLOBAL, Layout
+from backstory.local.problems import announcement, log_problem
+from backstory.local.processes import start_worker
 
 WAIT_SECONDS = 2
 PAUSED = "Capture is paused, so nothing is remembered until `backstory resume`."
 
 
-def start(visit: Visit) -> None:
-    backlog = names_in(visit.layout.pending, ".json")
+def start(call: HookCall) -> None:
+    backlog = names_in(call.layout.pending, ".json")
     if (
-        visit.likely
-        or any(name.endswith(visit.event_suffix) for name in backlog)
-        or _outdated(visit.layout, visit.project)
-        or _outdated(visit.layout, GLOBAL)
+        call.likely
+        or any(name.endswith(call.event_suffix) for name in backlog)
+        or _outdated(call.layout, call.project)
+        or _outdated(call.layout, GLOBAL)
     ):
-        _catch_up(visit)
-        visit = Visit(visit.home, visit.client, visit.payload)
+        _catch_up(call)
+        call = HookCall(call.home, call.client, call.payload)
     elif backlog:
-        start_worker(visit.home, visit.bank)
+        start_worker(call.home, call.bank)
 
     # If there is still doubt, no project's brief is better than another's.
-    layout, project = visit.layout, GLOBAL if visit.likely else visit.project
-    alarm, chars = announcement(layout), visit.config.get("brief_chars", BRIEF_CHARS)
+    layout, project = call.layout, GLOBAL if call.likely else call.project
+    alarm, chars = announcement(layout), call.config.get("brief_chars", BRIEF_CHARS)
     brief = compose(
         project,
-        read_json(layout.fragments(project)).get("fragments"),
-        read_json(layout.fragments(GLOBAL)).get("fragments") if project != GLOBAL else None,
+        read_json(layout.brief_cache(project)).get("fragments"),
+        read_json(layout.brief_cache(GLOBAL)).get("fragments") if project != GLOBAL else None,
         now=time.time(),
         chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
-        branch=visit.checkout.branch,
-        session_id=visit.session_id,
-        compacted=visit.text("source") == "compact",
+        branch=call.checkout.branch,
+        session_id=call.session_id,
+        compacted=call.text("source") == "compact",
     )
     given = f"backstory gave this session a brief on {project}"
     notices = (
         brief and f"{given} (`backstory context --last` shows it).",
         alarm,
-        (PAUSED if brief else f"backstory: {PAUSED}") * visit.paused,
+        (PAUSED if brief else f"backstory: {PAUSED}") * call.paused,
     )
     if any(notices):
-        visit.give(framed(alarm) + brief, " ".join(filter(None, notices)))
+        call.give(framed(alarm) + brief, " ".join(filter(None, notices)))
     try:
         if brief:
             write_file(layout.last_brief(project), brief.encode())
-            visit.record_given(cited_ids(brief))
-        visit.mark_open(True)
+            call.record_given(cited_ids(brief))
+        call.mark_open(True)
     except OSError as error:  # the reply is out, and there must be no second
-        log_problem(visit.home, f"{visit.client} hook: {error}")
+        log_problem(call.home, f"{call.client} hook: {error}")
 
 
 def _outdated(layout: Layout, project: str) -> bool:
-    """Whether a person has added or edited a record since the fragments were rendered."""
+    """Whether a person has added or edited a record since the brief cache were rendered."""
     unseen = dict.fromkeys(layout.record_folders(project), "")
-    stamps = read_json(layout.fragments(project)).get("stamps", unseen)
+    stamps = read_json(layout.brief_cache(project)).get("stamps", unseen)
     return any(stamp(os.path.join(layout.root, path)) != was for path, was in stamps.items())
 
 
-def _catch_up(visit: Visit) -> None:
+def _catch_up(call: HookCall) -> None:
     try:
-        visit.queue("start")
+        call.queue("start")
     except OSError:  # an old brief is better than none, and it will tell of the trouble
         return
     deadline = time.monotonic() + WAIT_SECONDS
-    while names_in(visit.layout.pending, visit.event_suffix) and time.monotonic() < deadline:
+    while names_in(call.layout.pending, call.event_suffix) and time.monotonic() < deadline:
         time.sleep(0.01)

@@ -11,7 +11,7 @@ from backstory.llm.interface import (
     ToolCall,
     ToolResult,
 )
-from backstory.llm.ledger import spending
+from backstory.llm.usage import spending
 from backstory.llm.wrapper import configured_model
 
 __all__ = [

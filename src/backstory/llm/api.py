@@ -13,7 +13,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from backstory.core.text import encodable
+from backstory.core.strings import encodable
 from backstory.llm.choice import Choice
 from backstory.llm.endpoint import Endpoint, endpoint_of
 from backstory.llm.exchange import Failure, Request, Response, timed_out, too_long

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from backstory.core.errors import InvalidInput
 from backstory.core.settings import Settings
-from backstory.lean import own_call
+from backstory.local.processes import OWN_CALL_VARIABLE
 
 _CLIENTS = ("claude-code", "codex", "gemini")
 _FORMS = f"anthropic:MODEL, openai:MODEL, ollama:MODEL, client:{'|'.join(_CLIENTS)} or off"
@@ -29,7 +29,7 @@ class Choice(Struct, frozen=True, kw_only=True):
 
 def model_name(settings: Settings) -> str | None:
     name = (os.environ.get("BACKSTORY_LLM") or settings.llm or "").strip()
-    return None if name.lower() in ("", "off") or own_call.VARIABLE in os.environ else name
+    return None if name.lower() in ("", "off") or OWN_CALL_VARIABLE in os.environ else name
 
 
 def choose(settings: Settings) -> Choice | None:

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from backstory.core.redact import redact
-from backstory.core.text import one_line
+from backstory.core.strings import one_line
 from backstory.llm.interface import Message, Reply, Tool
+from backstory.privacy.redact import redact
 
 
 class Request(Struct, frozen=True):

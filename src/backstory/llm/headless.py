@@ -15,11 +15,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from backstory.clients import CLIENTS
-from backstory.lean import own_call
 from backstory.llm.choice import Choice
 from backstory.llm.commands import COMMANDS, Command, reported
 from backstory.llm.exchange import Failure, Request, Response, timed_out
 from backstory.llm.interface import Reply
+from backstory.local.processes import OWN_CALL_MARKER, OWN_CALL_VARIABLE
 
 # These tie a client to the session that backstory itself may be running in.
 _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_PROJECT_DIR")
@@ -38,7 +38,7 @@ def send(choice: Choice, request: Request, scratch: str) -> Response:
             folder = Path(name).absolute()
             arguments = [os.path.abspath(program), *command.prepare(folder)]
             environment = {k: v for k, v in os.environ.items() if k not in _SESSION_VARIABLES}
-            environment |= command.environment | {own_call.VARIABLE: "1", "PWD": str(folder)}
+            environment |= command.environment | {OWN_CALL_VARIABLE: "1", "PWD": str(folder)}
             try:
                 result = _run(arguments, _prompt(request), folder, environment, choice.timeout)
             finally:
@@ -53,7 +53,7 @@ def send(choice: Choice, request: Request, scratch: str) -> Response:
 
 def _prompt(request: Request) -> str:
     turns = [m if isinstance(m, str) else f"You replied:\n{m.text}" for m in request.messages]
-    return "\n\n".join([own_call.MARKER, request.system, *turns]).replace("@", _AT)
+    return "\n\n".join([OWN_CALL_MARKER, request.system, *turns]).replace("@", _AT)
 
 
 def _run(

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from backstory.core.text import encodable
+from backstory.core.strings import encodable
 from backstory.llm.interface import Reply, T
 
 _OPENING = re.compile(r"[{\[]")

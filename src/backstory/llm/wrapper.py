@@ -8,8 +8,7 @@ from time import sleep
 from msgspec.structs import replace
 
 from backstory.core.settings import Settings
-from backstory.core.text import CHARS_PER_TOKEN, one_line, shorten
-from backstory.lean.layout import local
+from backstory.core.strings import CHARS_PER_TOKEN, one_line, shorten
 from backstory.llm.choice import Choice, choose
 from backstory.llm.exchange import Failure, Request, Response, too_long
 from backstory.llm.interface import (
@@ -22,8 +21,9 @@ from backstory.llm.interface import (
     T,
     Tool,
 )
-from backstory.llm.ledger import Ledger
 from backstory.llm.shapes import schema_of, value_in
+from backstory.llm.usage import Usage
+from backstory.local.layout import local
 
 PAUSES = (0.5, 2.0)  # seconds before each retry, unless the server names its own
 LONGEST_PAUSE = 20
@@ -40,7 +40,7 @@ def configured_model(home: str, settings: Settings) -> Model | None:
 
 class Wrapper:
     def __init__(self, choice: Choice, home: str, cap: int) -> None:
-        self._choice, self._ledger, self._scratch = choice, Ledger(home, cap), local(home, "")
+        self._choice, self._usage, self._scratch = choice, Usage(home, cap), local(home, "")
         self.name = choice.name
         self.has_tools = choice.provider != "client"
         self.room = int((choice.context_tokens - choice.reply_tokens) * _SAFE_CHARS_PER_TOKEN)
@@ -113,16 +113,16 @@ class Wrapper:
         estimate = _tokens(request.system, *request.messages, *request.tools)
         if estimate > self._choice.context_tokens:  # Ollama would drop the excess without a word
             raise too_long(self._choice.context_tokens)
-        day = self._ledger.reserve(estimate)
+        day = self._usage.reserve(estimate)
         try:
             response = self._send(request)
         except Failure as failure:
             if failure.kind != "lost":
-                self._ledger.correct(day, -estimate)
+                self._usage.correct(day, -estimate)
             raise
         used = response.input_tokens or estimate
         used += response.output_tokens or _tokens(response.reply)
-        self._ledger.correct(day, used - estimate)
+        self._usage.correct(day, used - estimate)
         return response
 
     def _send(self, request: Request) -> Response:
@@ -139,7 +139,7 @@ class Wrapper:
         return Failure("final", f"had its reply cut off at the limit of {limit}")
 
     def _note(self, failure: Failure) -> None:
-        self._ledger.fail(f"{self.name} {failure.reason}")
+        self._usage.fail(f"{self.name} {failure.reason}")
 
     def _explain(self, failure: Failure) -> str:
         detail = f" ({failure.detail.rstrip('.')})" if failure.detail else ""

@@ -5,11 +5,10 @@ from itertools import islice
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import Address, bullet_id, gist_id, parse_address
 from backstory.core.records import Record, sections, split_citation
-from backstory.core.results.memories import Expansion
-from backstory.core.sessions import Session
-from backstory.core.text import one_line, shorten
-from backstory.core.turns import Turn
-from backstory.recall.currency import remarks
+from backstory.core.results import Expansion
+from backstory.core.sessions import Session, Turn
+from backstory.core.strings import one_line, shorten
+from backstory.recall.superseded import remarks
 from backstory.store import Store
 
 NEIGHBOURS = 2  # things said on each side of a turn; the tool calls between them come too
@@ -102,7 +101,7 @@ def _of_record(
 
 def _remarks(store: Store, id: str, type: str, text: str) -> list[str]:
     source = store.search.source(parse_address(id).base)
-    return remarks(store.standing(), id.partition("#")[0], type, text, source) if source else []
+    return remarks(store.statuses(), id.partition("#")[0], type, text, source) if source else []
 
 
 def _among_neighbours(store: Store, session: Session, number: int) -> tuple[str, Turn]:
@@ -132,7 +131,7 @@ def _told(turn: Turn, *, whole: bool) -> str:
 
 def _resume_command(session: Session) -> str | None:
     from backstory.clients import CLIENTS
-    from backstory.core.shell import in_folder
+    from backstory.text.shell import in_folder
 
     if (client := CLIENTS.get(session.origin.client or "")) is None:
         return None

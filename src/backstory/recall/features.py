@@ -5,11 +5,10 @@ from collections import defaultdict
 
 from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
 from backstory.core.records import ARTEFACTS
-from backstory.core.standing import Standing
-from backstory.core.terms import STOP_TERMS, terms
-from backstory.recall.gather import Gathered
-from backstory.recall.matches import saturated
+from backstory.core.statuses import Statuses
+from backstory.recall.gather import Gathered, saturated
 from backstory.recall.query import Query
+from backstory.text.terms import STOP_TERMS, terms
 
 Features = dict[str, float]
 
@@ -21,7 +20,7 @@ _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 
 
 def describe(
-    query: Query, gathered: Gathered, standing: Standing, now: float
+    query: Query, gathered: Gathered, statuses: Statuses, now: float
 ) -> dict[int, Features]:
     matches, described = gathered.matches, {}
     for id, passage in gathered.passages.items():
@@ -31,7 +30,7 @@ def describe(
             "words_around": matches.cover(id - 3, id + 3),
             "unknown_words": matches.unknown,
             "session_words": matches.session.get(source, 0.0),
-            "activation": standing.activation(gathered.sources[source].id, now),
+            "activation": statuses.activation(gathered.sources[source].id, now),
             "overview": float(query.is_broad and passage.type == "summary"),
             **_wording(query, matches.shares, passage),
             **_kind(passage, words),
@@ -55,12 +54,12 @@ def describe(
 
 
 def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Features:
-    telling = [term for term in terms(passage.whole) if term in shares or term not in STOP_TERMS]
+    salient = [term for term in terms(passage.whole) if term in shares or term not in STOP_TERMS]
     places: dict[str, set[int]] = {}
-    for place, term in enumerate(telling):
+    for place, term in enumerate(salient):
         if term in shares:
             places.setdefault(term, set()).add(place)
-    length = len(telling) / _USUAL_TERMS
+    length = len(salient) / _USUAL_TERMS
     return {
         "density": sum(shares[term] * saturated(len(at), length) for term, at in places.items()),
         "phrase": sum(

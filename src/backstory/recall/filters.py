@@ -7,11 +7,11 @@ from datetime import date, datetime
 from msgspec.structs import replace
 
 from backstory.core.errors import InvalidInput
+from backstory.core.filters import Filter, parse_scope
 from backstory.core.ids import slug
 from backstory.core.records import RECORD_TYPES
-from backstory.core.scope import Filter, parse_scope
 from backstory.core.time import from_timestamp, parse_time
-from backstory.lean.checkout import repository_path
+from backstory.local.repository import repository_path
 from backstory.store import Store
 
 _SHORT_SESSION_ID = 8  # a shorter prefix could be another session's whole id
@@ -53,7 +53,7 @@ def _instant(value: str | date, now: datetime, *, end: bool) -> datetime:
     try:
         return parse_time(value, now=now, end=end)
     except InvalidInput:
-        from backstory.recall.dates import find_period
+        from backstory.text.dates import find_period
 
         if (period := find_period(f"from {value}", now)) is None:
             raise

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from backstory.core.passages import Passage, Source
 from backstory.core.records import DERIVED_TYPES, Record
-from backstory.core.results.memories import MemoryHit
-from backstory.core.terms import terms
-from backstory.core.text import CHARS_PER_TOKEN, shorten
+from backstory.core.results import MemoryHit
+from backstory.core.strings import CHARS_PER_TOKEN, shorten
 from backstory.core.time import from_timestamp
 from backstory.recall.query import Query
+from backstory.text.terms import terms
 
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
 _HIT_CHARS = 1200  # passages of one record or turn are joined up to this

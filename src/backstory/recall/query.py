@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from backstory.core.terms import STOP_TERMS, query_terms, terms, words
+from backstory.text.terms import STOP_TERMS, query_terms, terms, words
 
 if TYPE_CHECKING:
-    from backstory.recall.dates import Period
+    from backstory.text.dates import Period
 
 MAX_TERMS = 48
 
@@ -76,7 +76,7 @@ def matching_spans(query: str, text: str) -> list[tuple[int, int]]:
 def parse_query(text: str, now: datetime) -> Query:
     period = None
     if _HINT_OF_TIME.search(text):  # compiling the patterns would take a tenth of a cold start
-        from backstory.recall.dates import find_period
+        from backstory.text.dates import find_period
 
         period = find_period(text, now)
     dating = set(terms(period.words)) if period else set()
@@ -88,8 +88,8 @@ def parse_query(text: str, now: datetime) -> Query:
             minor = term in dating or term in _ASKING_TERMS
             weight = _MINOR if minor else _PART if place and found[0].isascii() else 1.0
             every[term] = max(weight, every.get(term, 0))
-    telling = {term: weight for term, weight in every.items() if term not in STOP_TERMS} or every
-    weights = dict(list(telling.items())[:MAX_TERMS])
+    salient = {term: weight for term, weight in every.items() if term not in STOP_TERMS} or every
+    weights = dict(list(salient.items())[:MAX_TERMS])
     subject = every.keys() - STOP_TERMS - _ASKING_TERMS - _ACTIVITY_TERMS - dating
     if is_broad := bool(_OVERVIEW.search(text)):
         subject -= _OVERVIEW_TERMS
@@ -103,6 +103,6 @@ def parse_query(text: str, now: datetime) -> Query:
         period=period,
         is_broad=is_broad,
         has_subject=bool(subject),
-        is_question=len(telling) > 1 and len(every) - len(telling) > 1,
+        is_question=len(salient) > 1 and len(every) - len(salient) > 1,
         only_period=period is not None and not subject,
     )

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from backstory.core.results.memories import MemoryHit
-from backstory.core.text import count
+from backstory.core.results import MemoryHit
+from backstory.core.strings import count
 from backstory.store import Search
 
 _FILE = re.compile(r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]{2,}[\w.-]*\.[a-z]{1,5}\b(?![(/])")

@@ -3,8 +3,8 @@
 import re
 from itertools import islice
 
-from backstory.core.text import one_line
-from backstory.core.turns import Turn
+from backstory.core.sessions import Turn
+from backstory.core.strings import one_line
 from backstory.store import Store
 
 _REACH = 80  # turns

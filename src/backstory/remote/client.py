@@ -18,10 +18,10 @@ import httpx2 as httpx
 import msgspec
 
 from backstory.core.errors import BackstoryError, InvalidInput, StoreError
-from backstory.core.scope import check_name
-from backstory.core.text import encodable
+from backstory.core.filters import check_name
+from backstory.core.strings import encodable
 from backstory.core.time import aware
-from backstory.lean.checkout import repository_path
+from backstory.local.repository import repository_path
 from backstory.remote.protocol import PREFIX, STATUSES, TOOLS, Operation, as_asked
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from backstory.core.errors import (
     StoreError,
     UnreadableFile,
 )
-from backstory.core.results.carrying import Exported
+from backstory.core.results import Exported
 
 PREFIX = "/v1"
 BYTES = "application/octet-stream"

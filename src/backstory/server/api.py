@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from backstory.core.errors import InvalidInput
-from backstory.core.text import one_line
+from backstory.core.strings import one_line
 from backstory.memory import Memory
 from backstory.remote.protocol import OPERATIONS, PREFIX, TOOLS, Operation, as_asked
-from backstory.server.failures import Failure
-from backstory.server.gate import Gate
+from backstory.server.auth import Auth
+from backstory.server.errors import Failure
 from backstory.server.limits import REQUEST_BYTES, chunks
 from backstory.server.served import ServedMemory
 
@@ -37,12 +37,12 @@ _QUERY = {
 }
 
 
-def routes(gate: Gate) -> APIRouter:
+def routes(auth: Auth) -> APIRouter:
     router = APIRouter(prefix=PREFIX, responses=FAILURES)
     for name, operation in OPERATIONS.items():
-        _add(router, gate, getattr(Memory, name), operation, is_tool=False)
+        _add(router, auth, getattr(Memory, name), operation, is_tool=False)
     for tool in Memory().tools():
-        _add(router, gate, tool, TOOLS[tool.__name__], is_tool=True)
+        _add(router, auth, tool, TOOLS[tool.__name__], is_tool=True)
     return router
 
 
@@ -68,12 +68,12 @@ def as_json(result: object) -> Response:
 
 
 def _add(
-    router: APIRouter, gate: Gate, function: Function, operation: Operation, *, is_tool: bool
+    router: APIRouter, auth: Auth, function: Function, operation: Operation, *, is_tool: bool
 ) -> None:
     name, model = function.__name__, _arguments_of(function)
 
     async def carry_out(request: Request) -> Response:
-        bank = await gate.admit(request)
+        bank = await auth.admit(request)
         arguments = _parse(model, b"".join([it async for it in chunks(request, REQUEST_BYTES)]))
         if as_asked(operation, arguments).writes:
             bank.check_may_write()

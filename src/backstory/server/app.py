@@ -13,11 +13,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from backstory.core.errors import BackstoryError, InvalidInput, StoreError
-from backstory.server import api, carrying, metrics, pages
-from backstory.server.failures import respond, response_for
-from backstory.server.gate import Gate
+from backstory.server import api, exports, metrics, pages
+from backstory.server.auth import Auth
+from backstory.server.errors import respond, response_for
 from backstory.server.mcp import Mcp
-from backstory.store.serving import Chores
+from backstory.store.serving import JobQueue
 
 THREADS = 32  # requests at work at once. Most of them wait, on the database or on a model
 
@@ -26,8 +26,8 @@ Each method of `backstory.Memory` is a route that takes its arguments as a JSON 
 MCP is at `/mcp`, and takes the same token and the same query as the tools."""
 
 
-def make_app(gate: Gate, chores: Chores) -> FastAPI:
-    mcp, registry = Mcp(gate), metrics.registry_of(chores)
+def make_app(auth: Auth, jobs: JobQueue) -> FastAPI:
+    mcp, registry = Mcp(auth), metrics.registry_of(jobs)
 
     @asynccontextmanager
     async def running(_app: FastAPI) -> AsyncIterator[None]:
@@ -43,10 +43,10 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
         docs_url=None,  # those pages load their scripts from another site
         redoc_url=None,
     )
-    app.include_router(api.routes(gate))
-    app.include_router(carrying.routes(gate))
+    app.include_router(api.routes(auth))
+    app.include_router(exports.routes(auth))
     app.router.add_route("/mcp", mcp, include_in_schema=False)  # type: ignore[arg-type]
-    app.mount(pages.PATH, pages.make_pages(gate))
+    app.mount(pages.PATH, pages.make_pages(auth))
 
     @app.get("/", include_in_schema=False)
     async def front_door() -> Response:
@@ -55,7 +55,7 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
     @app.get("/health", operation_id="health", responses={503: api.FAILURES[503]})
     def health() -> dict[str, str]:
         """Answers 200 while this replica can reach the store. Needs no token."""
-        with gate.home.bank().open() as store:  # which also finds a schema that is too new
+        with auth.home.bank().open() as store:  # which also finds a schema that is too new
             store.pending()
         return {"status": "ok"}
 
@@ -66,7 +66,7 @@ def make_app(gate: Gate, chores: Chores) -> FastAPI:
     async def explain(_request: Request, error: Exception) -> Response:
         match error:
             case BackstoryError():
-                return response_for(error, gate.home.path)
+                return response_for(error, auth.home.path)
             case HTTPException(status_code=status, detail=detail, headers=headers):
                 message = f"{detail}. /openapi.json lists this server's routes."
                 return respond(status, InvalidInput, message, dict(headers or {}))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Hashable
 
 from starlette.requests import Request
 
-from backstory.server.failures import TooLarge, TooMany
+from backstory.server.errors import TooLarge, TooMany
 
 REQUEST_BYTES = 8 << 20  # room for the longest note, in any script
 EXPORT_BYTES = 256 << 20

@@ -8,11 +8,11 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from backstory.core.scope import check_name
+from backstory.core.filters import check_name
 from backstory.home import Place
-from backstory.mcp import server_at
-from backstory.server.failures import message_for
-from backstory.server.gate import Gate
+from backstory.mcp.server import server_at
+from backstory.server.auth import Auth
+from backstory.server.errors import message_for
 from backstory.server.limits import REQUEST_BYTES
 
 # Without sessions, a request's tasks are started from its own, and so inherit this.
@@ -20,9 +20,9 @@ _place: ContextVar[Place] = ContextVar("place")
 
 
 class Mcp:
-    def __init__(self, gate: Gate) -> None:
-        self._gate = gate
-        server = server_at(lambda create: _place.get(), partial(message_for, home=gate.home.path))
+    def __init__(self, auth: Auth) -> None:
+        self._auth = auth
+        server = server_at(lambda create: _place.get(), partial(message_for, home=auth.home.path))
         server.streamable_http_app(
             stateless_http=True,
             json_response=True,
@@ -37,7 +37,7 @@ class Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        bank, project = await self._gate.admit(request), request.query_params.get("project")
+        bank, project = await self._auth.admit(request), request.query_params.get("project")
         own = _place.set(Place(bank, check_name("project", project) if project else None, None))
         try:
             await self._manager.handle_request(scope, receive, send)

@@ -7,15 +7,15 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from backstory.core.errors import StoreError
-from backstory.store.serving import Chores
+from backstory.store.serving import JobQueue
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
 
 
-def registry_of(chores: Chores) -> CollectorRegistry:
+def registry_of(jobs: JobQueue) -> CollectorRegistry:
     def waiting() -> float:
         try:
-            return chores.waiting()
+            return jobs.waiting()
         except StoreError:
             return math.nan
 

@@ -13,8 +13,8 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp
 
 from backstory.core.errors import BackstoryError, Denied, InvalidInput
-from backstory.server.failures import TooMany, message_for
-from backstory.server.gate import Gate
+from backstory.server.auth import Auth
+from backstory.server.errors import TooMany, message_for
 from backstory.server.limits import REQUEST_BYTES
 from backstory.web import Visitor, create_app
 from backstory.web.page import Field, from_our_pages, render
@@ -24,12 +24,12 @@ _SIGN_IN, _SIGN_OUT = "/sign-in", "/sign-out"
 _COOKIE = "backstory"
 
 
-def make_pages(gate: Gate) -> ASGIApp:
+def make_pages(auth: Auth) -> ASGIApp:
     def admit(request: Request) -> Visitor:
         from_our_pages(request)
         held = dict(parse_qsl(request.cookies.get(_COOKIE, "")))
         try:
-            bank = gate.admit_as(request, held.get("token", ""), held.get("bank"))
+            bank = auth.admit_as(request, held.get("token", ""), held.get("bank"))
         except (Denied, InvalidInput):
             raise HTTPException(303, headers={"Location": PATH + _SIGN_IN}) from None
         return Visitor(bank, bank.may_write)
@@ -43,7 +43,7 @@ def make_pages(gate: Gate) -> ASGIApp:
     @app.post(_SIGN_IN, dependencies=[Depends(from_our_pages)])
     def sign_in(request: Request, token: Field = "", bank: Field = "") -> Response:
         try:
-            name = gate.admit_as(request, token.strip(), bank or None).name
+            name = auth.admit_as(request, token.strip(), bank or None).name
         except (Denied, InvalidInput) as refusal:
             response = render(request, "sign_in", problem=str(refusal), bank=bank)
             response.status_code = 403
@@ -64,7 +64,7 @@ def make_pages(gate: Gate) -> ASGIApp:
     show: Any = app.exception_handlers[BackstoryError]
 
     def show_what_a_caller_may_know(request: Request, error: Exception) -> Any:
-        message = message_for(error, gate.home.path)
+        message = message_for(error, auth.home.path)
         if isinstance(error, TooMany):
             return show(request, HTTPException(429, message, {"Retry-After": str(error.seconds)}))
         error.args = (message,)

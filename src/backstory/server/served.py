@@ -6,13 +6,12 @@ from datetime import datetime
 from os.path import isabs
 from typing import Any
 
-from backstory.bank import Bank
 from backstory.core.errors import Denied, InvalidInput
 from backstory.core.events import Event, Progress
-from backstory.core.results.memories import MemoryHit, RecallResult
-from backstory.core.results.status import Spending, Status
-from backstory.core.text import count
+from backstory.core.results import MemoryHit, RecallResult, Spending, Status
+from backstory.core.strings import count
 from backstory.home import Home
+from backstory.home.operations import Bank
 from backstory.memory import Memory
 from backstory.store import Store
 

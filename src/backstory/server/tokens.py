@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
-from backstory.core.scope import check_name
+from backstory.core.filters import check_name
 from backstory.store.serving import Token, Tokens
 
 _PREFIX = "bst_"  # so that a leaked one can be recognised

@@ -1,4 +1,4 @@
-"""The command lines that clients run: writing ours, and telling them from the user's."""
+"""The command lines that clients run: writing ours, and salient them from the user's."""
 
 import os
 import re

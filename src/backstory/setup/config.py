@@ -4,8 +4,8 @@ import os
 
 import tomlkit
 
-from backstory.lean.config import config_path, decode
-from backstory.lean.files import read_file, write_file
+from backstory.local.config import config_path
+from backstory.local.files import decode, read_file, write_file
 
 
 def set_setting(home: str, key: str, value: str) -> None:

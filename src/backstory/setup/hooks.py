@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from backstory.clients import Client
-from backstory.core.shell import shell_line
 from backstory.setup.commands import hook_words, our_hook_words
 from backstory.setup.document import Keys
 from backstory.setup.files import SettingsFile
+from backstory.text.shell import shell_line
 
 _ALLOW = ("permissions", "allow")
 _VERSION = ("version",)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput
-from backstory.core.results.carrying import ImportResult
+from backstory.core.results import ImportResult
 from backstory.home import Home
-from backstory.lean.detach import start_worker
 from backstory.llm.commands import COMMANDS
+from backstory.local.processes import start_worker
 from backstory.setup.config import set_setting
 from backstory.setup.plan import installed_clients, named_home, plan_setup
 from backstory.setup.server import snippet

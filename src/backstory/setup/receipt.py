@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.lean.files import read_file, remove, write_file
-from backstory.lean.layout import local
+from backstory.local.files import read_file, remove, write_file
+from backstory.local.layout import local
 
 _NAME = "setup.json"
 

@@ -3,25 +3,23 @@
 from backstory.store.current import current
 from backstory.store.folder import FolderStore
 from backstory.store.interface import (
-    AliasTable,
     Busy,
     Health,
     IndexDamaged,
-    Nearness,
     NotStored,
     Search,
     Store,
+    VectorQuery,
 )
 
 __all__ = [
-    "AliasTable",
     "Busy",
     "FolderStore",
     "Health",
     "IndexDamaged",
-    "Nearness",
     "NotStored",
     "Search",
     "Store",
+    "VectorQuery",
     "current",
 ]

@@ -1,4 +1,4 @@
-"""Centre a query's vector on the bank, as `Nearness` asks of every back end."""
+"""Centre a query's vector on the bank, as `VectorQuery` asks of every back end."""
 
 import numpy as np
 from numpy.typing import NDArray

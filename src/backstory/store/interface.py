@@ -10,19 +10,17 @@ from msgspec import Struct
 
 from backstory.core.errors import StoreError
 from backstory.core.events import Event
+from backstory.core.filters import Filter
 from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
-from backstory.core.scope import Filter
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
-from backstory.core.standing import Mark, Standing
-from backstory.core.turns import Turn
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
+from backstory.core.statuses import StatusChange, Statuses
 
 if TYPE_CHECKING:
     from numpy import float32
     from numpy.typing import NDArray
 
-    from backstory.lean.aliases import Aliases
-    from backstory.lean.brief import Fragments
+    from backstory.brief.compose import BriefCache
 
 
 class Busy(StoreError):
@@ -97,11 +95,11 @@ class Vectors(Protocol):
     def add(self, digests: dict[int, int], vectors: NDArray[float32]) -> None:
         """For passages given as id -> digest. It needs no `writing`."""
 
-    def near(self, vector: NDArray[float32]) -> Nearness | None:
+    def near(self, vector: NDArray[float32]) -> VectorQuery | None:
         """None while there are no vectors."""
 
 
-class Nearness(Protocol):
+class VectorQuery(Protocol):
     """How near the passages are to one query, less how near they are to the bank as a whole.
 
     Without that, passages on the bank's commonest subject would be near to every query.
@@ -176,7 +174,7 @@ class Store(Protocol):
 
     def put_record(self, record: Record) -> None: ...
 
-    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
         """`quoted` are the ids of the records that they were made from."""
 
     def briefed(self, id: str) -> list[str]:
@@ -186,12 +184,12 @@ class Store(Protocol):
 
     def last_brief(self, project: str) -> str: ...
 
-    def standing(self) -> Standing: ...
+    def statuses(self) -> Statuses: ...
 
-    def marks(self) -> Iterator[Mark]: ...
+    def status_changes(self) -> Iterator[StatusChange]: ...
 
-    def add_mark(self, mark: Mark) -> None:
-        """One of use needs no `writing`. Adding a mark twice changes nothing."""
+    def add_status_change(self, change: StatusChange) -> None:
+        """One of use needs no `writing`. Adding a status change twice changes nothing."""
 
     def distilling(self, project: str, part: Literal["gleanings", "schedule"]) -> bytes | None:
         """What distillation keeps between runs. Losing it costs only time."""
@@ -219,12 +217,3 @@ class Store(Protocol):
     def reindex(self) -> None: ...
 
     def health(self) -> Health: ...
-
-
-class AliasTable(Protocol):
-    """The projects' aliases. A folder's banks share one table, and a database's have one each."""
-
-    def aliases(self) -> Aliases: ...
-
-    def changing_aliases(self) -> AbstractContextManager[Aliases]:
-        """The table, held against other writers, and stored as the block leaves it."""

@@ -27,7 +27,7 @@ class Tokens(Protocol):
         """By hash, revoked ones included."""
 
 
-class Chores(Protocol):
+class JobQueue(Protocol):
     """The banks that have changed since a worker last saw to them."""
 
     def claim(self) -> AbstractContextManager[str | None]:

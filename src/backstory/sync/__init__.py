@@ -1,5 +1,1 @@
-"""Carry a bank between machines through a git remote, which holds it as a bundle."""
-
-from backstory.sync.run import sync, sync_unattended
-
-__all__ = ["sync", "sync_unattended"]
+"""Carry a bank elsewhere, as an export or through a git remote, and merge what comes back."""

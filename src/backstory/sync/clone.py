@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from backstory.bank.sync_folder import SyncFolder
 from backstory.core.errors import BackstoryError
-from backstory.core.redact import redact
-from backstory.core.text import one_line
-from backstory.lean.files import make_folder, remove, write_file
-from backstory.store.bundle import FILE_BYTES, Bundle, Damaged
+from backstory.core.strings import one_line
+from backstory.local.files import make_folder, remove, write_file
+from backstory.privacy.redact import redact
+from backstory.store.folder.sync_state import SyncState
+from backstory.sync.bundle import FILE_BYTES, Bundle, Damaged
 
 UNATTENDED_SECONDS = 600
 _THEIRS, _OURS = "refs/backstory/theirs", "refs/backstory/ours"
@@ -44,7 +44,7 @@ def blob_id(data: bytes) -> str:
 
 
 class Clone:
-    def __init__(self, folder: SyncFolder, url: str, branch: str, *, attended: bool) -> None:
+    def __init__(self, folder: SyncState, url: str, branch: str, *, attended: bool) -> None:
         """Unless it is `attended`, git asks for no password, and is given only so long."""
         self._folder, self._url, self._branch = folder, url, f"refs/heads/{branch}"
         self._doubt = os.path.join(folder.clone, "in-doubt")

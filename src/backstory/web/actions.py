@@ -5,10 +5,10 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from backstory.bank.browsing import Stretch
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
-from backstory.core.text import shorten
+from backstory.core.strings import shorten
+from backstory.recall.browse import Stretch
 from backstory.web.page import Field, Page, from_our_pages, writer
 
 router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])

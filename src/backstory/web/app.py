@@ -10,7 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 
 from backstory.core.errors import BackstoryError, InvalidInput, NotFound
-from backstory.web import actions, curated, reading
+from backstory.web import actions
+from backstory.web import lookups as curated
+from backstory.web import lookups as reading
 from backstory.web.page import Visitor, render
 
 _HEADERS = {

@@ -9,11 +9,11 @@ import jinja2
 from fastapi import Depends, Form, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from backstory.bank import Bank
-from backstory.bank.browsing import Browser
+from backstory.core.filters import check_name
 from backstory.core.ids import parse_address
-from backstory.core.scope import check_name
-from backstory.core.text import encodable
+from backstory.core.strings import encodable
+from backstory.home.operations import Bank
+from backstory.recall.browse import Browser
 from backstory.web import prose, wording
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Visitor:
 
 
 @dataclass(frozen=True, slots=True)
-class Leaf(Generic[T]):
+class Slice(Generic[T]):
     """One page's worth of a long list."""
 
     items: list[T]
@@ -49,8 +49,8 @@ class Leaf(Generic[T]):
     has_more: bool
 
 
-def leaf(items: list[T], number: int, size: int) -> Leaf[T]:
-    return Leaf(items[(number - 1) * size : number * size], number, len(items) > number * size)
+def leaf(items: list[T], number: int, size: int) -> Slice[T]:
+    return Slice(items[(number - 1) * size : number * size], number, len(items) > number * size)
 
 
 class Links:

@@ -12,8 +12,8 @@ from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
 
-from backstory.core.text import printable, shorten
-from backstory.recall import matching_spans
+from backstory.core.strings import printable, shorten
+from backstory.recall.query import matching_spans
 
 _MARKDOWN_CHARS = 30_000  # a longer text is a paste or a log, and slow to parse
 _EXCERPT_CHARS = 420

@@ -16,9 +16,9 @@ from backstory.core.records import (
     sections,
     type_in_words,
 )
-from backstory.core.text import count, one_line, printable
+from backstory.core.sessions import Turn
+from backstory.core.strings import count, one_line, printable
 from backstory.core.time import local
-from backstory.core.turns import Turn
 
 _SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command"}
 _LABELLED = re.compile(r'([\w, -]{1,60}): (".*)', re.DOTALL)

@@ -10,7 +10,7 @@ from backstory.clients import calls, shell, words
 from backstory.clients.entries import UNDECODABLE, TranscriptFile, parse, string, text_of
 from backstory.clients.formats.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
-from backstory.core.turns import Call, Via
+from backstory.core.sessions import Call, Via
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REFUSALS = ("The user doesn't want to", "[Request interrupted by user", "Permission to use ")

@@ -5,7 +5,7 @@ from typing import Any
 
 from backstory.clients.chats import Chat, Said, branch, fenced, fields
 from backstory.clients.entries import string
-from backstory.core.turns import Role
+from backstory.core.sessions import Role
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}
 _PLACEHOLDER = re.compile(

@@ -14,7 +14,7 @@ from backstory.clients.formats.opencode import OpenCodeReader
 from backstory.clients.messages import BATCH_CHARS, BATCH_TURNS
 from backstory.clients.reader import checksum
 from backstory.core.errors import UnreadableFile
-from backstory.core.turns import Batch, Cursor, Origin
+from backstory.core.sessions import Batch, Cursor, Origin
 
 _NAME = "opencode"
 _PATIENCE = 2  # seconds, for a lock

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from backstory.core.records import split_citation
-from backstory.core.terms import STOP_TERMS, terms
 from backstory.distill.summaries.reading import Reading, words_of
+from backstory.text.terms import STOP_TERMS, terms
 
 Vector = dict[str, float]
 
@@ -30,7 +30,7 @@ _SAMPLE = 48  # gists enough to tell which words are all over a project
 _OPENING_CHARS, _DECISION_CHARS = 200, 800
 
 
-def telling(text: str) -> set[str]:
+def salient(text: str) -> set[str]:
     return {term for term in set(terms(text)) - EMPTY_TERMS if len(term) > 1 and term[0] > "9"}
 
 
@@ -78,8 +78,8 @@ class Space:
             said = split_citation(reading.opening)[0][:_OPENING_CHARS]
             if reading.is_conversation:  # it has only its words
                 said += " ".join(["", *map(words_of, reading.decisions)])[:_DECISION_CHARS]
-            found = dict.fromkeys(telling(said), 0.4)
-            found |= dict.fromkeys(telling(f"{reading.gist.title} {reading.branch_words}"), 1.0)
+            found = dict.fromkeys(salient(said), 0.4)
+            found |= dict.fromkeys(salient(f"{reading.gist.title} {reading.branch_words}"), 1.0)
             for path in reading.files:
                 found[f"file {path}"] = 1.2 / math.sqrt(len(reading.files) + 1)
             if reading.branch:

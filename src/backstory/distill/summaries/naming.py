@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from backstory.core.text import shorten
+from backstory.core.strings import shorten
 from backstory.distill.summaries.grouping import ALIKE
-from backstory.distill.summaries.likeness import Space, telling
+from backstory.distill.summaries.likeness import Space, salient
 from backstory.distill.summaries.reading import Reading, words_of
 
 TOPIC_CHARS = 76
@@ -30,13 +30,13 @@ def topic_of(members: Sequence[Reading], space: Space) -> str:
     if all(member.is_conversation for member in members) and (words := _recurring(members, space)):
         return shorten(", ".join(words).capitalize(), TOPIC_CHARS)
     mixed = space.cohesion(members) < ALIKE
-    terms = {member: telling(f"{member.gist.title} {member.branch_words}") for member in members}
+    terms = {member: salient(f"{member.gist.title} {member.branch_words}") for member in members}
     shared = Counter(term for found in terms.values() for term in found)
     weights = {term: (n - 0.8) * space.rarity(term) for term, n in shared.items()}
     names = {name: member for member in members for name in _names(member)}
 
     def worth(name: str) -> float:
-        found = sorted(telling(name))
+        found = sorted(salient(name))
         fit = sum(weights.get(term, 0) for term in found) / (len(found) + 2) ** 0.5
         return float(fit * (4 + names[name].effort) * as_heading(name))
 
@@ -48,19 +48,19 @@ def topic_of(members: Sequence[Reading], space: Space) -> str:
             break
         chosen.append(best)
         room -= len(best) + 2
-        used = telling(best)
+        used = salient(best)
         weights |= {term: weights.get(term, 0) * 0.2 for term in used}
         names = {
             name: member
             for name, member in names.items()
-            if len(name) <= room and len(telling(name) - used) > 1 and member != names[best]
+            if len(name) <= room and len(salient(name) - used) > 1 and member != names[best]
         }
     return "; ".join(chosen) + _MORE * mixed if chosen else "Sessions"
 
 
 def as_heading(title: str) -> float:
     """How well it reads out of its context: one cut from a question or a remark reads badly."""
-    return 0.3 if _CHATTY.search(title) or len(telling(title)) < 2 else 1
+    return 0.3 if _CHATTY.search(title) or len(salient(title)) < 2 else 1
 
 
 def day(at: datetime) -> str:
@@ -83,7 +83,7 @@ def _recurring(members: Sequence[Reading], space: Space) -> list[str]:
     spread: Counter[str] = Counter()
     for member in members:
         said = _WORD.findall(" ".join(map(words_of, member.decisions)))
-        found = {term: word for word in said for term in sorted(telling(word))}
+        found = {term: word for word in said for term in sorted(salient(word))}
         spread.update(found.keys())
         spelt = found | spelt
     ranked = sorted(spread, key=lambda term: -(spread[term] - 1) * space.rarity(term) ** 0.5)
@@ -94,6 +94,6 @@ def _recurring(members: Sequence[Reading], space: Space) -> list[str]:
 def _names(member: Reading) -> Iterator[str]:
     for text in (*member.gist.title.split(": "), member.branch_words):
         name = shorten(_VERB.sub("", _TICKET.sub("", " ".join(text.split()))), _NAME_CHARS)
-        if telling(name):
+        if salient(name):
             first = name.partition(" ")[0]
             yield name[0].upper() + name[1:] if first.isalpha() and first.islower() else name

@@ -6,13 +6,12 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from backstory.core.ids import bullet_id
-from backstory.core.text import shorten
-from backstory.distill import grounding
-from backstory.distill.grounding import Claim, Entry
+from backstory.core.strings import shorten
 from backstory.distill.summaries.naming import TOPIC_CHARS, day
 from backstory.distill.summaries.quoting import cited, fitting
 from backstory.distill.summaries.reading import Reading
-from backstory.llm import Model
+from backstory.llm import Model, grounding
+from backstory.llm.grounding import Claim, Entry
 
 _SYSTEM = f"""\
 You sum up several sessions of one project, for someone who joins it months later. \

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from backstory.core.ids import bullet_id
 from backstory.core.records import split_citation
-from backstory.core.text import count, one_line
-from backstory.distill.summaries.likeness import Space, dot, telling
+from backstory.core.strings import count, one_line
+from backstory.distill.summaries.likeness import Space, dot, salient
 from backstory.distill.summaries.naming import as_heading, day
 from backstory.distill.summaries.reading import Reading, words_of
-from backstory.gist import OVERTAKEN, is_supporting, overlap, sentences, weigh
+from backstory.gist.artefacts import is_supporting
+from backstory.gist.lines import OVERTAKEN
+from backstory.gist.weights import weigh
+from backstory.text.sentences import sentences
+from backstory.text.topics import overlap
 
 _WORK_CHARS, _DECISION_CHARS, _ARTEFACT_CHARS = 480, 1050, 160
 _PASSING = re.compile(r"\b(?:tests?|lint\w*|failing|lines? \d+)\b")
@@ -73,7 +77,7 @@ def fitting(lines: Iterable[str], room: int) -> list[str]:
 def _weight(line: str, centre: dict[str, float]) -> float:
     words = words_of(line)
     weight = max(map(weigh, sentences(words.strip('"'))), default=0)
-    on_topic = sum(centre.get(term, 0) for term in sorted(telling(words)))
+    on_topic = sum(centre.get(term, 0) for term in sorted(salient(words)))
     # Months later, how things were left matters more than a fault that was mended.
     outdated = f", {OVERTAKEN}:" in line[:60] or bool(_PASSING.search(words))
     listing = min(words.count("; "), 3) * 0.5 + min(words.count("`"), 8) * 0.1

@@ -12,7 +12,7 @@ from backstory.core.records import (
     sections,
     split_citation,
 )
-from backstory.gist import TRUNKS
+from backstory.gist.artefacts import TRUNKS
 
 _HISTORY = re.compile(r"Branch |Commit\b|PR #|\d+ earlier commit")
 _PATHS = re.compile(r"([^\s,{}]*)\{([^{}]*)\}|([^\s,{}]*[./][^\s,{}]+)")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from backstory.core.passages import Postings
-from backstory.core.results.memories import MemoryHit
-from backstory.core.terms import terms
-from backstory.recall.matches import Matches
+from backstory.core.results import MemoryHit
+from backstory.recall.gather import Matches
 from backstory.recall.query import Query
+from backstory.text.terms import terms
 
 # A word with a capital that does not open its sentence, or one shaped like an identifier.
 _NAME = re.compile(r"(?<=[^.!?\s] )[A-Z]\w{2,}|\b\w*(?:[a-z][A-Z]|[^\W_]_[^\W_]|[A-Z]\d)\w*")

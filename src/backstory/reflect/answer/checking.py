@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from backstory.core.results.memories import MemoryHit
-from backstory.core.results.reflections import Citation, ReflectResult
-from backstory.core.text import one_line, printable
+from backstory.core.results import Citation, MemoryHit, ReflectResult
+from backstory.core.strings import one_line, printable
 from backstory.llm import ModelUnavailable
-from backstory.reflect.citations import keep_ids, stands_in
+from backstory.llm.citations import keep_ids, stands_in
 
 NO_ANSWER = "Memory holds no answer to this."
 UNSUPPORTED = "Unsupported: no citation for this answer could be verified in memory."

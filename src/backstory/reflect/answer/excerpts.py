@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from backstory.core.results.memories import MemoryHit
-from backstory.core.terms import terms
-from backstory.core.text import printable, shorten
-from backstory.gist import cues_of
+from backstory.core.results import MemoryHit
+from backstory.core.strings import printable, shorten
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import Asked, log_odds
+from backstory.text.cues import cues_of
+from backstory.text.terms import terms
 
 _EXCERPTS = 4
 _CHARS = 500

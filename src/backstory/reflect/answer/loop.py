@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from backstory.core.errors import InvalidInput
-from backstory.core.results.memories import MemoryHit
-from backstory.core.results.reflections import ReflectResult
-from backstory.core.text import one_line, shorten, unframed
+from backstory.core.results import MemoryHit, ReflectResult
+from backstory.core.strings import one_line, shorten, unframed
 from backstory.core.time import parse_time
 from backstory.llm import (
     Message,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from backstory.core.results.memories import MemoryHit
-from backstory.core.text import one_line, shorten, unframed
+from backstory.core.results import MemoryHit
+from backstory.core.strings import one_line, shorten, unframed
 
 _RULES = """\
 Answer the question from the user's memories alone, briefly, as a final answer.

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backstory.core.results.memories import MemoryHit
-from backstory.core.results.reflections import Citation, ReflectResult
-from backstory.core.text import count, one_line, unframed
+from backstory.core.results import Citation, MemoryHit, ReflectResult
+from backstory.core.strings import count, one_line, unframed
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import holds_answer, study

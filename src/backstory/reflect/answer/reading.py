@@ -7,14 +7,15 @@ from itertools import islice
 import msgspec
 
 from backstory.core.errors import InvalidInput, NotFound
+from backstory.core.filters import Filter
 from backstory.core.ids import parse_address
-from backstory.core.results.memories import MemoryHit
-from backstory.core.scope import Filter
-from backstory.core.terms import terms
-from backstory.core.text import count, one_line
-from backstory.core.turns import Turn
-from backstory.recall import Finder, expand
-from backstory.reflect.citations import ids_in
+from backstory.core.results import MemoryHit
+from backstory.core.sessions import Turn
+from backstory.core.strings import count, one_line
+from backstory.llm.citations import ids_in
+from backstory.recall.expand import expand
+from backstory.recall.search import Finder
+from backstory.text.terms import terms
 
 _REACH = 60  # turns, most of which are tool calls
 _NEIGHBOURS = 2

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from backstory.core.errors import InvalidInput
-from backstory.core.results.reflections import ReflectResult
-from backstory.core.scope import Filter
+from backstory.core.filters import Filter
+from backstory.core.results import ReflectResult
 from backstory.core.settings import AgenticReflect
 from backstory.llm import Model, ModelUnavailable
-from backstory.recall import Finder
+from backstory.recall.search import Finder
 from backstory.reflect.answer import prompts
 from backstory.reflect.answer.checking import Draft, checked
 from backstory.reflect.answer.loop import CannotLoop, loop

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Literal
 
 from backstory.core.records import Record, sections, split_citation
-from backstory.core.sessions import Session
+from backstory.core.sessions import Artefact, Call, Session, Turn
 from backstory.core.time import local
-from backstory.core.turns import Artefact, Call, Turn
-from backstory.gist import TRUNKS, TYPED, Sentence, is_edit, sentences
+from backstory.gist.artefacts import TRUNKS, is_edit
+from backstory.gist.threads import TYPED
+from backstory.text.sentences import Sentence, sentences
 
 Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from backstory.core.errors import NotFound
+from backstory.core.filters import Filter
 from backstory.core.ids import parse_address
 from backstory.core.records import Record
-from backstory.core.scope import Filter
+from backstory.core.sessions import Turn
 from backstory.core.time import local
-from backstory.core.turns import Turn
-from backstory.lean.layout import GLOBAL
+from backstory.local.layout import GLOBAL
 from backstory.reflect.reflection.episodes import Episode
 from backstory.store import Store
 

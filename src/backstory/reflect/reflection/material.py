@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from backstory.core.passages import cut
 from backstory.core.records import Record
-from backstory.core.text import one_line, unframed
-from backstory.core.turns import Turn
+from backstory.core.sessions import Turn
+from backstory.core.strings import one_line, unframed
 from backstory.reflect.reflection import evidence
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.template import Template
+from backstory.text.passages import cut
 
 _WHOLE = 1_000_000
 _DETAILS = (_WHOLE, 2400, 1200, 600, 300, 150)  # the characters kept of each message or gist

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from backstory.core.errors import InvalidInput
-from backstory.lean.layout import GLOBAL
+from backstory.local.layout import GLOBAL
 from backstory.reflect.reflection import material
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.material import Item

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from backstory.core.ids import slug
-from backstory.core.text import one_line
-from backstory.reflect.citations import ids_in, stands_in, without_ids
+from backstory.core.strings import one_line
+from backstory.llm.citations import ids_in, stands_in, without_ids
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.template import Template
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backstory.core.text import shorten, unframed
+from backstory.core.strings import shorten, unframed
 from backstory.llm import Model, ModelUnavailable
 from backstory.reflect.reflection import material, prompts, replies
 from backstory.reflect.reflection.inputs import InputSet

@@ -8,10 +8,10 @@ from pathlib import Path
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import slug
 from backstory.core.records import Section, sections
-from backstory.core.terms import terms
-from backstory.core.text import one_line, printable
-from backstory.lean.config import decode
+from backstory.core.strings import one_line, printable
+from backstory.local.files import decode
 from backstory.reflect.reflection.evidence import KINDS
+from backstory.text.terms import terms
 
 DEFAULT = "reflection"
 _OURS = Path(__file__).with_name("templates")

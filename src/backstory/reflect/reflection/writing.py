@@ -7,12 +7,12 @@ from datetime import datetime
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest, slug
 from backstory.core.records import Record
-from backstory.core.redact import redact
-from backstory.core.results.reflections import Reflection
-from backstory.core.text import count, one_line, printable, unframed
+from backstory.core.results import Reflection
+from backstory.core.strings import count, one_line, printable, unframed
 from backstory.core.time import local
 from backstory.llm import Model, ModelUnavailable
-from backstory.reflect.citations import keep_ids
+from backstory.llm.citations import keep_ids
+from backstory.privacy.redact import redact
 from backstory.reflect.reflection import evidence, stages
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.reflect.reflection.replies import Point

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from backstory.lean.aliases import ALIASES_FILE, Aliases, read_aliases
-from backstory.lean.files import make_folder, write_file
-from backstory.lean.layout import local
+from backstory.local.aliases import ALIASES_FILE, Aliases, read_aliases
+from backstory.local.files import make_folder, write_file
+from backstory.local.layout import local
 
 
 class AliasFile:

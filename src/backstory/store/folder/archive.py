@@ -11,10 +11,9 @@ import msgspec
 
 from backstory.core.ids import gist_id
 from backstory.core.passages import Source
-from backstory.core.sessions import Session
-from backstory.core.turns import Origin, Turn
-from backstory.lean.files import names_in, open_private, read_file, remove, write_file
-from backstory.lean.layout import folder_name
+from backstory.core.sessions import Origin, Session, Turn
+from backstory.local.files import names_in, open_private, read_file, remove, write_file
+from backstory.local.layout import folder_name
 
 _encoder = msgspec.json.Encoder()
 _turn = msgspec.json.Decoder(Turn)

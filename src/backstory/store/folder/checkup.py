@@ -4,11 +4,11 @@ import os
 import sqlite3
 from contextlib import closing
 
-from backstory.lean.layout import Layout
+from backstory.local.layout import Layout
 from backstory.store.folder import database
 from backstory.store.folder.archive import Archive
 from backstory.store.folder.index import SqliteIndexer
-from backstory.store.folder.shelf import Shelf
+from backstory.store.folder.record_files import RecordFiles
 from backstory.store.sql.indexer import Garbled, read_record
 
 
@@ -21,7 +21,7 @@ def index_fault(layout: Layout) -> str | None:
     if (db := database.open_anywhere(layout.index)) is None:
         if os.path.exists(layout.index):
             return None if is_changing else "is damaged, or was made by another version"
-        return "is missing" if lengths or Shelf(layout).stamps() else None
+        return "is missing" if lengths or RecordFiles(layout).stamps() else None
     with closing(db):
         try:
             _read_all(db)

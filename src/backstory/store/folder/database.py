@@ -5,7 +5,7 @@ import os
 import sqlite3
 
 from backstory.core.errors import StoreError
-from backstory.lean.files import open_private, remove
+from backstory.local.files import open_private, remove
 from backstory.store.folder import schema
 from backstory.store.interface import IndexDamaged
 from backstory.store.sql.indexer import Garbled

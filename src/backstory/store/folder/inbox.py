@@ -8,9 +8,9 @@ from contextlib import suppress
 import msgspec
 
 from backstory.core.events import Event, Progress
-from backstory.core.redact import redact, redact_within
-from backstory.lean.files import is_unfinished, names_in, read_file, read_json, remove, write_file
-from backstory.lean.layout import Layout, local
+from backstory.local.files import is_unfinished, names_in, read_file, read_json, remove, write_file
+from backstory.local.layout import Layout, local
+from backstory.privacy.redact import redact, redact_within
 
 _decoder = msgspec.json.Decoder(Event)
 _ABANDONED_SECONDS = 600

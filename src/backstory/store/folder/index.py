@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from backstory.core.scope import Filter
-from backstory.store.folder.shelf import File
+from backstory.core.filters import Filter
+from backstory.store.folder.record_files import File
 from backstory.store.sql.connection import Rows
 from backstory.store.sql.indexer import SqlIndexer, passage_terms
 from backstory.store.sql.search import SqlSearch, all_of, passage_conditions

@@ -9,8 +9,8 @@ from contextlib import suppress
 import msgspec
 
 from backstory.core.sessions import Bookmark, OpenSession
-from backstory.lean import files
-from backstory.lean.layout import Layout, folder_name
+from backstory.local import files
+from backstory.local.layout import Layout, folder_name
 
 _OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 

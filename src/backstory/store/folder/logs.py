@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from backstory.lean.files import names_in, open_private, read_file, write_file
-from backstory.lean.layout import local
+from backstory.local.files import names_in, open_private, read_file, write_file
+from backstory.local.layout import local
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ import msgspec
 from backstory.core.errors import InvalidInput
 from backstory.core.nested import MAX_DEPTH, excess
 from backstory.core.records import RECORD_TYPES, Record, title_of
-from backstory.core.redact import redact, redact_within
 from backstory.core.time import parse_time
+from backstory.privacy.redact import redact, redact_within
 
 FRONTMATTER_CHARS = 1_000_000
 MAX_ALIASES = 10  # each can double what the frontmatter stands for

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from backstory.core import terms
+from backstory.text import terms
 
 VERSION = 1000 * terms.VERSION + 5
 

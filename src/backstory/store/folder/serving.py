@@ -1,4 +1,4 @@
-"""A server's tokens and chores, for a home that is a folder."""
+"""A server's tokens and job queue, for a home that is a folder."""
 
 import os
 import time
@@ -9,8 +9,8 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from backstory.core.errors import StoreError
-from backstory.lean import files
-from backstory.lean.layout import Layout, local
+from backstory.local import files
+from backstory.local.layout import Layout, local
 from backstory.store.serving import Token
 
 
@@ -36,7 +36,7 @@ class FolderTokens:
         return os.path.join(self._folder, f"{hash}.json")
 
 
-class FolderChores:
+class FolderJobQueue:
     """Every event passes through its bank's inbox, so the inbox's stamp says that it changed.
 
     A bank also comes up every `again` seconds, since time alone can make distillation due.

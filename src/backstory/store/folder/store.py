@@ -15,26 +15,25 @@ from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, Session, Tombstone
-from backstory.core.standing import Mark, Standing
-from backstory.core.turns import Turn
-from backstory.lean import files
-from backstory.lean.layout import GLOBAL, Layout
+from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
+from backstory.core.statuses import StatusChange, Statuses
+from backstory.local import files
+from backstory.local.layout import GLOBAL, Layout
 from backstory.store.folder import database, schema
 from backstory.store.folder.archive import Archive
-from backstory.store.folder.catalogue import Catalogue
+from backstory.store.folder.file_indexer import FileIndexer
 from backstory.store.folder.inbox import Inbox
 from backstory.store.folder.index import SqliteIndexer, SqliteSearch
 from backstory.store.folder.local import LocalFiles
 from backstory.store.folder.logs import append_log, read_log
-from backstory.store.folder.shelf import Shelf, project_of
+from backstory.store.folder.record_files import RecordFiles, project_of
 from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
 
 if TYPE_CHECKING:
     import sqlite3
 
-    from backstory.lean.brief import Fragments
+    from backstory.brief.compose import BriefCache
     from backstory.store.folder.vectors import FileVectors
 
 FORMAT = 1
@@ -53,7 +52,7 @@ class FolderStore(LocalFiles):
         self._durable, self._rebuild = durable, rebuild
         self._archive = Archive(layout.processed)
         self._inbox = Inbox(layout)
-        self._shelf = Shelf(layout)
+        self._record_files = RecordFiles(layout)
         self._tombstones: dict[str, Tombstone] | None = None
         self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
         self._bookmarks: dict[str, bytes] = {}  # by path, until the commit
@@ -80,8 +79,8 @@ class FolderStore(LocalFiles):
             self._db.close()
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = SqliteIndexer(self._db)
-        self._standing: Standing | None = None
-        self._catalogue = Catalogue(self._shelf, self._indexer, self.tombstones)
+        self._statuses: Statuses | None = None
+        self._file_indexer = FileIndexer(self._record_files, self._indexer, self.tombstones)
         self.search = SqliteSearch(self._db)
         return self._db
 
@@ -126,7 +125,7 @@ class FolderStore(LocalFiles):
             self._tombstones, self._on_commit, self._bookmarks = None, [], {}
             db = self._begin(interrupted)
             try:
-                yield self._catalogue.touched
+                yield self._file_indexer.touched
                 db.execute("COMMIT")
             except BaseException:
                 db.rollback()
@@ -156,7 +155,7 @@ class FolderStore(LocalFiles):
         elif interrupted:
             self._catch_up()
         elif time.monotonic() - self._scanned > _RESCAN_SECONDS:
-            self._catalogue.take_in(self._catalogue.changed_paths())
+            self._file_indexer.take_in(self._file_indexer.changed_paths())
             self._scanned = time.monotonic()
         return db
 
@@ -166,8 +165,8 @@ class FolderStore(LocalFiles):
 
     def is_behind(self) -> bool:
         if not self._indexed:
-            return bool(self._archive.ids() or self._shelf.stamps())
-        return os.path.exists(self._layout.unfinished) or bool(self._catalogue.changed_paths())
+            return bool(self._archive.ids() or self._record_files.stamps())
+        return os.path.exists(self._layout.unfinished) or bool(self._file_indexer.changed_paths())
 
     def is_own_failure(self, error: Exception) -> bool:
         return database.is_own_failure(error)
@@ -181,12 +180,12 @@ class FolderStore(LocalFiles):
     def _catch_up(self) -> None:
         """Index whatever the files hold and the index does not."""
         self._index_archive()
-        self._catalogue.take_in(self._catalogue.changed_paths())
+        self._file_indexer.take_in(self._file_indexer.changed_paths())
         self._index_archive()  # a gist can stand in for its session's lost header
-        self._catalogue.touched.update(self.search.projects())
+        self._file_indexer.touched.update(self.search.projects())
         for name in files.names_in(self._layout.briefs, ".json"):
             path = os.path.join(self._layout.briefs, name)
-            self._catalogue.touched.add(files.read_json(path).get("project", GLOBAL))
+            self._file_indexer.touched.add(files.read_json(path).get("project", GLOBAL))
         self._sweep()
 
     def _index_archive(self) -> None:
@@ -198,9 +197,11 @@ class FolderStore(LocalFiles):
     def _sweep(self) -> None:
         """Remove what writers left half written."""
         layout = self._layout
-        shelves = [path for p in self.search.projects() for path in self._shelf.folders(p)]
+        record_folders = [
+            path for p in self.search.projects() for path in self._record_files.folders(p)
+        ]
         ours = (layout.processed, layout.bookmarks, layout.drafts, layout.briefs, layout.failed)
-        for folder in (*ours, layout.gleanings, *shelves):
+        for folder in (*ours, layout.session_facts, *record_folders):
             for name in filter(files.is_unfinished, files.names_in(folder)):
                 files.remove(os.path.join(folder, name))
 
@@ -243,14 +244,14 @@ class FolderStore(LocalFiles):
     def append(self, session: Session, turns: Sequence[Turn]) -> None:
         self._archive.append(session, turns, durable=self._durable)
         self._index_turns(session, turns)
-        self._catalogue.touched.add(session.project)
+        self._file_indexer.touched.add(session.project)
 
     def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
         self._distrust_index()
         self._archive.rewrite(session, turns)
         self._indexer.drop_turns(gist_id(session.id))
         self._index_turns(session, turns)
-        self._catalogue.touched.add(session.project)
+        self._file_indexer.touched.add(session.project)
 
     def _index_turns(self, session: Session, latest: Sequence[Turn]) -> None:
         id = gist_id(session.id)
@@ -267,45 +268,45 @@ class FolderStore(LocalFiles):
     # Records and briefs
 
     def record(self, id: str) -> Record | None:
-        return (self._indexer if self._on_commit is None else self._catalogue).record(id)
+        return (self._indexer if self._on_commit is None else self._file_indexer).record(id)
 
     def files(self, id: str) -> list[str]:
-        return self._catalogue.paths(id)
+        return self._file_indexer.paths(id)
 
     def put_record(self, record: Record) -> None:
-        self._catalogue.put(record, durable=self._durable)
-        self._standing = None
+        self._file_indexer.put(record, durable=self._durable)
+        self._statuses = None
 
-    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
         # With these the hook notices a person's edits, however many records there are.
-        watched = self._shelf.folders(project) + self._shelf.last_changed(project)
-        watched += [path for id in quoted for path in self._catalogue.paths(id)]
-        stamps = {self._shelf.relative(path): files.stamp(path) for path in watched}
-        content = {"project": project, "fragments": fragments, "stamps": stamps}
-        files.write_file(self._layout.fragments(project), msgspec.json.encode(content))
+        watched = self._record_files.folders(project) + self._record_files.last_changed(project)
+        watched += [path for id in quoted for path in self._file_indexer.paths(id)]
+        stamps = {self._record_files.relative(path): files.stamp(path) for path in watched}
+        content = {"project": project, "fragments": brief_cache, "stamps": stamps}
+        files.write_file(self._layout.brief_cache(project), msgspec.json.encode(content))
 
     def briefed(self, id: str) -> list[str]:
         session = self.session(id)
         return self._given(session.id) if session else []
 
-    # Standing
+    # Statuses
 
-    def standing(self) -> Standing:
-        if self._standing is None:
-            self._standing = Standing(self.marks(), self.search.superseded())
-        return self._standing
+    def statuses(self) -> Statuses:
+        if self._statuses is None:
+            self._statuses = Statuses(self.status_changes(), self.search.superseded())
+        return self._statuses
 
-    def marks(self) -> Iterator[Mark]:
-        return read_log(self._layout.marks, Mark)
+    def status_changes(self) -> Iterator[StatusChange]:
+        return read_log(self._layout.marks, StatusChange)
 
-    def add_mark(self, mark: Mark) -> None:
-        append_log(self._layout.marks, self._layout.home, mark)
-        self._standing = None
+    def add_status_change(self, change: StatusChange) -> None:
+        append_log(self._layout.marks, self._layout.home, change)
+        self._statuses = None
 
     # Forgetting
 
     def discard(self, id: str) -> None:
-        self._catalogue.delete(id, with_turns=False)
+        self._file_indexer.delete(id, with_turns=False)
 
     def tombstones(self) -> dict[str, Tombstone]:
         if self._tombstones is None:
@@ -319,14 +320,14 @@ class FolderStore(LocalFiles):
         if id not in self.tombstones():
             append_log(layout.tombstones, layout.home, tombstone)
             self.tombstones()[id] = tombstone
-        self._catalogue.delete(id, with_turns=True)
+        self._file_indexer.delete(id, with_turns=True)
         self._archive.delete(id)
 
     def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
         self._bookmarks.clear()
         for id in ids:
-            self._catalogue.delete_copies(id)
-        self._catalogue.touched |= remove_traces(self._layout, ids, holds)
+            self._file_indexer.delete_copies(id)
+        self._file_indexer.touched |= remove_traces(self._layout, ids, holds)
         self._later(self._indexer.scrub)
         self._later(self._prune_vectors)
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from backstory.core.nested import strings_within
-from backstory.lean import files
-from backstory.lean.aliases import ALIASES_FILE
-from backstory.lean.layout import GLOBAL, Layout, local
+from backstory.local import files
+from backstory.local.aliases import ALIASES_FILE
+from backstory.local.layout import GLOBAL, Layout, local
 from backstory.store.quoting import quotes
 
 
 def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], bool]) -> set[str]:
-    """Returns the projects that lost their fragments."""
+    """Returns the projects that lost their brief cache."""
     projects = set()
-    kinds = (layout.bookmarks, layout.drafts, layout.gleanings, layout.briefs, layout.failed)
+    kinds = (layout.bookmarks, layout.drafts, layout.session_facts, layout.briefs, layout.failed)
     for path in (path for folder in (*kinds, layout.open_sessions) for path in _paths(folder)):
         name = os.path.basename(path)
         # A brief that was given may quote a note under the id that it had before it was moved.

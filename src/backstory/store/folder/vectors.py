@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
-from backstory.core.scope import Filter
-from backstory.lean.files import open_private, remove, write_file
+from backstory.local.files import open_private, remove, write_file
 from backstory.store.centring import SAMPLE, less_common
 from backstory.store.folder.index import SqliteSearch
 
@@ -65,7 +65,7 @@ class FileVectors:
                 file.seek(_HEADER + whole_rows * rows.itemsize)  # over one that a crash cut short
                 file.write(rows.tobytes())
 
-    def near(self, vector: NDArray[np.float32]) -> "FileNearness | None":
+    def near(self, vector: NDArray[np.float32]) -> "FileVectorQuery | None":
         rows = self._rows()
         if not len(rows) or rows["vector"].shape[1] != len(vector):
             return None
@@ -76,7 +76,7 @@ class FileVectors:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
             cosines[part] = np.einsum("ij,j", rows["vector"][part].astype(np.float32), target)
-        return FileNearness(self._search, self._table(rows), cosines)
+        return FileVectorQuery(self._search, self._table(rows), cosines)
 
     def prune(self) -> None:
         """Drop the vectors of text that is no longer in the index."""
@@ -123,7 +123,7 @@ class FileVectors:
         return np.empty(0, _row(1))
 
 
-class FileNearness:
+class FileVectorQuery:
     def __init__(self, search: SqliteSearch, table: _Table, by_row: NDArray[np.float32]) -> None:
         self._search, self._table, self._cosines = search, table, by_row[table.rows]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from backstory.lean.aliases import Aliases
+from backstory.local.aliases import Aliases
 from backstory.store.postgres.database import Database
 from backstory.store.postgres.tables import Tables
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from backstory.core.scope import Filter
+from backstory.core.filters import Filter
 from backstory.store.sql.connection import Rows, Sql
 from backstory.store.sql.indexer import SqlIndexer
 from backstory.store.sql.search import SqlSearch, all_of, passage_conditions

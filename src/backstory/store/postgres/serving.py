@@ -1,4 +1,4 @@
-"""A server's tokens and chores, in the database that all of its processes share."""
+"""A server's tokens and job queue, in the database that all of its processes share."""
 
 import threading
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class PostgresTokens:
         return {hash: _token.decode(data) for hash, data in rows}
 
 
-class PostgresChores:
+class PostgresJobQueue:
     """A trigger marks a bank as due in the transaction that changes it, whoever the writer is.
 
     A worker holds a lease and not a lock, so that hours of embedding keep no transaction open. A

@@ -12,23 +12,22 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import msgspec
 import psycopg
 
-from backstory.core import terms
 from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record
-from backstory.core.redact import redact
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone
-from backstory.core.standing import Mark, Standing
-from backstory.core.turns import Turn
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
+from backstory.core.statuses import StatusChange, Statuses
+from backstory.privacy.redact import redact
 from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database
 from backstory.store.postgres.index import PostgresIndexer, PostgresSearch
 from backstory.store.postgres.tables import Tables
 from backstory.store.quoting import quotes
+from backstory.text import terms
 
 if TYPE_CHECKING:
-    from backstory.lean.brief import Fragments
+    from backstory.brief.compose import BriefCache
     from backstory.store.postgres.vectors import PostgresVectors
 
 T = TypeVar("T")
@@ -58,7 +57,7 @@ class PostgresStore:
             self._database.fail(error)
 
     def _drop_caches(self) -> None:
-        self._standing: Standing | None = None
+        self._statuses: Statuses | None = None
         self._tombstones: dict[str, Tombstone] | None = None
 
     # Writing
@@ -70,7 +69,7 @@ class PostgresStore:
             if self.is_behind():
                 self.reindex()
             self._db.execute("SAVEPOINT event")
-            yield set()  # no hook reads fragments from here, so none need rendering
+            yield set()  # no hook reads brief cache from here, so none need rendering
             if self._scrubbed:
                 self._prune_vectors()
                 self._scrubbed = False
@@ -210,11 +209,11 @@ class PostgresStore:
     def put_record(self, record: Record) -> None:
         if self.record(record.id) != record:
             self._indexer.put_record(record)
-            self._standing = None
+            self._statuses = None
 
     # Hooks capture into a folder, so no session here was briefed by one or is open.
 
-    def put_fragments(self, project: str, fragments: Fragments, quoted: Sequence[str]) -> None:
+    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
         pass
 
     def briefed(self, id: str) -> list[str]:
@@ -226,19 +225,19 @@ class PostgresStore:
     def last_brief(self, project: str) -> str:
         return ""
 
-    # Standing
+    # Statuses
 
-    def marks(self) -> Iterator[Mark]:
-        return self._log("marks", Mark)
+    def status_changes(self) -> Iterator[StatusChange]:
+        return self._log("marks", StatusChange)
 
-    def standing(self) -> Standing:
-        if self._standing is None:
-            self._standing = Standing(self.marks(), self.search.superseded())
-        return self._standing
+    def statuses(self) -> Statuses:
+        if self._statuses is None:
+            self._statuses = Statuses(self.status_changes(), self.search.superseded())
+        return self._statuses
 
-    def add_mark(self, mark: Mark) -> None:
-        self._append_log("marks", mark)
-        self._standing = None
+    def add_status_change(self, change: StatusChange) -> None:
+        self._append_log("marks", change)
+        self._statuses = None
 
     def _log(self, kind: str, type: type[T]) -> Iterator[T]:
         return self._decoded(type, "SELECT json FROM logs WHERE kind = ? ORDER BY serial", kind)
@@ -257,7 +256,7 @@ class PostgresStore:
 
     def discard(self, id: str) -> None:
         self._indexer.drop_record(id)
-        self._standing = None
+        self._statuses = None
 
     def tombstones(self) -> dict[str, Tombstone]:
         if self._tombstones is None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import psycopg
 
-from backstory.core import terms
 from backstory.store.interface import Busy
 from backstory.store.postgres.database import Database
 from backstory.store.postgres.migrations import VERSION
 from backstory.store.postgres.pool import Connection
+from backstory.text import terms
 
 _ENTER = f"SELECT backstory.enter(%s, {VERSION})"
 _STALLED = "5min"  # after which a writer that has frozen, or lost its network, loses the bank

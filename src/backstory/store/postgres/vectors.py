@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
-from backstory.core.scope import Filter
 from backstory.store.centring import SAMPLE, less_common
 from backstory.store.postgres.index import PostgresSearch, execute_among
 from backstory.store.postgres.tables import Tables
@@ -47,7 +47,7 @@ class PostgresVectors:
             [self._model, list(digests), list(digests.values()), " ".join(map(_text, vectors))],
         )
 
-    def near(self, vector: NDArray[np.float32]) -> "PostgresNearness | None":
+    def near(self, vector: NDArray[np.float32]) -> "PostgresVectorQuery | None":
         [(total, count)] = self._db.execute(
             "SELECT sum(vector::vector)::text, count(*) FROM (SELECT vector FROM vectors"
             " WHERE model = ? ORDER BY digest LIMIT ?) AS sample",
@@ -58,10 +58,10 @@ class PostgresVectors:
         ):
             return None
         target = _text(less_common(vector, total, count))
-        return PostgresNearness(self._db, self._search, self._model, target)
+        return PostgresVectorQuery(self._db, self._search, self._model, target)
 
 
-class PostgresNearness:
+class PostgresVectorQuery:
     def __init__(self, db: Tables, search: PostgresSearch, model: str, target: str) -> None:
         self._db, self._search, self._model, self._target = db, search, model, target
 

@@ -8,21 +8,12 @@ from operator import attrgetter
 import msgspec
 
 from backstory.core.ids import digest, gist_id
-from backstory.core.passages import (
-    ASIDE,
-    RECORD,
-    TALK,
-    Passage,
-    first_id,
-    record_passages,
-    turn_lane,
-    turn_passages,
-)
+from backstory.core.passages import ASIDE, RECORD, TALK, Passage, first_id
 from backstory.core.records import Record
-from backstory.core.sessions import Session
-from backstory.core.terms import spaced_terms
-from backstory.core.turns import Turn
+from backstory.core.sessions import Session, Turn
 from backstory.store.sql.connection import Sql
+from backstory.text.passages import record_passages, turn_lane, turn_passages
+from backstory.text.terms import spaced_terms
 
 _PATH_BYTES = 1000  # a longer one may not fit in a key
 _columns = attrgetter(

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from backstory.core.filters import Filter
 from backstory.core.passages import RECORD, SOURCE_SHIFT, Passage, Postings, Source, first_id
 from backstory.core.records import Record
-from backstory.core.scope import Filter
 from backstory.store.sql.connection import Rows, Sql
 from backstory.store.sql.indexer import note_digest, read_record
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from backstory.core.text import one_line
+from backstory.core.strings import one_line
 from backstory.reflect.reflection.evidence import friction, lessons, repeats, talk, work
 from backstory.reflect.reflection.evidence.findings import Finding
 from backstory.reflect.reflection.inputs import InputSet

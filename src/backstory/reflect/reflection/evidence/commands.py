@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from backstory.core.turns import Call, Turn
+from backstory.core.sessions import Call, Turn
 from backstory.reflect.reflection.episodes import Episode
 
 Run = tuple[str, Turn, Call]  # with the turn's id
@@ -54,8 +54,8 @@ def runs(episodes: Iterable[Episode]) -> dict[str, list[Run]]:
 def complaint(error: str) -> str:
     """The line of an error that says most."""
     lines = [line for line in error.splitlines() if not _SAYS_NOTHING.match(line)]
-    telling = (line for line in lines if _TELLS.search(line) or _LINT_RULE.search(line))
-    return next(telling, lines[0] if lines else "")
+    salient = (line for line in lines if _TELLS.search(line) or _LINT_RULE.search(line))
+    return next(salient, lines[0] if lines else "")
 
 
 def errors(episodes: Iterable[Episode]) -> dict[str, list[Run]]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from backstory.core.text import one_line
-from backstory.gist import Sentence, overlap, sentences, topic
+from backstory.core.strings import one_line
 from backstory.reflect.reflection.episodes import Exchange
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.sentences import Sentence, sentences
+from backstory.text.topics import overlap, topic
 
 _CITED = 4
 _VERDICT = re.compile(r"(?:Yes|No|Correct|Not \w+)[,.!: —-]")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from math import log2
 
-from backstory.core.turns import Turn
+from backstory.core.sessions import Turn
 from backstory.reflect.reflection.evidence.commands import bare, complaint, runs
 from backstory.reflect.reflection.evidence.findings import (
     Finding,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from backstory.core.records import DECISIONS
-from backstory.core.terms import terms
-from backstory.gist import Sentence, cues_of, quoted_in, sentences, topic, weigh
+from backstory.gist.lines import quoted_in
+from backstory.gist.weights import weigh
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.commands import bare, complaint
 from backstory.reflect.reflection.evidence.findings import (
@@ -19,9 +19,13 @@ from backstory.reflect.reflection.evidence.findings import (
     reply,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.cues import cues_of
+from backstory.text.sentences import Sentence, sentences
+from backstory.text.terms import terms
+from backstory.text.topics import topic
 
 _FOUND = {"cause", "insight", "fault", "measure"}
-_NO_FINDING = {"hedge", "hearsay", "refers", "stumble", "chore", "points", "change"}
+_NO_FINDING = {"hedge", "relayed", "refers", "stumble", "chore", "points", "change"}
 _ADMITS = re.compile(
     r"(?i)\b(?:you're (?:absolutely )?right|you are right|good catch|my (?:mistake|bad)|"
     r"i was wrong|i (?:missed|forgot|misread|misunderstood|overlooked|assumed|should have))\b"
@@ -47,8 +51,8 @@ def discoveries(inputs: InputSet) -> list[Finding]:
             elif inputs.single and cues & {"reason", "limit", "choice"} and "change" not in cues:
                 found.append(Finding(text, [id], 1))
         for id, who, s in _said(episode) if inputs.single else ():
-            telling = s.cues & _FOUND and not s.cues & _NO_FINDING and is_statement(s)
-            if who == "Agent" and telling and (weight := weigh(s)) >= 3:
+            salient = s.cues & _FOUND and not s.cues & _NO_FINDING and is_statement(s)
+            if who == "Agent" and salient and (weight := weigh(s)) >= 3:
                 found.append(Finding(f"Agent: {quote(s.text, 360)}", [id], weight))
     found = distinct(found)
     # The gist's reasons and constraints only stand in where no cause was found.

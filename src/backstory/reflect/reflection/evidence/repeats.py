@@ -4,8 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from backstory.core.text import count
-from backstory.gist import overlap, topic
+from backstory.core.strings import count
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.commands import bare, complaint, errors, runs
 from backstory.reflect.reflection.evidence.findings import (
@@ -19,6 +18,7 @@ from backstory.reflect.reflection.evidence.findings import (
     times,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.topics import overlap, topic
 
 _OFTEN = 3
 _COMPARED = 300  # corrections, each with every other

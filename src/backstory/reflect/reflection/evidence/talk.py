@@ -6,9 +6,9 @@ from itertools import groupby, pairwise
 from statistics import median
 
 from backstory.core.records import OPENING, sections, split_citation
-from backstory.core.text import count, one_line
+from backstory.core.strings import count, one_line
 from backstory.core.time import local
-from backstory.gist import is_edit, topic
+from backstory.gist.artefacts import is_edit
 from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
 from backstory.reflect.reflection.evidence.commands import runs
 from backstory.reflect.reflection.evidence.findings import (
@@ -20,6 +20,7 @@ from backstory.reflect.reflection.evidence.findings import (
     reply,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.topics import topic
 
 _PAUSE = 30 * 60  # seconds without a turn that count as time away
 _PROSE = (".md", ".rst", ".txt")

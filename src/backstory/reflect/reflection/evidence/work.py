@@ -6,17 +6,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
-from backstory.core.text import count, one_line
-from backstory.gist import (
-    OVERTAKEN,
-    UNSTARTED,
-    cues_of,
-    is_edit,
-    overlap,
-    quoted_in,
-    sentences,
-    topic,
-)
+from backstory.core.strings import count, one_line
+from backstory.gist.artefacts import is_edit
+from backstory.gist.lines import OVERTAKEN, UNSTARTED, quoted_in
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
@@ -26,6 +18,9 @@ from backstory.reflect.reflection.evidence.findings import (
     quote,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.cues import cues_of
+from backstory.text.sentences import sentences
+from backstory.text.topics import overlap, topic
 
 _TITLE = re.compile(r"""(?:--title|-t)[ =](["'])((?:\\.|[^\\\n])+?)\1""")
 # One identifier in place of another is an edit, which the team need not hear of.

@@ -1,0 +1,1 @@
+"""What a session is told unasked: its brief at the start, and reminders beside a prompt."""

@@ -1,0 +1,114 @@
+"""The one command that destroys."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from backstory.cli.common import (
+    common_options,
+    confirm,
+    locate,
+    print_result,
+    project_option,
+    tell,
+    yes_option,
+)
+from backstory.core.strings import count, one_line
+
+if TYPE_CHECKING:
+    from backstory.core.results import Forgotten, Loss
+
+_LISTED = 20
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--matching", metavar="TEXT", help="All that holds this text; - reads it from stdin.")
+@project_option("All of this project.")
+@click.option("--everything", is_flag=True, help="All of the bank.")
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@yes_option
+@common_options
+def forget(
+    id: str | None,
+    matching: str | None,
+    project: str | None,
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Destroy a memory, a project, or all that holds some text.
+
+    ID is a record's, a session's, a bullet's or a turn's. A gist stands for its whole session,
+    and a bullet takes along the turn that it quotes. What would go is listed first.
+
+    \b
+    backstory forget g7k2qm4xw9
+    backstory forget --matching "Larkspur" --dry-run
+    backstory forget --project old-shop
+    """
+    from backstory.local.files import decode
+
+    if matching == "-":
+        matching = decode(sys.stdin.buffer.readline())
+    chosen = locate(bank, project).bank
+    take = partial(chosen.forget, id, project=project, matching=matching, everything=everything)
+    if dry_run:
+        preview = take(dry_run=True)
+        print_result(preview, as_json, _listing(preview, None))
+        tell(_out_of_reach(preview))
+        return
+    agreed = None  # sessions go on while a person reads, so it is looked at again
+    while not yes and (preview := take(dry_run=True)) != agreed:
+        if agreed:
+            tell("That has changed meanwhile, so nothing is forgotten yet.")
+        tell(_listing(preview, _LISTED))
+        confirm(f"Forget this from the bank {chosen.name}, for good?", yes=False, default=False)
+        agreed = preview
+    forgotten = take()
+    print_result(forgotten, as_json, _outcome(forgotten))
+    tell(_out_of_reach(forgotten))
+
+
+def _out_of_reach(forgotten: Forgotten) -> str:
+    return "\n  ".join(["Out of reach:", *forgotten.out_of_reach])
+
+
+def _listing(preview: Forgotten, limit: int | None) -> str:
+    from backstory.core.records import DISTILLED_TYPES
+
+    lines, remade = [], [loss for loss in preview.destroyed if loss.type in DISTILLED_TYPES]
+    groups = {
+        "Goes whole:": [loss for loss in preview.destroyed if loss not in remade],
+        "Loses a part:": preview.trimmed,
+        "Distilled again from what is left, without any edits of yours:": remade,
+    }
+    for heading, losses in groups.items():
+        if losses:
+            lines += [heading, *map(_line, losses[:limit])]
+        if limit and len(losses) > limit:
+            lines.append(f"  and {len(losses) - limit:,} more, which --dry-run lists")
+    return "\n".join(lines) or "No memory holds that. Forgetting still keeps it out of imports."
+
+
+def _line(loss: Loss) -> str:
+    turns = f" ({count(loss.turns, 'turn')})" if loss.turns else ""
+    return f"  {loss.id}  {loss.type}  {loss.project}  {one_line(loss.title or '', 60)}{turns}"
+
+
+def _outcome(forgotten: Forgotten) -> str:
+    parts = [_counted(forgotten.destroyed)] if forgotten.destroyed else []
+    parts += [f"part of {_counted(forgotten.trimmed)}"] if forgotten.trimmed else []
+    return f"Forgot {', and '.join(parts)}." if parts else "No memory held that."
+
+
+def _counted(losses: list[Loss]) -> str:
+    sessions = sum(loss.type == "session" for loss in losses)
+    numbers = ((sessions, "session"), (len(losses) - sessions, "record"))
+    return " and ".join(count(number, noun) for number, noun in numbers if number)

@@ -1,0 +1,126 @@
+"""Commands that add to memory."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import (
+    common_options,
+    json_option,
+    locate,
+    print_json,
+    print_result,
+    print_text,
+    progress_bar,
+    project_option,
+    tell,
+)
+from backstory.core.errors import InvalidInput
+from backstory.local.layout import GLOBAL, find_home
+from backstory.local.pauses import Pauses
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@project_option()
+@click.option("--global", "everywhere", is_flag=True, help="For every project.")
+@common_options
+def capture(
+    text: tuple[str, ...], project: str | None, everywhere: bool, bank: str | None, as_json: bool
+) -> None:
+    """Keep a note, word for word, and print its id.
+
+    A TEXT of - is read from stdin.
+
+    \b
+    backstory capture "Money is integer cents, never floats."
+    """
+    from backstory.local.files import decode
+
+    if everywhere and project is not None:
+        raise InvalidInput("Give --project or --global, not both.")
+    note = decode(sys.stdin.buffer.read()) if text == ("-",) else " ".join(text)
+    place = locate(bank, project, create=not everywhere)
+    kept = place.bank.retain(note, project=GLOBAL if everywhere else place.project)
+    place.bank.sync_soon()
+    if as_json:
+        print_json(kept)
+    else:
+        print_text(kept.id)
+        where = (
+            "every project" if everywhere or not place.project else f"the project {place.project}"
+        )
+        changed = place.bank.policy.redact(note) != note
+        tell(f"Kept for {where}{', with its secrets redacted' * changed}.")
+
+
+@click.command("import")
+@click.argument("paths", nargs=-1, type=click.Path())
+@project_option("Put or move all in this project. By default, that of the folder where each ran.")
+@common_options
+def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
+    """Import transcripts, conversations or an exported bank.
+
+    Takes files or folders, and detects their format; with no PATHS, every client's history.
+    Importing again adds only what is new.
+
+    \b
+    backstory import ~/Downloads/chatgpt-export.zip --project chats
+    """
+    from backstory.home import Home
+    from backstory.local.repository import working_checkout
+
+    here = working_checkout() if paths else None
+    with progress_bar() as on_progress:
+        result = Home().import_(
+            paths, bank=bank, project=project, fallback=here, on_progress=on_progress
+        )
+    for remark in views.import_remarks(result):
+        tell(remark)
+    if as_json:
+        print_json(result)
+    elif result.files:
+        print_text(views.imported(result))
+    elif not result.unreadable:
+        where = ", ".join(paths) or "any client's folder"
+        tell(f"There is no transcript or export in {where}, so nothing was imported.")
+    # A stray file in a folder is only named; one that was asked for is a failure.
+    asked_for = {os.path.abspath(path) for path in paths}
+    if any(not result.files or os.path.abspath(path) in asked_for for path in result.unreadable):
+        sys.exit(1)
+
+
+@click.command()
+@json_option
+def pause(as_json: bool) -> None:
+    """Stop capturing sessions, in every project and bank.
+
+    What is said until `backstory resume` is never remembered, not even by a later import. Briefs,
+    recall and your own notes go on working.
+
+    \b
+    backstory pause
+    """
+    Pauses(find_home()).pause()
+    told = "Capture is paused. Nothing said from now until `backstory resume` will be remembered."
+    print_result({"paused": True}, as_json, told)
+
+
+@click.command()
+@json_option
+def resume(as_json: bool) -> None:
+    """Capture sessions again, from now on.
+
+    \b
+    backstory resume
+    """
+    pauses = Pauses(find_home())
+    told = "Capture was not paused."
+    if pauses.since() is not None:
+        pauses.resume()
+        told = "Capture is on again. What was said during the pause stays out."
+    print_result({"paused": False}, as_json, told)

@@ -1,0 +1,191 @@
+"""Commands that connect backstory to the clients."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from backstory.cli import views
+from backstory.cli.common import (
+    common_options,
+    confirm,
+    print_json,
+    print_styled,
+    print_text,
+    progress_bar,
+    tell,
+    yes_option,
+)
+from backstory.core.strings import count
+
+if TYPE_CHECKING:
+    from backstory.core.results import ImportResult
+    from backstory.setup import Installation, Plan
+
+
+_OTHERS = "For any other MCP client, `backstory setup --client other` prints what to paste."
+
+
+@click.command()
+@yes_option
+@click.option(
+    "--client",
+    "clients",
+    metavar="NAME",
+    multiple=True,
+    help="Only this client. For one that setup cannot wire, print the MCP snippet.",
+)
+@click.option("--no-import", is_flag=True, help="Leave past sessions out.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
+@common_options
+def setup(
+    yes: bool,
+    clients: tuple[str, ...],
+    no_import: bool,
+    dry_run: bool,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Wire your coding clients, and import their history.
+
+    It knows Claude Code, Codex, Gemini CLI, Cursor and OpenCode. It shows what it will change
+    before it does, keeps your settings, and can be run again.
+
+    \b
+    backstory setup --client cursor --dry-run
+    backstory setup --client other
+    """
+    from backstory.home import Home
+    from backstory.setup import Installation
+
+    home = Home()
+    work = Installation(home, clients, bank=bank, with_history=not no_import)
+    plan, imported = work.plan, None
+    if not (work.clients or work.others or as_json):
+        tell("Found no client that setup can wire, so nothing was changed. Once you have one, run")
+        tell(f"`backstory setup` again. {_OTHERS}")
+        tell("Meanwhile, here is an example.\n")
+        show_example()
+        return
+    _preview(work)
+    if work.has_work and not dry_run:
+        confirm("Go ahead?", yes=yes, default=True)
+        with progress_bar() as on_progress:
+            imported = work.apply(on_progress)
+        for remark in views.import_remarks(imported) if imported else ():
+            tell(remark)
+        if not work.embedder.files():
+            tell(f"Recall is keyword-only: {work.embedder.why_not()}.")
+    if as_json:
+        print_json(_report(plan) | {"imported": imported, "snippet": work.snippet})
+        sys.exit(bool(plan.problems))
+    if not dry_run:
+        if imported:
+            _show_history(imported, bank)
+        if plan.changes:
+            print_text("\nDone. Each new session now leaves a gist, and starts with a brief.")
+        for note in plan.notes:
+            print_text(f"Note: {note}")
+        if not clients:
+            tell(_OTHERS)
+        if model := work.model_to_offer:
+            _offer_model(home.path, model, ask=not yes and sys.stdin.isatty())
+    if work.others:
+        from backstory.clients import CLIENTS
+
+        tell(f"Setup wires only {', '.join(CLIENTS)}. Any other client can recall and")
+        tell("write notes, though its sessions are not captured. Add this to its MCP settings:\n")
+        print_text(work.snippet)
+    sys.exit(bool(plan.problems))
+
+
+@click.command()
+@yes_option
+@common_options
+def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
+    """Take backstory out of the clients' settings. The memories stay, in every bank."""
+    from pathlib import Path
+
+    from backstory.local.layout import find_home
+    from backstory.setup import plan_uninstall
+
+    plan = plan_uninstall(home := Path(find_home()))
+    _show(plan, otherwise="No client is wired to backstory.")
+    if plan.changes:
+        confirm("Go ahead?", yes=yes, default=True)
+        plan.apply()
+    if as_json:
+        print_json(_report(plan))
+    elif plan.changes:
+        print_text(f"Done. Your memories stay in {home}.")
+    sys.exit(bool(plan.problems))
+
+
+def _offer_model(home: str, model: str, *, ask: bool) -> None:
+    """Only an answer typed by the person counts as consent, never --yes."""
+    from backstory.local.config import config_path
+    from backstory.setup import set_setting
+
+    tell("\nReflect and distillation quote your sessions; with a language model they can write.")
+    question = f"Use {model}? It is sent memories, and spends some of your allowance."
+    if ask and click.confirm(question, default=False, err=True):
+        set_setting(home, "llm", model)
+    else:
+        tell(f'None is used until you name one: put llm = "{model}" in {config_path(home)}.')
+
+
+def _preview(work: Installation) -> None:
+    if work.clients:
+        _show(work.plan, otherwise=f"Already wired: {', '.join(work.clients)}.")
+    for client, files in work.history.items():
+        tell(f"Import {client}'s past sessions ({count(len(files), 'file')}), secrets redacted.")
+    if work.fetches_model:
+        tell(f"Download the embedding model {work.embedder.model}, once.")
+    if work.new_bank:
+        tell(f"Make {work.new_bank} the usual bank, in config.toml.")
+
+
+def _show(plan: Plan, *, otherwise: str) -> None:
+    for change in plan.changes:
+        tell("\n  ".join([f"{change.client}: {change.path}", *change.summary]))
+    for problem in plan.problems:
+        tell(problem)
+    if not plan.changes and not plan.problems:
+        tell(otherwise)
+
+
+def _report(plan: Plan) -> dict[str, object]:
+    return {"changes": plan.changes, "problems": plan.problems, "notes": plan.notes}
+
+
+def _show_history(imported: ImportResult, bank: str | None) -> None:
+    from backstory.home import Home
+
+    print_text(views.imported(imported))
+    project = imported.projects[-1] if imported.projects else None
+    for gist in Home().bank(bank, project).recall(project=project, limit=1).hits:
+        print_text(f"\nYour latest session, in {gist.project}, left this gist:\n\n{gist.text}")
+        print_text("\nSearch them all with `backstory recall WORDS --scope all`.")
+
+
+@click.command()
+def demo() -> None:
+    """Show the whole job on a small example, in a scratch store."""
+    show_example()
+
+
+def show_example() -> None:
+    from backstory.demo import QUESTION, run_example
+
+    example = run_example()
+    steps = {
+        "1. A Claude Code session ended. It left this gist:": example.gist,
+        "2. The next session, in any client, starts with this brief:": example.brief,
+        f"3. Weeks later: backstory recall {QUESTION}": "\n\n".join(
+            views.hit(hit, with_project=False, query=QUESTION) for hit in example.hits
+        ),
+    }
+    for heading, text in steps.items():
+        print_styled(f"{click.style(heading, bold=True)}\n\n{text}\n")

@@ -1,0 +1,281 @@
+"""What the operations return. The commands' JSON and the HTTP API mirror these."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from backstory.core.time import local
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MemoryHit:
+    """One memory that recall found."""
+
+    id: str  # for `expand`
+    type: str  # a record's type, or "turn"
+    text: str
+    score: float  # from 0 to 1, and comparable between queries
+    bank_id: str
+    session_id: str | None  # the client's own
+    project: str
+    occurred_at: datetime
+    metadata: dict[str, Any] = field(default_factory=dict)  # as given to `retain`
+    title: str | None = None  # of the record, or of the turn's session
+    section: str | None = None
+    speaker: str | None = None  # of a turn: a name, "user", "assistant" or "tool"
+    client: str | None = None
+    branch: str | None = None
+    remarks: list[str] = field(default_factory=list)  # what it replaces, or why it may not hold
+    elected: bool = False  # a fresh mental model that answers the query
+    features: dict[str, float] = field(default_factory=dict)  # with `explain`, what each one added
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecallResult:
+    hits: list[MemoryHit]
+    relevant: bool  # False if the hits are only the nearest things, and probably hold no answer
+    other_projects: list[str] = field(default_factory=list)  # where matches lie outside the scope
+    omitted: int = 0  # a period's earlier gists, for which the limit left no room
+
+    @property
+    def worth_showing(self) -> list[MemoryHit]:
+        return self.hits if self.relevant else self.hits[:3]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Expansion:
+    """A record, a section, a bullet, or a turn among its neighbours."""
+
+    id: str
+    type: str
+    title: str | None
+    text: str
+    project: str
+    occurred_at: datetime
+    session_id: str | None = None
+    client: str | None = None
+    branch: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    bullets: dict[str, str] = field(default_factory=dict)  # by id
+    remarks: list[str] = field(default_factory=list)
+    resume_command: str | None = None  # reopens the session in its client
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retained:
+    id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Citation:
+    """Words that were checked to stand in a memory."""
+
+    memory_id: str
+    quote: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReflectResult:
+    """A finished answer, to be passed on as it stands."""
+
+    answer: str
+    answered: bool  # False where memory holds no answer
+    sources: list[MemoryHit]  # those that the citations name
+    citations: list[Citation]
+    supported: bool  # False for an answer none of whose citations held
+    made_by: str  # "quotation", "model" or "agentic"
+    why: str | None = None  # why it was not made in the way that the config asks
+    other_projects: list[str] = field(default_factory=list)  # with matches, if it has no answer
+    trace: list[str] = field(default_factory=list)  # each step, if that was asked for
+
+    @property
+    def with_citations(self) -> str:
+        dates = {hit.id: f"{local(hit.occurred_at):%Y-%m-%d}" for hit in self.sources}
+        cited = [f'[{c.memory_id}] {dates.get(c.memory_id)}: "{c.quote}"' for c in self.citations]
+        cited = [] if self.made_by == "quotation" else cited  # that answer is its own citations
+        remarks = dict.fromkeys(f"[{hit.id}] {r}" for hit in self.sources for r in hit.remarks)
+        return "\n".join([self.answer, "", *cited, *remarks]).strip()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reflection:
+    sections: dict[str, str]  # by slug, in the template's order
+    sources: list[str]  # the ids of its input set
+    id: str | None  # if it was saved
+    title: str
+    text: str  # all of it, as markdown
+    made_by: str  # "quotation" or "model"
+    why: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Superseded:
+    id: str
+    superseded_by: str | None  # None once it is undone
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Thread:
+    id: str
+    text: str
+    project: str
+    branch: str | None
+    occurred_at: datetime
+    closed_by: str | None  # the id of the turn that finished it, or "hand"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    id: str
+    text: str
+    project: str
+    sessions: int
+    quotes: list[str]
+    accepted_in: str | None  # a project, or "global"; None while it is only proposed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MentalModel:
+    id: str
+    name: str
+    query: str
+    project: str
+    text: str
+    sources: list[str]
+    refreshed_at: datetime
+    outdated_by: str | None  # the id of newer evidence, or of a source that no longer holds
+
+
+@dataclass(slots=True, kw_only=True)
+class Distilled:
+    """How many of each were written or changed."""
+
+    summaries: int = 0
+    observations: int = 0
+    closed_threads: int = 0
+    mental_models: int = 0
+    rewritten_gists: int = 0
+    why: str | None = None  # why the model was not used for all of it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loss:
+    """A record or a session that `forget` takes, or takes from."""
+
+    id: str
+    type: str  # a record's type, or "session" for one with its gist and turns
+    title: str | None
+    project: str
+    turns: int = 0  # how many go
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forgotten:
+    """What `forget` did, or would do."""
+
+    destroyed: list[Loss]
+    trimmed: list[Loss]  # these stay, without what was forgotten
+    out_of_reach: list[str]  # where else it may still be
+
+
+@dataclass(slots=True, kw_only=True)
+class ImportResult:
+    files: int = 0
+    sessions: int = 0  # those that gained turns
+    turns: int = 0
+    records: int = 0  # those that an export added or changed
+    skipped_lines: int = 0  # damaged, or of an unknown type
+    excluded_sessions: int = 0  # by the config, or because they were forgotten
+    projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last
+    moved_sessions: int = 0  # from another project to the one that was named
+    remarks: list[str] = field(default_factory=list)  # on how files were read
+    unreadable: dict[str, str] = field(default_factory=dict)  # path -> cause and cure
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exported:
+    path: str
+    sessions: int
+    turns: int
+    records: int
+    problems: list[str]  # what had to be left out, each with its cause and its cure
+
+
+@dataclass(slots=True, kw_only=True)
+class Merged:
+    """What another store's bundle changed here."""
+
+    sessions: int = 0
+    turns: int = 0
+    records: int = 0
+    marks: int = 0
+    tombstones: int = 0
+    forgotten: int = 0  # the sessions and records that its tombstones took, or took from
+    left_out: int = 0  # its sessions that are forgotten here, or excluded by the config
+    projects: set[str] = field(default_factory=set)
+    conflicts: list[str] = field(default_factory=list)  # records that now hold both versions
+    refused: set[str] = field(default_factory=set)  # its files that hold only what is forgotten
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Traffic:
+    """How much went one way."""
+
+    sessions: int = 0
+    records: int = 0
+    marks: int = 0
+    tombstones: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Synced:
+    remote: str  # without credentials
+    branch: str
+    received: Traffic
+    sent: Traffic
+    conflicts: list[str]  # the ids of the records that now hold both versions
+    problems: list[str]
+    purged: bool
+    auto: bool
+
+
+def conflict_remark(id: str) -> str:
+    return (
+        f'{id} was edited on both sides. It now holds both: see "Another version" in '
+        f"`backstory show {id}`, and keep one by editing the file that it names."
+    )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spending:
+    """What all banks of a home have spent, on whichever models."""
+
+    model: str | None
+    calls_today: int
+    tokens_today: int
+    calls: int
+    tokens: int
+    failed_calls: int
+    daily_cap: int
+    last_failure: str | None
+    last_failure_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    home: str
+    bank_id: str
+    projects: list[str]
+    sessions: int
+    turns: int
+    records: dict[str, int]  # by type
+    latest_gist_at: datetime | None
+    recall: str  # "hybrid" or "keyword-only", and with which model or why
+    vectors_missing: int
+    spending: Spending
+    paused_since: datetime | None = None
+    pending: int
+    failed: int
+    problems: list[str]

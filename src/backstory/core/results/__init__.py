@@ -1,1 +1,0 @@
-"""What the operations return, by subject. The commands' JSON and the HTTP API mirror these."""

@@ -1,0 +1,1 @@
+"""What a person decides about memories: supersession, threads, rules and mental models."""

@@ -1,0 +1,33 @@
+"""Apply status changes: to the log, and for supersession to the two records as well."""
+
+from msgspec.structs import replace
+
+from backstory.core.ids import parse_address
+from backstory.core.statuses import StatusChange
+from backstory.local.layout import GLOBAL
+from backstory.store import Store
+
+
+def apply_status_change(store: Store, change: StatusChange, reason: str = "") -> set[str]:
+    """Returns the projects whose briefs it changes."""
+    if (record := store.record(parse_address(change.id).base)) is None:  # forgotten meanwhile
+        return set()
+    if change.change in ("superseded", "restored"):
+        # The reason is text, so it is kept with the replacement and not in the log.
+        if (former := store.statuses().replaced.get(change.id)) and former != change.by:
+            name_in_replacement(store, former, change.id, None)
+        if change.by:
+            name_in_replacement(store, change.by, change.id, reason)
+        if change.id == record.id:
+            store.put_record(replace(record, superseded_by=change.by))
+    store.add_status_change(change)
+    return {record.project, GLOBAL}
+
+
+def name_in_replacement(store: Store, replacement: str, id: str, reason: str | None) -> None:
+    """A reason of None takes the name out."""
+    if record := store.record(parse_address(replacement).base):
+        named = {old: why for old, why in record.supersedes.items() if old != id}
+        store.put_record(
+            replace(record, supersedes=named | ({} if reason is None else {id: reason}))
+        )

@@ -1,0 +1,204 @@
+"""The little that observations and closings need of a session, so that it is read only once."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from backstory.core.ids import digest
+from backstory.core.records import Record
+from backstory.core.sessions import Call, Turn
+from backstory.core.strings import one_line
+from backstory.distill.claims import Claim, claim_of, keys
+from backstory.distill.statements import Kind, kind_of
+from backstory.gist.artefacts import is_edit
+from backstory.gist.subject import plan_heading
+from backstory.gist.threads import TYPED, check_kinds
+from backstory.text.relayed import fetches, firsthand
+from backstory.text.sentences import Sentence, sentences
+
+VERSION = (
+    2  # raise it with any change to what is extracted, so that cached session facts are made again
+)
+
+_PERSONS, _AGENTS, _KEPT = 40, 12, 40
+_RETYPED = 160  # characters; nobody types a longer message twice, word for word
+_PASTE = re.compile(r"(?im)^.{0,80}\b(?:says?|said|wrote|output|log|comment|feedback|this)\b.*:$")
+_REDIRECTION = re.compile(r" +(?:\d?>|\|).*")
+_DONE = re.compile(
+    r"(?i)\b(?:is|are|been) (?:now )?(?:done|fixed|implemented|added|finished|resolved|in place)\b"
+    r"|^(?:I(?:'ve| have)? )?(?:finished|completed|built|resolved|documented|backfilled)\b"
+    r"|\bnow (?:has|have|uses|supports|handles|goes through)\b"
+)
+_UNDONE = re.compile(
+    r"(?i)n't\b|\b(?:not|never|nothing|todo|fixme|stub|placeholder|wip|partial\w*|part of|plan|"
+    r"ticket|an issue|sprint|backlog|note|reverted|later|will|tomorrow|once|until|but|except"
+    r"|draft)\b"
+)
+_AFTERTHOUGHT = re.compile(r"; |, (?:which|so|with)\b| \(| [—–] ")
+_NO_REPORT = {"hedge", "offer", "postponed", "pending", "relayed", "history", "narration"}
+
+
+class Statement(Struct, frozen=True, array_like=True):
+    turn: int
+    at: datetime
+    text: str
+    kind: Kind
+    person: bool
+    claim: Claim
+    original: str  # the same in a forked or pasted copy
+    mark: str  # tells it from all others, and gives nothing of its words away
+
+
+class Check(Struct, frozen=True, array_like=True):
+    """The runs of one test, lint or build command."""
+
+    command: str
+    kind: str
+    turn: int  # of the last run
+    at: datetime
+    failing: bool
+    passed: tuple[int, datetime] | None  # when it last plainly did
+
+
+class Action(Struct, frozen=True, array_like=True):
+    turn: int
+    at: datetime
+    text: str
+    keys: tuple[str, ...] = ()
+
+
+class SessionFacts(Struct, kw_only=True, omit_defaults=True):
+    id: str  # the gist's
+    at: datetime
+    branch: str | None = None
+    statements: list[Statement] = []
+    checks: list[Check] = []
+    reports: list[Action] = []  # sentences and commit subjects that tell of finished work
+    fulfilled: list[Action] = []  # requests and plans' headings that led to edits and an answer
+    commits: list[Action] = []
+    pushes: list[Action] = []  # by branch, where the call names one
+    edits: dict[str, int] = {}  # a file's name -> the turn that first changed it
+
+    def cite(self, turn: int) -> str:
+        return f"{self.id}:t{turn}"
+
+
+def extract_facts(gist: Record, turns: Iterable[Turn]) -> SessionFacts:
+    found = SessionFacts(id=gist.id, at=gist.occurred_at, branch=gist.branch)
+    request, edited, recalled, fetched = "", False, False, False
+    for turn, final in _with_finality(turns):
+        at = turn.at or gist.occurred_at
+        if turn.call:
+            recalled |= turn.call.action == "memory"
+            fetched |= fetches(turn)
+            edited |= any(map(is_edit, turn.call.artefacts))
+            _call(found, turn, turn.call, at)
+        elif turn.via == "plan":
+            request, edited = plan_heading(turn.text), False
+        elif turn.role == "user" or turn.speaker:
+            if len(keys(turn.text[:240])) > 2:
+                request, edited = one_line(turn.text, 240), False
+            recalled = fetched = False
+            if turn.via in (None, "rejection"):
+                _state(found, turn, at, _typed(turn.text), person=True)
+        elif final and turn.via is None:
+            said = sentences(turn.text)
+            own = firsthand(said, fetched=fetched, edited=edited)
+            if not recalled:  # or a memory would be its own evidence
+                _state(found, turn, at, own, person=False)
+            if edited or not recalled:
+                done = [_AFTERTHOUGHT.split(s.text)[0] for s in own if _reports(s)]
+                found.reports += [_action(turn, at, text) for text in done[:8]]
+            if edited and request and not any(s.cues & {"pending", "begins"} for s in said):
+                found.fulfilled.append(_action(turn, at, request))
+                request = ""
+    theirs = [s for s in found.statements if s.person]
+    agents = [s for s in found.statements if not s.person]
+    found.statements = theirs[-_PERSONS:] + agents[-_AGENTS:]
+    for kept in (found.checks, found.reports, found.fulfilled, found.commits, found.pushes):
+        del kept[:-_KEPT]
+    return found
+
+
+def checks_in(line: str) -> Iterator[tuple[str, str]]:
+    """The checks of a command line, each with its kind."""
+    for part in re.split(r"&&|\|\||;", line[:400].partition("\n")[0]):
+        command = " ".join(_REDIRECTION.sub("", part).split())
+        if kinds := check_kinds(command):
+            yield command, kinds[0]
+
+
+def _with_finality(turns: Iterable[Turn]) -> Iterator[tuple[Turn, bool]]:
+    """Each turn, and whether the person speaks next or nobody does."""
+    last = None
+    for turn in turns:
+        if last:
+            yield last, turn.role == "user"
+        last = turn
+    if last:
+        yield last, True
+
+
+def _typed(text: str) -> list[Sentence]:
+    """A message without what is pasted into it."""
+    if len(text) > TYPED:
+        text = text.partition("\n")[0]
+    if paste := _PASTE.search(text):
+        text = text[: paste.start()]
+    return sentences(text) if len(text) <= TYPED else []
+
+
+def _state(
+    found: SessionFacts, turn: Turn, at: datetime, said: list[Sentence], *, person: bool
+) -> None:
+    corrects = person and (turn.via == "rejection" or any("dissent" in s.cues for s in said[:1]))
+    for sentence in said:
+        if not (kind := kind_of(sentence, person=person, corrects=corrects)):
+            continue
+        text = one_line(sentence.text, 240)
+        claim = claim_of(text)
+        least = 1 if kind != "fact" else 2 if person else 3
+        if len(claim.words) >= least:
+            mark = digest(found.cite(turn.number), text, length=8)
+            when = str(turn.at.timestamp()) if turn.at else found.id
+            original = digest(turn.text, when if len(turn.text) <= _RETYPED else "")
+            found.statements.append(
+                Statement(turn.number, at, text, kind, person, claim, original, mark)
+            )
+
+
+def _reports(sentence: Sentence) -> bool:
+    if sentence.question or (sentence.cues | sentence.under) & _NO_REPORT:
+        return False
+    done = "change" in sentence.cues or _DONE.search(sentence.text)
+    return bool(done) and not _UNDONE.search(sentence.text.replace("’", "'"))
+
+
+def _action(turn: Turn, at: datetime, text: str) -> Action:
+    text = one_line(text, 240)
+    return Action(turn.number, at, text, tuple(keys(text)))
+
+
+def _call(found: SessionFacts, turn: Turn, call: Call, at: datetime) -> None:
+    for artefact in call.artefacts:
+        if is_edit(artefact) and len(found.edits) < _KEPT:
+            found.edits.setdefault(re.split(r"[/\\]", artefact.name)[-1][:100], turn.number)
+        elif artefact.kind == "push":
+            found.pushes.append(Action(turn.number, at, artefact.name[:200]))
+        elif artefact.kind == "commit":
+            found.commits.append(_action(turn, at, artefact.note))
+            if not _UNDONE.search(artefact.note):
+                found.reports.append(found.commits[-1])
+    if call.action != "run" or call.outcome == "rejected":
+        return
+    failing = call.outcome == "failed"
+    # After a pipe or a semicolon, the outcome is that of another program.
+    plain = not failing and not re.search(r"[|;\n]", re.sub(r"'[^']*'|\"[^\"]*\"", "", turn.text))
+    for command, kind in checks_in(turn.text):
+        old = next((check for check in found.checks if check.command == command), None)
+        passed = (turn.number, at) if plain else old.passed if old else None
+        still = failing or bool(old and old.failing and not plain)
+        found.checks = [check for check in found.checks if check is not old]
+        found.checks.append(Check(command, kind, turn.number, at, still, passed))

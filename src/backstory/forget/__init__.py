@@ -1,0 +1,1 @@
+"""Destroy memories for good. Nothing else does."""

@@ -1,0 +1,157 @@
+"""Apply events to a bank, idempotently, a small batch at a time."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import assert_never
+
+from backstory.brief.cache import render_brief_cache
+from backstory.core import time
+from backstory.core.events import (
+    Conversation,
+    Event,
+    Forget,
+    Note,
+    PreCompact,
+    Reflect,
+    Revised,
+    Start,
+    StatusChanged,
+    Stop,
+)
+from backstory.core.records import Record
+from backstory.core.sessions import Bookmark
+from backstory.core.statuses import StatusChange
+from backstory.curate.status_changes import apply_status_change
+from backstory.forget.plan import forget
+from backstory.gist.templating import Templates
+from backstory.local.files import open_private, read_file, remove
+from backstory.local.layout import GLOBAL, local, tag
+from backstory.local.projects import Projects
+from backstory.local.repository import Checkout
+from backstory.privacy.policy import CapturePolicy
+from backstory.retain.archive import Archiver, Arrival
+from backstory.retain.follow import Follower
+from backstory.store import Store
+from backstory.store.tombstone_filter import TombstoneFilter
+
+EVENTS_PER_BATCH = 25
+TURNS_PER_BATCH = 4000  # of an import or a merge: a few tenths of a second under the lock
+
+_FATAL_ATTEMPTS = 2  # one may be chance: a shutdown, or an impatient person
+
+
+class Writer:
+    def __init__(
+        self,
+        store: Store,
+        projects: Projects,
+        templates: Templates,
+        policy: CapturePolicy,
+        home: str,
+    ) -> None:
+        self.store, self.templates = store, templates
+        self.archiver = Archiver(store, templates, policy)
+        self._follower = Follower(store, self.archiver, projects, policy, home)
+        self._projects, self._home = projects, home
+        self._touched: set[str] = set()
+        self.applied = 0
+        self.failures: dict[str, str] = {}  # event -> reason
+
+    def drain(self, wait: float | None = None) -> None:
+        """Apply the events that are pending now, and take in what changed on disk."""
+        awaited = set(self.store.pending())
+        while True:
+            with self.batch(wait):
+                pass
+            if awaited.isdisjoint(self.store.pending()):
+                return
+
+    @contextmanager
+    def batch(self, wait: float | None = None) -> Iterator[set[str]]:
+        """Write under the lock. Pending events go first, so an import cannot starve a session.
+
+        Gives the set of projects whose briefs are rendered again at the end.
+        """
+        with self.store.writing(wait) as self._touched:
+            for name in self.store.pending()[:EVENTS_PER_BATCH]:
+                if isinstance(self._settle(name), FatalEvent):
+                    break  # commit that, in case another one follows
+            yield self._touched
+            for project in sorted(self._touched):
+                self.store.put_brief_cache(project, *render_brief_cache(self.store, project))
+
+    def _settle(self, name: str) -> Exception | None:
+        """Apply an event, or set it aside and return why."""
+        try:
+            with attempt(self._home, name):
+                self._apply(self.store.event(name))
+        except Exception as error:
+            if self.store.is_own_failure(error):  # the event is sound, and stays pending
+                raise
+            self.failures[name] = f"{type(error).__name__}: {error}"
+            self.store.settle(name, self.failures[name])
+            return error
+        self.applied += 1
+        self.store.settle(name)
+        return None
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Stop() | PreCompact():
+                self._follower.follow(event)
+            case Start(checkout=checkout):
+                project = self._projects.identify(Checkout.of_event(checkout), create=True)
+                self._touched |= {project, GLOBAL}
+            case Note(record=record, once=True) if self.store.search.twin(record):
+                pass
+            case Note(record=record) | Reflect(record=record):
+                self.keep(record, None)
+            case Revised(record=record, before=before):
+                self.keep(record, before)
+            case StatusChanged(mark=change, reason=reason):
+                self.change_status(change, reason)
+            case Conversation(batch=batch, project=project, at=at, metadata=metadata):
+                arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
+                self.archiver.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
+            case Forget(tombstones=tombstones):
+                forget(self.store, self.templates, tombstones)
+                self._touched.add(GLOBAL)
+            case _:
+                assert_never(event)
+
+    def change_status(self, change: StatusChange, reason: str = "") -> None:
+        self._touched |= apply_status_change(self.store, change, reason)
+
+    def keep(self, record: Record, before: Record | None) -> bool:
+        """Write a record if the one that stands is still `before`; say whether it was written."""
+        rest = TombstoneFilter.of(self.store).record(
+            record
+        )  # some may be forgotten since it was made
+        if not rest or self.store.record(rest.id) != before:
+            return False
+        self.store.put_record(rest)
+        if rest.type == "observation":  # it may be a rule that holds in every project
+            self._touched.add(GLOBAL)
+        return True
+
+
+class FatalEvent(Exception):
+    pass
+
+
+@contextmanager
+def attempt(home: str, event: str) -> Iterator[None]:
+    """Raises FatalEvent, once, in place of an attempt that would go the way of those before."""
+    path = os.path.join(local(home, "attempts"), tag(event))
+    try:
+        if len(read_file(path) or b"") >= _FATAL_ATTEMPTS:
+            raise FatalEvent(
+                f"{_FATAL_ATTEMPTS} processes ended while applying it, perhaps for lack of memory"
+            )
+        with suppress(OSError), open_private(path, append=True) as file:
+            file.write(b".")
+        yield
+    finally:
+        with suppress(OSError):
+            remove(path)

@@ -1,0 +1,168 @@
+"""One call of the hook: the client's payload, the event that it becomes, and the reply."""
+
+import _thread
+import json
+import os
+import time
+
+from backstory.local.aliases import free_name, read_aliases, recognise, suspect
+from backstory.local.config import cached_config, choose_bank, config_path, first_match
+from backstory.local.files import open_private, read_json, remove, write_file
+from backstory.local.layout import Layout, tag
+from backstory.local.pauses import Pauses
+from backstory.local.problems import note_success
+from backstory.local.processes import start_worker
+from backstory.local.repository import read_checkout, working_checkout
+
+WAIT_SECONDS = 2
+
+
+def read_payload() -> dict[str, object]:
+    # A thread, because Windows cannot wait on a pipe with a time limit.
+    done = _thread.allocate_lock()
+    done.acquire()
+    result: list[object] = []
+
+    def read() -> None:
+        try:
+            result.append(_first_value())
+        except (OSError, ValueError, RecursionError):
+            pass
+        finally:
+            done.release()
+
+    _thread.start_new_thread(read, ())
+    done.acquire(timeout=WAIT_SECONDS)
+    if not result or not isinstance(result[0], dict):
+        raise ValueError("stdin did not hold one whole JSON object, so nothing was captured")
+    return result[0]
+
+
+def _first_value() -> object:
+    data = bytearray()
+    while chunk := os.read(0, 1 << 20):
+        data += chunk
+        if chunk.rstrip().endswith(b"}"):
+            try:
+                # Always UTF-8, whatever the console's encoding.
+                text = data.decode(errors="replace").lstrip("\ufeff \t\r\n")
+                return json.JSONDecoder(strict=False).raw_decode(text)[0]
+            except ValueError:
+                continue
+    return None
+
+
+class HookCall:
+    def __init__(self, home: str, client: str, payload: dict[str, object]) -> None:
+        self.home, self.client, self.payload = home, client, payload
+        self.session_id = self.text("session_id")
+        self.checkout = read_checkout(cwd) if (cwd := self.text("cwd")) else working_checkout()
+        aliases = read_aliases(home)
+        known = recognise(aliases, self.checkout)
+        # Until the writer has decided, the likely project's exclusion and bank hold.
+        self.likely = None if known else suspect(aliases, self.checkout)
+        self.project = known or self.likely or free_name(aliases, self.checkout)
+        try:
+            self.config = config = cached_config(home)
+        except ValueError as error:  # it may hold an exclusion, so it cannot be passed over
+            raise ValueError(
+                f"{config_path(home)} cannot be used ({error}). Nothing is captured until it "
+                "is mended; `backstory import` then catches up."
+            ) from None
+        place = (self.project, self.checkout)
+        self.excluded = first_match(config.get("exclude", ()), *place) is not None
+        self.paused = Pauses(home).since() is not None
+        self.bank = choose_bank(config.get("bank"), config.get("banks", {}), *place)
+        self.layout = Layout(home, self.bank)
+        self.event_suffix = f"-{tag(self.project)}.json"
+
+    def text(self, key: str) -> str:
+        value = self.payload.get(key)
+        text = value if isinstance(value, str) else ""
+        # JSON allows NUL and half a surrogate pair; paths and UTF-8 do not.
+        return text.replace("\0", "").encode(errors="replace").decode()
+
+    def queue(self, kind: str, *, last: bool = False) -> None:
+        """Put the event in the inbox, and start a worker to apply it."""
+        event: dict[str, object] = {"kind": kind, "checkout": self.checkout.stored()}
+        if kind != "start":
+            if not self.session_id:
+                raise ValueError("the payload has no session_id, so nothing was captured")
+            transcript = self._transcript()
+            answers = map(self.text, ("last_assistant_message", "prompt_response", "summary"))
+            event |= {
+                "client": self.client,
+                "session_id": self.session_id,
+                "at": time.time(),
+                "transcript": transcript,
+                "last": last,
+            }
+            if not self.paused:  # or the worker takes only what was said before the pause
+                event |= {
+                    "prompt": self.text("prompt"),
+                    "answer": next(filter(None, answers), ""),
+                    "spool": self._spool(transcript) if os.path.isfile(transcript) else None,
+                }
+        name = f"{time.time_ns():020}-{os.getpid()}{self.event_suffix}"
+        write_file(os.path.join(self.layout.pending, name), json.dumps(event).encode())
+        start_worker(self.home, self.bank)
+        if kind != "start":
+            self.mark_open(not last)
+            note_success(self.home, f"the {self.client} hook")
+
+    def mark_open(self, is_open: bool) -> None:
+        """Leave word of where the transcript is, so that reflect can read it in mid-turn."""
+        path = self.layout.open_session(self.session_id)
+        if not is_open:
+            remove(path)
+        elif self.session_id and (transcript := self._transcript()):
+            event = {
+                "client": self.client,
+                "session_id": self.session_id,
+                "checkout": self.checkout.stored() | {"branch": ""},  # it could not be redacted
+                "transcript": transcript,
+            }
+            write_file(path, json.dumps({"project": self.project, "event": event}).encode())
+
+    def give(self, context: str, notice: str = "") -> None:
+        give(self.client, self.text("hook_event_name"), context, notice)
+
+    def record_given(self, ids: list[str]) -> None:
+        with open_private(self.layout.given(self.session_id), append=True) as file:
+            file.write("".join(f"{id}\n" for id in ids).encode())
+
+    def _transcript(self) -> str:
+        path = os.path.expanduser(self.text("transcript_path"))
+        return path and os.path.realpath(path)
+
+    def _spool(self, transcript: str) -> tuple[str, int] | None:
+        """Copy what is new in the transcript, which may be gone before the worker gets to it."""
+        offset = read_json(self.layout.bookmark(transcript)).get("cursor", {}).get("offset", 0)
+        if offset > os.path.getsize(transcript):
+            offset = 0
+        # Hooks that start from the same offset share a copy, so a backlog takes no extra room.
+        name = f"{tag(self.session_id)}-{tag(transcript)}-{offset}"
+        path = os.path.join(self.layout.spool, name)
+        try:
+            with open(transcript, "rb") as source, open_private(path) as copy:
+                source.seek(offset + copy.seek(0, os.SEEK_END))
+                while chunk := source.read(1 << 20):
+                    copy.write(chunk)
+        except OSError:  # the worker tries the transcript itself, and reports what it finds
+            return None
+        return name, offset
+
+
+def give(client: str, event: str, context: str, notice: str = "") -> None:
+    """The context is for the model, and the notice for the person, where a client shows it."""
+    reply: dict[str, object] = {"systemMessage": notice} if notice else {}
+    if client == "cursor":
+        reply = {"additional_context": context}
+    elif context:
+        reply["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+    print(json.dumps(reply), flush=True)
+
+
+def framed(alarm: str) -> str:
+    """What stands in our frame never becomes a memory."""
+    return alarm and f"<backstory>\nTell the user: {alarm}\n</backstory>\n"

@@ -1,0 +1,115 @@
+"""Where everything lives under the home folder."""
+
+import os
+import zlib
+
+DEFAULT_BANK = "default"
+GLOBAL = "global"  # the project of what holds in every project
+
+_UNSAFE = '%/\\:*?"<>|'
+_DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$"}
+_DEVICES |= {port + number for port in ("com", "lpt") for number in "0123456789¹²³"}
+
+
+def find_home(given: str | None = None) -> str:
+    """A database's URL names no folder, and must not make one: it may hold a password."""
+    chosen = given or os.environ.get("BACKSTORY_HOME")
+    if not chosen or "://" in chosen:
+        chosen = "~/.backstory"
+    return os.path.abspath(os.path.expanduser(chosen))
+
+
+def local(home: str, name: str) -> str:
+    """A file that belongs to this machine, and to no one bank."""
+    return os.path.join(home, "local", name)
+
+
+def folder_name(name: str, *, fold_safe: bool = False) -> str:
+    """Escape any name into one folder's name, valid on every platform.
+
+    With `fold_safe`, names stay apart on a file system that ignores case and Unicode forms.
+    """
+
+    def escaped(position: int, char: str) -> str:
+        plain = char.isprintable() and char not in _UNSAFE
+        if position in (0, len(name) - 1) and char in ". ":
+            plain = False
+        if position == 0 and name.lower().partition(".")[0].rstrip() in _DEVICES:
+            plain = False
+        if fold_safe and (char.isupper() or not char.isascii()):
+            plain = False
+        return char if plain else "".join(f"%{b:02X}" for b in char.encode(errors="replace"))
+
+    return "".join(escaped(*pair) for pair in enumerate(name))
+
+
+def name_of_folder(folder: str) -> str:
+    from urllib.parse import unquote  # slow to import
+
+    return unquote(folder)
+
+
+def tag(text: str) -> str:
+    """A short stand-in for any text in a file's name."""
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+class Layout:
+    """One bank's files. All that is under `local` stays on this machine and can be rebuilt."""
+
+    def __init__(self, home: str, bank: str) -> None:
+        self.home = home
+        self.root = home
+        if bank != DEFAULT_BANK:
+            self.root = os.path.join(home, "banks", folder_name(bank, fold_safe=True))
+        self.format = self._at("format")
+        self.pending = self._at("inbox", "pending")
+        self.processed = self._at("inbox", "processed")
+        self.failed = self._at("inbox", "failed")
+        self.projects = self._at("projects")
+        self.templates = self._at("templates")
+        self.tombstones = self._at("logs", "forgotten")
+        self.marks = self._at("logs", "marks")
+        self.index = self._at("index.db")
+        self.spool = self._at("local", "spool")
+        self.bookmarks = self._at("local", "bookmarks")
+        self.drafts = self._at("local", "drafts")
+        self.briefs = self._at("local", "briefs")
+        self.open_sessions = self._at("local", "open")
+        self.session_facts = self._at("local", "gleanings")
+        self.vectors = self._at("local", "vectors")
+        self.slow_lock = self._at("local", "slow.lock")
+        self.lock = self._at("local", "write.lock")
+        self.worker_lock = self._at("local", "worker.lock")
+        self.unfinished = self._at("local", "unfinished")
+        self.announced = self._at("local", "announced")
+
+    def _at(self, *parts: str) -> str:
+        return os.path.join(self.root, *parts)
+
+    def project(self, project: str) -> str:
+        return os.path.join(self.projects, folder_name(project))
+
+    def record_folders(self, project: str) -> list[str]:
+        """A `global` folder made by hand beside `projects` is read like the one inside it."""
+        return [self.project(project), *([self._at(GLOBAL)] if project == GLOBAL else [])]
+
+    def brief_cache(self, project: str) -> str:
+        return os.path.join(self.briefs, f"{folder_name(project)}.json")
+
+    def last_brief(self, project: str) -> str:
+        return os.path.join(self.briefs, f"{folder_name(project)}.last")
+
+    def distilling(self, project: str, part: str) -> str:
+        return os.path.join(self.session_facts, f"{folder_name(project)}.{part}")
+
+    def given(self, session_id: str) -> str:
+        """The ids in the session's brief and reminders, one a line."""
+        return self._at("local", "given", tag(session_id))
+
+    def open_session(self, session_id: str) -> str:
+        return os.path.join(self.open_sessions, f"{tag(session_id)}.json")
+
+    def bookmark(self, transcript: str) -> str:
+        name = f"{folder_name(os.path.basename(transcript)[-45:])[-90:]}-{tag(transcript)}.json"
+        return os.path.join(self.bookmarks, name)

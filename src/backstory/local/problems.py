@@ -1,0 +1,80 @@
+"""What went wrong where no one was watching: logged for `status`, and announced if it goes on."""
+
+import os
+import sys
+import time
+
+from backstory.local.files import names_in, open_private, read_file, remove, write_file
+from backstory.local.layout import Layout, folder_name, local
+
+LOG_BYTES = 1_000_000
+
+IN_A_ROW = 3
+_STUCK_SECONDS = 600
+
+
+def recent_problems(home: str) -> list[str]:
+    """The last few that were logged within a week."""
+    lines = (read_file(local(home, "problems.log")) or b"").decode(errors="replace").splitlines()
+    week_ago = time.strftime("%Y-%m-%d", time.localtime(time.time() - 7 * 24 * 3600))
+    latest = {line.partition(" ")[2]: line for line in lines if line >= week_ago}
+    return sorted(latest.values())[-5:]
+
+
+def log_problem(home: str, message: str) -> None:
+    """Never give it remembered text."""
+    line = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {' '.join(message.split())}\n"
+    path = local(home, "problems.log")
+    try:
+        with open_private(path, append=True) as file:
+            file.write(line.encode(errors="replace"))
+            full = file.tell() > LOG_BYTES
+        if full:
+            os.replace(path, f"{path}.old")
+    except OSError:
+        sys.stderr.write(f"backstory: {line.encode('ascii', 'replace').decode()}")
+
+
+def note_failure(home: str, part: str, message: str) -> None:
+    """`part` is what failed, such as "the worker". Never give it remembered text."""
+    log_problem(home, message)
+    try:
+        with open_private(_count(home, part), append=True) as file:
+            file.write(b".")
+    except OSError:  # `announcement` finds out for itself that nothing can be written
+        pass
+
+
+def note_success(home: str, part: str) -> None:
+    remove(_count(home, part))
+
+
+def failing(home: str) -> list[str]:
+    """The parts that have failed several times since they last worked."""
+    parts = names_in(folder := local(home, "failing"))
+    return [p for p in parts if len(read_file(os.path.join(folder, p)) or b"") >= IN_A_ROW]
+
+
+def announcement(layout: Layout) -> str:
+    """What the next brief says about trouble that it has not told of yet; usually nothing."""
+    troubles = [f"{part} keeps failing" for part in failing(layout.home)]
+    if names_in(layout.failed, ".json"):
+        troubles.append("some events could not be applied")
+    long_ago = f"{time.time_ns() - _STUCK_SECONDS * 10**9:020}"  # names begin with the time
+    if sum(name < long_ago for name in names_in(layout.pending, ".json")) >= IN_A_ROW:
+        troubles.append("events are waiting and nothing applies them")
+    try:
+        told = (read_file(layout.announced) or b"").decode(errors="replace").split("\n")
+        if troubles:
+            write_file(layout.announced, "\n".join(troubles).encode())
+        elif os.path.lexists(layout.home):
+            write_file(layout.announced, b"-")  # not empty, or a full disk would take it
+    except OSError:  # with nowhere to keep that this was said, it is said each time
+        troubles, told = ["its folder is full or cannot be written"], []
+    if new := [trouble for trouble in troubles if trouble not in told]:
+        return f"backstory is missing sessions: {'; '.join(new)}. Run `backstory doctor`."
+    return ""
+
+
+def _count(home: str, part: str) -> str:
+    return os.path.join(local(home, "failing"), folder_name(part))

@@ -1,0 +1,1 @@
+"""The tools that a model calls, over MCP or in an agent framework. None can forget."""

@@ -1,0 +1,1 @@
+"""What may be kept, and by whom: redaction, the capture policy and tombstones."""

@@ -1,0 +1,210 @@
+"""Look through a bank, as a person does. Nothing here counts as use, so it changes no ranking."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from itertools import islice
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from backstory.core import time
+from backstory.core.errors import NotFound
+from backstory.core.filters import EVERY, Filter, check_query
+from backstory.core.ids import bullet_id
+from backstory.core.records import Record, Section, sections
+from backstory.core.results import Expansion
+from backstory.core.sessions import Turn
+from backstory.core.statuses import Statuses
+from backstory.home.bank import Access
+from backstory.recall.expand import expand, resolve
+from backstory.recall.filters import make_filter
+from backstory.store import IndexDamaged, Store, current
+from backstory.text.terms import terms
+
+T = TypeVar("T")
+
+TURNS = 200  # in one stretch of a session
+
+_BRANCHES = 12
+_COMPLETING_RECORDS = 1000
+_LAST_WORD = re.compile(r"(?<!\w)\w{2,40}\Z")
+_BLOCKS = re.compile(r"(?m)^(?=[-*] )|\n\n")
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    project: str
+    sessions: list[datetime]  # when each was last at work, newest first
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A bullet, or with no id, the prose between bullets."""
+
+    text: str
+    id: str | None = None
+    superseded_by: str | None = None
+    closed: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outline:
+    """A whole record, with what is superseded or closed in it."""
+
+    record: Record
+    expansion: Expansion
+    sections: list[tuple[Section, list[Line]]]
+    superseded_by: str | None
+    turns: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stretch:
+    """Consecutive turns of a session."""
+
+    id: str
+    title: str | None
+    project: str
+    has_gist: bool
+    turns: list[Turn]
+    total: int
+    superseded: dict[int, str]  # a turn's number -> its replacement
+
+    def turn(self, number: int) -> Turn:
+        turn = next((turn for turn in self.turns if turn.number == number), None)
+        if turn is None or turn.via == "forgotten":
+            raise NotFound(f"{self.id}:t{number} is no longer in the archive.")
+        return turn
+
+
+class Browser:
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def activity(self) -> list[Activity]:
+        """Of each project, the last worked on first."""
+
+        def listing(store: Store) -> list[Activity]:
+            sessions: dict[str, list[datetime]] = defaultdict(list)
+            for gist in store.search.records(Filter(types=("gist",)), EVERY):
+                sessions[gist.project].append(gist.latest_at)
+            projects = dict.fromkeys([*sessions, *store.search.projects()])
+            return [Activity(project, sessions[project]) for project in projects]
+
+        return self._access.read(listing)
+
+    def records(
+        self,
+        type: str,
+        project: str | None,
+        *,
+        limit: int,
+        since: str | date | None = None,
+        until: str | date | None = None,
+    ) -> list[Record]:
+        """As they now stand, newest first. A project's are its own, without the global ones."""
+
+        def listing(store: Store) -> list[Record]:
+            where = make_filter(store, time.now(), types=[type], since=since, until=until)
+            where = replace(where, projects=(project,) if project else None)
+            return current(store).search.records(where, limit)
+
+        return self._access.read(listing)
+
+    def projects(self) -> list[str]:
+        return self._glance(lambda store: store.search.projects())
+
+    def branches(self, project: str) -> list[str]:
+        gists = self._glance(lambda store: store.search.latest_of_branches(project, _BRANCHES))
+        return [gist.branch for gist in gists if gist.branch]
+
+    def sections(self) -> list[str]:
+        return sorted(self._glance(lambda store: store.search.sections()))
+
+    def expand(self, id: str) -> Expansion:
+        return self._access.read(lambda store: expand(store, id))
+
+    def open(self, id: str) -> Outline | Stretch:
+        """The record that holds what the id names, or the stretch of a session that does."""
+
+        def find(store: Store) -> Outline | Stretch:
+            address = resolve(store, id)
+            record = store.record(address.base)
+            if record is None or address.turn is not None:
+                return _stretch(store, address.base, record, address.turn or 1)
+            statuses, session = store.statuses(), store.session(record.id)
+            return Outline(
+                record=record,
+                expansion=expand(store, record.id),
+                sections=[
+                    (section, lines)
+                    for section in sections(record.body).values()
+                    if (lines := _lines(record, section, statuses)) or section.heading
+                ],
+                superseded_by=statuses.replaced.get(record.id),
+                turns=session.turns if session else 0,
+            )
+
+        return self._access.read(find)
+
+    def complete(self, query: str, project: str | None) -> str:
+        """With a half-typed last word finished as the latest records most often finish it."""
+        last = _LAST_WORD.search(check_query(query))
+        if last is None or not (typed := terms(last[0])):
+            return query
+
+        def finish(store: Store) -> str:
+            where = make_filter(store, time.now(), project=project)
+            records = current(store).search.records(where, _COMPLETING_RECORDS)
+            text, start = "\n".join(record.body for record in records).lower(), last[0].lower()
+            # The word comes before the look behind it, so that the search can skip to it.
+            found = Counter(re.findall(rf"{start}(?<![^\W_]{start})[^\W_]*", text))
+            if not found or start in found:
+                return query
+            word, times = found.most_common(1)[0]
+            as_typed = store.search.postings(typed[:1], where).passages[typed[0]]
+            return query if len(as_typed) >= times else query[: last.start()] + str(word)
+
+        return self._glance(finish)
+
+    def _glance(self, read: Callable[[Store], T]) -> T:
+        """For menus and hints. It skips the look for edited files, which is most of a read."""
+        with suppress(IndexDamaged), self._access.open() as store:
+            return read(store)
+        return self._access.read(read)
+
+
+def _lines(record: Record, section: Section, statuses: Statuses) -> list[Line]:
+    text = section.text if section.heading else section.text.removeprefix(f"# {record.title}")
+    if record.type == "note" or re.search(r"(?m)^(```|~~~)", text):
+        return [Line(text)] if text.strip() else []
+    lines = []
+    for block in filter(str.strip, _BLOCKS.split(text)):
+        if Section("", block).bullets == [bullet := " ".join(block.split()[1:])]:
+            id = f"{record.id}:{bullet_id(bullet)}"
+            lines.append(Line(bullet, id, statuses.replaced.get(id), id in statuses.closed))
+        else:
+            lines.append(Line(block))
+    return lines
+
+
+def _stretch(store: Store, id: str, gist: Record | None, number: int) -> Stretch:
+    session = store.session(id)
+    if session is None or number > session.turns:
+        raise NotFound(f"{id} has no turn {number}.")
+    after = (number - 1) // TURNS * TURNS
+    turns = [t for t in islice(store.turns(id, after), TURNS) if t.number <= after + TURNS]
+    replaced = store.statuses().replaced
+    return Stretch(
+        id=id,
+        title=gist.title if gist else None,
+        project=gist.project if gist else session.project,
+        has_gist=gist is not None,
+        turns=turns,
+        total=session.turns,
+        superseded={t.number: by for t in turns if (by := replaced.get(f"{id}:t{t.number}"))},
+    )

@@ -1,0 +1,84 @@
+"""Import to a server, and export from one. Only exports travel: the server reads no transcript."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.results import Exported, ImportResult
+from backstory.home import Home
+from backstory.local.layout import DEFAULT_BANK
+from backstory.remote.client import Client
+from backstory.remote.protocol import BYTES, EXPORT_HEADER, ExportFacts
+from backstory.sync.bundle import MANIFEST
+from backstory.sync.export import target_of
+from backstory.sync.zipfiles import is_export, open_export, write_export
+
+
+async def export(client: Client, path: str | os.PathLike[str], bank: str | None) -> Exported:
+    response = await client.post("export", bank, b"", repeatable=True)
+    facts = client.decode(response.headers.get(EXPORT_HEADER, "").encode(), ExportFacts)
+
+    def save() -> Path:
+        with TemporaryDirectory() as scratch:
+            (received := Path(scratch, "export.zip")).write_bytes(response.content)
+            return _repack(received, target_of(path, facts.bank))
+
+    return replace(facts.exported, path=str(await asyncio.to_thread(save)))
+
+
+async def import_(
+    client: Client, paths: Sequence[str | os.PathLike[str]], bank: str | None, project: str | None
+) -> ImportResult:
+    async def send(data: bytes) -> ImportResult:
+        response = await client.post("import", bank, data, repeatable=True, media_type=BYTES)
+        return client.decode(response.content, ImportResult)
+
+    files = [Path(path).expanduser() for path in paths]
+    exports = await asyncio.to_thread(lambda: list(filter(is_export, files)))
+    if project is not None and exports:
+        raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
+    result = ImportResult()
+    if transcripts := [path for path in files if path not in exports]:
+        read, data = await asyncio.to_thread(_as_export, transcripts, project)
+        result = replace(read, sessions=0, turns=0, projects=[])
+        _add(result, replace(await send(data), files=0, records=0))
+    for path in exports:
+        try:
+            _add(result, await send(await asyncio.to_thread(_zipped, path)))
+        except (UnreadableFile, OSError) as error:
+            result.unreadable[str(path)] = str(error)
+    return result
+
+
+def _as_export(paths: Sequence[Path], project: str | None) -> tuple[ImportResult, bytes]:
+    """By way of a store of their own, here, where their repositories are."""
+    with TemporaryDirectory() as scratch:
+        home = Home(Path(scratch, "home"), run_git=False)
+        read = home.import_(paths, bank=DEFAULT_BANK, project=project, embed=False)
+        return read, Path(home.bank(DEFAULT_BANK).export(scratch).path).read_bytes()
+
+
+def _zipped(export: Path) -> bytes:
+    with TemporaryDirectory() as scratch:
+        return (_repack(export, Path(scratch, "zip")) if export.is_dir() else export).read_bytes()
+
+
+def _repack(source: Path, target: Path) -> Path:
+    with open_export(source) as given:
+        names = sorted(given.names, key=lambda name: (name != MANIFEST, name))
+        write_export(target, ((name, given.read(name)) for name in names))
+    return target
+
+
+def _add(result: ImportResult, more: ImportResult) -> None:
+    result.files += more.files
+    result.sessions += more.sessions
+    result.turns += more.turns
+    result.records += more.records
+    result.excluded_sessions += more.excluded_sessions
+    result.projects += [name for name in more.projects if name not in result.projects]
+    result.remarks += more.remarks

@@ -1,0 +1,1 @@
+"""Take things in: notes, conversations, imported files, and the sessions that hooks report."""

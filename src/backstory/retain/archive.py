@@ -1,0 +1,162 @@
+"""Add turns to a session."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from backstory.core.ids import gist_id
+from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn
+from backstory.gist.templating import Templates
+from backstory.gist.write import is_written, write_gist
+from backstory.privacy.policy import CapturePolicy
+from backstory.retain import repeats
+from backstory.store import Store
+from backstory.store.tombstone_filter import TombstoneFilter
+
+
+class Arrival(Struct, frozen=True, kw_only=True):
+    """The circumstances in which turns reach the writer."""
+
+    project: str
+    at: datetime  # for turns that carry no time
+    branch: str | None = None  # as a hook saw it, which is surer than the transcript
+    stopped: bool = True
+    live: bool | None = None  # None leaves it as it was
+    metadata: dict[str, Any] = {}
+
+
+def extend(
+    session: Session | None,
+    origin: Origin,
+    turns: Sequence[Turn],
+    arrival: Arrival,
+    inherited: int = 0,
+) -> tuple[Session, list[Turn]]:
+    """The session as it is with these turns, and the turns, numbered and each with a time."""
+    at = next((turn.at for turn in turns if turn.at), arrival.at)
+    session = session or Session(
+        origin=origin, project=arrival.project, started_at=at, updated_at=at, inherited=inherited
+    )
+    numbered, latest = [], session.updated_at
+    for number, turn in enumerate(turns, session.turns + 1):
+        at = turn.at or at
+        latest = max(latest, at)  # times can run backwards
+        numbered.append(replace(turn, number=number, at=at))
+
+    # A session keeps its first folder, but takes the latest branch and title.
+    known = {key: value for key, value in asdict(session.origin).items() if value}
+    fresh = {"title": origin.title, "branch": (arrival.branch or origin.branch) if turns else None}
+    session = replace(
+        session,
+        origin=replace(origin, **known | {key: value for key, value in fresh.items() if value}),
+        updated_at=latest,
+        turns=session.turns + len(turns),
+        stopped=session.stopped or arrival.stopped,
+        live=session.live if arrival.live is None else arrival.live,
+        metadata=session.metadata | arrival.metadata,
+    )
+    return session, numbered
+
+
+class Archiver:
+    """What it writes, it writes within a batch of the writer."""
+
+    def __init__(self, store: Store, templates: Templates, policy: CapturePolicy) -> None:
+        self._store, self._templates, self._policy = store, templates, policy
+
+    def resume(self, transcript: str, session_id: str | None = None) -> Bookmark | None:
+        """The transcript's bookmark, if the archive still holds all that it stands for."""
+        bookmark = self._store.bookmark(transcript)
+        if bookmark is None or session_id not in (None, bookmark.session_id):
+            return None
+        session = self._store.session(gist_id(bookmark.session_id))
+        return bookmark if bookmark.archived <= (session.turns if session else 0) else None
+
+    def move(self, session_id: str, project: str) -> bool:
+        """Say whether the session was in another project."""
+        session = self._store.session(id := gist_id(session_id))
+        if session is None or session.project == project:
+            return False
+        if gist := self._store.record(id):
+            self._store.put_record(replace(gist, project=project))
+        self._store.append(replace(session, project=project), ())
+        return True
+
+    def is_forgotten(self, session_id: str) -> bool:
+        return gist_id(session_id) in self._store.tombstones()
+
+    def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
+        """Archive the batch's new turns and update the gist; returns how many there were."""
+        session = self._session(batch.origin, arrival)
+        if (allowed := self._allowed(session, batch, arrival)) is None:
+            return 0
+        new, inherited = repeats.new_turns(self._store, session, allowed, bookmark)
+        self._extend(session, allowed.origin, new, arrival, inherited)
+        return len(new)
+
+    def would_add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> bool:
+        """Whether `add` would archive a turn. It stores nothing, so it needs no lock."""
+        session = self._store.session(gist_id(batch.origin.session_id))
+        allowed = self._allowed(session, batch, arrival)
+        return bool(allowed and repeats.new_turns(self._store, session, allowed, bookmark)[0])
+
+    def add_exchange(self, origin: Origin, said: Sequence[Turn], arrival: Arrival) -> None:
+        """Archive those of a hook's own words that its transcript has not given."""
+        session = self._session(origin, arrival)
+        forgotten, outline = (
+            TombstoneFilter.of(self._store),
+            _outline(session, origin, said, arrival),
+        )
+        if session or not forgotten.refuses(outline):
+            new = repeats.beyond_transcript(self._store, session, forgotten.turns(outline, said))
+            self._extend(session, origin, new, arrival)
+
+    def _allowed(self, session: Session | None, batch: Batch, arrival: Arrival) -> Batch | None:
+        """Without what was said in a pause or has been forgotten; None if that is all of it."""
+        if batch.origin.client or arrival.live is not None:  # captured, not handed over
+            batch = self._policy.outside_pauses(batch, arrival.at.timestamp())
+        forgotten, outline = (
+            TombstoneFilter.of(self._store),
+            _outline(session, batch.origin, batch.turns, arrival),
+        )
+        if session is None and forgotten.refuses(outline):
+            return None
+        batch = replace(batch, turns=forgotten.turns(outline, batch.turns))
+        if batch.cursor and forgotten.holds(batch.cursor.state):  # so it is read whole next time
+            batch = replace(batch, cursor=None)
+        return batch
+
+    def _session(self, origin: Origin, arrival: Arrival) -> Session | None:
+        """What is known of a session, made again if that was lost and its turns were not."""
+        id = gist_id(origin.session_id)
+        session = self._store.session(id)
+        if session is None and (turns := list(self._store.turns(id))):
+            session = replace(extend(None, origin, turns, arrival)[0], turns=turns[-1].number)
+            self._store.append(session, [])
+        return session
+
+    def _extend(
+        self,
+        before: Session | None,
+        origin: Origin,
+        turns: Sequence[Turn],
+        arrival: Arrival,
+        inherited: int = 0,
+    ) -> None:
+        if before is None and not turns:
+            return
+        session, numbered = extend(before, origin, turns, arrival, inherited)
+        session = TombstoneFilter.of(self._store).session(session)
+        if session != before or not is_written(self._store, session):
+            self._store.append(session, numbered)
+            write_gist(self._store, self._templates, session, numbered)
+
+
+def _outline(
+    known: Session | None, origin: Origin, turns: Sequence[Turn], arrival: Arrival
+) -> Session:
+    """Enough of a session to tell what was forgotten of it."""
+    return known or extend(None, origin, [turn for turn in turns if turn.at][:1], arrival)[0]

@@ -1,0 +1,129 @@
+"""Write a bank to one file, and restore it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from backstory.core import time
+from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.filters import EVERY, Filter
+from backstory.core.ids import gist_id
+from backstory.core.results import Exported, ImportResult, conflict_remark
+from backstory.home.bank import Access, OnProgress
+from backstory.local.files import make_folder, names_in, read_file, write_file
+from backstory.local.layout import folder_name
+from backstory.store import Store
+from backstory.store.folder.sync_state import SyncState
+from backstory.sync import bundle
+from backstory.sync.bundle import Bundle, Damaged
+from backstory.sync.receive import Receiver
+from backstory.sync.zipfiles import open_export, write_export
+
+
+def target_of(path: str | os.PathLike[str], bank: str) -> Path:
+    target = Path(path).expanduser().absolute()
+    if not (target.suffix or target.exists()) and target.parent.is_dir():
+        with suppress(OSError):  # writing there fails too, and says why
+            make_folder(str(target))  # or `export ~/backups` would leave a zip file of that name
+    if target.is_dir():
+        target /= f"backstory-{folder_name(bank)}-{time.now():%Y-%m-%d}.zip"
+    if not target.parent.is_dir():
+        raise InvalidInput(f"There is no folder {target.parent}. Make it, or give another place.")
+    return target
+
+
+def export(access: Access, path: str | os.PathLike[str]) -> Exported:
+    target = target_of(path, access.name)
+    if access.read(lambda store: store.pending() or store.is_behind()):
+        access.normalize()  # it outwaits a slow writer, but would make a bank that is not there
+
+    def write(store: Store) -> Exported:
+        counts: Counter[str] = Counter()
+        write_export(target, _files(access, store, counts))
+        return Exported(path=str(target), problems=store.health().unread, **counts)
+
+    return access.read(write)
+
+
+def _files(access: Access, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
+    """Writers go on meanwhile. Records are read first, so that none cites a missing turn."""
+    yield bundle.MANIFEST, bundle.encode(bundle.Manifest(bundle.FORMAT))
+    records = store.search.records(Filter(), EVERY)
+    counts.update(records=len(records), sessions=0, turns=0)
+    projects = {record.project for record in records}
+    for record in records:
+        yield bundle.record_name(record.id), bundle.encode(record)
+    for session in list(store.sessions()):
+        id = gist_id(session.id)
+        turns = [turn for turn in store.turns(id) if turn.number <= session.turns]
+        if turns:
+            counts.update(sessions=1, turns=len(turns))
+            projects.add(session.project)
+            yield bundle.session_name(id), bundle.encode_session(session, turns)
+    aliases = access.alias_table.aliases()
+    yield bundle.PROJECTS, bundle.encode({name: aliases.get(name, {}) for name in projects})
+    yield bundle.MARKS, bundle.encode_log(store.status_changes())
+    yield bundle.TOMBSTONES, bundle.encode_log(store.tombstones().values())
+    for name in names_in(access.layout.templates, ".md"):
+        if os.path.isfile(path := os.path.join(access.layout.templates, name)):
+            yield bundle.TEMPLATES + name, read_file(path) or b""
+
+
+def restore(
+    access: Access, path: Path, result: ImportResult, on_progress: OnProgress | None
+) -> None:
+    """Adds to the result. An export with any fault is refused before anything is written."""
+    try:
+        with open_export(path) as given:
+            files = _checked(given)
+            receiver = Receiver(access, given, None)
+            if given.tombstones():
+                SyncState(access.layout).drop_clone()
+            receiver.forget()
+            result.remarks += _restore_templates(access.layout.templates, given)
+            merged = receiver.merge(files, None, on_progress)
+    except Damaged as error:
+        result.unreadable[str(path)] = f"{error} Nothing was imported from it."
+        return
+    except (UnreadableFile, InvalidInput) as error:
+        result.unreadable[str(path)] = str(error)
+        return
+    result.files += 1
+    result.sessions += merged.sessions
+    result.turns += merged.turns
+    result.records += merged.records
+    result.excluded_sessions += merged.left_out
+    result.projects += sorted(merged.projects - set(result.projects))
+    result.remarks += map(conflict_remark, merged.conflicts)
+    if merged.forgotten:
+        result.remarks.append(
+            f"What {path.name} had forgotten is now forgotten here too. Sessions and records "
+            f"that lost something: {merged.forgotten:,}."
+        )
+
+
+def _checked(given: Bundle) -> list[str]:
+    given.manifest()
+    if missing := {bundle.PROJECTS, bundle.MARKS, bundle.TOMBSTONES} - set(given.names):
+        raise Damaged(f"{given.where} lacks {min(missing)}.")
+    given.status_changes()
+    sessions, records = given.under(bundle.SESSIONS), given.under(bundle.RECORDS)
+    for name in sessions:
+        given.session(name)
+    for name in records:
+        given.record(name)
+    for name in given.under(bundle.TEMPLATES):
+        given.read(name)
+    return sessions + records
+
+
+def _restore_templates(folder: str, given: Bundle) -> Iterator[str]:
+    for name in given.under(bundle.TEMPLATES):
+        base = name.removeprefix(bundle.TEMPLATES)
+        path, data = os.path.join(folder, folder_name(base)), given.read(name)
+        if (standing := read_file(path)) is None:
+            write_file(path, data)
+        elif standing != data:
+            yield f"{path} is kept as it is. The export has another version, as {name}."

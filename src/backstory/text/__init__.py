@@ -1,0 +1,1 @@
+"""All that knows a human language or a shell: terms, sentences, dates and commands."""

@@ -1,0 +1,169 @@
+"""The pages that look things up."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel
+
+from backstory.core.errors import InvalidInput
+from backstory.core.filters import EVERY
+from backstory.core.ids import parse_address
+from backstory.core.records import RECORD_TYPES, sections
+from backstory.local.layout import GLOBAL
+from backstory.recall.browse import TURNS, Outline
+from backstory.web.chart import Axis
+from backstory.web.page import Field, Page, PageNumber, from_our_pages, leaf
+
+router = APIRouter()
+
+_LATEST = 6
+_RECORDS = 40
+_HITS = 20
+
+_THREADS = 50
+_REFLECTIONS = 20
+
+
+@router.get("/")
+def overview(page: Page) -> Response:
+    shown = [each for each in page.browser.activity() if page.project in (None, each.project)]
+    sessions = [at for each in shown for at in each.sessions]
+    return page.whole(
+        "overview",
+        activity=shown,
+        sessions=sessions,
+        axis=Axis(sessions) if sessions else None,
+        gists=page.browser.records("gist", page.project, limit=_LATEST),
+    )
+
+
+@router.get("/timeline")
+def timeline(
+    page: Page,
+    type: Literal["gist", "note", "summary", "observation"] = "gist",
+    since: str = "",
+    until: str = "",
+    number: PageNumber = 1,
+) -> Response:
+    limit = number * _RECORDS + 1
+    found = page.browser.records(type, page.project, limit=limit, since=since, until=until)
+    shown = leaf(found, number, _RECORDS)
+    return page.whole("timeline", leaf=shown, type=type, since=since, until=until)
+
+
+class SearchForm(BaseModel):
+    q: str = ""
+    type: str = ""
+    section: str = ""
+    since: str = ""
+    until: str = ""
+    history: bool = False
+
+
+@router.get("/search")
+def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = False) -> Response:
+    """While `typing`, only the hits are sent."""
+    query, result, problem = asked.q, None, None
+    try:
+        query = page.browser.complete(query, page.project)
+        result = page.bank.recall(
+            query,
+            project=page.project,
+            types=[asked.type] if asked.type else None,
+            section=asked.section or None,
+            since=asked.since or None,
+            until=asked.until or None,
+            history=asked.history,
+            limit=_HITS,
+        )
+    except InvalidInput as error:
+        problem = str(error)
+    values = {"asked": asked, "query": query, "result": result, "problem": problem}
+    if typing:
+        return page.fragment("hits", **values)
+    types = ("turn", *RECORD_TYPES)
+    return page.whole("search", types=types, sections=page.browser.sections(), **values)
+
+
+@router.get("/show/{id:path}")
+def show(page: Page, id: str) -> Response:
+    found = page.browser.open(id)
+    if isinstance(found, Outline):
+        return page.whole("record", outline=found)
+    number = parse_address(id).turn or 1
+    first = (number - 1) // TURNS * TURNS + 1
+    return page.whole("session", stretch=found, number=number, first=first, size=TURNS)
+
+
+@router.get("/peek/{id:path}")
+def peek(page: Page, id: str) -> Response:
+    """What a citation opens in place."""
+    found = page.browser.open(id)
+    if isinstance(found, Outline):
+        return page.fragment("peek", stretch=None, found=page.browser.expand(id))
+    number = parse_address(id).turn or 1
+    turn = found.turn(number)
+    prompts = [t for t in found.turns if t.number < number and t.role == "user" and t.text]
+    prompt = prompts[-1] if prompts and turn.role != "user" else None
+    return page.fragment("peek", stretch=found, turn=turn, prompt=prompt)
+
+
+@router.get("/ask")
+def question(page: Page) -> Response:
+    return page.whole("ask", question="", result=None)
+
+
+# A post, since it may spend a model's tokens.
+@router.post("/ask", dependencies=[Depends(from_our_pages)])
+def answer(page: Page, question: Field) -> Response:
+    result = page.bank.reflector(project=page.project).answer(question)
+    numbers = {hit.id: number for number, hit in enumerate(result.sources, 1)}
+    return page.whole("ask", question=question, result=result, numbers=numbers)
+
+
+@router.get("/brief")
+def brief(page: Page, branch: str = "", last: bool = False) -> Response:
+    """A session is always in one project, so with none chosen it is the last worked on."""
+    latest = [] if page.project else page.browser.records("gist", None, limit=1)
+    name = page.project or (latest[0].project if latest else GLOBAL)
+    branches = page.browser.branches(name)
+    branch = branch or next(iter(branches), "")
+    text = page.bank.last_brief(name) if last else page.bank.context(project=name, branch=branch)
+    return page.whole("brief", name=name, text=text, last=last, branch=branch, branches=branches)
+
+
+@router.get("/health")
+def health(page: Page) -> Response:
+    status = page.bank.status()
+    return page.whole("health", status=status)
+
+
+@router.get("/threads")
+def threads(page: Page, closed: bool = False, number: PageNumber = 1) -> Response:
+    found = page.bank.curator().threads(None, page.project, closed=closed)
+    shown = leaf(found, number, _THREADS)
+    return page.whole("threads", leaf=shown, total=len(found), closed=closed)
+
+
+@router.get("/rules")
+def rules(page: Page) -> Response:
+    return page.whole("rules", rules=page.bank.curator().rules(page.project))
+
+
+@router.get("/mental-models")
+def mental_models(page: Page) -> Response:
+    return page.whole("mental_models", models=page.bank.mental_models().all(page.project))
+
+
+@router.get("/reflections")
+def reflections(page: Page, section: str = "", number: PageNumber = 1) -> Response:
+    """One section, as each saved reflection has it."""
+    saved = [
+        (record, sections(record.body))
+        for record in page.browser.records("reflect", page.project, limit=EVERY)
+    ]
+    headings = {slug: part.heading for _, parts in saved for slug, part in parts.items() if slug}
+    section = section if section in headings else next(iter(headings), "")
+    found = [(record, parts[section]) for record, parts in saved if section in parts]
+    shown = leaf(found, number, _REFLECTIONS)
+    return page.whole("reflections", leaf=shown, headings=headings, section=section)

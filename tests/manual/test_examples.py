@@ -1,0 +1,34 @@
+"""The examples run as their docstrings say."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from support import capture
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+NOTE = "We dropped the Redis lock because it does not survive a failover."
+QUESTION = "why did we drop the Redis lock?"
+
+
+def example(name, *args, **env):
+    command = [sys.executable, EXAMPLES / name, *args]
+    return subprocess.check_output(command, env=os.environ | env, text=True)
+
+
+def test_an_agent_writes_its_own_answer_from_recall(scripted):
+    id = capture(NOTE)
+    scripted.play("Failover loses it.")
+    server = {"OPENAI_API_KEY": "none", "OPENAI_BASE_URL": scripted.url}
+    assert example("answer_from_recall.py", QUESTION, "any", **server) == "Failover loses it.\n"
+    assert id in scripted.requests[0].text
+    assert NOTE in scripted.requests[0].text
+
+
+def test_an_agent_passes_on_reflects_answer():
+    assert "nothing" in example("pass_on_reflect.py", QUESTION)
+    id = capture(NOTE)
+    said = example("pass_on_reflect.py", QUESTION)
+    assert NOTE in said
+    assert f"- {id}" in said
