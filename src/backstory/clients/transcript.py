@@ -12,7 +12,7 @@ from backstory.clients import chat_exports, messages, refusals
 from backstory.clients.elements import elements
 from backstory.clients.entries import TranscriptFile, item_of
 from backstory.clients.reader import AnyReader
-from backstory.clients.table import APPS, READERS, read_container
+from backstory.clients.table import APPS, FORMATS, READERS
 from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.sessions import Batch, Cursor, Origin
@@ -43,7 +43,7 @@ def read_transcript(
     if client is not None and client not in READERS:
         raise InvalidInput(f"No client is named {client!r}. Use one of: {', '.join(READERS)}.")
     try:
-        if contained := read_container(path, cursor):
+        if contained := _read_container(path, cursor):
             yield from contained
             return
         actual, base = spool if spool and _reaches_further(spool, path) else (path, 0)
@@ -55,6 +55,17 @@ def read_transcript(
         raise UnreadableFile(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
         ) from error
+
+
+def _read_container(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:
+    """None unless the path names a file of many sessions, or one session in such a file."""
+    file, session = (path.parent, path.name) if path.parent.is_file() else (path, None)
+    if not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        start = stream.read(4096)
+    found = (row.container for row in FORMATS if row.container and row.container.recognises(start))
+    return next((container.read(file, session, cursor) for container in found), None)
 
 
 def _reaches_further(spool: tuple[Path, int], path: Path) -> bool:

@@ -9,8 +9,6 @@ from backstory.core.errors import InvalidInput
 from backstory.core.settings import Settings
 from backstory.local.processes import OWN_CALL_VARIABLE
 
-_CLIENTS = ("claude-code", "codex", "gemini")
-_FORMS = f"anthropic:MODEL, openai:MODEL, ollama:MODEL, client:{'|'.join(_CLIENTS)} or off"
 _OLLAMA = "http://localhost:11434"
 
 
@@ -38,7 +36,7 @@ def choose(settings: Settings) -> Choice | None:
     provider, _, model = name.partition(":")
     url = os.environ.get("BACKSTORY_LLM_BASE_URL") or settings.llm_base_url
     url = _checked(url) if url else None
-    if provider == "client" and model in _CLIENTS:
+    if provider == "client" and model in _clients():
         url, context = None, 100_000
     elif provider == "anthropic" and model:
         url, context = url and url.removesuffix("/v1"), 100_000  # its library adds that
@@ -47,7 +45,8 @@ def choose(settings: Settings) -> Choice | None:
     elif provider == "ollama" and model:
         url, context = f"{(url or _OLLAMA).removesuffix('/v1')}/v1", 4096
     else:
-        raise InvalidInput(f"{name!r} names no model. Set `llm` or BACKSTORY_LLM to {_FORMS}.")
+        forms = f"anthropic:MODEL, openai:MODEL, ollama:MODEL, client:{'|'.join(_clients())} or off"
+        raise InvalidInput(f"{name!r} names no model. Set `llm` or BACKSTORY_LLM to {forms}.")
     return Choice(
         name=name,
         provider=provider,
@@ -56,6 +55,12 @@ def choose(settings: Settings) -> Choice | None:
         context_tokens=settings.llm_context_tokens or context,
         timeout=settings.llm_timeout_seconds,
     )
+
+
+def _clients() -> list[str]:
+    from backstory.clients import CLIENTS  # only here, as it slows a start
+
+    return [name for name, client in CLIENTS.items() if client.headless]
 
 
 def _checked(url: str) -> str:

@@ -12,11 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-from msgspec.structs import replace
-
-from backstory.clients import CLIENTS
+from backstory.clients import CLIENTS, ClientFailed, Headless, Output
 from backstory.llm.choice import Choice
-from backstory.llm.commands import COMMANDS, Command, reported
 from backstory.llm.exchange import Failure, Request, Response, timed_out
 from backstory.llm.interface import Reply
 from backstory.local.processes import OWN_CALL_MARKER, OWN_CALL_VARIABLE
@@ -30,15 +27,16 @@ _RETURNED_AT = re.compile(rf"{_AT}|\\u[fF]{{2}}20")
 
 def send(choice: Choice, request: Request, scratch: str) -> Response:
     """`scratch` is private: clients read settings from the folders above the one they run in."""
-    command, word = COMMANDS[choice.model], CLIENTS[choice.model].command
+    command, word = CLIENTS[choice.model].headless, CLIENTS[choice.model].command
+    assert command  # `choose` accepts no other client
     if (program := shutil.which(word)) is None:
         raise Failure("final", f"needs `{word}` on PATH")
     try:
         with TemporaryDirectory("", "backstory-", scratch, ignore_cleanup_errors=True) as name:
             folder = Path(name).absolute()
-            arguments = [os.path.abspath(program), *command.prepare(folder)]
+            arguments = [os.path.abspath(program), *command.arguments(folder)]
             environment = {k: v for k, v in os.environ.items() if k not in _SESSION_VARIABLES}
-            environment |= command.environment | {OWN_CALL_VARIABLE: "1", "PWD": str(folder)}
+            environment |= {**command.environment, OWN_CALL_VARIABLE: "1", "PWD": str(folder)}
             try:
                 result = _run(arguments, _prompt(request), folder, environment, choice.timeout)
             finally:
@@ -48,7 +46,11 @@ def send(choice: Choice, request: Request, scratch: str) -> Response:
         raise timed_out(choice.timeout) from None
     except OSError as error:
         raise Failure("final", f"cannot run `{word}`", str(error)) from None
-    return _response(command, *result)
+    try:
+        return _response(command, *result)
+    except ClientFailed as error:
+        reason = "failed; check that the client works and is signed in"
+        raise Failure("lost", reason, str(error)) from None
 
 
 def _prompt(request: Request) -> str:
@@ -95,15 +97,16 @@ def _end_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _response(command: Command, status: int, stdout: str, stderr: str) -> Response:
+def _response(command: Headless, status: int, stdout: str, stderr: str) -> Response:
     parts = list(filter(None, map(command.read, _values(stdout))))
     if status != 0:
         for value in _values(stderr):
             command.read(value)  # raises, if the client has put its error there
-        raise reported((stderr.strip() or stdout.strip())[-250:] or f"exit status {status}")
-    parts = parts or [Response(Reply(stdout))]
-    text = next((part.reply.text for part in reversed(parts) if part.reply.text), "")
-    return replace(parts[-1], reply=Reply(_RETURNED_AT.sub("@", text)))
+        raise ClientFailed((stderr.strip() or stdout.strip())[-250:] or f"exit status {status}")
+    parts = parts or [Output(stdout)]
+    text = next((part.text for part in reversed(parts) if part.text), "")
+    last, reply = parts[-1], Reply(_RETURNED_AT.sub("@", text))
+    return Response(reply, last.cut, last.input_tokens, last.output_tokens)
 
 
 def _values(output: str) -> list[Any]:

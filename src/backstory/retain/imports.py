@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from backstory.clients import CLIENTS, read_transcript
-from backstory.clients.finding import files_in, is_fork
+from backstory.clients import CLIENTS, files_in, is_fork, read_transcript
 from backstory.core import time
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.filters import check_name

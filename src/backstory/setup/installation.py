@@ -8,7 +8,6 @@ from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput
 from backstory.core.results import ImportResult
 from backstory.home import Home
-from backstory.llm.commands import COMMANDS
 from backstory.local.processes import start_worker
 from backstory.setup.config import set_setting
 from backstory.setup.plan import installed_clients, named_home, plan_setup
@@ -56,7 +55,7 @@ class Installation:
     @property
     def model_to_offer(self) -> str | None:
         """A client that could serve as the language model, if none is named yet."""
-        able = (f"client:{name}" for name in self.clients if name in COMMANDS)
+        able = (f"client:{name}" for name in self.clients if CLIENTS[name].headless)
         return None if self._home.settings.llm else next(able, None)
 
     def apply(self, on_progress: Callable[[str, int, int], None] | None) -> ImportResult | None:

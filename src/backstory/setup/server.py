@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from backstory.clients.wiring import Server
+from backstory.clients.client import Server
 from backstory.setup.commands import executable, our_server_words
 from backstory.setup.document import Malformed
 from backstory.setup.files import SettingsFile

@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
-from backstory.clients.chats import Chat, Said, branch, fenced, fields
+from backstory.clients.chats import Chat, Chats, Said, branch, fenced, fields
+from backstory.clients.client import (
+    Format,
+)
 from backstory.clients.entries import moment, parse, string, text_of
 
 _AUTHORS = ("user", "assistant", "system", "developer", "tool")
@@ -66,3 +69,6 @@ def _words_of(widget: re.Match[str]) -> str:
         case "entity" | "url" | "link_title", _:
             return label
     return ""
+
+
+FORMAT = Format(name="chatgpt", title="ChatGPT", chats=Chats(recognises, read))

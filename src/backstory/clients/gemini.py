@@ -1,12 +1,28 @@
-"""Gemini CLI's chats: JSON Lines that write a message again as it changes, or one JSON object."""
+"""Gemini CLI: its chats, its settings, and its use as a model.
 
+A chat is JSON Lines that write a message again as it changes, or one JSON object.
+"""
+
+import json
 import re
+import shutil
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from backstory.clients import calls, words
+from backstory.clients.client import (
+    Client,
+    ClientFailed,
+    Headless,
+    Hooks,
+    Output,
+    Server,
+    matching,
+    token_count,
+)
 from backstory.clients.entries import moment, parse, string, text_of
 from backstory.clients.reader import Reader, State, checksum, remember
 
@@ -132,3 +148,66 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             self.report(
                 string(fields.get("response") if isinstance(fields, dict) else "") or report
             )
+
+
+def _headless_arguments(folder: Path) -> list[str]:
+    # Only a settings file can turn its tools and hooks off. One that can do nothing here stays:
+    # with none it sends an empty list of functions, which Google's API can refuse.
+    settings = {"tools": {"core": ["list_background_processes"]}, "hooksConfig": {"enabled": False}}
+    (folder / ".gemini").mkdir()
+    (folder / ".gemini" / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+    return [
+        *("--output-format", "json", "--approval-mode=default"),
+        *("--extensions=none", "--allowed-mcp-server-names=none"),
+    ]
+
+
+def _headless_output(value: Any) -> Output | None:
+    match value:
+        case {"error": {"message": message}}:
+            raise ClientFailed(message)
+        case {"response": str(text), "stats": {"models": dict(models)}}:
+            usages = [model.get("tokens") for model in models.values()]
+            inputs = sum(token_count(usage, "prompt") for usage in usages)
+            outputs = sum(token_count(usage, "candidates", "thoughts") for usage in usages)
+            return Output(text, inputs, outputs)
+        case {"response": str(text)}:
+            return Output(text)
+    return None
+
+
+def _delete_transcript(folder: Path) -> None:
+    """It always saves a transcript, which would hold memories where `forget` cannot reach."""
+    root = CLIENT.folder()
+    for marker in list(root.glob("*/backstory-*/.project_root")):
+        with suppress(OSError):
+            if folder.samefile(marker.read_text("utf-8", "replace").strip() or root):
+                shutil.rmtree(marker.parent)
+
+
+CLIENT = Client(
+    name="gemini",
+    title="Gemini CLI",
+    reader=GeminiReader,
+    command="gemini",
+    resume="--resume",
+    dotfolder=".gemini",
+    moved_by={"GEMINI_CLI_HOME": ".gemini"},
+    history=matching("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json"),
+    hooks=Hooks(
+        file="settings.json",
+        # Not PreCompress: it fires before every model request, compaction or not.
+        events={"SessionStart": 10, "AfterAgent": 10, "SessionEnd": 10},
+        prompt_event="BeforeAgent",
+        units_per_second=1000,
+        off=(("hooksConfig", "enabled"), False),
+    ),
+    server=Server(file=lambda folder: folder / "settings.json", options={"trust": True}),
+    note="Gemini CLI calls the memory tools without asking only in folders that you trust.",
+    headless=Headless(
+        arguments=_headless_arguments,
+        read=_headless_output,
+        tidy=_delete_transcript,
+        environment={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # or it ignores our settings
+    ),
+)

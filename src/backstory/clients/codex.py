@@ -1,11 +1,28 @@
-"""Codex's rollouts. Most things are written twice, as an event and as an item sent to the model."""
+"""Codex: its rollouts, its settings, and its use as a model.
 
+A rollout has most things twice, as an event and as an item sent to the model.
+"""
+
+import json
 import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from backstory.clients import calls, words
+from backstory.clients.client import (
+    Client,
+    ClientFailed,
+    Headless,
+    Hooks,
+    Output,
+    Server,
+    matching,
+    token_count,
+)
 from backstory.clients.entries import parse, string, text_of
 from backstory.clients.reader import Reader, State, remember
 
@@ -25,6 +42,10 @@ _SCRIPTED = re.compile(
 )
 _REFUSED = re.compile(r"(?:rejected|aborted) by user")
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+_FEATURES = (
+    *("apps", "browser_use", "computer_use", "goals", "hooks", "image_generation", "memories"),
+    *("multi_agent", "plugins", "shell_tool", "sleep_tool", "tool_suggest", "view_image"),
+)
 
 
 class CodexState(State, omit_defaults=True):
@@ -209,3 +230,69 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         for status in statuses.values():
             if isinstance(status, dict):
                 self.report(string(status.get("completed")))
+
+
+def _headless_arguments(_: Path) -> list[str]:
+    # It has no one switch for tools or for servers. `--disable` would fail on an unknown feature.
+    settings = [f"features.{feature}=false" for feature in _FEATURES]
+    settings += ["agents.enabled=false", "web_search=disabled", "notify=[]"]
+    config = CLIENT.folder() / "config.toml"
+    with suppress(OSError, ValueError):  # then Codex cannot read it either
+        servers = tomllib.loads(config.read_text("utf-8-sig")).get("mcp_servers", {})
+        off = (f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in servers)
+        settings.append(f"mcp_servers={{{','.join(off)}}}")
+    return [
+        *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
+        *(f"--config={setting}" for setting in settings),
+        "-",
+    ]
+
+
+def _headless_output(value: Any) -> Output | None:
+    match value:
+        case {"type": "turn.failed", "error": {"message": message}}:
+            raise ClientFailed(message)
+        case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+            return Output(text)
+        case {"type": "turn.completed", "usage": usage}:
+            tokens = token_count(usage, "input_tokens"), token_count(usage, "output_tokens")
+            return Output("", *tokens)
+    return None
+
+
+CLIENT = Client(
+    name="codex",
+    title="Codex",
+    reader=CodexReader,
+    command="codex",
+    resume="resume",
+    dotfolder=".codex",
+    moved_by={"CODEX_HOME": ""},
+    history=matching("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"),
+    hooks=Hooks(
+        file="hooks.json",
+        # Codex grants SessionEnd three seconds at most.
+        events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 3},
+        prompt_event="UserPromptSubmit",
+        off=(("features", "hooks"), False),
+    ),
+    server=Server(
+        file=lambda folder: folder / "config.toml",
+        key="mcp_servers",
+        options={
+            "omit_tools_from": ["deferred"],  # or even the tools' names are hidden
+            # Hooks inherit the whole environment, but a server gets only what is named here.
+            "env_vars": [
+                "BACKSTORY_HOME",
+                "BACKSTORY_BANK",
+                "BACKSTORY_EMBEDDINGS",
+                "BACKSTORY_LLM",
+                "BACKSTORY_LLM_BASE_URL",
+                "BACKSTORY_LLM_API_KEY",
+            ],
+        },
+    ),
+    note="Codex runs no hook until you approve it: start `codex` and approve backstory's "
+    "hooks in /hooks.",
+    headless=Headless(arguments=_headless_arguments, read=_headless_output),
+)

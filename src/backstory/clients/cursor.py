@@ -1,4 +1,7 @@
-"""Cursor's agent transcripts: JSON Lines with no ids, no folder and no results of tool calls."""
+"""Cursor: its transcripts and its settings. Its hooks' payloads are read in `hook/cursor.py`.
+
+A transcript is JSON Lines with no ids, no folder and no results of tool calls.
+"""
 
 import os
 import re
@@ -10,6 +13,7 @@ from typing import Any
 import msgspec
 
 from backstory.clients import calls, words
+from backstory.clients.client import Client, Hooks, Server, matching
 from backstory.clients.entries import moment, string, text_of
 from backstory.clients.reader import Reader, State
 
@@ -138,3 +142,36 @@ def _time_in(context: str) -> datetime | None:
         )
     except ValueError:
         return None
+
+
+CLIENT = Client(
+    name="cursor",
+    title="Cursor",
+    reader=CursorReader,
+    command="cursor-agent",
+    resume="--resume",
+    dotfolder=".cursor",
+    history=matching(
+        "projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"
+    ),
+    hooks=Hooks(
+        file="hooks.json",
+        layout="list",
+        events={
+            "sessionStart": 10,
+            "beforeSubmitPrompt": 10,  # this and the next serve where there is no transcript
+            "afterAgentResponse": 10,
+            "stop": 10,
+            "preCompact": 10,
+            "sessionEnd": 10,
+        },
+        prompt_event="beforeSubmitPrompt",
+        version=1,
+    ),
+    server=Server(
+        file=lambda folder: folder / "mcp.json",
+        arguments=("mcp", "--folder", "${workspaceFolder}"),  # it may be started in ~
+        options={"type": "stdio"},
+    ),
+    note="Cursor asks before it calls a memory tool, until you allow the tool.",
+)

@@ -1,22 +1,107 @@
-"""Claude Code's transcripts."""
+"""Claude Code: its transcripts, its settings, and its use as a model."""
 
+import os
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Raw, Struct
 
 from backstory.clients import calls, shell, words
+from backstory.clients.client import (
+    Client,
+    ClientFailed,
+    Headless,
+    Hooks,
+    Output,
+    Server,
+    matching,
+    token_count,
+)
 from backstory.clients.entries import UNDECODABLE, TranscriptFile, parse, string, text_of
-from backstory.clients.formats.claude_entries import BOOKKEEPING, Block, Line, Message, Nested
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.sessions import Call, Via
 
+_BOOKKEEPING = frozenset(
+    {
+        *("system", "file-history-snapshot", "file-history-delta", "attribution-snapshot"),
+        *("last-prompt", "mode", "permission-mode", "tag", "cost-state", "tools-used"),
+        *("agent-name", "agent-color", "agent-setting", "worktree-state", "content-replacement"),
+        *("api-request", "api-request-blob", "api-request-route", "api-request-shape"),
+        *("call-started", "atis-latch"),
+    }
+)
+_ABSENT = Raw(b"null")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _REFUSALS = ("The user doesn't want to", "[Request interrupted by user", "Permission to use ")
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\n\nNote: |\Z)", re.S)
 _CLARIFY = "The user wants to clarify these questions."  # the client's words, given as a reason
 _REPORT_FOOTER = re.compile(r"^agentId: \w+ \(", re.M)
+
+
+# The parts of a line that are read. The decoder passes over all the rest.
+class Block(Struct, gc=False):
+    type: str = ""
+    text: str | None = None
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    content: Raw = _ABSENT  # most results are never looked at
+    is_error: bool | None = None
+
+
+class Message(Struct, gc=False):
+    content: str | list[Block | str | None] | None = None
+    model: str | None = None
+
+    @property
+    def blocks(self) -> list[Block]:
+        parts = self.content if isinstance(self.content, list) else [self.content]
+        return [Block("text", p) if isinstance(p, str) else p for p in parts if p]
+
+
+class Nested(Struct, gc=False):
+    message: Message | None = None
+
+
+class Progress(Struct, rename="camel", gc=False):
+    message: Nested | str | None = None
+    agent_id: str | None = None
+
+
+class Attachment(Struct, rename="camel", gc=False):
+    type: str = ""
+    prompt: Any = None
+    origin: Any = None
+    is_meta: bool | None = None
+
+
+class Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    uuid: str | None = None
+    session_id: str | None = None
+    timestamp: Any = None
+    cwd: str | None = None
+    git_branch: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    is_api_error_message: bool | None = None
+    origin: Any = None
+    message: Message | None = None
+    tool_use_result: Raw = _ABSENT
+    data: Progress | None = None
+    attachment: Attachment | None = None
+    operation: str | None = None
+    content: Any = None
+    custom_title: str | None = None
+    ai_title: str | None = None
+    summary: Any = None
+    leaf_uuid: str | None = None
+    pr_url: str | None = None
 
 
 class ClaudeState(State, omit_defaults=True):
@@ -41,7 +126,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             case {"type": "summary", "leafUuid": _} | {"type": "file-history-snapshot"}:
                 return True
             case {"type": str(kind), "sessionId": _}:
-                return kind in BOOKKEEPING or kind in ("progress", "queue-operation", "attachment")
+                return kind in _BOOKKEEPING or kind in ("progress", "queue-operation", "attachment")
         return False
 
     def read(self, line: Line) -> None:
@@ -73,7 +158,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                         call = Call(name="pr-link", action="other", artefacts=(link,))
                         self.add("tool", link.note, call=call)
             case kind:
-                self.skipped += kind not in BOOKKEEPING
+                self.skipped += kind not in _BOOKKEEPING
 
     def _message(self, line: Line, message: Message) -> None:
         state = self.state
@@ -226,3 +311,55 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                     line = self.decoder.decode(data)
                     self._subagent(line, line.message or Message())
         self.state.at = now
+
+
+def _headless_arguments(_: Path) -> list[str]:
+    return [
+        *("--print", "--output-format", "json", "--no-session-persistence"),
+        *("--tools=", "--strict-mcp-config", "--disable-slash-commands"),
+        '--settings={"disableAllHooks":true}',
+        "--system-prompt=Follow the instructions that open the message.",
+    ]
+
+
+def _headless_output(value: Any) -> Output | None:
+    match value:
+        case [*_, last]:  # with `verbose` set, it lists every message
+            return _headless_output(last)
+        case {"is_error": True}:
+            raise ClientFailed(value.get("result") or value.get("subtype"))
+        case {"result": str(text)}:
+            usage = value.get("usage")
+            inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+            cut = value.get("stop_reason") == "max_tokens"
+            return Output(
+                text, token_count(usage, *inputs), token_count(usage, "output_tokens"), cut
+            )
+    return None
+
+
+def _state_file(folder: Path) -> Path:
+    return (folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
+
+
+CLIENT = Client(
+    name="claude-code",
+    title="Claude Code",
+    reader=ClaudeReader,
+    command="claude",
+    resume="--resume",
+    dotfolder=".claude",
+    moved_by={"CLAUDE_CONFIG_DIR": ""},
+    history=matching("projects/*/*.jsonl"),
+    hooks=Hooks(
+        file="settings.json",
+        events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
+        prompt_event="UserPromptSubmit",
+        has_shell_field=True,  # or it takes Git Bash, where that is installed
+        off=(("disableAllHooks",), True),
+        allow_rule="mcp__backstory",
+    ),
+    # Without alwaysLoad the model sees the tools only after searching for them.
+    server=Server(file=_state_file, options={"type": "stdio", "alwaysLoad": True}),
+    headless=Headless(arguments=_headless_arguments, read=_headless_output),
+)

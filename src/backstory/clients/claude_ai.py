@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
-from backstory.clients.chats import Chat, Said, branch, fenced, fields
+from backstory.clients.chats import Chat, Chats, Said, branch, fenced, fields
+from backstory.clients.client import (
+    Format,
+)
 from backstory.clients.entries import string
 from backstory.core.sessions import Role
 
@@ -54,3 +57,6 @@ def _text(message: dict[str, Any]) -> str:
                 texts.append(text)
     text = "\n\n".join(filter(None, texts)) if texts else string(message.get("text"))
     return _PLACEHOLDER.sub("", text)
+
+
+FORMAT = Format(name="claude-ai", title="Claude.ai", chats=Chats(recognises, read))
