@@ -6,7 +6,6 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-import back_ends  # noqa: E402
 import postgres_server  # noqa: E402
 import support  # noqa: E402
 from scripted_model import ScriptedModel  # noqa: E402
@@ -32,12 +31,10 @@ def pytest_addoption(parser):
     parser.addoption("--all-on-postgres", action="store_true", help=wider)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "folder_only: not to be run on PostgreSQL as well")
-
-
 def pytest_generate_tests(metafunc):
-    if back_ends.is_shared(metafunc.definition):
+    marked = metafunc.definition.get_closest_marker
+    asked = metafunc.config.getoption("all_on_postgres") and marked("on_postgres_if_asked")
+    if (marked("on_postgres") or asked) and not marked("folder_only"):
         metafunc.parametrize("back_end", ["folder", "postgres"], indirect=True)
 
 

@@ -12,9 +12,12 @@ from support import Session, configure, pending, records, traces, write
 import backstory
 from backstory import BackstoryError, InvalidInput, Memory, NotFound
 
+pytestmark = pytest.mark.on_postgres
+
 NOTE = "We deploy with Ansible."
 
 
+@pytest.mark.folder_only
 async def test_the_contracts_example_works(tmp_path, home):
     messages = [{"role": "user", "content": "Should we still deploy on Fridays?"}]
     async with Memory(tmp_path / "elsewhere") as memory:
@@ -81,6 +84,7 @@ async def test_secrets_in_metadata_are_redacted():
     assert not traces("Zebra9")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("tokens", [1, 100, 400])
 async def test_recall_and_context_keep_to_a_token_budget(home, tokens):
     for number in range(20):
@@ -96,6 +100,7 @@ async def test_the_constructors_settings_override_the_config():
     assert (await Memory(bank="given").status()).bank_id == "given"
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "misuse",
     [
@@ -119,6 +124,7 @@ async def test_misuse_is_invalid_input_and_stores_nothing(misuse):
     assert not records("note") + pending()
 
 
+@pytest.mark.folder_only
 async def test_a_store_that_cannot_be_written_is_our_own_error(home, repo):
     write(home, "mine")
     session = Session(repo).user("Hello there")
@@ -127,6 +133,7 @@ async def test_a_store_that_cannot_be_written_is_our_own_error(home, repo):
             await attempt()
 
 
+@pytest.mark.folder_only
 async def test_the_event_loop_runs_while_a_write_waits_for_the_lock(home):
     with FileLock(write(home / "local" / "write.lock", "")):
         task = asyncio.create_task(Memory().retain(NOTE))

@@ -1,6 +1,8 @@
 import pytest
 from support import ask, brief, capture, edit, recall, records, run, traces
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 QUESTION = "How do we deploy?"
 
 
@@ -16,6 +18,7 @@ def note(repo):
     return id
 
 
+@pytest.mark.folder_only
 def test_it_answers_its_question_with_sources_and_is_in_the_brief(note, repo):
     shown = model("show", "deploys", repo=repo)
     assert "Ansible" in shown["text"]
@@ -45,6 +48,7 @@ def test_newer_evidence_outdates_it_until_it_is_refreshed(note, repo):
     assert ask("distill", cwd=repo)["mental_models"] == 0
 
 
+@pytest.mark.folder_only
 def test_a_refresh_keeps_what_a_person_wrote_anywhere_in_it(note, repo):
     [path] = records("mental_model")
     edit(path, "# deploys\n", "# deploys\n\nNever on a Friday.\n")
@@ -54,6 +58,7 @@ def test_a_refresh_keeps_what_a_person_wrote_anywhere_in_it(note, repo):
         assert [text.count(words) for words in ("Friday", "Ask operations", "Ansible")] == [1, 1, 1]
 
 
+@pytest.mark.folder_only
 def test_superseding_or_forgetting_a_source_refreshes_it(note, repo):
     newer = capture("We deploy with Nix.", cwd=repo)
     run("supersede", note, "--by", newer, "--reason", "not reproducible")
@@ -77,11 +82,13 @@ def test_another_question_on_its_subject_does_not_elect_it(note, repo, query):
     assert not any(hit["elected"] for hit in recall(query, cwd=repo))
 
 
+@pytest.mark.folder_only
 def test_the_brief_does_not_quote_one_that_newer_evidence_may_have_outdated(note, repo):
     capture("We now deploy with Nix.", cwd=repo)
     assert f"{QUESTION} (may be outdated)" in brief(repo)
 
 
+@pytest.mark.folder_only
 def test_forgetting_reaches_a_line_that_a_person_changed(note, repo):
     edit(records("mental_model")[0], "from the main", "from our main")
     run("supersede", note, "--by", capture("We deploy with Nix.", cwd=repo), "--reason", "slow")

@@ -18,6 +18,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.on_postgres
+
 OLD, NEW = "We deploy with Fabric.", "We deploy with Ansible."
 CHOICE = "We decided to ship releases with Fabric because the hosts have no agent."
 
@@ -37,6 +39,7 @@ def default_reads(repo):
     return found
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("change", [lambda: None, delete_index])
 def test_a_search_for_the_old_fact_leads_to_its_replacement(ids, repo, change):
     change()
@@ -47,6 +50,7 @@ def test_a_search_for_the_old_fact_leads_to_its_replacement(ids, repo, change):
     assert "it was unmaintained" in brief(repo)
 
 
+@pytest.mark.folder_only
 def test_it_stays_for_history_and_for_show(ids, repo):
     [hit] = recall("Fabric", "--history", cwd=repo)
     assert (hit["text"], hit["remarks"]) == (OLD, [f"Superseded by {ids[1]}."])
@@ -60,6 +64,7 @@ def test_the_log_holds_no_words(ids):
     ]
 
 
+@pytest.mark.folder_only
 def test_it_can_be_undone(ids, repo):
     run("supersede", ids[0], "--undo")
     assert recalled("Fabric", cwd=repo) == [OLD]
@@ -82,6 +87,7 @@ def test_a_replacement_in_another_project_is_not_shown_here(repo):
     assert recalled("Fabric", cwd=repo) == []
 
 
+@pytest.mark.folder_only
 def test_one_bullet_goes_with_its_turn_and_what_was_derived_from_it(repo):
     for n in range(6):
         Session(repo, f"s{n}").turn(f"Speed up report number {n}", "It is quicker.").imported()
@@ -104,6 +110,7 @@ def test_one_bullet_goes_with_its_turn_and_what_was_derived_from_it(repo):
     assert ask("show", saved)["type"] == "reflect"
 
 
+@pytest.mark.folder_only
 def test_it_acts_on_the_file_where_that_now_is(repo):
     old = capture(OLD, cwd=repo)
     [path] = records("note")

@@ -18,6 +18,8 @@ from support import (
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 START = datetime(2025, 1, 6, 9, tzinfo=UTC)
 TOPICS = ["invoice rounding", "webhook retries", "search ranking"]
 FOLLOW_UP = "Follow-up: add a circuit breaker around the refund endpoint."
@@ -37,6 +39,7 @@ def files():
     return {path: path.read_bytes() for path in kept if path.is_file()}
 
 
+@pytest.mark.folder_only
 async def test_over_a_year_summaries_stand_in_and_the_exact_turn_is_still_found(repo):
     memory, sizes = Memory(), []
     for n in range(52):
@@ -59,6 +62,7 @@ async def test_over_a_year_summaries_stand_in_and_the_exact_turn_is_still_found(
     assert (exact.type, exact.session_id) == ("turn", "s4")
 
 
+@pytest.mark.folder_only
 def test_a_second_run_changes_nothing_even_without_its_cache(repo):
     for n in range(12):
         work(repo, n).imported()
@@ -71,12 +75,14 @@ def test_a_second_run_changes_nothing_even_without_its_cache(repo):
     assert files() == before
 
 
+@pytest.mark.folder_only
 def test_it_runs_by_itself_once_enough_gists_have_come(repo):
     for n in range(10):
         work(repo, n).hook()
     assert records("summary")
 
 
+@pytest.mark.folder_only
 def test_forgetting_a_session_rebuilds_what_was_distilled_without_it(repo):
     for n in range(12):
         work(repo, n).imported()
@@ -101,6 +107,7 @@ def finish(repo):
     run("distill", cwd=repo)
 
 
+@pytest.mark.folder_only
 def test_a_later_session_closes_the_thread_that_it_finishes(repo, thread):
     finish(repo)
     delete_index()
@@ -111,6 +118,7 @@ def test_a_later_session_closes_the_thread_that_it_finishes(repo, thread):
     assert recall("--section", "open-threads", cwd=repo) == []
 
 
+@pytest.mark.folder_only
 def test_a_thread_is_closed_and_reopened_by_hand_and_then_stays_open(repo, thread):
     run("threads", "close", thread)
     assert "Follow-up" not in brief(repo)
@@ -130,6 +138,7 @@ def rule(repo):
     return proposed["id"]
 
 
+@pytest.mark.folder_only
 def test_an_accepted_rule_leads_the_brief_and_can_be_printed(repo, rule, tmp_path):
     other = make_repo(tmp_path / "blog")
     assert "Standing rules" not in brief(repo)
@@ -147,6 +156,7 @@ def test_a_declined_rule_is_not_proposed_again(repo, rule):
     assert ask("rules", cwd=repo)["rules"] == []
 
 
+@pytest.mark.folder_only
 async def test_use_raises_a_memory_among_its_equals_and_fades():
     memory, year = Memory(), timedelta(days=365)
     old = await memory.retain("The cache lives in Redis.", occurred_at=START)
@@ -169,6 +179,7 @@ async def test_use_raises_a_memory_among_its_equals_and_fades():
     assert await first("cache", then + year) == new.id
 
 
+@pytest.mark.folder_only
 def test_one_contrary_remark_does_not_take_an_accepted_rule_back(repo, rule):
     run("rules", "accept", rule)
     session = Session(repo, "later").turn("Add a chart", "I will install it with pnpm.")
@@ -194,6 +205,7 @@ async def test_a_bad_reply_on_one_gist_blocks_no_other_and_is_paid_for_once(repo
         assert len(scripted.requests) == 6  # each gist once, with one repair
 
 
+@pytest.mark.folder_only
 async def test_what_is_superseded_in_a_models_gist_stays_so_when_the_session_goes_on(
     repo, scripted
 ):

@@ -8,6 +8,8 @@ from backstory.core.sessions import Artefact, Call, Turn
 from backstory.distill.closing import Thread, closings
 from backstory.distill.session_facts import extract_facts
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 GIST = Record(
     id="g1",
     type="gist",

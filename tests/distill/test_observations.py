@@ -10,6 +10,8 @@ from backstory.distill.observations import observe
 from backstory.distill.session_facts import SessionFacts, extract_facts
 from backstory.store.folder.markdown import parse, render
 
+pytestmark = pytest.mark.on_postgres
+
 START = datetime(2026, 3, 1, 9, 0, 0, 123456, tzinfo=UTC)
 
 

@@ -15,6 +15,8 @@ from backstory.core.settings import Settings
 from backstory.distill.summaries import summarize
 from backstory.llm import configured_model
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 START = datetime(2025, 3, 3, tzinfo=UTC)
 ROUNDING = "Totals round half-even because the ledger does."
 TOPICS = {
@@ -64,6 +66,7 @@ def reply(quote="round half-even because the ledger does"):
     return {"topic": "How invoices round", "work": [], "decisions": [true, false, "Unquoted."]}
 
 
+@pytest.mark.folder_only
 def test_a_summary_names_its_topic_and_period_and_cites_its_gists():
     invoices, login = sorted(after(history("invoices", "login")), key=lambda s: s.title)
 
@@ -79,15 +82,18 @@ def test_a_summary_names_its_topic_and_period_and_cites_its_gists():
     assert "zebras" not in invoices.body
 
 
+@pytest.mark.folder_only
 def test_fewer_than_five_gists_give_none():
     assert after([]) == after(history("invoices", each=4)) == []
 
 
+@pytest.mark.folder_only
 def test_a_topic_that_returns_months_later_gets_another_summary():
     later = [gist(number, days=200 + number) for number in range(6, 12)]
     assert len(after(history("invoices") + later, after(history("invoices")))) == 2
 
 
+@pytest.mark.folder_only
 def test_a_new_session_changes_only_its_topic_s_summary():
     gists = history(*TOPICS)
     before = after(gists)
@@ -110,6 +116,7 @@ def test_as_sessions_arrive_ids_hold_and_summaries_stay_within_a_fifth(sessions)
         assert all(summary.sources and not summary.superseded_by for summary in summaries)
 
 
+@pytest.mark.folder_only
 def test_chats_with_nothing_in_common_are_summed_up_too():
     titles = ["Pottery class", "Lisbon trip", "Puppy adoption", "Marathon training", "东京旅行"]
     chats = [replace(gist(n), title=t, body=f"# {t}", branch=None) for n, t in enumerate(titles)]
@@ -120,12 +127,14 @@ def test_chats_with_nothing_in_common_are_summed_up_too():
     assert all(title in summary.body for title in titles)
 
 
+@pytest.mark.folder_only
 def test_chats_that_open_with_greetings_are_named_by_what_recurs():
     body = '# Hey!\n\n## Decisions and discoveries\n- You: "My pottery class has a kiln." [t2]'
     [summary] = after([replace(gist(n), title="Hey!", body=body, branch=None) for n in range(5)])
     assert summary.title == "Pottery, class, kiln (3–7 Mar 2025)"
 
 
+@pytest.mark.folder_only
 def test_a_bullet_or_a_gist_that_is_gone_leaves_the_summary():
     gists = history("invoices")
     [before] = after(gists)
@@ -138,12 +147,14 @@ def test_a_bullet_or_a_gist_that_is_gone_leaves_the_summary():
     assert "half-even" not in summary.body
 
 
+@pytest.mark.folder_only
 def test_a_summary_without_gists_keeps_none_of_their_words():
     [summary] = after([], after(history("invoices")))
     assert summary.sources == ()
     assert "nvoice" not in summary.title + summary.body
 
 
+@pytest.mark.folder_only
 def test_a_summary_of_one_gist_is_absorbed():
     before = after(history("invoices", "login"))
 
@@ -154,12 +165,14 @@ def test_a_summary_of_one_gist_is_absorbed():
     assert gist(0).id in heir.sources
 
 
+@pytest.mark.folder_only
 def test_an_edited_summary_is_left_alone_and_gets_no_twin():
     [summary] = after(history("invoices"))
     edited = replace(summary, body=summary.body + "\nMine.")
     assert summarize("shop", history("invoices", each=10)[1:], [edited], None) == []
 
 
+@pytest.mark.folder_only
 def test_a_superseded_summary_stays_so_and_still_loses_what_is_forgotten():
     [summary] = after(history("invoices"))
     [summary] = after(history("invoices")[1:], [replace(summary, superseded_by="n123456789")])
@@ -167,6 +180,7 @@ def test_a_superseded_summary_stays_so_and_still_loses_what_is_forgotten():
     assert gist(0).id not in summary.body
 
 
+@pytest.mark.folder_only
 def test_a_model_s_lines_are_kept_only_with_a_true_quote(scripted, model):
     scripted.play(reply())
 
@@ -180,6 +194,7 @@ def test_a_model_s_lines_are_kept_only_with_a_true_quote(scripted, model):
     assert summarize("shop", history("invoices"), [summary], None) == []
 
 
+@pytest.mark.folder_only
 def test_a_model_that_proves_nothing_is_not_asked_again(scripted, model):
     scripted.play(reply("words that nobody said"))
 
@@ -190,6 +205,7 @@ def test_a_model_that_proves_nothing_is_not_asked_again(scripted, model):
     assert len(scripted.requests) == 1
 
 
+@pytest.mark.folder_only
 def test_quotation_stands_in_for_a_failed_model_until_a_later_run(scripted, model):
     gists = history("invoices", "login")
     scripted.play(Status(401))

@@ -23,6 +23,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.on_postgres
+
 PROMPT, ANSWER = "Plan the Larkspur merger", "We decided to announce Larkspur in May."
 
 
@@ -32,6 +34,7 @@ def session(repo):
     return Session(repo, "5f0c2a9e-secret").turn(PROMPT, ANSWER)
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("where", [[], ["--global"]])
 def test_a_forgotten_note_leaves_no_byte(repo, where):
     capture("The depot closes early.", cwd=repo)
@@ -43,6 +46,7 @@ def test_a_forgotten_note_leaves_no_byte(repo, where):
     assert "forgotten" in run("show", id, status=1).stderr
 
 
+@pytest.mark.folder_only
 def test_earlier_wordings_go_too_even_while_the_index_is_open_elsewhere(home):
     id = capture("the safe word is quillwort")
     with closing(sqlite3.connect(home / "index.db")) as other:
@@ -53,6 +57,7 @@ def test_earlier_wordings_go_too_even_while_the_index_is_open_elsewhere(home):
         assert not traces("quillwort") + traces("bladderwrack")
 
 
+@pytest.mark.folder_only
 def test_a_note_that_was_told_under_another_id_leaves_no_byte(repo, home):
     path = write(home / "projects" / "shop" / "a.md", "the safe word is quillwort")
     assert "quillwort" in brief(repo)
@@ -61,6 +66,7 @@ def test_a_note_that_was_told_under_another_id_leaves_no_byte(repo, home):
     assert not traces("quillwort")
 
 
+@pytest.mark.folder_only
 def test_a_forgotten_note_can_be_written_anew(home):
     write(path := home / "projects" / "global" / "a.md", "Use spaces.")
     capture("Use tabs.")
@@ -75,6 +81,7 @@ def test_a_forgotten_note_can_be_written_anew(home):
         capture("Use tabs.")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("named_by", ["id", "session_id"])
 def test_a_forgotten_session_leaves_no_byte_and_never_comes_back(session, repo, named_by):
     session.hook()
@@ -93,6 +100,7 @@ def test_a_forgotten_session_leaves_no_byte_and_never_comes_back(session, repo, 
     assert len(archived("other")) == 2
 
 
+@pytest.mark.folder_only
 def test_a_fork_does_not_bring_a_forgotten_session_back(session):
     run("forget", session.imported().id, "--yes")
     session.fork("fork").turn("Now the logo", "It is blue.").imported()
@@ -107,6 +115,7 @@ def test_a_fork_that_holds_the_sessions_first_turns_is_named(repo):
     assert ask("show", "fork")["id"] in run("forget", "s1", "--yes").stderr
 
 
+@pytest.mark.folder_only
 def test_a_sessions_pending_failed_and_abandoned_events_go_with_it(session):
     session.imported()
     with no_worker():
@@ -120,6 +129,7 @@ def test_a_sessions_pending_failed_and_abandoned_events_go_with_it(session):
     assert not traces("Larkspur")
 
 
+@pytest.mark.folder_only
 def test_a_record_restored_from_a_backup_stays_forgotten():
     id = capture("the safe word is quillwort")
     [path] = records("note")
@@ -136,6 +146,7 @@ def test_forget_asks_first(answer, status):
     assert len(recalled("tabs")) == status
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "id", ["", "g", "%", "../config", "{}:t9", "{}:bzzzz", "{}#opening-request"]
 )

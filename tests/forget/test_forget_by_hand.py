@@ -5,8 +5,6 @@ import shutil
 import pytest
 from support import Session, ask, capture, edit, gist, recalled, records, run, traces, write
 
-pytestmark = pytest.mark.folder_only
-
 SECRET = "The root cause is that the Larkspur merger renamed the accounts, so the totals fail."
 HARMLESS = "We decided to keep the exporter on one thread, because the cursor is not shareable."
 

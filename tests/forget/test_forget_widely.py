@@ -27,6 +27,8 @@ from support import (
 
 from backstory import InvalidInput, Memory
 
+pytestmark = pytest.mark.on_postgres
+
 SECRET = "The root cause is that the Larkspur merger renamed the accounts, so the totals fail."
 HARMLESS = "We decided to keep the exporter on one thread, because the cursor is not shareable."
 
@@ -50,6 +52,7 @@ def stays_gone(session, word):
     assert not traces(word)
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("named_by", ["bullet", "turn", "text"])
 def test_a_part_of_a_session_goes_and_the_rest_stays(session, repo, named_by):
     session.hook()
@@ -76,6 +79,7 @@ def test_the_answer_before_a_forgotten_prompt_stays_in_the_gist(session):
     assert "one thread" in recalled("--type", "gist")[0]
 
 
+@pytest.mark.folder_only
 def test_an_edited_gist_keeps_what_its_owner_wrote_and_its_old_copy_goes(session):
     session.imported()
     [path] = records()
@@ -87,6 +91,7 @@ def test_an_edited_gist_keeps_what_its_owner_wrote_and_its_old_copy_goes(session
     assert "one thread" in gist()
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("edited", [False, True])
 def test_a_title_goes_with_the_turn_that_it_came_from(repo, edited):
     Session(repo).turn("Plan the Larkspur merger", HARMLESS).imported()
@@ -104,6 +109,7 @@ def test_a_bullet_of_a_note_goes_alone():
     assert recalled("depot") == ["- the depot closes early"]
 
 
+@pytest.mark.folder_only
 def test_text_goes_from_every_place_that_can_hold_it(session, repo, home):
     old, new = capture("We deploy with Fabric.", cwd=repo), capture("Ansible it is.", cwd=repo)
     run("supersede", old, "--by", new, "--reason", "Larkspur runs Ansible")
@@ -128,6 +134,7 @@ def test_text_goes_from_every_place_that_can_hold_it(session, repo, home):
     stays_gone(session, "Larkspur")
 
 
+@pytest.mark.folder_only
 def test_forgotten_text_is_kept_out_of_sessions_that_had_begun_but_not_of_new_ones(session, repo):
     run("forget", "--matching", "Larkspur", "--yes")
     session.imported()
@@ -137,11 +144,13 @@ def test_forgotten_text_is_kept_out_of_sessions_that_had_begun_but_not_of_new_on
     assert archived("later") == ["Larkspur is public now", "Good."]
 
 
+@pytest.mark.folder_only
 def test_a_file_that_could_not_be_searched_is_named(home):
     path = write(home / "projects" / "shop" / "a.md", "---\ntitle: *draft*: fix\n---\nquillwort")
     assert str(path) in run("forget", "--matching", "quillwort", "--yes").stderr
 
 
+@pytest.mark.folder_only
 def test_a_project_goes_whole_and_can_begin_again(session, repo, tmp_path):
     other = make_repo(tmp_path / "other")
     capture("The depot closes early.", cwd=other)

@@ -20,9 +20,12 @@ from support import (
 
 from backstory import InvalidInput, Memory, NotFound
 
+pytestmark = pytest.mark.on_postgres
+
 PROMPT, ANSWER = "Plan the Larkspur merger", "We decided to announce it in May."
 
 
+@pytest.mark.folder_only
 def test_no_command_crosses_a_bank(repo):
     id = capture("The depot closes early.", "--global", "--bank", "work")
     Session(repo).turn(PROMPT, ANSWER).imported("--bank", "work")
@@ -47,6 +50,7 @@ def test_the_flag_beats_the_environment_which_beats_the_config(repo):
     assert ask("status", "--bank", "flag", cwd=repo, env=env)["bank_id"] == "flag"
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("by", ["name", "folder"])
 def test_a_mapped_project_is_kept_in_its_bank_by_every_way_in(repo, tmp_path, by):
     configure(f"[banks]\n'{repo if by == 'folder' else 'shop'}' = 'work'")
@@ -62,6 +66,7 @@ def test_a_mapped_project_is_kept_in_its_bank_by_every_way_in(repo, tmp_path, by
     assert archived("elsewhere")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("config", ["[banks]\nshop = 'work'", "exclude = ['shop']"])
 def test_the_config_still_holds_for_a_repository_restored_from_a_backup(repo, config):
     capture("Seen before.", cwd=repo)
@@ -71,6 +76,7 @@ def test_the_config_still_holds_for_a_repository_restored_from_a_backup(repo, co
     assert not recall("Larkspur")
 
 
+@pytest.mark.folder_only
 def test_a_project_that_is_mapped_later_is_imported_whole_into_its_bank(repo, home):
     session = Session(repo).turn(PROMPT, ANSWER).imported()
     configure("[banks]\nshop = 'work'")
@@ -81,6 +87,7 @@ def test_a_project_that_is_mapped_later_is_imported_whole_into_its_bank(repo, ho
 NAMES = ["..", ".", "../x", "/etc", "a/b", "a\\b", "a%2Fb", "A/B", "con", "x ", "é", "e\u0301", "*"]
 
 
+@pytest.mark.folder_only
 async def test_no_name_of_a_bank_or_a_project_escapes_or_meets_another(home):
     memory = Memory()
     for name in NAMES:
@@ -93,12 +100,14 @@ async def test_no_name_of_a_bank_or_a_project_escapes_or_meets_another(home):
     assert len({path.name.lower() for path in home.glob("banks/*")}) == len(NAMES)
 
 
+@pytest.mark.folder_only
 def test_the_hook_escapes_a_banks_name_as_commands_do(repo, home):
     Session(repo).turn(PROMPT, ANSWER).hook(env={"BACKSTORY_BANK": "../Up"})
     assert recall("Larkspur", "--bank", "../Up")
     assert all(name.startswith("banks/") for name in traces("Larkspur"))
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("name", ["", " ", "a\nb", "x" * 300])
 def test_an_unusable_name_is_refused(home, name):
     for option in ("--bank", "--project"):
@@ -118,6 +127,7 @@ async def test_a_bound_memory_keeps_to_its_bank():
         user.bank("user-43")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("by", ["name", "folder", "parent", "tilde"])
 def test_an_excluded_project_leaves_nothing(home, tmp_path, by):
     repo = make_repo(home.parent / "clients" / "shop")
@@ -132,6 +142,7 @@ def test_an_excluded_project_leaves_nothing(home, tmp_path, by):
     assert not traces("Larkspur")
 
 
+@pytest.mark.folder_only
 def test_an_exclusion_holds_from_the_next_hook_on(repo):
     configure("exclude = []")
     session = Session(repo).turn("Write a post", "Done.").hook()
@@ -140,6 +151,7 @@ def test_an_exclusion_holds_from_the_next_hook_on(repo):
     assert not traces("Larkspur")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("config", ["exclude = ['shop'", "exclude = 'shop'", "banks = ['shop']"])
 def test_a_config_that_may_hold_an_exclusion_stops_capture_until_it_is_mended(repo, config):
     configure(config)

@@ -5,6 +5,8 @@ import shutil
 import pytest
 from support import Session, ask, brief, capture, git, make_repo, recall, recalled, run
 
+pytestmark = pytest.mark.on_postgres
+
 NOTE = "Retries back off exponentially."
 
 
@@ -77,6 +79,7 @@ def namesake_of_a_deleted_one(north):
     return namesake(north)
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "change", [subfolder, worktree, link, local_clone, renamed, moved_to_another_disk, restored]
 )
@@ -87,6 +90,7 @@ def test_a_project_holds_wherever_its_repository_is(north, change):
     assert project_of(folder) == "api"
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("change", [namesake, nested, fork, replaced, namesake_of_a_deleted_one])
 def test_another_repository_is_another_project(north, change):
     folder = change(north)
@@ -115,6 +119,7 @@ def test_clones_are_one_project_however_the_remote_is_spelled(tmp_path, url):
     assert project_of(make_repo(tmp_path / "second", url)) == "api"
 
 
+@pytest.mark.folder_only
 def test_a_folder_keeps_its_project_when_it_becomes_a_repository(tmp_path):
     (folder := tmp_path / "draft").mkdir()
     capture(NOTE, cwd=folder)
@@ -122,6 +127,7 @@ def test_a_folder_keeps_its_project_when_it_becomes_a_repository(tmp_path):
     assert NOTE in brief(folder)
 
 
+@pytest.mark.folder_only
 def test_dotfiles_in_the_home_folder_do_not_own_what_is_below(home):
     git(home.parent, "init")
     (folder := home.parent / "notes").mkdir()
@@ -148,6 +154,7 @@ def test_history_from_a_deleted_folder_joins_its_repository(north, gone):
     assert ask("status")["projects"] == ["api"]
 
 
+@pytest.mark.folder_only
 def test_a_session_stays_in_the_project_where_it_began(north, repo):
     session = Session(north).turn("Find the leak in the exporter", "It was the cursor.").hook()
     session.cwd = repo

@@ -12,6 +12,8 @@ from support import COMMAND, Session, ask, capture, delete_index, finish, recall
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres
+
 CACHE = str(Path(__file__).parents[2] / ".models")
 NOTES = ["The car needs new tyres before winter.", "Invoices are due on the first of the month."]
 QUERY = "vehicle wheels"
@@ -48,6 +50,7 @@ def test_by_default_recall_finds_what_was_said_in_other_words(model, monkeypatch
     assert ask("status")["recall"] == "hybrid: Xenova/all-MiniLM-L6-v2"
 
 
+@pytest.mark.folder_only
 def test_offline_or_switched_off_recall_is_keyword_only_and_status_says_so(monkeypatch):
     capture(NOTES[0])
     assert "keyword-only: embeddings are off" in run("status").stdout
@@ -67,6 +70,7 @@ def test_a_folder_that_holds_no_model_costs_only_the_vectors(monkeypatch, tmp_pa
     assert "keyword-only" in ask("status")["recall"]
 
 
+@pytest.mark.folder_only
 def test_a_hook_never_downloads_and_its_worker_fills_vectors_in(embeddings, repo, home):
     session = Session(repo).turn("What is left to do on the car?", NOTES[0]).hook()
     assert not list(home.glob("local/model-*"))
@@ -76,6 +80,7 @@ def test_a_hook_never_downloads_and_its_worker_fills_vectors_in(embeddings, repo
     assert (status["turns"], status["vectors_missing"]) == (4, 0)
 
 
+@pytest.mark.folder_only
 def test_an_import_returns_with_its_vectors_and_they_outlive_the_index(embeddings, repo, home):
     Session(repo).turn("What is left to do?", NOTES[0]).imported()
     assert ask("status")["vectors_missing"] == 0
@@ -85,6 +90,7 @@ def test_an_import_returns_with_its_vectors_and_they_outlive_the_index(embedding
     assert vector_bytes(home) == before
 
 
+@pytest.mark.folder_only
 def test_another_model_gets_vectors_of_its_own(embeddings, model, monkeypatch, tmp_path, home):
     capture(NOTES[0])
     assert recalled(QUERY) == NOTES[:1]
@@ -95,6 +101,7 @@ def test_another_model_gets_vectors_of_its_own(embeddings, model, monkeypatch, t
     assert len(vector_bytes(home)) == 2
 
 
+@pytest.mark.folder_only
 def test_forgetting_drops_the_vector(embeddings, home):
     ids = [capture(note) for note in NOTES]
     recalled(QUERY)
@@ -105,6 +112,7 @@ def test_forgetting_drops_the_vector(embeddings, home):
     assert recalled(QUERY) == []
 
 
+@pytest.mark.folder_only
 def test_a_vector_file_that_was_cut_short_is_filled_again(embeddings, home):
     for note in NOTES:
         capture(note)

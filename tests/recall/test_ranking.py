@@ -9,6 +9,8 @@ from support import Session, ask, capture, recall, recalled, run, write
 from backstory import Memory
 from backstory.cli import backstory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 FILLER = [f"Chore {n}: tidy the {thing} folder." for n, thing in enumerate(["docs", "css", "ci"])]
 LESSON = (
     "The exporter leaked because its database cursor was never closed, so every nightly run kept "

@@ -3,6 +3,8 @@ from support import Session, capture, git, recall, write
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 
 @pytest.fixture
 def committed(repo):

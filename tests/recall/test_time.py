@@ -6,6 +6,8 @@ from support import recall
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres
+
 NOW = datetime(2026, 7, 15, 12, tzinfo=UTC)  # a Wednesday
 DAYS = "2025-07-08 2025-12-24 2026-03-03 2026-03-31 2026-06-20 2026-07-06 2026-07-08 2026-07-12 "
 DAYS += "2026-07-14 2026-07-15"

@@ -7,6 +7,8 @@ from scripted_model import Call, Status
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 OWNER = "The billing service is owned by team Kestrel."
 PAGER = "Kestrel is paged through the channel ops-7."
 QUESTION = "How do I reach the owners of billing?"

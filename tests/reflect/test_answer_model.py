@@ -7,6 +7,8 @@ from scripted_model import Status
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)
 NOTE = "We deploy with **Ansible**, from the\n`release` branch. It’s served on port 8080."
 QUESTION = "how do we deploy?"

@@ -14,6 +14,8 @@ from backstory.local.layout import Layout
 from backstory.reflect.answer.reading import ScopedReader
 from backstory.store import FolderStore
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)
 NOTE = "We deploy with Ansible."
 
@@ -118,6 +120,7 @@ async def test_quotations_are_plain_and_at_first_hand():
     assert re.fullmatch(rf'- 2026-03-02, user(, in a gist)?: "{request}" \[g[\w:]+\]', line)
 
 
+@pytest.mark.folder_only
 async def test_a_summary_gives_way_to_the_turn_that_it_cites():
     said = "Invoices round half-even because the ledger does."
     id = await talk("s1", 2, "Fix the totals.", said)

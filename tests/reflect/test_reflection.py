@@ -8,6 +8,8 @@ from support import Session, ask, capture, make_repo, recall, records, run, stor
 
 from backstory import Memory
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 NINE = [
     "opening-intent",
     "prompt-styles",
@@ -185,6 +187,7 @@ def test_a_period_leaves_out_the_turns_from_before_it(repo):
     assert "make migrate" not in reflect(repo, "--since", "7d")["sections"]["friction-points"]
 
 
+@pytest.mark.folder_only
 def test_a_template_is_filled_by_marker_then_heading_then_words(repo, rough):
     template = "## What hurt\n<!-- evidence: failures -->\n## Corrections\n## Refunds\n## Weather\n"
     write(store() / "templates" / "retro.md", template)
@@ -198,6 +201,7 @@ def test_a_template_is_filled_by_marker_then_heading_then_words(repo, rough):
     assert sections["weather"].startswith("No evidence")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     ("name", "text", "cure"),
     [
@@ -221,6 +225,7 @@ def test_remembered_text_cannot_forge_a_section(repo):
     assert len(headings(reflect(repo)["text"])) == 9
 
 
+@pytest.mark.folder_only
 def test_a_saved_reflection_is_one_record_with_addressable_sections(repo, rough):
     first, again = reflect(repo, "--save"), reflect(repo, "--save")
 
@@ -234,6 +239,7 @@ def test_a_saved_reflection_is_one_record_with_addressable_sections(repo, rough)
     assert hit["id"].startswith(first["id"])
 
 
+@pytest.mark.folder_only
 async def test_a_plain_conversation_can_be_reflected_on(home):
     messages = [
         {"role": "user", "content": "Which port does the staging proxy use?"},

@@ -19,6 +19,8 @@ from backstory.reflect.reflection import (
 )
 from backstory.store import FolderStore
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 ID = gist_id("s1")
 TEMPLATE = load_template(None, [])
 
@@ -152,6 +154,7 @@ def test_over_a_period_the_model_reads_gists(repo, session, scripted):
     assert "] assistant:" not in scripted.requests[0].last
 
 
+@pytest.mark.folder_only
 def test_the_callers_prompt_fits_and_says_how_to_save(repo):
     long_session(repo, 200)
 
@@ -163,6 +166,7 @@ def test_the_callers_prompt_fits_and_says_how_to_save(repo):
     assert 'scope="project:shop", template="reflection")' in prompt
 
 
+@pytest.mark.folder_only
 def test_the_callers_sections_lose_false_ids_and_secrets(session):
     key = "ghp_" + "a1B2" * 9
     text = f"Refused [{ID}:t3] [{ID}:t99] [n123456789], with {key} and `rows[t1]`."
@@ -172,6 +176,7 @@ def test_the_callers_sections_lose_false_ids_and_secrets(session):
     assert saved["friction-points"] == f"Refused [{ID}:t3], with [redacted] and `rows[t1]`."
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "text", ["A\n## Done\nB", "A\u2028## Done", "```\nA", "~~~\nA", "A\n#\0# Done", "## ## Done"]
 )
@@ -181,6 +186,7 @@ def test_a_models_text_can_neither_add_a_section_nor_hide_one(session, text):
     assert list(sections(reflection.text))[1:] == [part.slug for part in TEMPLATE.parts]
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("given", [{"weather": "Fine."}, {"friction-points": " "}, {}])
 def test_the_callers_sections_must_be_the_templates(session, given):
     with pytest.raises(InvalidInput, match="friction-points"):

@@ -8,6 +8,8 @@ from support import Session, ask, capture, hook, records, run, serving, traces
 from backstory import InvalidInput, Memory
 from backstory.setup import set_setting
 
+pytestmark = pytest.mark.on_postgres_if_asked
+
 FINAL = ("final", "pass it on", "do not synthesise it again")
 
 
@@ -32,6 +34,7 @@ def test_memory_reflect_answers_a_question_with_its_source(repo):
     assert id in answer
 
 
+@pytest.mark.folder_only
 def test_a_reflection_reads_the_turn_that_is_under_way(repo):
     session = Session(repo)
     session.hook("SessionStart", source="startup")
@@ -39,6 +42,7 @@ def test_a_reflection_reads_the_turn_that_is_under_way(repo):
     assert "Rework the pager" in ask("reflect", cwd=repo)["sections"]["opening-intent"]
 
 
+@pytest.mark.folder_only
 def test_a_reflection_is_on_the_callers_session_if_that_is_known(repo, monkeypatch):
     Session(repo, "own").turn("Rework the pager so that it wraps", "It wraps now.").hook()
     Session(repo, "other").turn("Speed up the nightly exporter", "It is quicker.").hook()
@@ -50,6 +54,7 @@ def test_a_reflection_is_on_the_callers_session_if_that_is_known(repo, monkeypat
     assert "pager" in ask("reflect", cwd=repo)["sections"]["opening-intent"]
 
 
+@pytest.mark.folder_only
 def test_what_was_in_the_brief_is_among_the_sources(repo):
     note = capture("Money is integer cents.", cwd=repo)
     hook("SessionStart", cwd=repo, source="startup")
@@ -71,6 +76,7 @@ def test_the_callers_own_model_gets_a_prompt_and_saves_its_reflection(repo):
     assert (hit["type"], hit["text"]) == ("reflect", "Wrapping was hard.")
 
 
+@pytest.mark.folder_only
 def test_forgetting_a_session_takes_it_out_of_saved_reflections(repo):
     Session(repo, "a").turn("Plan the Larkspur merger this week", "It is planned.").imported()
     Session(repo, "b").turn("Speed up the nightly exporter", "It is quicker.").imported()
@@ -94,11 +100,13 @@ async def test_a_framework_gets_the_same_tools_bound_to_one_bank():
         assert "Fabric" not in found
 
 
+@pytest.mark.folder_only
 def test_setup_offers_a_model_but_yes_is_no_consent(home):
     assert 'llm = "client:codex"' in run("setup", "--yes", "--client", "codex").stderr
     assert ask("status")["spending"]["model"] is None
 
 
+@pytest.mark.folder_only
 def test_naming_a_model_keeps_the_rest_of_the_config(home):
     home.mkdir()
     (home / "config.toml").write_text('# Mine\n[banks]\nshop = "work"\n')

@@ -5,6 +5,8 @@ from support import archived, gist, traces
 
 from backstory import InvalidInput, Memory
 
+pytestmark = pytest.mark.on_postgres
+
 
 def messages(texts, *, timed=False):
     """Capitals are the assistant's."""
@@ -15,6 +17,7 @@ def messages(texts, *, timed=False):
     ]
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("timed", [False, True])
 @pytest.mark.parametrize(
     ("sent", "kept"),
@@ -72,6 +75,7 @@ ANTHROPIC = [
 ]
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("conversation", [OPENAI, ANTHROPIC], ids=["openai", "anthropic"])
 async def test_a_providers_messages_leave_turns_and_a_gist(conversation):
     for end in range(len(conversation)):
@@ -93,6 +97,7 @@ async def test_a_hit_has_the_speaker_the_time_and_the_metadata():
     assert (hit.speaker, hit.occurred_at.year, hit.project) == ("Ops", 2020, "p")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     ("conversation", "id", "cause"),
     [

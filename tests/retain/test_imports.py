@@ -20,6 +20,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.on_postgres
+
 PROMPT, ANSWER = "How do we round?", "We decided that invoices round half-even."
 UUID = "00000000-0000-4000-8000-000000000001"
 
@@ -29,6 +31,7 @@ def plain(path, *lines, session="chat"):
     return write(path, json_lines(entries))
 
 
+@pytest.mark.folder_only
 def test_an_import_is_searchable_at_once_and_can_be_repeated(repo):
     session = Session(repo).turn(PROMPT, ANSWER)
     counts = {"files": 1, "sessions": 1, "turns": 2, "projects": ["shop"]}
@@ -57,6 +60,7 @@ def test_a_folder_may_mix_formats_damage_and_strays(repo):
     assert set(result["unreadable"]) == {str(stray), str(folder / "pipe.jsonl")}
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("content", [None, "Just prose.", b"\x00\xff\x01"])
 def test_an_unreadable_file_is_named_and_the_others_still_import(repo, tmp_path, content):
     bad = tmp_path / "bad.jsonl"
@@ -75,6 +79,7 @@ def test_a_session_goes_to_the_named_project_else_to_where_it_ran_else_here(repo
     assert found == {"named": "other", "ran": "gone", "here": "shop", "nowhere": "global"}
 
 
+@pytest.mark.folder_only
 def test_an_import_works_from_a_folder_that_has_been_deleted(repo, tmp_path, monkeypatch):
     (gone := tmp_path / "gone").mkdir()
     monkeypatch.chdir(gone)
@@ -92,6 +97,7 @@ def test_a_session_and_its_forks_share_no_turn_whichever_is_read_first(repo):
     assert recalled("half-even", "--type", "turn") == [ANSWER]
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("mark", ['"forkedFrom": {}, "sessionId": "s2"', f'"sessionId": "{UUID}"'])
 def test_a_parent_owns_what_it_shares_though_its_fork_was_left_earlier(repo, mark):
     parent = Session(repo, UUID).turn(PROMPT, ANSWER)
@@ -102,6 +108,7 @@ def test_a_parent_owns_what_it_shares_though_its_fork_was_left_earlier(repo, mar
     assert (archived(UUID), len(archived("s2"))) == ([PROMPT, ANSWER], 2)
 
 
+@pytest.mark.folder_only
 def test_a_session_longer_than_a_batch_is_imported_whole_and_once(tmp_path):
     lines = [(f"ok {number % 3}", None) for number in range(4500)]
     run("import", plain(tmp_path / "a.jsonl", *lines[:4100]))

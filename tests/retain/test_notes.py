@@ -6,7 +6,10 @@ import unicodedata
 import pytest
 from support import ask, brief, capture, recall, recalled, records, run, write
 
+pytestmark = pytest.mark.on_postgres
 
+
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "text",
     [
@@ -24,6 +27,7 @@ def test_a_note_is_kept_word_for_word(repo, text):
     assert text in records("note")[0].read_text(encoding="utf-8")
 
 
+@pytest.mark.folder_only
 def test_the_same_note_twice_is_one_note_in_each_project(repo):
     assert capture("Use tabs.", cwd=repo) == capture("Use tabs.", cwd=repo)
     capture("Use tabs.", "--project", "blog")
@@ -70,6 +74,7 @@ def test_a_note_is_found_however_the_query_is_written(text, queries):
     assert recalled("*") == []
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     "path",
     ["projects/shop/a.md", "projects/shop/deep/er/A.MD", "projects/global/a.md", "global/a.md"],
@@ -80,11 +85,13 @@ def test_a_note_written_by_hand_reaches_the_brief_with_no_reindex(repo, home, pa
     assert "Never deploy on Fridays." in brief(repo)
 
 
+@pytest.mark.folder_only
 def test_a_note_written_by_hand_can_be_the_first_thing_in_a_store(repo, home):
     write(home / "projects" / "shop" / "a.md", "Never deploy on Fridays.\n")
     assert "Fridays" in brief(repo)
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("before", ["Deploy on Mondays.", "", "---\ntitle: *x*: y\n---\nBroken"])
 def test_the_brief_follows_a_file_that_is_edited_in_place_or_deleted(repo, home, before):
     path = write(home / "projects" / "shop" / "a.md", before)
@@ -95,6 +102,7 @@ def test_the_brief_follows_a_file_that_is_edited_in_place_or_deleted(repo, home,
     assert brief(repo) == ""
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_note_written_by_hand_is_recalled_and_left_as_it_is(repo, home, encoding):
     data = "# Café rules\r\nNever deploy on Fridays.\r\n".encode(encoding)
