@@ -9,7 +9,7 @@ from support import Session, archived, ask, json_lines, recalled, run, store, wr
 
 from backstory import InvalidInput, Memory
 from backstory.clients.chat_exports import MAX_UNPACKED
-from backstory.clients.entries import MAX_ENTRY
+from backstory.clients.json_entries import MAX_ENTRY
 from backstory.clients.messages import NAME_CHARS
 from backstory.core.filters import QUERY_CHARS
 from backstory.core.nested import MAX_DEPTH, METADATA_CHARS

@@ -9,7 +9,7 @@ import pytest
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.setup import installed_clients, plan_setup, plan_uninstall
-from backstory.setup.commands import our_hook_words
+from backstory.setup.entries import our_hook_words
 from backstory.text.shell import shell_line
 
 ALL = ["claude-code", "codex", "gemini"]

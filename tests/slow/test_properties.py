@@ -10,8 +10,8 @@ import msgspec
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from backstory.clients import chat_exports, elements
-from backstory.clients.entries import CUT_SHORT, Item
+from backstory.clients import chat_exports, json_entries
+from backstory.clients.json_entries import CUT_SHORT, Item
 from backstory.core.errors import InvalidInput
 from backstory.core.records import RECORD_TYPES, Record, Seal
 from backstory.core.time import parse_time
@@ -44,8 +44,8 @@ arrays = st.lists(st.dictionaries(tricky, values(tricky, tricky), max_size=2), m
 
 
 def split(data, chunk):
-    with patch.object(elements, "_CHUNK", chunk):
-        return list(elements.elements(io.BytesIO(data)))
+    with patch.object(json_entries, "_CHUNK", chunk):
+        return list(json_entries.elements(io.BytesIO(data)))
 
 
 @given(arrays, st.sampled_from([None, 1]), st.sampled_from(["utf-8", "utf-16"]), st.integers(4, 40))

@@ -1,7 +1,7 @@
 """The coding clients: where each keeps its sessions, and how to read them as turns."""
 
 from backstory.clients.client import Client, ClientFailed, Headless, Output
-from backstory.clients.finding import files_in, is_fork
+from backstory.clients.file_kinds import files_in, is_fork
 from backstory.clients.messages import read_exchange, read_messages
 from backstory.clients.table import CLIENTS
 from backstory.clients.transcript import read_transcript

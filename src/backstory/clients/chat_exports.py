@@ -8,11 +8,9 @@ from itertools import chain
 from pathlib import PurePath, PurePosixPath
 from typing import IO, Any
 
-from backstory.clients import words
-from backstory.clients.chats import Chat
-from backstory.clients.elements import elements
-from backstory.clients.entries import CUT_SHORT, Item, moment, string
-from backstory.clients.messages import BATCH_TURNS
+from backstory.clients.json_entries import CUT_SHORT, Item, elements, moment, string
+from backstory.clients.message_text import prose, title_of
+from backstory.clients.reader import BATCH_TURNS, Chat
 from backstory.clients.table import APPS
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
@@ -79,7 +77,7 @@ def _batches(chat: Chat, client: str) -> Iterator[Batch]:
     for role, text, stamp in chat.messages:
         # An answer is often stamped a moment before its question.
         at = max(filter(None, (at if turns else None, moment(stamp))), default=at)
-        if text := words.prose(text):
+        if text := prose(text):
             turns.append(Turn(role=role, text=text, at=at))
     if not (opening := next((turn for turn in turns if turn.role == "user"), None)):
         return
@@ -87,7 +85,7 @@ def _batches(chat: Chat, client: str) -> Iterator[Batch]:
         session_id=string(chat.id).strip() or f"{client}-{digest(opening.text, str(opening.at))}",
         client=client,
         is_chat=True,
-        title=words.clean(string(chat.title))[:200] or None,
+        title=title_of(chat.title),
     )
     for start in range(0, len(turns), BATCH_TURNS):
         yield Batch(origin=origin, turns=turns[start : start + BATCH_TURNS], from_start=not start)

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from backstory.clients.chats import Chat, Chats, Said, branch, fenced, fields
 from backstory.clients.client import (
     Format,
 )
-from backstory.clients.entries import string
+from backstory.clients.json_entries import string
+from backstory.clients.reader import Chat, Chats, Said, branch, fenced, fields
 from backstory.core.sessions import Role
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}

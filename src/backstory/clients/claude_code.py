@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from backstory.clients import calls, shell, words
+from backstory.clients import tool_calls
 from backstory.clients.client import (
     Client,
     ClientFailed,
@@ -20,7 +20,8 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.entries import UNDECODABLE, TranscriptFile, parse, string, text_of
+from backstory.clients.json_entries import UNDECODABLE, TranscriptFile, parse, string, text_of
+from backstory.clients.message_text import NOTIFICATIONS, inside, title_of, typed_text
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.sessions import Call, Via
 
@@ -149,11 +150,11 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             case "custom-title" | "ai-title" | "summary":
                 # A summary is filed in whichever session was open, and mostly describes another.
                 summary = line.summary if state.leaf and line.leaf_uuid == state.leaf else None
-                made = None if state.named else line.ai_title or string(summary)
-                if title := words.clean(line.custom_title or made or ""):
-                    state.title, state.named = title[:200], bool(line.custom_title)
+                made = None if state.named else line.ai_title or summary
+                if title := title_of(line.custom_title or made):
+                    state.title, state.named = title, bool(line.custom_title)
             case "pr-link":
-                for link in shell.pull_requests(line.pr_url or ""):
+                for link in tool_calls.pull_requests(line.pr_url or ""):
                     if self.is_new(link.note):
                         call = Call(name="pr-link", action="other", artefacts=(link,))
                         self.add("tool", link.note, call=call)
@@ -204,15 +205,15 @@ class ClaudeReader(Reader[ClaudeState, Line]):
     def _typed(self, text: str, origin: Any, is_meta: bool | None, attached: bool = False) -> None:
         state = self.state
         dequeued, state.dequeued = state.dequeued, False
-        if text.startswith(words.NOTIFICATIONS):
+        if text.startswith(NOTIFICATIONS):
             return self._notification(text)
         if text.startswith("<bash-input>"):
-            return self.begin("!", "Bash", words.inside("bash-input", text))
+            return self.begin("!", "Bash", inside("bash-input", text))
         if text.startswith("<bash-std") and (pending := state.pending.pop("!", None)):
-            output = f"{words.inside('bash-stdout', text)}\n{words.inside('bash-stderr', text)}"
+            output = f"{inside('bash-stdout', text)}\n{inside('bash-stderr', text)}"
             return self.finish(pending, "ok", output)
         by_client = is_meta or (isinstance(origin, dict) and origin.get("kind", "human") != "human")
-        if by_client or not (typed := words.typed(text)):
+        if by_client or not (typed := typed_text(text)):
             return None
         if attached and typed in state.queue:
             state.queue[state.queue.index(typed)] = None
@@ -234,9 +235,9 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         After `dequeue` they come as a message, and `popAll` takes them back for editing.
         """
         state, text = self.state, text_of(line.content)
-        typed = words.typed(text)
+        typed = typed_text(text)
         if line.operation == "enqueue":
-            if text.startswith(words.NOTIFICATIONS):
+            if text.startswith(NOTIFICATIONS):
                 self._notification(text)
             state.queue = [*state.queue, typed][-REMEMBERED:]
         elif line.operation == "popAll":
@@ -251,7 +252,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
 
     def _call(self, block: Block) -> None:
         if block.name == "AskUserQuestion":
-            self.say("assistant", calls.questions(block.input))
+            self.say("assistant", tool_calls.questions(block.input))
         elif block.name == "ExitPlanMode" and isinstance(block.input, dict):
             self.say("assistant", string(block.input.get("plan")), "plan")
         self.begin(block.id, block.name, block.input)
@@ -274,10 +275,10 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         elif block.is_error:
             self.finish(pending, "failed", output)
         elif pending.name == "AskUserQuestion":
-            self.say("user", calls.answers(parse(line.tool_use_result)), "answer")
+            self.say("user", tool_calls.answers(parse(line.tool_use_result)), "answer")
         elif pending.name == "TaskOutput":
             if "<task_type>local_agent" in output and "<status>completed" in output:
-                lines = words.inside("output", output).splitlines()
+                lines = inside("output", output).splitlines()
                 self.report("\n".join(text for text in lines if not text.startswith("[Tool: ")))
         else:
             self.finish(pending, "ok", output)
@@ -287,8 +288,8 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                 self.report(_REPORT_FOOTER.split(output)[0])
 
     def _notification(self, text: str) -> None:
-        if report := words.inside("result", text):
-            self._sidecar(words.inside("task-id", text))
+        if report := inside("result", text):
+            self._sidecar(inside("task-id", text))
             self.report(report)
 
     def _subagent(self, line: Line, message: Message) -> None:

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from backstory.clients.chats import Chats
-from backstory.clients.reader import AnyReader
+from backstory.clients.reader import AnyReader, Chats
 from backstory.core.sessions import Batch, Cursor
 from backstory.text.shell import shell_line
 

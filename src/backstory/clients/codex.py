@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from backstory.clients import calls, words
+from backstory.clients import tool_calls
 from backstory.clients.client import (
     Client,
     ClientFailed,
@@ -23,7 +23,8 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.entries import parse, string, text_of
+from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.message_text import inside, title_of
 from backstory.clients.reader import Reader, State, remember
 
 _BOOKKEEPING = re.compile(
@@ -83,7 +84,7 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
             case {"type": "message", "role": "user", "content": content}:
                 text = text_of(content)
                 if text.startswith("<environment_context>") and not self.state.folder:
-                    self.state.folder = words.inside("cwd", text) or None
+                    self.state.folder = inside("cwd", text) or None
                 self.prompt(text)
             case {"type": "message", "role": "assistant", "content": content}:
                 self.say("assistant", text_of(content))
@@ -122,27 +123,29 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
                 if event.get("reason") == "interrupted":
                     self.add("user", "", "interruption")
             case {"type": "thread_name_updated", "thread_name": str(title)}:
-                self.state.title = words.clean(title)[:200] or None
+                self.state.title = title_of(title)
             case {"type": "exec_command_end" | "CommandExecution"}:
                 self.state.pending.pop("script", None)  # the event tells it better
-                self._ended(event, calls.begin("shell", {"command": event.get("command")}, folder))
+                self._ended(
+                    event, tool_calls.begin("shell", {"command": event.get("command")}, folder)
+                )
             case {"type": "patch_apply_end" | "FileChange"}:
                 changes = event.get("changes")
                 paths = list(changes) if isinstance(changes, dict) else []
-                self._ended(event, calls.edit("apply_patch", paths, folder))
+                self._ended(event, tool_calls.edit("apply_patch", paths, folder))
             case {"type": "mcp_tool_call_end", "invocation": dict(tool)} | (
                 {"type": "McpToolCall"} as tool
             ):
                 name = f"mcp__{string(tool.get('server'))}__{string(tool.get('tool'))}"
-                self._ended(event, calls.begin(name, tool.get("arguments"), folder))
+                self._ended(event, tool_calls.begin(name, tool.get("arguments"), folder))
             case {"type": "web_search_end" | "WebSearch", "query": str(query)} if query:
-                self._ended(event, calls.begin("web_search", query, folder))
+                self._ended(event, tool_calls.begin("web_search", query, folder))
             case {"type": "collab_waiting_end", "statuses": dict(statuses)}:
                 self._reports(statuses)
             case _:
                 self.skipped += not _BOOKKEEPING.fullmatch(string(event.get("type")))
 
-    def _ended(self, event: dict[str, Any], described: calls.Pending | None) -> None:
+    def _ended(self, event: dict[str, Any], described: tool_calls.Pending | None) -> None:
         key = string(event.get("call_id") or event.get("id"))
         pending = self.state.pending.pop(key, None) or described
         if pending is None or (key and not self.is_new(key)):
@@ -185,12 +188,12 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
     def _call(self, key: str, name: str, arguments: Any) -> None:
         state = self.state
         if name == "request_user_input":
-            self.say("assistant", calls.questions(arguments))
+            self.say("assistant", tool_calls.questions(arguments))
         if name == "write_stdin":
             process = arguments.get("session_id") if isinstance(arguments, dict) else None
             if started := state.waiting.pop(f"process {process}", None):
                 remember(state.waiting, key, started)
-        elif not (state.paginated and calls.action_of(name) in ("run", "edit")):
+        elif not (state.paginated and tool_calls.action_of(name) in ("run", "edit")):
             self.begin(key, name, arguments)
 
     def _output(self, key: str, content: object) -> None:
@@ -213,7 +216,7 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
                     codes.append(code)
                     outputs.append(output)
                 case {"answers": dict()} as result if pending.name == "request_user_input":
-                    self.say("user", calls.answers(result), "answer")
+                    self.say("user", tool_calls.answers(result), "answer")
                     return
                 case {"status": dict(statuses)} if pending.name in ("wait", "wait_agent"):
                     self._reports(statuses)

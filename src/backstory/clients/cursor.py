@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from backstory.clients import calls, words
+from backstory.clients import tool_calls
 from backstory.clients.client import Client, Hooks, Server, matching
-from backstory.clients.entries import moment, string, text_of
+from backstory.clients.json_entries import moment, string, text_of
+from backstory.clients.message_text import clean, inside
 from backstory.clients.reader import Reader, State
 
 # Cursor's own tools, each with a better-known one that does the same.
@@ -65,7 +66,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
                 self.skipped += 1
 
     def _open(self) -> None:
-        self.state.session_id = words.clean(self.path.stem)
+        self.state.session_id = clean(self.path.stem)
         self.state.is_subagent = self.path.parent.name == "subagents"
         if slug := self._slug():
             self.state.folder = _find_folder(slug)
@@ -78,7 +79,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
     def _prompt(self, text: str) -> None:
         context, wrapped, _ = text.partition("<user_query>")
         if wrapped and (not context.strip() or context.lstrip().startswith(("<", "[Image]"))):
-            text = words.inside("user_query", text)
+            text = inside("user_query", text)
         elif not text or _CONTEXT.match(text):
             return
         self.state.at = moment(_time_in(context))  # the answers have none of their own
@@ -94,7 +95,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
                 return
             arguments = {_ARGUMENTS.get(key, key): value for key, value in arguments.items()}
             self.state.folder = self.state.folder or self._folder_of(string(arguments.get("path")))
-        if pending := calls.begin(_ALIKE.get(name, name), arguments, self.state.folder):
+        if pending := tool_calls.begin(_ALIKE.get(name, name), arguments, self.state.folder):
             pending.name = name if name in _ALIKE else pending.name
             self.finish(pending, "ok")
 
@@ -102,7 +103,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
         """A workspace that is no longer on disk, from the path of a file that was in it."""
         if not (slug := self._slug()):
             return None
-        parents = PurePosixPath(file[: calls.MAX_TARGET].replace("\\", "/")).parents
+        parents = PurePosixPath(file[: tool_calls.MAX_TARGET].replace("\\", "/")).parents
         return next((str(folder) for folder in parents if _slug_of(str(folder)) == slug), None)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from backstory.clients import calls, words
+from backstory.clients import tool_calls
 from backstory.clients.client import (
     Client,
     ClientFailed,
@@ -23,10 +23,15 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.entries import moment, parse, string, text_of
+from backstory.clients.json_entries import moment, parse, string, text_of
+from backstory.clients.message_text import clean, title_of
 from backstory.clients.reader import Reader, State, checksum, remember
 
-_OUTCOMES: dict[str, calls.Outcome] = {"success": "ok", "error": "failed", "cancelled": "rejected"}
+_OUTCOMES: dict[str, tool_calls.Outcome] = {
+    "success": "ok",
+    "error": "failed",
+    "cancelled": "rejected",
+}
 _FAILED = re.compile(r"^(?:Exit Code: -?[1-9]|Command was automatically cancelled)", re.M)
 _WRAPPING = re.compile(
     r"^(?:</?untrusted_context>$|Output: |(?:Process Group PGID|Exit Code): .*"
@@ -76,7 +81,7 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
     def _fields(self, fields: dict[str, Any]) -> None:
         state = self.state
         state.is_subagent = state.is_subagent or fields.get("kind") == "subagent"
-        state.title = words.clean(string(fields.get("summary")))[:200] or state.title
+        state.title = title_of(fields.get("summary")) or state.title
         if not isinstance(listed := fields.get("messages"), list):
             return
         messages = [message for message in listed if isinstance(message, dict)]
@@ -117,7 +122,7 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
         length, mark = self.state.texts.get(key, (0, 0))
         if length and not text:
             return ""
-        text = words.clean(text)  # before it is divided, which could split a secret
+        text = clean(text)  # before it is divided, which could split a secret
         remember(self.state.texts, key, (len(text), checksum(text)))
         return text[length:] if key and checksum(text[:length]) == mark else text
 
@@ -126,7 +131,7 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
         outcome = _OUTCOMES.get(string(call.get("status")))
         if not outcome or not self.is_new(f"{message_id} {string(call.get('id'))}"):
             return
-        if not (pending := calls.begin(name, arguments, self.state.folder)):
+        if not (pending := tool_calls.begin(name, arguments, self.state.folder)):
             return
         self.clock(call.get("timestamp"))
         match call.get("result"):
@@ -138,8 +143,8 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             outcome = "failed"
         output = _WRAPPING.sub("", output) if pending.needs_output or outcome != "ok" else ""
         if name == "ask_user":
-            self.say("assistant", calls.questions(arguments))
-            self.say("user", calls.answers(parse(output)), "answer")
+            self.say("assistant", tool_calls.questions(arguments))
+            self.say("user", tool_calls.answers(parse(output)), "answer")
             return
         self.finish(pending, outcome, output)
         if output.lstrip().startswith("Subagent '"):

@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from backstory.clients import calls, words
-from backstory.clients.entries import (
+from backstory.clients import tool_calls
+from backstory.clients.json_entries import (
     CUT_SHORT,
     Item,
     TranscriptFile,
@@ -16,14 +16,13 @@ from backstory.clients.entries import (
     string,
     text_of,
 )
-from backstory.clients.reader import remember
+from backstory.clients.message_text import clean, prose, typed_text
+from backstory.clients.reader import BATCH_CHARS, BATCH_TURNS, remember
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest
 from backstory.core.sessions import Batch, Origin, Role, Turn
 from backstory.core.strings import encodable, one_line
 
-BATCH_TURNS = 2000
-BATCH_CHARS = 2 << 20
 NAME_CHARS = 1000  # of a session or a speaker
 _HELD_BYTES = 32 << 20  # of all the open sessions of a file
 
@@ -38,9 +37,9 @@ _ROLES: dict[str, Role | None] = {
 def read_exchange(prompt: str | None, answer: str | None, at: datetime) -> list[Turn]:
     """A hook's own prompt and answer, with the very text that a transcript would give them."""
     turns = []
-    if typed := words.typed(prompt or ""):
+    if typed := typed_text(prompt or ""):
         turns.append(Turn(role="user", text=typed[0], via=typed[1], at=at))
-    if text := words.prose(answer or ""):
+    if text := prose(answer or ""):
         turns.append(Turn(role="assistant", text=text, at=at))
     return turns
 
@@ -132,7 +131,7 @@ def _batches(
                 fault = fault or str(error)
                 continue
             if not undated and (stamp := entry.get("timestamp")) and not moment(stamp):
-                value = one_line(words.clean(str(stamp)), 40)
+                value = one_line(clean(str(stamp)), 40)
                 undated = (
                     f' The timestamp of {unit} {number}, "{value}", is not a date like '
                     "2026-03-01T20:00:00Z. Such a message takes the time of the one before it, "
@@ -158,7 +157,7 @@ class _Conversation:
         self.turns: list[Turn] = []
         self.size = 0
         self.is_first = True
-        self.pending: dict[str, calls.Pending] = {}
+        self.pending: dict[str, tool_calls.Pending] = {}
 
     def add(self, message: Mapping[str, Any]) -> None:
         at, content = moment(message.get("timestamp")), message.get("content")
@@ -178,10 +177,8 @@ class _Conversation:
             for part in parts if isinstance(parts, list | tuple) else ():
                 if isinstance(part, dict):
                     self._add_part(part, at)
-        if text := words.prose(text_of(content)):
-            speaker = words.clean(string(message.get("speaker") or message.get("name")))[
-                :NAME_CHARS
-            ]
+        if text := prose(text_of(content)):
+            speaker = clean(string(message.get("speaker") or message.get("name")))[:NAME_CHARS]
             self.turns.append(Turn(role=role, text=text, at=at, speaker=speaker or None))
             self.size += len(text)
         return None
@@ -201,11 +198,11 @@ class _Conversation:
 
     def _begin(self, key: object, name: str, arguments: Any) -> None:
         arguments = parse(arguments) if isinstance(arguments, str) else arguments
-        if pending := calls.begin(name, arguments, None):
+        if pending := tool_calls.begin(name, arguments, None):
             remember(self.pending, string(key), pending)
 
     def _finish(self, key: object, output: object, failed: bool, at: datetime | None) -> None:
         if pending := self.pending.pop(string(key), None):
-            text = words.clean(text_of(output))
-            call = calls.finish(pending, "failed" if failed else "ok", text)
+            text = clean(text_of(output))
+            call = tool_calls.finish(pending, "failed" if failed else "ok", text)
             self.turns.append(Turn(role="tool", text=pending.text, at=at, call=call))

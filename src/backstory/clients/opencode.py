@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from backstory.clients import calls, words
+from backstory.clients import tool_calls
 from backstory.clients.client import Client, Container, Hooks, Server
-from backstory.clients.entries import parse, string, text_of
-from backstory.clients.messages import BATCH_CHARS, BATCH_TURNS
+from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.message_text import title_of
 from backstory.clients.reader import Reader, State, checksum
 from backstory.core.errors import UnreadableFile
-from backstory.core.sessions import Batch, Cursor, Origin
+from backstory.core.sessions import Batch, Cursor
 
 # OpenCode's own tools, each with a better-known one that does the same.
 _ALIKE = {
@@ -39,6 +39,9 @@ _QUOTED = re.compile(r'"((?:\\"|[^"])*+)"')  # `opencode run` quotes an argument
 _TASK_NOTES = re.compile(
     r"\Atask_id: .*|</?(?:task|subagent)(?:_result| [^>\n]{0,200})?>|<task_metadata>[\s\S]*"
 )
+
+_NAME = "opencode"
+_PATIENCE = 2  # seconds, for a lock
 
 
 class OpenCodeReader(Reader[State, dict[str, Any]]):
@@ -66,7 +69,7 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
         state.is_subagent |= bool(session.get("parentID"))
         folder = session.get("directory") or _at(session, "location", "directory")
         state.folder = string(folder) or None
-        state.title = None if _UNTITLED.match(title) else words.clean(title)[:200] or None
+        state.title = None if _UNTITLED.match(title) else title_of(title)
 
     def message(self, message: Any) -> None:
         match message:
@@ -107,9 +110,9 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
         error = string(_at(state, "error", "message") or state.get("error"))
         output = error or string(state.get("output")) or text_of(state.get("content"))
         if name == "question":
-            self.say("assistant", calls.questions(arguments))
+            self.say("assistant", tool_calls.questions(arguments))
             if isinstance(given := _at(state, "metadata", "answers"), list):
-                self.say("user", calls.answers({"answers": dict(enumerate(given))}), "answer")
+                self.say("user", tool_calls.answers({"answers": dict(enumerate(given))}), "answer")
             return
         # Version 2 calls MCP tools from a script, and lists the calls that it made.
         if isinstance(inner := _at(state, "metadata", "toolCalls"), list) and inner:
@@ -118,7 +121,7 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
                 self._call(string(_at(call, "tool")), made)
             return
         arguments = _at(arguments, "patchText") or arguments
-        if not (pending := calls.begin(_ALIKE.get(name, name), arguments, self.state.folder)):
+        if not (pending := tool_calls.begin(_ALIKE.get(name, name), arguments, self.state.folder)):
             return
         pending.name = name if name in _ALIKE else pending.name
         if refusal := _REFUSED.match(error):
@@ -143,10 +146,6 @@ def _is_said(part: Any) -> bool:
 def _unquoted(prompt: str) -> str:
     quoted = _QUOTED.fullmatch(prompt.strip())
     return quoted[1].replace('\\"', '"') if quoted and " " in prompt else prompt
-
-
-_NAME = "opencode"
-_PATIENCE = 2  # seconds, for a lock
 
 
 class _Tables(NamedTuple):
@@ -264,7 +263,7 @@ class _Reading:
             self._read, self._last = self._read + 1, checksum(id)
             if reader.state.is_subagent:
                 return
-            if len(reader.turns) >= BATCH_TURNS or reader.size >= BATCH_CHARS:
+            if reader.is_full:
                 yield self._batch(from_start, with_cursor)
                 from_start = False
         yield self._batch(from_start, with_cursor)
@@ -302,25 +301,9 @@ class _Reading:
         return [parse(str(data)) for (data,) in rows]
 
     def _batch(self, from_start: bool, with_cursor: bool) -> Batch:
-        reader, state = self._reader, self._reader.state
-        turns, skipped = reader.turns, reader.skipped
-        reader.turns, reader.size, reader.skipped = [], 0, 0
-        origin = Origin(
-            session_id=self._session["id"],
-            client=_NAME,
-            folder=state.folder,
-            branch=state.branch,
-            title=state.title,
-            lineage=state.lineage,
-        )
-        saved = msgspec.json.encode(state).decode()
-        cursor = Cursor(offset=self._read, fingerprint=self._last, reader=_NAME, state=saved)
-        return Batch(
-            origin=origin,
-            turns=turns,
-            from_start=from_start,
-            cursor=cursor if with_cursor else None,
-            skipped=skipped,
+        position = (self._read, self._last) if with_cursor else None
+        return self._reader.take_batch(
+            _NAME, self._session["id"], from_start=from_start, position=position
         )
 
 
@@ -335,7 +318,7 @@ def _settings_file(folder: Path) -> Path:
 
 
 CLIENT = Client(
-    name="opencode",
+    name=_NAME,
     title="OpenCode",
     reader=OpenCodeReader,
     container=Container(recognises=is_database, read=read_database),

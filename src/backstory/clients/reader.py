@@ -1,20 +1,26 @@
-"""What the readers of all formats share. Each adds only `recognises` and `read`."""
+"""What the readers of all formats share: a `Reader` for transcripts, `Chats` for chat exports."""
 
+import re
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from backstory.clients import calls, shell, words
-from backstory.clients.calls import Outcome, Pending
-from backstory.clients.entries import UNDECODABLE, moment, salvage
-from backstory.core.sessions import Call, Role, Turn, Via
+from backstory.clients import tool_calls
+from backstory.clients.json_entries import UNDECODABLE, moment, salvage, string
+from backstory.clients.message_text import clean, prose, typed_text
+from backstory.clients.tool_calls import Outcome, Pending
+from backstory.core.sessions import Batch, Call, Cursor, Origin, Role, Turn, Via
+from backstory.core.strings import encodable
 from backstory.local.processes import OWN_CALL_MARKER
 
+BATCH_TURNS = 2000
+BATCH_CHARS = 2 << 20
 REMEMBERED = 64  # of anything that a reader's state lists
 
 
@@ -85,6 +91,49 @@ class Reader(ABC, Generic[S, E]):
                 self.skipped += 1
         return entries
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.turns) >= BATCH_TURNS or self.size >= BATCH_CHARS
+
+    def take_batch(
+        self,
+        client: str,
+        session_id: str | None,
+        *,
+        from_start: bool,
+        position: tuple[int, int] | None = None,
+        remark: str | None = None,
+    ) -> Batch:
+        """The turns since the last batch. `position` is its cursor's offset and fingerprint."""
+        state, cursor = self.state, None
+        state.branch = state.branch and clean(state.branch)  # here, as a cursor keeps it
+        if session_id or self.turns:
+            state.session_id = encodable(session_id or state.session_id or self.path.stem)
+            state.settled = True
+        origin = Origin(
+            session_id=state.session_id or encodable(self.path.stem),
+            client=client,
+            folder=state.folder,
+            branch=state.branch,
+            remote=state.remote,
+            title=state.title,
+            lineage=state.lineage,
+        )
+        if position:
+            offset, fingerprint = position
+            saved = msgspec.json.encode(state).decode()
+            cursor = Cursor(offset=offset, fingerprint=fingerprint, reader=client, state=saved)
+        batch = Batch(
+            origin=origin,
+            turns=self.turns,
+            from_start=from_start,
+            cursor=cursor,
+            skipped=self.skipped,
+            remark=remark,
+        )
+        self.turns, self.size, self.skipped = [], 0, 0
+        return batch
+
     def clock(self, stamp: object) -> None:
         self.state.at = moment(stamp) or self.state.at
 
@@ -98,16 +147,16 @@ class Reader(ABC, Generic[S, E]):
         self.size += len(text)
 
     def say(self, role: Role, text: str, via: Via | None = None) -> None:
-        if text := words.prose(text):
+        if text := prose(text):
             self.add(role, text, via)
 
     def prompt(self, text: str) -> None:
-        if found := words.typed(text):
+        if found := typed_text(text):
             self.add("user", *found)
 
     def report(self, text: str) -> None:
         """Add a subagent's report, which can arrive by more than one way."""
-        if (text := words.prose(text)) and self.is_new(text):
+        if (text := prose(text)) and self.is_new(text):
             self.add("assistant", text, "subagent")
 
     def is_new(self, key: str) -> bool:
@@ -120,17 +169,17 @@ class Reader(ABC, Generic[S, E]):
         return True
 
     def begin(self, call_id: str, name: str, arguments: Any, *, by_subagent: bool = False) -> None:
-        if by_subagent and calls.action_of(name) not in ("run", "edit"):
+        if by_subagent and tool_calls.action_of(name) not in ("run", "edit"):
             return
-        if pending := calls.begin(name, arguments, self.state.folder):
+        if pending := tool_calls.begin(name, arguments, self.state.folder):
             pending.by_subagent = by_subagent
             remember(self.state.pending, call_id, pending)
 
     def finish(self, pending: Pending, outcome: Outcome, output: str = "") -> None:
-        call = calls.finish(pending, outcome, output)
+        call = tool_calls.finish(pending, outcome, output)
         self.add("tool", pending.text, "subagent" if pending.by_subagent else None, call)
         if pending.action == "run" and not pending.by_subagent:
-            self.state.branch = shell.branch_after(pending.text, output) or self.state.branch
+            self.state.branch = tool_calls.branch_after(pending.text, output) or self.state.branch
 
 
 AnyReader = Reader[Any, Any]
@@ -145,3 +194,47 @@ def remember(table: dict[str, V], key: str, value: V) -> None:
     table[key] = value
     if len(table) > REMEMBERED:
         del table[next(iter(table))]
+
+
+class Said(NamedTuple):
+    role: Role
+    text: str
+    stamp: object
+
+
+class Chat(NamedTuple):
+    """One conversation as its page showed it. Nothing in it has been checked or cleaned yet."""
+
+    id: object
+    title: object
+    started: object
+    messages: list[Said]
+    strangers: int  # messages of an unknown sender, which mean that the format has changed
+
+
+class Chats(NamedTuple):
+    """How to read the conversations of one app, each of which is a JSON object."""
+
+    recognises: Callable[[dict[str, Any]], bool]
+    read: Callable[[dict[str, Any]], Chat]
+
+
+def fields(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def branch(nodes: dict[str, dict[str, Any]], leaf: str, parent_key: str) -> list[dict[str, Any]]:
+    """The nodes from the root down to the leaf."""
+    path: dict[str, dict[str, Any]] = {}
+    while leaf in nodes and leaf not in path:
+        path[leaf] = nodes[leaf]
+        leaf = string(nodes[leaf].get(parent_key))
+    return list(reversed(path.values()))
+
+
+def fenced(document: object, *, is_prose: bool) -> str:
+    """A document that was written beside the chat, and exists nowhere else."""
+    if not (text := string(document)) or is_prose:
+        return text
+    fence = max(["``", *re.findall("`+", text)], key=len) + "`"
+    return f"{fence}\n{text}\n{fence}"

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.clients import chat_exports, messages, refusals
-from backstory.clients.elements import elements
-from backstory.clients.entries import TranscriptFile, item_of
+from backstory.clients import chat_exports, file_kinds, messages
+from backstory.clients.json_entries import TranscriptFile, elements, item_of
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import APPS, FORMATS, READERS
-from backstory.clients.words import clean
 from backstory.core.errors import InvalidInput, UnreadableFile
-from backstory.core.sessions import Batch, Cursor, Origin
+from backstory.core.sessions import Batch, Cursor
 from backstory.core.strings import encodable
 
 PLAIN = "plain"
@@ -144,22 +142,9 @@ def _stream(
     from_start, remark = offset == 0, None
 
     def batch() -> Batch:
-        origin = _origin(reader, name, session_id)
-        cursor = Cursor(
-            offset=offset,
-            fingerprint=source.fingerprint(offset),
-            reader=name,
-            state=msgspec.json.encode(reader.state).decode(),
-        )
-        turns, skipped = reader.turns, reader.skipped
-        reader.turns, reader.size, reader.skipped = [], 0, 0
-        return Batch(
-            origin=origin,
-            turns=turns,
-            from_start=from_start,
-            cursor=cursor,
-            skipped=skipped,
-            remark=remark,
+        position = offset, source.fingerprint(offset)
+        return reader.take_batch(
+            name, session_id, from_start=from_start, position=position, remark=remark
         )
 
     counted = "" if from_start else " of what is new"
@@ -171,7 +156,7 @@ def _stream(
             remark = encodable(f"{reader.path}: Skipped {first}: {fault}.")
         if reader.state.is_subagent:
             return
-        if len(reader.turns) >= messages.BATCH_TURNS or reader.size >= messages.BATCH_CHARS:
+        if reader.is_full:
             if reader.id_at_end and not (session_id or reader.state.settled):
                 reader.state.session_id = _id_at_end(source, reader)
             yield batch()
@@ -189,23 +174,6 @@ def _id_at_end(source: TranscriptFile, reader: AnyReader) -> str | None:
     return found
 
 
-def _origin(reader: AnyReader, name: str, session_id: str | None) -> Origin:
-    state = reader.state
-    state.branch = state.branch and clean(state.branch)  # in the state, which a cursor keeps
-    if session_id or reader.turns:
-        state.session_id = encodable(session_id or state.session_id or reader.path.stem)
-        state.settled = True
-    return Origin(
-        session_id=state.session_id or encodable(reader.path.stem),
-        client=name,
-        folder=state.folder,
-        branch=state.branch,
-        remote=state.remote,
-        title=state.title,
-        lineage=state.lineage,
-    )
-
-
 def _read_document(
     source: TranscriptFile, data: bytes, path: Path, client: str | None, session_id: str | None
 ) -> Iterator[Batch]:
@@ -218,13 +186,12 @@ def _read_document(
     reader = READERS[name](path)
     reader.feed(data)
     if not reader.state.is_subagent:
-        origin = _origin(reader, name, session_id)
-        yield Batch(origin=origin, turns=reader.turns, from_start=True, skipped=reader.skipped)
+        yield reader.take_batch(name, session_id, from_start=True)
 
 
 def _detect(source: TranscriptFile, path: Path) -> str | None:
     """The name of the file's format; None while nothing whole has been written to it."""
-    head, whole, fault = source.head(refusals.HEAD), False, ""
+    head, whole, fault = source.head(file_kinds.HEAD), False, ""
     if head and "{" not in head and not source.base:  # at once, though it be a film
         raise _refusal(source, path)
     for line, _ in islice(source.lines(source.base), _DETECTION_LINES):
@@ -242,10 +209,10 @@ def _detect(source: TranscriptFile, path: Path) -> str | None:
 
 
 def _refusal(source: TranscriptFile, path: Path, fault: str = "", part: str = "") -> UnreadableFile:
-    head = source.head(refusals.HEAD)
-    if fault and not refusals.kind_of(head):
+    head = source.head(file_kinds.HEAD)
+    if fault and not file_kinds.kind_of(head):
         return UnreadableFile(
             f"Cannot read {path}, because of {part}: {fault}. "
             "If it is still being written, try again; if not, mend it or split it."
         )
-    return refusals.refuse(path, head, [*READERS, *APPS])
+    return file_kinds.refuse(path, head, [*READERS, *APPS])

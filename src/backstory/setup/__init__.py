@@ -1,9 +1,16 @@
 """The installer: wires the coding clients to backstory, and takes that back."""
 
-from backstory.setup.config import set_setting
-from backstory.setup.inspection import Wired, wired
 from backstory.setup.installation import Installation
-from backstory.setup.plan import Change, Plan, installed_clients, plan_setup, plan_uninstall
+from backstory.setup.plan import (
+    Change,
+    Plan,
+    Wired,
+    installed_clients,
+    plan_setup,
+    plan_uninstall,
+    wired,
+)
+from backstory.setup.settings_files import set_setting
 
 __all__ = [
     "Change",

@@ -9,9 +9,9 @@ from backstory.core.errors import InvalidInput
 from backstory.core.results import ImportResult
 from backstory.home import Home
 from backstory.local.processes import start_worker
-from backstory.setup.config import set_setting
+from backstory.setup.entries import snippet
 from backstory.setup.plan import installed_clients, named_home, plan_setup
-from backstory.setup.server import snippet
+from backstory.setup.settings_files import set_setting
 
 
 class Installation:

@@ -1,4 +1,4 @@
-"""What setup or uninstall would change, worked out before anything is written."""
+"""What the clients' settings say now, and what setup or uninstall would change in them."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -9,8 +9,7 @@ from pathlib import Path
 from backstory.clients import CLIENTS
 from backstory.core.errors import BackstoryError, InvalidInput, UnreadableFile
 from backstory.setup import receipt
-from backstory.setup.commands import executable
-from backstory.setup.entries import Entries
+from backstory.setup.entries import Entries, executable
 from backstory.setup.receipt import Site
 
 _ATTEMPTS = 5
@@ -148,3 +147,26 @@ def site_of(name: str) -> Site:
 
 def _failure(site: Site, cause_and_cure: str) -> str:
     return f"Skipped {CLIENTS[site.client].title}: {cause_and_cure}, then run this again."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Wired:
+    """Our entries in one client. `plan_setup` with its name mends whatever is amiss."""
+
+    client: str
+    hooks_file: Path
+    hooks: dict[str, list[str]]  # by event: the program that the client runs, and its arguments
+    hooks_off_in: Path | None  # the file that turns all hooks off
+    server: list[str]  # likewise; empty if there is none
+
+
+def wired(client: str) -> Wired:
+    """Raises UnreadableFile."""
+    entries = Entries(site_of(client))
+    return Wired(
+        client=client,
+        hooks_file=Path(entries.site.hooks_file),
+        hooks=entries.hooks.commands,
+        hooks_off_in=entries.hooks_off_in,
+        server=entries.server.command,
+    )

@@ -1,4 +1,4 @@
-"""Tool calls, whatever the client: what each kind of tool does, and what is kept of a call."""
+"""Tool calls, whatever the client: what is kept of one, and what a command's output proves."""
 
 import posixpath
 import re
@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from backstory.clients import shell
-from backstory.clients.entries import string
-from backstory.clients.words import clean
+from backstory.clients.json_entries import string
+from backstory.clients.message_text import clean
 from backstory.core.sessions import Artefact, Call
 
 Action = Literal["run", "edit", "read", "web", "memory", "other"]
@@ -39,6 +38,47 @@ _TARGETS = (
     *("pattern", "path", "dir_path", "skill", "title", "description", "prompt", "text", "id"),
 )
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.M)
+
+EXCERPT_LINES = 4
+EXCERPT_CHARS = 300
+
+# Where a program's name can stand: after a separator, variables, a launcher and a folder.
+_PROGRAM = (
+    r"(?:^|[;&|(\n])[ \t]{0,16}(?:\w{1,60}=\S{0,200} ){0,6}"
+    r"(?:(?:time|env|sudo|timeout \S{1,8}|uvx|npx|bunx|(?:uv|pipx|poetry) run|bundle exec"
+    r"|\S{0,80}python[\d.]* -m) ){0,3}"
+    r"(?:[\"'][^\"'\n]{0,200}[/\\]|[^\s;&|(]{0,200}[/\\])?"
+)
+_OURS = re.compile(_PROGRAM + r"backstory(?:\.exe)?[\"']?(?:\s|$)")
+_CHECK = re.compile(
+    _PROGRAM + r"(?:pytest|unittest|tox|mypy|pyright|ruff|tsc|eslint|jest|vitest|rspec|make|mvn"
+    r"|gradlew?|golangci-lint|(?:go|cargo|npm|pnpm|yarn|bun|deno|mise|just|mix|dotnet|swift)"
+    r"(?: run)? (?:test|lint|build|check|vet|clippy|typecheck|compile|ci))\b"
+)
+_CHECK_FAILED = re.compile(
+    r"\n(?:(?:--- )?FAIL(?:ED)?\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |make.{0,8}: \*\*\*|panic: "
+    r"|BUILD FAIL|Found [1-9]\d* errors?(?: in|\.)|[1-9]\d* issues?:|\S{1,40} ERROR task failed"
+    r"|[= ]{0,80}(?:Tests:? +)?[1-9]\d* (?:failed|failing)\b|\S{1,200}(?: -)? error TS\d"
+    r"|✖ \d+ problems? \([1-9]|\S{1,200}\.go:\d+:\d+: )"
+)
+_INFORMATIVE = re.compile(
+    r"(?:error|fail(?:ed|ure)?|fatal|panic|exception|conflict|denied|rejected|cannot|undefined"
+    r"|not found|no such)\b|\.\w{1,4}:\d+:"
+)
+
+_GIT = re.compile(r"\bgit (?:-[cC] \S{1,200} ){0,4}([a-z-]+)")
+_SCRATCH = re.compile(r"\bmktemp\b|\bcd [\"']?(?:(?:/private)?/tmp\b|\$\{?TMPDIR)")
+_COMMITTING = {"commit", "cherry-pick", "revert", "merge", "rebase"}
+_COMMIT = re.compile(r"^\[(?:detached )?\S+ (?:\(\S+\) )?([0-9a-f]{7,40})\] (.*)", re.M)
+_LOGGED = re.compile(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)\n]*\) )?(.+)", re.M)
+_NEW_BRANCH = re.compile(
+    r"\bgit (?:-C \S{1,200} )?"
+    r"(?:(?:checkout|switch|worktree add)(?: [^\s;&|]{1,200}){0,2}? (?:-q?[bBcC]|--create)|branch)"
+    r" [\"']?(\w[\w./+@-]*)(?![\w./+@>$-])"
+)
+_SWITCHED = re.compile(r"^Switched to (?:a new )?branch '(\S+)'", re.M)
+_PUSHED = re.compile(r"^[ *+]*(?:\[new branch\]|[0-9a-f]+\.{2,3}[0-9a-f]+) +\S+ +-> (\S+)", re.M)
+_PULL_REQUEST = re.compile(r"https?://[\w.:/-]{1,200}/(?:pull|merge_requests)/(\d+)")
 
 
 class Pending(Struct, omit_defaults=True):
@@ -86,7 +126,7 @@ def begin(name: str, arguments: Any, folder: str | None) -> Pending | None:
     if target.startswith("apply_patch") and (paths := _PATCHED.findall(target)):
         return edit("apply_patch", paths, folder)
     command = clean(target)[:MAX_COMMAND]
-    if shell.runs_backstory(command):
+    if _runs_backstory(command):
         return Pending(name, "memory", _NOTE.sub(r"\1 …", command))
     return Pending(name, "run", command)
 
@@ -99,16 +139,16 @@ def edit(name: str, paths: list[str], folder: str | None) -> Pending:
 def finish(pending: Pending, outcome: Outcome, output: str) -> Call:
     made: list[Artefact] = []
     if pending.action in ("run", "memory") and outcome != "rejected":
-        made = shell.made_by(pending.text, output, ok=outcome == "ok")
-        if outcome == "ok" and shell.hides_failure(pending.text, output):
+        made = _made_by(pending.text, output, ok=outcome == "ok")
+        if outcome == "ok" and _hides_failure(pending.text, output):
             outcome = "failed"
     elif outcome == "ok" and pending.files:
         made = [Artefact("file", path) for path in pending.files]
     elif outcome == "ok" and pending.name.endswith("create_pull_request"):
-        made = shell.pull_requests(output)[:1]
+        made = pull_requests(output)[:1]
     # What our own tools print is memory already, even in an error.
     erred = outcome == "failed" or (outcome == "rejected" and pending.is_mcp)
-    error = shell.excerpt(output) if erred and pending.action != "memory" else ""
+    error = _excerpt(output) if erred and pending.action != "memory" else ""
     return Call(
         name=pending.name,
         action=pending.action,
@@ -168,3 +208,67 @@ def _target(arguments: Any) -> str:
             wrapped = len(words) > 2 and words[-2] in ("-c", "-lc", "-Command")
             return words[-1] if wrapped else shlex.join(words)
     return ""
+
+
+def _runs_backstory(command: str) -> bool:
+    return "backstory" in command and _OURS.search(command) is not None
+
+
+def _hides_failure(command: str, output: str) -> bool:
+    """Whether a test, lint or build failed, though what followed it made the status 0."""
+    if "|" not in command and ";" not in command:
+        return False
+    return bool(_CHECK.search(command) and _CHECK_FAILED.search("\n" + output))
+
+
+def _excerpt(output: str) -> str:
+    """The few lines that say what went wrong. Redacted whole, as a cut could split a secret."""
+    text = clean(output.replace("<tool_use_error>", "").replace("</tool_use_error>", ""))
+    lines = [line for line in map(str.strip, text.splitlines()) if line]
+    if len(lines) > 1 and lines[0].startswith("Exit code"):
+        del lines[0]
+    chosen: dict[str, None] = {}
+    for line in lines:
+        if _INFORMATIVE.search(line[:EXCERPT_CHARS].lower()):
+            chosen[line] = None
+            if len(chosen) == EXCERPT_LINES:
+                break
+    return "\n".join(chosen or lines[-EXCERPT_LINES:])[:EXCERPT_CHARS]
+
+
+def _made_by(command: str, output: str, *, ok: bool) -> list[Artefact]:
+    """The branches, commits, pushes and pull requests of a command, even one that failed later."""
+    made: list[Artefact] = []
+    verbs = set(_GIT.findall(command)) if "git " in command else set()
+    if "init" in verbs and _SCRATCH.search(command):
+        return made  # an experiment in a throwaway repository is no part of the project
+    if verbs & {"checkout", "switch", "worktree", "branch"}:
+        made += [
+            Artefact("branch", name)
+            for name in _NEW_BRANCH.findall(command)
+            if f"new branch '{name}'" in output or (ok and "fatal:" not in output)
+        ]
+    if verbs & _COMMITTING:
+        output = clean(output)
+        commits = _COMMIT.findall(output)
+        if not commits and {"commit", "log"} <= verbs:
+            # A quiet commit prints nothing, but the log that follows shows its subject.
+            commits = [found for found in _LOGGED.findall(output)[:1] if found[1] in command]
+        made += [Artefact("commit", sha[:12], subject.strip()) for sha, subject in commits]
+    if "push" in verbs:
+        # A fetch prints the same lines, under "From".
+        report = ("\n" + output).split("\nTo ", 1)[-1].partition("\nFrom ")[0]
+        made += [Artefact("push", clean(name)) for name in _PUSHED.findall(report)]
+    if ("gh pr create" in command or "glab mr create" in command) and "already ex" not in output:
+        made += pull_requests("\n".join(re.findall(r"^ *https?://\S+", clean(output), re.M)))
+    return list(dict.fromkeys(made))
+
+
+def pull_requests(text: str) -> list[Artefact]:
+    return [Artefact("pr", url[1], url[0]) for url in _PULL_REQUEST.finditer(text)]
+
+
+def branch_after(command: str, output: str) -> str | None:
+    """The branch that a command moved to."""
+    moves = _SWITCHED.findall(output) if "Switched to" in output and "git " in command else []
+    return clean(moves[-1]) if moves else None

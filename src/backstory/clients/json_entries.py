@@ -1,12 +1,13 @@
-"""JSON entries from a file that may be half-written, damaged or oddly encoded."""
+"""JSON entries from a file that may be half-written or damaged: lines, or an array's objects."""
 
+import codecs
 import io
 import json
 import re
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import msgspec
 
@@ -28,6 +29,11 @@ _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
 _RESTARTS = 8
 _MINUTE = timedelta(minutes=1)
 _PIECE = 1 << 20
+
+_CHUNK = 1 << 18
+_LOST = 10_000  # so many open braces mean damage, after which no object's end can be found
+# Up to a brace, or to the quote of a string that does not end in this chunk.
+_NEXT = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+(.?)', re.DOTALL)
 
 
 class Item(NamedTuple):
@@ -209,3 +215,56 @@ def moment(stamp: object) -> datetime | None:
         return at.astimezone(UTC) if (at.utcoffset() or _MINUTE) % _MINUTE else at
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def elements(file: IO[bytes]) -> Iterator[Item]:
+    """The outermost objects, whether an array holds them or they only follow one another.
+
+    Only strings and brackets are followed, and each object is decoded apart. Unlike a streaming
+    parser, that lets one that is damaged, too large or too deep cost nothing but itself.
+    """
+    held: list[bytes] = []
+    size = depth = 0
+    quote, last = "", ""
+
+    def hold(text: str) -> None:
+        nonlocal size
+        size += len(data := text.encode())
+        held.append(data)
+        if size > MAX_ENTRY:
+            held.clear()
+
+    for chunk in _chunks(file):
+        text, start, quote = quote + chunk, len(quote), ""
+        last = chunk.rstrip()[-1:] or last
+        for found in _NEXT.finditer(text):
+            if not depth and '"' in found[0]:
+                yield Item([], DAMAGED)
+            if found[1] == '"':
+                quote = '"'
+                break
+            if found[1] == "{":
+                start = start if depth else found.start(1)
+                depth += 1
+            elif found[1] == "}" and depth and not (depth := depth - 1):
+                hold(text[start : found.end()])
+                data, held = b"".join(held), []
+                yield item_of(data) if data else Item([], TOO_LARGE)
+                size = 0
+        if depth > _LOST:
+            break
+        if depth:
+            hold(text[start:])
+    if depth or quote or last == ",":
+        yield Item([], CUT_SHORT)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[str]:
+    """The file's text, never cut between a backslash and what it escapes."""
+    data, carried = file.read(_CHUNK), ""
+    decoder = codecs.getincrementaldecoder(encoding_of(data))("replace")
+    while data:
+        text = carried + decoder.decode(data)
+        carried = "\\" * ((len(text) - len(text.rstrip("\\"))) % 2)
+        yield text.removesuffix(carried)
+        data = file.read(_CHUNK)

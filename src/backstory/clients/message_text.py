@@ -63,7 +63,7 @@ def prose(text: str) -> str:
     return clean(_without(_CLIENT_TAG, text) if "<" in text else text)
 
 
-def typed(text: str) -> tuple[str, Via | None] | None:
+def typed_text(text: str) -> tuple[str, Via | None] | None:
     """What the person typed in a message that has their role, and how; None if nothing."""
     text = text.lstrip()
     if text.startswith("<command-") and (name := inside("command-name", text)):
@@ -83,6 +83,10 @@ def typed(text: str) -> tuple[str, Via | None] | None:
     if command := _COMMAND.match(text):
         return None if _HOUSEKEEPING.fullmatch(command[1]) else (text, "command")
     return text, "plan" if text.startswith(_PLAN_OPENINGS) else None
+
+
+def title_of(value: object) -> str | None:
+    return (clean(value)[:200] or None) if isinstance(value, str) else None
 
 
 def inside(tag: str, text: str) -> str:

@@ -1,4 +1,4 @@
-"""A client's file: read once, and replaced in one step."""
+"""A client's file, read once and replaced in one step; and one value set in config.toml."""
 
 import os
 import re
@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import tomlkit
+
 from backstory.core.errors import UnreadableFile
-from backstory.setup.document import Document, Malformed
-from backstory.setup.json_document import JsonDocument
+from backstory.local.config import config_path
+from backstory.local.files import decode, read_file, write_file
+from backstory.setup.documents import Document, JsonDocument, Malformed, TomlDocument
 from backstory.setup.receipt import Found
-from backstory.setup.toml_document import TomlDocument
 
 _BOM = "\ufeff"
 _BLANK = re.compile(rf"{_BOM}?\s*(\{{\s*\}}\s*)?")
@@ -113,3 +115,10 @@ def _staged(target: Path, content: bytes) -> Iterator[Path]:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def set_setting(home: str, key: str, value: str) -> None:
+    path = os.path.realpath(config_path(home))
+    document = tomlkit.parse(decode(read_file(path) or b""))
+    document[key] = value
+    write_file(path, tomlkit.dumps(document).encode())

@@ -1,0 +1,102 @@
+"""Tell a file by its name and its opening: one to import, a fork, or a kind with no reader."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from backstory.clients import chat_exports
+from backstory.clients.json_entries import TranscriptFile
+from backstory.core.errors import UnreadableFile
+
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last two, to be refused
+# What the chat apps put beside the conversations of an export.
+_COMPANION = re.compile(
+    r"(?:users?|user_settings|projects|memories|sora|shopping|group_chats|library_files"
+    r"|message_feedback|model_comparisons|shared_conversations|(?:export_)?manifest"
+    r"|conversation_asset_file_names)\.json"
+)
+_FORKED = re.compile(r'"(?:forked_from_id": ?"|forkedFrom": ?\{)')
+_SESSION = re.compile(r'"sessionId": ?"([0-9a-f-]{36})"')
+_FORK_HEAD = 1 << 16
+
+HEAD = 8192  # bytes that are looked at
+
+_CONVERT = (
+    'Convert it to the plain format, JSON Lines of {"session", "role", "content", "timestamp", '
+    '"speaker"} with a message a line, and import that.'
+)
+_MEETING = "a meeting's transcript"
+_CUE = r"\d+:[\d:.,]{1,12} ?--> ?\d+:"
+_KNOWN = {
+    r'\A\s*\{.{0,200}"type": ?"(?:session\.start|(?:user|assistant)\.message)"'
+    r'|"producer": ?"copilot': "a GitHub Copilot session",
+    r'"(?:requester|responder)Username":|"GitHub\.copilot': "a GitHub Copilot chat from VS Code",
+    r"\A\s*WEBVTT": f"{_MEETING} (WebVTT)",
+    rf"\A\s*\d+\s*\n{_CUE}": f"{_MEETING} or subtitles (SRT)",
+    rf"(?m)^{_CUE}": _MEETING,
+    r"\A(?:%PDF-)": "a PDF",
+    r"(?i)\A\s*<(?:!doctype html|html)": "a web page",
+    r"(?i)\A[^\n{]{0,200}\brole\"?[,;\t][^\n]{0,200}\bcontent\b": "a table",
+}
+_SPEAKER = re.compile(r"^(\w[\w .'()-]{0,40}): \S", re.MULTILINE)
+
+
+def files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    """A file that is named, whatever it is called; of a folder, those that may be conversations."""
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        for folder, subfolders, names in os.walk(path):
+            subfolders[:] = [n for n in subfolders if n not in (".git", "node_modules", "__MACOSX")]
+            files = [Path(folder, name) for name in names if not name.startswith("._")]
+            if any(map(chat_exports.holds_conversations, files)):
+                files = [file for file in files if not _COMPANION.fullmatch(file.name)]
+            yield from filter(_is_candidate, files)
+
+
+def _is_candidate(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if suffix == ".txt":
+        return bool(kind_of(_head(path, HEAD)))
+    return suffix in _SUFFIXES or path.match("opencode*.db")
+
+
+def is_fork(path: Path) -> bool:
+    """Whether a transcript says that it is one, or opens under another session's id."""
+    head = _head(path, _FORK_HEAD)
+    opening = _SESSION.search(head)
+    return bool(_FORKED.search(head) or (opening and opening[1] not in path.name))
+
+
+def _head(path: Path, size: int) -> str:
+    try:
+        if not path.is_file():  # opening a pipe would wait for ever
+            return ""
+        with path.open("rb") as file:
+            return TranscriptFile(file).head(size)
+    except OSError:
+        return ""
+
+
+def refuse(path: Path, head: str, readable: list[str]) -> UnreadableFile:
+    if kind := kind_of(head):
+        reason = f"it is {kind}, which backstory has no reader for"
+    else:
+        reason = f"it is not a transcript or an export of a known client ({', '.join(readable)})"
+    return UnreadableFile(f"Cannot read {path}: {reason}. {_CONVERT}")
+
+
+def kind_of(head: str) -> str | None:
+    """What a file that begins with this text seems to be."""
+    for pattern, kind in _KNOWN.items():
+        if re.search(pattern, head):
+            return kind
+    # Unlike the keys of a settings file, the same few names come back.
+    speakers = Counter(_SPEAKER.findall(head))
+    lines = sum(bool(line.strip()) for line in head.splitlines())
+    if len(speakers) > 1 and speakers.total() >= max(2 * len(speakers), lines / 2):
+        return f"{_MEETING} (lines of Name: text)"
+    return None
