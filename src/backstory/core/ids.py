@@ -2,12 +2,19 @@
 
 import hashlib
 import re
+from typing import Self
 
 from msgspec import Struct
 
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 _LABEL = re.compile(r'^[\w, ]{1,30}: (?=")')
 _ADDRESS = re.compile(r"(?P<base>.+?)(?::t(?P<turn>\d{1,9})|:(?P<bullet>b\w{4})|#(?P<section>.+))?")
+_BRACKETED = re.compile(r"\[([\w.-]+(?::\w+)?)\]")
+
+# How the ids that we make look in text. Within a gist, `[t4]` is a turn of its own session.
+RECORD_ID = rf"[gnrsom][{_ALPHABET}]{{9}}"
+ID = rf"{RECORD_ID}(?::t\d{{1,9}}|:b\w{{4}}|#[\w-]+)?"
+CITATION = re.compile(rf"\[(t\d{{1,9}}|{ID})\]")
 
 
 def digest(*parts: str, length: int = 10) -> str:
@@ -50,12 +57,27 @@ class Address(Struct, frozen=True):
     bullet: str | None = None
     section: str | None = None
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = _ADDRESS.fullmatch(text.strip().strip("[]"))
+        if match is None:
+            return cls(text)
+        turn, section = match["turn"], match["section"]
+        return cls(
+            match["base"], int(turn) if turn else None, match["bullet"], section and slug(section)
+        )
 
-def parse_address(text: str) -> Address:
-    match = _ADDRESS.fullmatch(text.strip().strip("[]"))
-    if match is None:
-        return Address(text)
-    turn, section = match["turn"], match["section"]
-    return Address(
-        match["base"], int(turn) if turn else None, match["bullet"], section and slug(section)
-    )
+    def __str__(self) -> str:
+        if self.turn is not None:
+            return f"{self.base}:t{self.turn}"
+        if self.bullet:
+            return f"{self.base}:{self.bullet}"
+        return f"{self.base}#{self.section}" if self.section else self.base
+
+
+def cited_in(text: str) -> list[str]:
+    """Whatever in brackets could be an id: a note that a person wrote may have any."""
+    return _BRACKETED.findall(text)
+
+
+parse_address = Address.parse

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from backstory.core.bullets import Bullet
 from backstory.core.ids import digest, line_digest, note_id, slug
 from backstory.core.strings import one_line
 
@@ -68,6 +69,18 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def is_edited(self) -> bool:
         return self.seal is not None and self.seal.hash != digest(self.title, self.body)
+
+    @property
+    def opening(self) -> Bullet | None:
+        """A gist's opening request, without what later turns added below a person's edit."""
+        part = sections(self.body).get(OPENING)
+        line = " ".join(part.text.partition("\n# ")[0].split()) if part else ""
+        return Bullet(line, self.id) if line else None
+
+    def bullets(self, section: str | None = None) -> list[Bullet]:
+        """Those of the section with this slug, or all."""
+        parts = (part for key, part in sections(self.body).items() if section in (None, key))
+        return [bullet for part in parts for bullet in Bullet.all_in(part.text, self.id)]
 
     @property
     def own_lines(self) -> list[str]:

@@ -9,13 +9,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id_of_line
-from backstory.core.records import Record, split_citation
+from backstory.core.bullets import Bullet
+from backstory.core.ids import Address, cited_in
+from backstory.core.records import Record
 
 Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
 
 _HALF_LIFE_DAYS = 30
-_CITED = re.compile(r"\[([\w.-]+(?::\w+)?)\]")
 
 
 class StatusChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -50,11 +50,12 @@ class Statuses:
         self.replaced = dict(superseded_records)  # a record, a bullet or a turn -> its replacement
         self._of_bullets: set[str] = set()  # the turns that went with one bullet
         for id, change in replacing.items():
-            if change.by and (":" in id or id in superseded_records):
+            is_part = Address.parse(id).base != id
+            if change.by and (is_part or id in superseded_records):
                 self.replaced |= dict.fromkeys((id, *change.turns), change.by)
-                self._of_bullets.update(change.turns if ":" in id else ())
+                self._of_bullets.update(change.turns if is_part else ())
         self.closed = {id for id, change in self.threads.items() if change.change == "closed"}
-        self._marked = {id.partition(":")[0] for id in (*self.replaced, *self.closed)}
+        self._marked = {Address.parse(id).base for id in (*self.replaced, *self.closed)}
 
     def has_changes(self, record_id: str) -> bool:
         """Whether any of it is superseded or closed."""
@@ -64,7 +65,7 @@ class Statuses:
         """A gist's title may say what one of its bullets did."""
         if record_id in self.replaced:
             return f"{title} (superseded)"
-        bullets = (id for id in self.replaced if id.startswith(f"{record_id}:b"))
+        bullets = (a for a in map(Address.parse, self.replaced) if a.bullet and a.base == record_id)
         return (
             f"{title} (partly superseded)" if record_id in self._marked and any(bullets) else title
         )
@@ -79,8 +80,8 @@ class Statuses:
         return found
 
     def _of_whole(self, id: str) -> str | None:
-        record, _, part = id.partition(":")
-        return self.replaced.get(record) if part.startswith("b") else None
+        address = Address.parse(id)
+        return self.replaced.get(address.base) if address.bullet else None
 
     def activation(self, id: str, now: float) -> float:
         """From 0 towards 1: each use adds to it, and fades."""
@@ -89,14 +90,14 @@ class Statuses:
 
     def outdated(self, record_id: str, type: str, line: str) -> str | None:
         """The id of what is superseded or closed, if this line of a record is or cites that."""
-        if record_id in self._marked and (bullet := bullet_id_of_line(line)):
-            id = f"{record_id}:{bullet}"
+        if record_id in self._marked and (bullet := Bullet.parse(line, record_id)):
+            id = str(bullet.address)
             if id in self.replaced or id in self.closed:
                 return id
         if type != "gist":
-            cited = _CITED.findall(line) if type != "note" else []
-        elif turn := split_citation(line)[1]:
-            cited = [id := f"{record_id}:t{turn}"]
+            cited = cited_in(line) if type != "note" else []
+        elif turn := Bullet(line).turn:
+            cited = [id := str(Address(record_id, turn))]
             if line.startswith("- ") and id in self._of_bullets:  # it went with another bullet
                 cited = []
         else:

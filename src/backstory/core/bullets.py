@@ -1,0 +1,147 @@
+"""A bullet: one line of a record, with the words that it quotes and where they came from.
+
+    Agent: "The lock is gone." [t4]                        by rules
+    You, to "Shall I add a limit?": "Later." [t4]          by rules, with what was answered
+    "/review", then "Look at the lock." [t1]               a gist's opening request
+    The lock was dropped. (Agent: "lock is gone") [t4]     by a model
+    3 Mar 2026, Agent: "The lock is gone." [g7k2qx9m4c:t4] outside its gist
+
+A person may have edited it, so the line is kept as written and its parts are read from that.
+"""
+
+import re
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+
+from backstory.core.ids import CITATION, Address, cited_in, digest
+
+# Labels that tell what became of the words.
+OVERTAKEN = "before the change"  # follows the speaker, after a comma
+UNSTARTED = "Planned, not started"
+UNCOMMITTED = "Edits not committed"
+AWAITING = "Agent, awaiting your choice"
+FAILED = "Last run failed"
+
+_ITEM = re.compile(r"^[-*] +(.+(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_TURN = re.compile(r"\[t(\d+)\]$")
+_NOT_IN_ID = re.compile(r'^[\w, ]{1,30}: (?=")')  # ids are on disk, so this never changes
+_THEN = '", then "'
+_QUOTING = re.compile(r'(?P<label>[^:"]{1,60}?(?:, to "(?P<answered>.+?)")?): "(?P<quote>.*)"')
+# A model's words and its quotation may both hold brackets, so the usual speakers are tried first.
+_STATING = (
+    re.compile(r'(?P<words>.*?) \((?P<label>You|Agent): "(?P<quote>.*)"\)'),
+    re.compile(r'(?P<words>.*) \((?:(?P<label>[^:"(]{1,40}): )?"(?P<quote>.*)"\)'),
+)
+
+
+class _Parts(NamedTuple):
+    label: str
+    words: str
+    quotations: tuple[str, ...] = ()
+
+
+class Bullet(Struct, frozen=True):
+    line: str  # without its dash
+    record: str = ""  # the id of the record that holds it
+
+    @classmethod
+    def citing(cls, text: str, source: int | str | Address | None) -> Self:
+        """A number is a turn of the record's own session."""
+        cited = f"t{source}" if isinstance(source, int) else source
+        return cls(f"{text} [{cited}]" if source else text)
+
+    @classmethod
+    def quoting(cls, label: str, words: str, source: int | str | Address | None) -> Self:
+        return cls.citing(f'{label}: "{words}"' if label else f'"{words}"', source)
+
+    @classmethod
+    def stating(cls, words: str, label: str, quote: str, source: int | str | Address) -> Self:
+        """A model's own words, with the quotation that bears them out."""
+        return cls.citing(f"{words} ({cls.quoting(label, quote, None)})", source)
+
+    @classmethod
+    def parse(cls, markdown: str, record: str = "") -> Self | None:
+        """None if it does not start as a list item."""
+        is_item = markdown.startswith(("- ", "* "))
+        return cls(" ".join(markdown[2:].split()), record) if is_item else None
+
+    @classmethod
+    def all_in(cls, markdown: str, record: str = "") -> list[Self]:
+        return [cls(" ".join(item.split()), record) for item in _ITEM.findall(markdown)]
+
+    def __str__(self) -> str:
+        return self.line
+
+    def then(self, words: str) -> Self:
+        """An opening that was only a greeting or a command, with the request that followed."""
+        return self.citing(f'{self.text[:-1]}{_THEN}{words}"', self.turn)
+
+    @property
+    def id(self) -> str:
+        """Within its record. From its words, so that it holds as labels and neighbours change."""
+        return "b" + digest(_NOT_IN_ID.sub("", self.line), length=4)
+
+    @property
+    def address(self) -> Address:
+        return Address(self.record, bullet=self.id)
+
+    @property
+    def turn(self) -> int | None:
+        """The turn of its own session that it cites."""
+        cited = _TURN.search(self.line)
+        return int(cited[1]) if cited else None
+
+    @property
+    def source(self) -> Address:
+        """For a gist's bullet, what to cite for it elsewhere: its turn, or else its gist."""
+        return Address(self.record, self.turn)
+
+    @property
+    def cites(self) -> list[Address]:
+        return [self.source] if self.turn else list(map(Address.parse, cited_in(self.line)))
+
+    @property
+    def text(self) -> str:
+        """Without the citations at its end."""
+        end = len(self.line)
+        while (start := self.line.rfind("[", 0, end)) >= 0:
+            if not CITATION.fullmatch(self.line[start:end].rstrip(" ")):
+                break
+            end = start
+        return self.line[:end].rstrip(" ")
+
+    @property
+    def label(self) -> str:
+        """Who is quoted, and on what occasion. Empty if it does not say."""
+        return self._parts().label
+
+    @property
+    def words(self) -> str:
+        """What it says: a model's own words, or else what follows the label."""
+        return self._parts().words
+
+    @property
+    def quotations(self) -> tuple[str, ...]:
+        """The words that it takes from its sources, whoever wrote it."""
+        return self._parts().quotations
+
+    @property
+    def quoted(self) -> str:
+        return " ".join(self.quotations)
+
+    def _parts(self) -> _Parts:
+        text = self.text
+        if text.startswith(f"{FAILED}: `"):  # the error after it may look like a quotation
+            return _Parts(FAILED, text.removeprefix(f"{FAILED}: "))
+        if text.endswith('")'):
+            for pattern in _STATING:
+                if found := pattern.fullmatch(text):
+                    return _Parts(found["label"] or "", found["words"], (found["quote"],))
+        elif text.endswith('"'):
+            if text.startswith('"'):
+                return _Parts("", text[1:-1], tuple(text[1:-1].split(_THEN, 1)))
+            if found := _QUOTING.fullmatch(text):
+                quotations = filter(None, found.group("answered", "quote"))
+                return _Parts(found["label"], found["quote"], tuple(quotations))
+        return _Parts("", text)
