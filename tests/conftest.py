@@ -66,6 +66,12 @@ def home(tmp_path, monkeypatch):
     support.wait_until(lambda: not support.workers(tmp_path))
 
 
+@pytest.fixture(autouse=True)
+def worker(request, monkeypatch):
+    if request.node.get_closest_marker("real_worker"):
+        monkeypatch.setattr(support, "REAL_WORKER", True)
+
+
 @pytest.fixture
 def repo(tmp_path):
     """A repository whose project is named shop."""

@@ -4,23 +4,32 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import time
 import uuid
 from contextlib import chdir, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import unquote
 
 from click.testing import CliRunner
 from filelock import FileLock
 from postgres_server import rows_holding
 
 from backstory.cli import backstory
-from backstory.local.layout import find_home
+from backstory.local.layout import DEFAULT_BANK, find_home
 
 COMMAND = shutil.which("backstory", path=sysconfig.get_path("scripts"))
 HOOK = shutil.which("backstory-hook", path=sysconfig.get_path("scripts"))
 PATIENCE = 60  # seconds after which a wait counts as a hang
+REAL_WORKER = False  # conftest sets it for a test that is marked `real_worker`
+_HOOK_ALONE = """
+import backstory.local.processes
+backstory.local.processes.start_worker = lambda home, bank: None
+from backstory.hook import main
+main()
+"""
 
 
 def store():
@@ -107,12 +116,21 @@ def spawn_hook(client="claude-code", *args, cwd=None, env=None):
 
 
 def hook(event, *, client="claude-code", env=None, wait=True, **payload):
-    """Send one event, and wait for the worker that it starts. Returns what the hook printed."""
+    """Send one event, and wait until it has been applied. Returns what the hook printed.
+
+    A worker takes far longer to start than to work, so `normalize` stands in for it where it can.
+    A session's start waits for its worker, and `env` may be meant for the worker too.
+    """
     payload = {"hook_event_name": event, "session_id": "s1", "cwd": Path.cwd()} | payload
     data = json.dumps(payload, default=str).encode()
-    out, _ = finish(spawn_hook(client, env=env), data)
-    if wait:
-        settle()
+    if REAL_WORKER or env or not wait or event.lower() == "sessionstart":
+        out, _ = finish(spawn_hook(client, env=env), data)
+        if wait:
+            settle()
+    else:
+        out, _ = finish(_start([sys.executable, "-P", "-c", _HOOK_ALONE, client], None, None), data)
+        for root in {path.parents[2] for path in pending()}:
+            run("normalize", "--bank", DEFAULT_BANK if root == store() else unquote(root.name))
     return out
 
 

@@ -76,6 +76,7 @@ def test_a_second_run_changes_nothing_even_without_its_cache(repo):
 
 
 @pytest.mark.folder_only
+@pytest.mark.real_worker
 def test_it_runs_by_itself_once_enough_gists_have_come(repo):
     for n in range(10):
         work(repo, n).hook()

@@ -73,6 +73,7 @@ def test_with_nothing_there_it_finds_no_problem_and_creates_nothing(home):
     assert not home.exists()
 
 
+@pytest.mark.real_worker
 def test_every_clients_hook_is_really_run_and_leaves_nothing(repo):
     wire(*CLIENTS)
     Session(repo, at=datetime(2026, 3, 4, 12, tzinfo=UTC)).turn(PROMPT, ANSWER).hook("SessionEnd")

@@ -19,6 +19,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.real_worker
+
 ALARM = "backstory doctor"
 
 

@@ -29,6 +29,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.real_worker
+
 ANSWER = "The leak was the unclosed cursor."
 STOP = {"hook_event_name": "Stop", "session_id": "s1", "last_assistant_message": ANSWER}
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from faults import die, disturbed, needs_fork
 from filelock import FileLock
 from support import (
@@ -20,7 +21,7 @@ from support import (
     write,
 )
 
-pytestmark = needs_fork
+pytestmark = [needs_fork, pytest.mark.real_worker]
 
 # It sends the hook what it is given, keeps the pipe open, and stays until it is killed.
 CLIENT = """

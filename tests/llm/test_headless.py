@@ -173,6 +173,7 @@ def test_only_the_transcript_of_our_own_call_is_removed_from_gemini(fake):
     assert os.listdir(chats) == ["backstory-site"]
 
 
+@pytest.mark.real_worker
 def test_a_key_and_a_client_that_are_merely_there_are_not_used(fake, home, scripted, monkeypatch):
     fake("")
     monkeypatch.delenv("BACKSTORY_LLM")
@@ -187,6 +188,7 @@ def test_a_key_and_a_client_that_are_merely_there_are_not_used(fake, home, scrip
     assert (calls(), scripted.requests, spending(str(home), Settings()).calls) == ([], [], 0)
 
 
+@pytest.mark.real_worker
 def test_our_own_call_is_not_briefed_or_captured_and_starts_no_other(fake):
     support.configure('llm = "client:claude-code"')
     support.capture("Staging runs on port 8443.", "--global")

@@ -25,6 +25,8 @@ from backstory.local import files
 from backstory.local.processes import start_worker
 from backstory.text.shell import in_folder, shell_line
 
+pytestmark = pytest.mark.real_worker
+
 PROMPT, ANSWER = "Why does CON: <fail>?", "The root cause was the unclosed cursor."
 NOT_FOR_WINDOWS = re.compile(
     r'[<>:"\\|?*\x00-\x1f]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)', re.I

@@ -31,6 +31,8 @@ from support import (
 
 from backstory import InvalidInput, Memory
 
+pytestmark = pytest.mark.real_worker
+
 TELLTALE = "Zq7Lk3Wx9"  # the part of each secret that is looked for
 SECRETS = {
     "key": "gh" + f"p_{TELLTALE * 4}",

@@ -71,6 +71,7 @@ def test_a_folder_that_holds_no_model_costs_only_the_vectors(monkeypatch, tmp_pa
 
 
 @pytest.mark.folder_only
+@pytest.mark.real_worker
 def test_a_hook_never_downloads_and_its_worker_fills_vectors_in(embeddings, repo, home):
     session = Session(repo).turn("What is left to do on the car?", NOTES[0]).hook()
     assert not list(home.glob("local/model-*"))

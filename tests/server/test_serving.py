@@ -87,3 +87,11 @@ async def test_the_servers_model_answers_from_the_callers_bank_alone(database, t
     assert "Puppet" not in model.requests[0].text
     assert "Puppet" in failed.answer
     assert "the script has run out" in failed.why
+
+
+def test_extreme_times_and_numbers_are_no_server_error(either, bank):
+    token = either.token("--write", bank)
+    assert either.post("/v1/recall", token, json={"limit": 10**30}).status_code == 200
+    for now in ("0001-01-01T00:00:00", "9999-12-31T23:59:59-23:00"):
+        for path in ("/v1/recall", "/v1/context", "/v1/distill"):
+            assert either.post(path, token, json={"now": now}).status_code == 422

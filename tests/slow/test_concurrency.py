@@ -5,6 +5,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support import (
     Session,
     archived,
@@ -20,6 +21,8 @@ from support import (
 
 from backstory import Memory
 from backstory.home import Home
+
+pytestmark = pytest.mark.real_worker
 
 
 def test_everything_at_once_on_a_store_that_does_not_exist_yet(repo):

@@ -6,7 +6,7 @@ import pytest
 from faults import changes, contents, die, disturbed, fill_the_disk, needs_fork, saved
 from support import Session, capture, delete_index, hook, no_worker, run, store, traces, write
 
-pytestmark = needs_fork
+pytestmark = [needs_fork, pytest.mark.real_worker]
 
 PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."
 MORE = ("Why is the import slow?", "The root cause is a missing index on the orders table.")

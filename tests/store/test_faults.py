@@ -23,7 +23,7 @@ from support import (
 from backstory.hook import worker
 from backstory.retain import follow as following
 
-pytestmark = needs_fork
+pytestmark = [needs_fork, pytest.mark.real_worker]
 
 PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."
 MORE = ("Why is the import slow?", "The root cause is a missing index on the orders table.")

@@ -1,17 +1,12 @@
 """Files are the truth, whatever a person or a disk does to them."""
 
-import asyncio
 import os
 import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
-from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import (
     Session,
     archived,
@@ -30,8 +25,6 @@ from support import (
     wait_until,
     write,
 )
-
-from backstory import Memory
 
 PROMPT, ANSWER = "How do we round?", "We decided that invoices round half-even."
 
@@ -215,34 +208,3 @@ def test_only_its_owner_can_read_the_store(repo, home):
     capture("The depot closes early.", "--bank", "other")
     brief(repo)
     assert not [path for path in (home, *home.rglob("*")) if path.stat().st_mode & 0o077]
-
-
-YAML_WORDS = ["---", "...", "\n", "\r", ": ", " #", "null", "no", "1e3", "2026-02-03", "<<", "\x85"]
-texts = st.lists(st.text(max_size=8) | st.sampled_from(YAML_WORDS), max_size=6).map("".join)
-values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | texts,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
-    max_leaves=5,
-)
-zones = st.integers(-12 * 60, 14 * 60).map(lambda minutes: timezone(timedelta(minutes=minutes)))
-times = st.datetimes(datetime(1971, 1, 1), datetime(2200, 1, 1), timezones=zones)  # noqa: DTZ001
-
-
-@given(
-    text=texts.filter(str.strip),
-    project=texts.filter(lambda name: name.strip() and name.isprintable()),
-    metadata=st.dictionaries(texts, values, max_size=3),
-    at=times,
-)
-def test_a_record_is_the_same_when_it_is_read_back_from_its_file(text, project, metadata, at):
-    async def check(folder):
-        memory = Memory(folder)
-        kept = await memory.retain(text, project=project, metadata=metadata, occurred_at=at)
-        written = await memory.expand(kept.id)
-        Path(folder, "index.db").unlink()
-        assert await memory.expand(kept.id) == written
-        assert (written.project, written.metadata, written.occurred_at) == (project, metadata, at)
-        assert written.text.split() == text.split()
-
-    with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(check(folder))

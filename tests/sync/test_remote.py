@@ -361,6 +361,7 @@ def test_a_password_in_the_url_is_never_shown(home, remote):
     assert " https://example.com/memory.git, on request" in Machine(home).run("status").stdout
 
 
+@pytest.mark.real_worker
 def test_it_runs_by_itself_only_once_asked(laptop, remote, repo):
     session = Session(repo).turn("Fix the rounding.", "Use integer cents.").hook()
     assert not in_history(remote, "integer cents")

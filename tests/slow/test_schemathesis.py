@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 
 import pytest
+from server.conftest import bank, database_server, either, server  # noqa: F401
 
 SCHEMATHESIS = shutil.which("schemathesis", path=sysconfig.get_path("scripts"))
 EXAMPLES = os.environ.get("BACKSTORY_TEST_EXAMPLES", "6")  # for each route; more for a long run
@@ -13,7 +14,7 @@ CHECKS = "not_a_server_error,status_code_conformance,response_schema_conformance
 
 
 @pytest.mark.skipif(not SCHEMATHESIS, reason="schemathesis is not installed")
-async def test_schemathesis_finds_no_fault(either, bank, tmp_path):
+async def test_schemathesis_finds_no_fault(either, bank, tmp_path):  # noqa: F811
     token = either.token("--write", bank)
     talk = [{"role": "user", "content": "Plan the depot"}, {"role": "assistant", "content": "Yes."}]
     either.post("/v1/retain_conversation", token, json={"messages": talk, "session_id": "s1"})
@@ -30,11 +31,3 @@ async def test_schemathesis_finds_no_fault(either, bank, tmp_path):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert 'route="/v1/recall",status="200"' in either.get("/metrics").text
-
-
-def test_extreme_times_and_numbers_are_no_server_error(either, bank):
-    token = either.token("--write", bank)
-    assert either.post("/v1/recall", token, json={"limit": 10**30}).status_code == 200
-    for now in ("0001-01-01T00:00:00", "9999-12-31T23:59:59-23:00"):
-        for path in ("/v1/recall", "/v1/context", "/v1/distill"):
-            assert either.post(path, token, json={"now": now}).status_code == 422
