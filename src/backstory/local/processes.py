@@ -17,7 +17,7 @@ def start_worker(home: str, bank: str) -> None:
         try:
             os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setsid=True)
             return
-        except NotImplementedError:  # built against an old C library
+        except NotImplementedError:  # today's portable builds, such as conda-forge's, lack setsid
             pass
     import subprocess
 
