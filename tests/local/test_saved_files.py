@@ -19,9 +19,10 @@ SAVED = {
     "no last newline": lambda text: text.rstrip("\n"),
     "trailing spaces": lambda text: text.replace("\n", " \n"),
 }
-TYPED = SAVED | {
+TYPED = SAVED | {"CR": lambda text: text.replace("\n", "\r")}
+NOT_UTF8 = {
     "Windows-1252": lambda text: text.encode("cp1252"),
-    "CR": lambda text: text.replace("\n", "\r"),
+    "one bad byte": lambda text: text.encode().replace("á".encode(), b"\xff"),
 }
 
 
@@ -75,6 +76,29 @@ def test_a_slip_in_a_plain_conversation_is_named_with_its_line(old, new, cause):
     assert ANSWER in archived("s1")
 
 
+@each(NOT_UTF8)
+def test_a_line_that_is_not_utf8_is_named_and_comes_in_once_it_is_saved_again(save):
+    text = "".join(f"{json.dumps(one, ensure_ascii=False)}\n" for one in plain())
+    complaint = run("import", write(Path("chat.jsonl"), save(text))).stderr
+    assert all(part in complaint for part in ("chat.jsonl", "line 1", "save the file as UTF-8"))
+    assert archived("s1") == [ANSWER]
+    run("import", write(Path("chat.jsonl"), text))
+    assert archived("s1") == [ANSWER, PROMPT]  # an archive is only added to
+
+
+@each(NOT_UTF8)
+def test_a_conversation_with_no_line_in_utf8_is_refused(save):
+    path = write(Path("chat.jsonl"), save(json.dumps(plain()[0], ensure_ascii=False)))
+    assert "save the file as UTF-8" in run("import", path, status=1).stderr
+
+
+def test_half_a_character_in_utf16_costs_only_its_line():
+    text = json_lines(plain()).replace("When", "\ud83d")
+    path = write(Path("chat.jsonl"), text.encode("utf-16", "surrogatepass"))
+    assert "line 1" in run("import", path).stderr
+    assert archived("s1") == [ANSWER]
+
+
 def test_damage_in_a_transcript_is_named_with_its_line(repo):
     path = Session(repo).user(PROMPT).append("// a comment\n").assistant(ANSWER).path
     assert f"{path}: Skipped line 2" in run("import", path).stderr
@@ -106,6 +130,19 @@ def test_a_record(save):
     assert hit["id"].startswith("hours")
     assert (hit["metadata"], hit["occurred_at"][:16]) == ({"city": "Málaga"}, "2026-03-01T10:00")
     assert PROMPT in hit["text"]
+
+
+@each(NOT_UTF8)
+def test_a_record_that_is_not_utf8_is_named_and_left_alone(save):
+    path = write(store() / "global" / "hours.md", RECORD)
+    newer = capture("The depot closes at six.")
+    write(path, save(RECORD))
+    [problem] = ask("status")["problems"]
+    assert problem == f"{path} is not remembered, because line 5 is not UTF-8; save it as UTF-8."
+    run("supersede", "hours", "--by", newer, "--reason", "New hours", status=1)
+    assert path.read_bytes() == save(RECORD)
+    write(path, RECORD)
+    assert PROMPT in ask("show", "hours")["text"]
 
 
 def test_a_record_that_opens_with_a_ruled_line_can_be_superseded_and_keeps_its_words():
@@ -161,6 +198,19 @@ def test_a_reflections_template(repo, save):
     assert "Ansible" in ask("reflect", "--template", "mine", cwd=repo)["sections"]["decided"]
 
 
+def test_a_template_that_is_not_utf8_is_named(repo):
+    paths = [write(store() / "templates" / name, b"# D\xeda") for name in ("stop.md", "mine.md")]
+    Session(repo).turn(PROMPT, ANSWER).imported()
+    assert "Ansible" in gist()
+    complaints = (
+        ask("status")["problems"][0],
+        run("reflect", "--template", "mine", cwd=repo, status=1).stderr,
+    )
+    for path, complaint in zip(paths, complaints, strict=True):
+        assert f"{path}" in complaint
+        assert "line 1 is not UTF-8; save it as UTF-8" in complaint
+
+
 @each(TYPED)
 def test_the_config(save):
     write(store() / "config.toml", save('# Mine\nbank = "málaga"\nbrief_chars = 3000\n'))
@@ -175,8 +225,9 @@ def test_the_config(save):
         ('Bank = "work"', "no setting `Bank`"),
         ('[banks]\nshop = ""', "an empty name for its bank"),
         ("exclude = " + "[" * 5000, "nested too deeply"),
+        ('\nbank = "málaga"'.encode("cp1252"), "line 2 is not UTF-8; save it as UTF-8"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_slip_in_the_config_is_named(config, cause):
     path = write(store() / "config.toml", config)

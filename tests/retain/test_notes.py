@@ -103,7 +103,7 @@ def test_the_brief_follows_a_file_that_is_edited_in_place_or_deleted(repo, home,
 
 
 @pytest.mark.folder_only
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_note_written_by_hand_is_recalled_and_left_as_it_is(repo, home, encoding):
     data = "# Café rules\r\nNever deploy on Fridays.\r\n".encode(encoding)
     path = write(home / "projects" / "shop" / "a.md", data)

@@ -171,7 +171,7 @@ def test_a_bom_crlf_tabs_and_comments_are_kept(home):
         (CLAUDE, '{\n"hooks": null}', "line 2: `hooks` should be an object"),
         (CLAUDE, '{"hooks": {\n\n"Stop": {}}}', "line 3: `hooks.Stop` should be a list"),
         (CLAUDE, '{"permissions": {"allow": "*"}}', "line 1: `permissions.allow` should be a list"),
-        (STATE, '{\n"a": "é"}'.encode("cp1252"), "line 2: not UTF-8"),
+        (STATE, '{\n"a": "é"}'.encode("cp1252"), "line 2 is not UTF-8; save it as UTF-8"),
         (STATE, '{"mcpServers": {\n"backstory": {"command": "novel"}}}', "line 2: another MCP"),
         (CONFIG, "a = 1\nb = \n", "line 2: invalid TOML"),
         (CONFIG, "a = 1\nmcp_servers = 3\n", "line 2: `mcp_servers` should be an object"),

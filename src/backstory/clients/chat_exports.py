@@ -45,7 +45,7 @@ def holds_conversations(path: PurePath) -> bool:
 def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
     """A session for each conversation in which the person said something."""
     origin, skipped, remark = None, 0, ""
-    for number, (found, fault, _) in enumerate(items, 1):
+    for number, (found, fault, *_) in enumerate(items, 1):
         if fault == CUT_SHORT:
             raise UnreadableFile(
                 f"Cannot read all of {where}: it is cut short or damaged after "

@@ -26,6 +26,7 @@ from backstory.clients.client import (
 from backstory.clients.json_entries import parse, string, text_of
 from backstory.clients.message_text import inside, title_of
 from backstory.clients.reader import Reader, State, remember
+from backstory.local.files import decode
 
 _BOOKKEEPING = re.compile(
     r"turn_context|compacted|world_state|token_\w+|task_(started|complete)|turn_(started|complete)"
@@ -241,7 +242,7 @@ def _headless_arguments(_: Path) -> list[str]:
     settings += ["agents.enabled=false", "web_search=disabled", "notify=[]"]
     config = CLIENT.folder() / "config.toml"
     with suppress(OSError, ValueError):  # then Codex cannot read it either
-        servers = tomllib.loads(config.read_text("utf-8-sig")).get("mcp_servers", {})
+        servers = tomllib.loads(decode(config.read_bytes())).get("mcp_servers", {})
         off = (f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in servers)
         settings.append(f"mcp_servers={{{','.join(off)}}}")
     return [

@@ -26,6 +26,7 @@ from backstory.clients.client import (
 from backstory.clients.json_entries import moment, parse, string, text_of
 from backstory.clients.message_text import clean, title_of
 from backstory.clients.reader import Reader, State, checksum, remember
+from backstory.local.files import NotText, decode
 
 _OUTCOMES: dict[str, tool_calls.Outcome] = {
     "success": "ok",
@@ -74,9 +75,9 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
                 self.skipped += 1
 
     def _find_folder(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError, NotText):
             marker = self.path.absolute().parent.parent / ".project_root"
-            self.state.folder = marker.read_text("utf-8-sig", "replace").strip() or None
+            self.state.folder = _project_root(marker) or None
 
     def _fields(self, fields: dict[str, Any]) -> None:
         state = self.state
@@ -155,6 +156,10 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             )
 
 
+def _project_root(marker: Path) -> str:
+    return decode(marker.read_bytes()).strip()
+
+
 def _headless_arguments(folder: Path) -> list[str]:
     # Only a settings file can turn its tools and hooks off. One that can do nothing here stays:
     # with none it sends an empty list of functions, which Google's API can refuse.
@@ -185,8 +190,8 @@ def _delete_transcript(folder: Path) -> None:
     """It always saves a transcript, which would hold memories where `forget` cannot reach."""
     root = CLIENT.folder()
     for marker in list(root.glob("*/backstory-*/.project_root")):
-        with suppress(OSError):
-            if folder.samefile(marker.read_text("utf-8", "replace").strip() or root):
+        with suppress(OSError, NotText):
+            if folder.samefile(_project_root(marker) or root):
                 shutil.rmtree(marker.parent)
 
 

@@ -7,12 +7,14 @@ import re
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import msgspec
 
 from backstory.core.strings import encodable
 from backstory.core.time import aware
+from backstory.local.files import decode_output
 
 MAX_ENTRY = 64 << 20  # bytes; a longer line, or element of an array, is skipped
 WINDOW = 2048  # bytes in a fingerprint
@@ -21,6 +23,7 @@ UNDECODABLE = (ValueError, RecursionError, msgspec.MsgspecError)
 DAMAGED = "it is not a whole JSON object"
 CUT_SHORT = "the file ends in the middle of it"
 TOO_LARGE = f"it is over the limit of {MAX_ENTRY >> 20} MB"
+NOT_UTF8 = "it is not UTF-8; save the file as UTF-8 and import it again"
 TOO_DEEP = "it is nested too deeply"
 LONG_LINE = b"?\n" * 2  # stands for one that is too large, and cannot be a real one
 
@@ -33,7 +36,7 @@ _PIECE = 1 << 20
 _CHUNK = 1 << 18
 _LOST = 10_000  # so many open braces mean damage, after which no object's end can be found
 # Up to a brace, or to the quote of a string that does not end in this chunk.
-_NEXT = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+(.?)', re.DOTALL)
+_NEXT = re.compile(rb'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+(.?)', re.DOTALL)
 
 
 class Item(NamedTuple):
@@ -42,56 +45,56 @@ class Item(NamedTuple):
     entries: list[dict[str, Any]]
     fault: str = ""
     size: int = 0
+    has_bad_bytes: bool = False  # each of which reads as U+FFFD in the entries
 
 
-def encoding_of(start: bytes) -> str:
-    marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-    encoding = marks.get(start[:2]) or json.detect_encoding(start[:4])
-    return encoding if encoding in marks.values() else "utf-8"
+def _utf8_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """The file in UTF-8, even if it is UTF-16. What is damaged stays so, to cost only its entry."""
+    chunks = iter(lambda: file.read(_CHUNK), b"")
+    first = next(chunks, b"")
+    if not _is_utf16(first):
+        return chain([first], chunks)
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(first))("surrogatepass")
+    return (decoder.decode(data).encode(errors="surrogatepass") for data in chain([first], chunks))
+
+
+def _is_utf16(start: bytes) -> bool:
+    return json.detect_encoding(start).startswith("utf-16")
 
 
 class TranscriptFile:
-    """A transcript, or a copy of its bytes from `base` on. Offsets are the transcript's."""
+    """A transcript, or a copy of its bytes from `base` on. Offsets are the transcript's.
+
+    No client writes UTF-16, so a file that was saved that way is simply held in memory as UTF-8.
+    """
 
     def __init__(self, file: BinaryIO, base: int = 0) -> None:
-        self.file = file
+        is_utf16 = not base and _is_utf16(file.read(4))
+        file.seek(0)
+        self.file = io.BytesIO(b"".join(_utf8_chunks(file))) if is_utf16 else file
         self.base = base
-        self.end = base + file.seek(0, io.SEEK_END)
-        self.encoding = encoding_of(self.read(base, 4))
+        self.end = base + self.file.seek(0, io.SEEK_END)
 
     def head(self, size: int) -> str:
-        """The text that it opens with."""
-        return self.read(self.base, size).decode(self.encoding, "ignore").lstrip("\ufeff \t\r\n")
+        """The text that it opens with, less a byte order mark, which may be half-written."""
+        return decode_output(self.read(self.base, size)).lstrip("\ufeff\ufffd \t\r\n")
 
     def read(self, offset: int, size: int) -> bytes:
         self.file.seek(offset - self.base)
         return self.file.read(size)
 
     def lines(self, offset: int) -> Iterator[tuple[bytes, int]]:
-        """Each line in UTF-8, with the offset of its end. A half-written last one is left out."""
+        """Each line, with the offset of its end. A half-written last one is left out."""
         self.file.seek(offset - self.base)
-        wide, newline = self.encoding != "utf-8", "\n".encode(self.encoding)
-        read = self._wide_line if wide else self.file.readline
-        while line := read(MAX_ENTRY):
+        while line := self.file.readline(MAX_ENTRY):
             offset += len(line)
-            if len(line) >= MAX_ENTRY and not line.endswith(newline):
-                while not line.endswith(newline) and (line := read(_PIECE)):
+            if len(line) >= MAX_ENTRY and not line.endswith(b"\n"):
+                while not line.endswith(b"\n") and (line := self.file.readline(_PIECE)):
                     offset += len(line)
                 line = LONG_LINE
-            elif wide:
-                line = line.decode(self.encoding, "replace").encode()
             if line[-1] != 10 and salvage(line)[1]:
                 return
             yield line, offset
-
-    def _wide_line(self, limit: int) -> bytes:
-        line, newline = bytearray(), "\n".encode(self.encoding)
-        while len(line) < limit and (piece := self.file.readline(_PIECE)):
-            line += piece
-            line += self.file.read(len(line) % 2)
-            if line.endswith(newline):
-                break
-        return bytes(line[: len(line) & ~1])
 
     def document(self) -> bytes | None:
         """The whole file, if it is one indented JSON value and not JSON Lines."""
@@ -99,7 +102,7 @@ class TranscriptFile:
             return None
         if self.end > MAX_ENTRY:
             return LONG_LINE
-        return self.read(0, self.end).decode(self.encoding, "replace").encode()
+        return self.read(0, self.end)
 
     def fingerprint(self, offset: int, size: int = WINDOW) -> int:
         """A checksum of the bytes before the offset, with their number, as a copy may hold few."""
@@ -119,7 +122,7 @@ class TranscriptFile:
 
 def salvage(line: bytes) -> tuple[list[bytes], bool]:
     """The objects on a line, each as strict JSON, and whether anything else was there."""
-    text = line.decode("utf-8", "replace")
+    text = decode_output(line)
     found: list[bytes] = []
     failures = position = 0
     while failures < _RESTARTS and (position := _skip_padding(text, position)) < len(text):
@@ -156,12 +159,13 @@ def item_of(data: bytes) -> Item:
     if data is LONG_LINE:
         return Item([], TOO_LARGE)
     found, damaged = objects(data)
-    return Item(found, _fault_in(data) if damaged else "", len(data))
+    has_bad_bytes = not data.isascii() and decode_output(data).encode() != data
+    return Item(found, _fault_in(data) if damaged else "", len(data), has_bad_bytes)
 
 
 def _fault_in(data: bytes) -> str:
     try:
-        _LENIENT.decode(data.decode("utf-8-sig", "replace"))
+        _LENIENT.decode(decode_output(data).removeprefix("\ufeff"))
     except RecursionError:
         return TOO_DEEP
     except json.JSONDecodeError as error:
@@ -177,7 +181,7 @@ def parse(data: str | bytes | msgspec.Raw) -> Any:
     try:
         return msgspec.json.decode(data)
     except UNDECODABLE:
-        text = data if isinstance(data, str) else bytes(data).decode("utf-8", "replace")
+        text = data if isinstance(data, str) else decode_output(bytes(data))
     try:
         return json.loads(encodable(json.dumps(_LENIENT.decode(text), ensure_ascii=False)))
     except UNDECODABLE:
@@ -225,28 +229,28 @@ def elements(file: IO[bytes]) -> Iterator[Item]:
     """
     held: list[bytes] = []
     size = depth = 0
-    quote, last = "", ""
+    quote, last = b"", b""
 
-    def hold(text: str) -> None:
+    def hold(data: bytes) -> None:
         nonlocal size
-        size += len(data := text.encode())
+        size += len(data)
         held.append(data)
         if size > MAX_ENTRY:
             held.clear()
 
     for chunk in _chunks(file):
-        text, start, quote = quote + chunk, len(quote), ""
+        text, start, quote = quote + chunk, len(quote), b""
         last = chunk.rstrip()[-1:] or last
         for found in _NEXT.finditer(text):
-            if not depth and '"' in found[0]:
+            if not depth and b'"' in found[0]:
                 yield Item([], DAMAGED)
-            if found[1] == '"':
-                quote = '"'
+            if found[1] == b'"':
+                quote = b'"'
                 break
-            if found[1] == "{":
+            if found[1] == b"{":
                 start = start if depth else found.start(1)
                 depth += 1
-            elif found[1] == "}" and depth and not (depth := depth - 1):
+            elif found[1] == b"}" and depth and not (depth := depth - 1):
                 hold(text[start : found.end()])
                 data, held = b"".join(held), []
                 yield item_of(data) if data else Item([], TOO_LARGE)
@@ -255,16 +259,14 @@ def elements(file: IO[bytes]) -> Iterator[Item]:
             break
         if depth:
             hold(text[start:])
-    if depth or quote or last == ",":
+    if depth or quote or last == b",":
         yield Item([], CUT_SHORT)
 
 
-def _chunks(file: IO[bytes]) -> Iterator[str]:
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
     """The file's text, never cut between a backslash and what it escapes."""
-    data, carried = file.read(_CHUNK), ""
-    decoder = codecs.getincrementaldecoder(encoding_of(data))("replace")
-    while data:
-        text = carried + decoder.decode(data)
-        carried = "\\" * ((len(text) - len(text.rstrip("\\"))) % 2)
-        yield text.removesuffix(carried)
-        data = file.read(_CHUNK)
+    carried = b""
+    for data in _utf8_chunks(file):
+        data = carried + data
+        carried = b"\\" * ((len(data) - len(data.rstrip(b"\\"))) % 2)
+        yield data.removesuffix(carried)

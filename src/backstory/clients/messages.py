@@ -8,6 +8,7 @@ from typing import Any
 from backstory.clients import tool_calls
 from backstory.clients.json_entries import (
     CUT_SHORT,
+    NOT_UTF8,
     Item,
     TranscriptFile,
     item_of,
@@ -18,7 +19,7 @@ from backstory.clients.json_entries import (
 )
 from backstory.clients.message_text import clean, prose, typed_text
 from backstory.clients.reader import BATCH_CHARS, BATCH_TURNS, remember
-from backstory.core.errors import InvalidInput
+from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import digest
 from backstory.core.sessions import Batch, Origin, Role, Turn
 from backstory.core.strings import encodable, one_line
@@ -115,7 +116,9 @@ def _batches(
         held.turns, held.size, held.is_first, skipped = [], 0, False, 0
         return made
 
-    for number, (found, fault, size) in enumerate(items, 1):
+    for number, (found, fault, size, has_bad_bytes) in enumerate(items, 1):
+        if has_bad_bytes and found:  # a person's file, which they can save again with nothing lost
+            found, fault = [], NOT_UTF8
         for entry in found:
             given = session_id or entry.get("session", default)
             if not isinstance(given, str | int) or not (name := str(given).strip()):
@@ -145,6 +148,8 @@ def _batches(
         if (held_bytes := held_bytes + size) > _HELD_BYTES:
             yield from (batch(name) for name, held in sessions.items() if held.turns)
             held_bytes = 0
+    if damage and not sessions:
+        raise UnreadableFile(f"Cannot read anything in {path}.{damage}")
     remark = encodable(f"{path}:{damage}{undated}") if damage or undated else None
     for name, held in sessions.items():
         if held.turns or skipped or remark:

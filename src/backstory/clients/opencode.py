@@ -21,6 +21,7 @@ from backstory.clients.message_text import title_of
 from backstory.clients.reader import Reader, State, checksum
 from backstory.core.errors import UnreadableFile
 from backstory.core.sessions import Batch, Cursor
+from backstory.local.files import decode_output
 
 # OpenCode's own tools, each with a better-known one that does the same.
 _ALIKE = {
@@ -206,7 +207,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     can_change = os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()
     uri = f"{path.absolute().as_uri()}?{'mode=ro' if can_change else 'immutable=1'}"
     database = sqlite3.connect(uri, uri=True, timeout=_PATIENCE)
-    database.text_factory = lambda data: data.decode(errors="replace")
+    database.text_factory = decode_output
     return database
 
 

@@ -177,7 +177,7 @@ def _id_at_end(source: TranscriptFile, reader: AnyReader) -> str | None:
 def _read_document(
     source: TranscriptFile, data: bytes, path: Path, client: str | None, session_id: str | None
 ) -> Iterator[Batch]:
-    found, fault, _ = item_of(data)
+    found, fault, *_ = item_of(data)
     if not found:
         raise _refusal(source, path, fault, "its JSON")
     name = client or next((n for n, r in READERS.items() if r.recognises(found[0])), None)

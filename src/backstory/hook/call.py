@@ -7,7 +7,7 @@ import time
 
 from backstory.local.aliases import free_name, read_aliases, recognise, suspect
 from backstory.local.config import cached_config, choose_bank, config_path, first_match
-from backstory.local.files import open_private, read_json, remove, write_file
+from backstory.local.files import decode_output, open_private, read_json, remove, write_file
 from backstory.local.layout import Layout, tag
 from backstory.local.pauses import Pauses
 from backstory.local.problems import note_success
@@ -45,7 +45,7 @@ def _first_value() -> object:
         if chunk.rstrip().endswith(b"}"):
             try:
                 # Always UTF-8, whatever the console's encoding.
-                text = data.decode(errors="replace").lstrip("\ufeff \t\r\n")
+                text = decode_output(data).lstrip("\ufeff \t\r\n")
                 return json.JSONDecoder(strict=False).raw_decode(text)[0]
             except ValueError:
                 continue

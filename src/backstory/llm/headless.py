@@ -16,6 +16,7 @@ from backstory.clients import CLIENTS, ClientFailed, Headless, Output
 from backstory.llm.choice import Choice
 from backstory.llm.exchange import Failure, Request, Response, timed_out
 from backstory.llm.interface import Reply
+from backstory.local.files import decode_output
 from backstory.local.processes import OWN_CALL_MARKER, OWN_CALL_VARIABLE
 
 # These tie a client to the session that backstory itself may be running in.
@@ -84,8 +85,8 @@ def _run(
         stderr.seek(0)
         return (
             status,
-            stdout.read().decode(errors="replace"),
-            stderr.read().decode(errors="replace"),
+            decode_output(stdout.read()),
+            decode_output(stderr.read()),
         )
 
 

@@ -30,7 +30,7 @@ def config_path(home: str) -> str:
 
 
 def read_config(home: str) -> dict[str, Any]:
-    """Raises ValueError if the file is not TOML."""
+    """Raises ValueError if the file is not text, or not TOML."""
     data = read_file(config_path(home))
     if not data:
         return {}

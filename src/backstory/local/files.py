@@ -131,10 +131,24 @@ def stamp(path: str) -> str:
     return f"{status.st_mtime_ns}-{status.st_size}"
 
 
-def decode(data: bytes) -> str:
-    """The text of a file as editors save it: UTF-8 or UTF-16, or failing those Windows-1252."""
+class NotText(UnicodeDecodeError):
+    def __str__(self) -> str:
+        line = self.object.count(b"\n", 0, self.start) + 1
+        return f"line {line} is not UTF-8; save it as UTF-8"
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """The text of what a person saved: UTF-8 or UTF-16, with any line ending. Raises NotText.
+
+    Other `errors` are only for looking into a file, never for text that is kept.
+    """
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
+        text = data.decode(json.detect_encoding(data), errors)
+    except UnicodeDecodeError as error:
+        raise NotText(*error.args) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_output(data: bytes | bytearray) -> str:
+    """The text of what a program wrote, which no one can save again. A bad byte costs itself."""
+    return data.decode(errors="replace")

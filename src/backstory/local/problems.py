@@ -4,7 +4,14 @@ import os
 import sys
 import time
 
-from backstory.local.files import names_in, open_private, read_file, remove, write_file
+from backstory.local.files import (
+    decode_output,
+    names_in,
+    open_private,
+    read_file,
+    remove,
+    write_file,
+)
 from backstory.local.layout import Layout, folder_name, local
 
 LOG_BYTES = 1_000_000
@@ -15,7 +22,7 @@ _STUCK_SECONDS = 600
 
 def recent_problems(home: str) -> list[str]:
     """The last few that were logged within a week."""
-    lines = (read_file(local(home, "problems.log")) or b"").decode(errors="replace").splitlines()
+    lines = decode_output(read_file(local(home, "problems.log")) or b"").splitlines()
     week_ago = time.strftime("%Y-%m-%d", time.localtime(time.time() - 7 * 24 * 3600))
     latest = {line.partition(" ")[2]: line for line in lines if line >= week_ago}
     return sorted(latest.values())[-5:]
@@ -64,7 +71,7 @@ def announcement(layout: Layout) -> str:
     if sum(name < long_ago for name in names_in(layout.pending, ".json")) >= IN_A_ROW:
         troubles.append("events are waiting and nothing applies them")
     try:
-        told = (read_file(layout.announced) or b"").decode(errors="replace").split("\n")
+        told = decode_output(read_file(layout.announced) or b"").split("\n")
         if troubles:
             write_file(layout.announced, "\n".join(troubles).encode())
         elif os.path.lexists(layout.home):

@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from backstory.local.aliases import Aliases, free_name, owner, recognise
+from backstory.local.files import decode_output
 from backstory.local.layout import GLOBAL
 from backstory.local.repository import Checkout, read_checkout
 
@@ -140,4 +141,4 @@ def _git(folder: str, seconds: float, *arguments: str) -> str:
         )
     except (OSError, subprocess.SubprocessError):  # no git, no commit yet, or the folder is gone
         return ""
-    return listing.stdout.decode(errors="replace").strip()
+    return decode_output(listing.stdout).strip()

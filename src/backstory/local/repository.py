@@ -2,7 +2,7 @@
 
 import os
 
-from backstory.local.files import read_file
+from backstory.local.files import decode_output, read_file
 
 # Where clients put the worktrees that they make, and later delete.
 _WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
@@ -124,6 +124,6 @@ def _remote_url(config: str) -> str:
 
 def _text(path: str) -> str:
     try:
-        return (read_file(path) or b"").decode(errors="replace").strip()
+        return decode_output(read_file(path) or b"").strip()
     except OSError:
         return ""

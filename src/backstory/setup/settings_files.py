@@ -13,7 +13,7 @@ import tomlkit
 
 from backstory.core.errors import UnreadableFile
 from backstory.local.config import config_path
-from backstory.local.files import decode, read_file, write_file
+from backstory.local.files import NotText, decode, read_file, write_file
 from backstory.setup.documents import Document, JsonDocument, Malformed, TomlDocument
 from backstory.setup.receipt import Found
 
@@ -29,7 +29,8 @@ class File(ABC):
         self.summary: list[str] = []
         with self.blamed():
             self._bytes = _read(path)
-            self.source = (self._bytes or b"").decode("utf-8")
+            # Not `decode`: clients read only UTF-8, and the mark and line endings must stay.
+            self.source = (self._bytes or b"").decode()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -39,8 +40,7 @@ class File(ABC):
         except Malformed as error:
             raise UnreadableFile(f"{self.path}, {error}. Correct it") from None
         except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise UnreadableFile(f"{self.path}, line {line}: not UTF-8. Save it as UTF-8") from None
+            raise UnreadableFile(f"{self.path}, {NotText(*error.args)}") from None
         except OSError as error:
             raise UnreadableFile(f"{self.path}: {error.strerror}. Make it readable") from None
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 from backstory.core.ids import gist_id
 from backstory.core.nested import strings_within
+from backstory.local.files import decode_output
 
 
 def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:
     """Whether JSON or text names one of the ids, or has a string that `holds` something."""
-    content: object = data.decode(errors="replace")
+    content: object = decode_output(data)
     with suppress(ValueError, RecursionError):
         content = json.loads(str(content))
     return any(

@@ -9,7 +9,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.ids import slug
 from backstory.core.records import Section, sections
 from backstory.core.strings import one_line, printable
-from backstory.local.files import decode
+from backstory.local.files import NotText, decode
 from backstory.reflect.reflection.evidence import KINDS
 from backstory.text.terms import terms
 
@@ -63,6 +63,8 @@ def load_template(name: str | None, folders: Sequence[str]) -> Template:
             return _parse(name, path, printable(decode(path.read_bytes())))
         except (FileNotFoundError, NotADirectoryError):
             continue
+        except NotText as error:
+            raise InvalidInput(f"Cannot read the template {path}: {error}.") from None
         except OSError as error:
             raise InvalidInput(
                 f"Cannot read the template {path}: {error.strerror}. Mend it or remove it."

@@ -8,7 +8,15 @@ from contextlib import suppress
 import msgspec
 
 from backstory.core.events import Event, Progress
-from backstory.local.files import is_unfinished, names_in, read_file, read_json, remove, write_file
+from backstory.local.files import (
+    decode_output,
+    is_unfinished,
+    names_in,
+    read_file,
+    read_json,
+    remove,
+    write_file,
+)
 from backstory.local.layout import Layout, local
 from backstory.privacy.redact import redact, redact_within
 
@@ -45,7 +53,7 @@ class Inbox:
         return event
 
     def keep_failed(self, name: str, reason: str) -> None:
-        text = (read_file(self._pending(name)) or b"").decode(errors="replace")
+        text = decode_output(read_file(self._pending(name)) or b"")
         event: object = text
         with suppress(ValueError, RecursionError):
             event = json.loads(text)

@@ -39,7 +39,7 @@ class LocalFiles:
         return found
 
     def last_brief(self, project: str) -> str:
-        return (files.read_file(self._layout.last_brief(project)) or b"").decode(errors="replace")
+        return files.decode_output(files.read_file(self._layout.last_brief(project)) or b"")
 
     def distilling(self, project: str, part: str) -> bytes | None:
         return files.read_file(self._layout.distilling(project, part))

@@ -6,11 +6,21 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from backstory.core.errors import UnreadableFile
 from backstory.core.ids import note_id, slug
 from backstory.core.records import Record
 from backstory.core.strings import encodable
 from backstory.core.time import from_timestamp
-from backstory.local.files import decode, make_folder, read_file, remove, rename, stamp, write_file
+from backstory.local.files import (
+    NotText,
+    decode,
+    make_folder,
+    read_file,
+    remove,
+    rename,
+    stamp,
+    write_file,
+)
 from backstory.local.layout import GLOBAL, Layout, folder_name, name_of_folder
 from backstory.store.folder import markdown
 
@@ -67,13 +77,16 @@ class RecordFiles:
                 id=id_by_place(path),
                 modified=from_timestamp(int(os.path.getmtime(full))),
             )
+        except NotText as error:
+            id = markdown.claimed_id(decode(error.object, "replace")) or id_by_place(path)
+            return File(path, before, id, f"{full} is not remembered, because {error}."), None
         except (OSError, ValueError) as error:
             problem = f"{full} is not remembered, because {error}. Mend the file."
             return File(path, before, markdown.claimed_id(text), problem), None
         return File(path, before, record.id), record
 
     def write(self, record: Record, before: tuple[File, Record] | None, *, durable: bool) -> File:
-        standing = before and (before[1], decode(read_file(self.absolute(before[0].path)) or b""))
+        standing = before and (before[1], self._text(before[0].path))
         data = markdown.render(record, standing).encode(errors="replace")
 
         def put(path: str) -> File:
@@ -96,6 +109,12 @@ class RecordFiles:
 
     def delete(self, path: str) -> None:
         remove(self.absolute(path))
+
+    def _text(self, path: str) -> str:
+        try:
+            return decode(read_file(self.absolute(path)) or b"")
+        except NotText as error:
+            raise UnreadableFile(f"Cannot change {self.absolute(path)}: {error}.") from None
 
     def _vacant(self, path: str) -> str:
         """A file that no longer gives the record's id is a person's own, whatever its name."""

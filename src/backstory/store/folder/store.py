@@ -87,7 +87,7 @@ class FolderStore(LocalFiles):
     def _check_format(self) -> None:
         if os.path.isfile(self._layout.home):
             raise NotADirectoryError("a file is in the folder's place")
-        found = (files.read_file(self._layout.format) or b"").decode(errors="replace").strip()
+        found = files.decode_output(files.read_file(self._layout.format) or b"").strip()
         if found not in ("", str(FORMAT)):
             raise StoreError(
                 f"The store at {self._layout.root} has format {found[:20]}, and this backstory "

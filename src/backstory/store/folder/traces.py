@@ -40,7 +40,7 @@ def files_holding(layout: Layout, holds: Callable[[str], bool]) -> list[str]:
     for path in filter(os.path.isfile, (*sorted(paths), local(layout.home, ALIASES_FILE))):
         with suppress(OSError):
             name, text = os.path.basename(path), files.read_file(path) or b""
-            if holds(name) or holds(name.replace("-", " ")) or holds(text.decode(errors="replace")):
+            if holds(name) or holds(name.replace("-", " ")) or holds(files.decode(text, "replace")):
                 found.append(path)
     return found
 
