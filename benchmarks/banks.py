@@ -20,6 +20,8 @@ from measure import report, scratch_home, unpack
 
 from backstory.core.filters import Filter
 from backstory.home import Home
+from backstory.recall.operations import recall
+from backstory.retain.imports import import_files
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from postgres_server import Postgres, sql
@@ -53,7 +55,7 @@ def fill(url: str, transcripts: list[Path]) -> None:
     home = Home(url)
     bank, random = home.bank("measured"), np.random.default_rng(0)
     for path in transcripts:
-        home.import_([path], bank=bank.name, project="bench", embed=False)
+        import_files(home, [path], bank_id=bank.name, project="bench")
         if sql(url, "SELECT count(*) FROM backstory.passages")[0][0] >= PASSAGES:
             break
     bank.embedder.fetch(retry=True)
@@ -98,7 +100,7 @@ def main(data: Path, banks: int) -> None:
         lines = (folder / "questions.jsonl").read_text("utf-8").splitlines()
         queries = [json.loads(line)["query"] for line in lines][:120]
         fill(alone := server.create_database(), transcripts)
-        Home(alone).database.close()
+        Home(alone).backend.database.close()
         server.sql(f"CREATE DATABASE crowded TEMPLATE {alone.rpartition('/')[2]}")
         crowded = server.url("crowded")
         crowd(crowded, banks)
@@ -124,9 +126,9 @@ def compare(one: Home, many: Home, banks: int, queries: list[str]) -> None:
     for number, query in enumerate(queries * ROUNDS):
         names, hits = ("measured", "measured", f"copy-{2 + number % (banks - 1)}"), []
         for (case, home), name in zip(homes.items(), names, strict=True):
-            [(backend,)] = home.database.execute("SELECT pg_backend_pid()")
+            [(backend,)] = home.backend.database.execute("SELECT pg_backend_pid()")
             before = clocks(backend)
-            hits.append([hit.id for hit in home.bank(name).recall(query).hits])
+            hits.append([hit.id for hit in recall(home, query, bank_id=name).hits])
             costs[case].append(clocks(backend) - before)
         if not hits[0] == hits[1] == hits[2]:
             raise SystemExit(f"The bank's hits for {query!r} changed among the others: {hits}")

@@ -12,7 +12,11 @@ from statistics import median
 from measure import report, scratch_home, unpack
 
 import backstory.distill.run  # noqa: F401 (so that the first run does not pay for importing it)
+from backstory.curate.threads import threads
+from backstory.distill.operations import distill
 from backstory.home import Home
+from backstory.home.status import status
+from backstory.retain.operations import import_
 
 LATER = 9
 
@@ -24,14 +28,14 @@ def main(data: Path) -> None:
         paths, home = sorted((unpack(data, scratch) / "corpus").rglob("*.jsonl")), Home()
         seconds = []
         for group in [paths[LATER:], *([path] for path in paths[:LATER])]:
-            home.import_(group, project="bench")
+            import_(home, *group, project="bench")
             started = time.process_time()
-            home.bank().distill()
+            distill(home)
             seconds.append(time.process_time() - started)
         report("CPU after one new session, against the first run", median(seconds[1:]), seconds[0])
-        closed = home.bank().curator().threads(None, None, closed=True)
-        print(home.bank().status().records | {"closed threads": len(closed)})
-        print("a further run changes:", home.bank().distill())
+        closed = threads(home, closed=True)
+        print(status(home).records | {"closed threads": len(closed)})
+        print("a further run changes:", distill(home))
 
 
 if __name__ == "__main__":

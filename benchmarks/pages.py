@@ -17,6 +17,11 @@ from urllib.parse import quote
 from measure import BACKSTORY, cost, report, scratch_home, unpack
 from scale import write_copy
 
+from backstory.curate.mental_models import create_mental_model
+from backstory.home.status import status
+from backstory.recall.operations import expand, recall
+from backstory.reflect.operations import reflect_session
+
 RUNS = 15
 PLACES = ("", "timeline", "threads", "rules", "mental-models", "reflections", "brief", "health")
 
@@ -34,13 +39,13 @@ def measure(queries: list[str]) -> None:
     from fastapi.testclient import TestClient
 
     from backstory.home import Home
-    from backstory.web import Visitor, create_app
+    from backstory.web import create_app
 
-    bank = Home().bank()
-    gists = [hit.id for hit in bank.recall(limit=RUNS).hits]
-    bank.mental_models().create("standing", queries[0], bank.expand(gists[0]).project)
+    home = Home()
+    gists = [hit.id for hit in recall(home, limit=RUNS).hits]
+    create_mental_model(home, "standing", queries[0], project=expand(home, gists[0]).project)
     for id in gists:
-        bank.reflector(scope=f"session:{id}").reflect(save=True)
+        reflect_session(home, f"session:{id}", save=True)
     pages = {place or "overview": [f"/{place}"] * RUNS for place in PLACES} | {
         "search, as it is typed": [
             f"/search?typing=true&q={quote(query[:-3])}" for query in queries
@@ -50,9 +55,9 @@ def measure(queries: list[str]) -> None:
         "a citation": [f"/peek/{id}:t1" for id in gists],
         "what forgetting would take": [f"/forget/{id}" for id in gists],
     }
-    print(f"With {bank.status().sessions:,} sessions, against a warm recall:")
-    search = cpu(bank.recall, queries)
-    with TestClient(create_app(lambda _: Visitor(bank, may_write=True, owns_home=True))) as client:
+    print(f"With {status(home).sessions:,} sessions, against a warm recall:")
+    search = cpu(lambda query: recall(home, query), queries)
+    with TestClient(create_app(lambda _: home)) as client:
         for name, paths in pages.items():
             report(name, cpu(lambda path: client.get(path).raise_for_status(), paths), search)
 

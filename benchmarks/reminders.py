@@ -11,20 +11,24 @@ from pathlib import Path
 
 from measure import scratch_home, unpack
 
+from backstory.brief.operations import remind
 from backstory.clients import read_transcript
 from backstory.home import Home
+from backstory.recall.operations import expand
+from backstory.retain.operations import import_
 
 
 def main(data: Path) -> None:
     os.environ["BACKSTORY_EMBEDDINGS"] = "off"
     with scratch_home() as scratch:
         folder, home = unpack(data, scratch), Home()
-        home.import_([folder / "corpus"], project="bench")
-        bank = home.bank()
+        import_(home, folder / "corpus", project="bench")
 
         def reminded(prompt: str, session_id: str = "new") -> list[str]:
-            ids = bank.remind(prompt, project="bench", session_id=session_id, given=())[1]
-            return [bank.expand(id).session_id for id in ids]
+            ids = remind(
+                home, prompt, bank_id="default", project="bench", session_id=session_id, given=()
+            )[1]
+            return [expand(home, id).session_id for id in ids]
 
         lines = (folder / "questions.jsonl").read_text("utf-8").splitlines()
         results = [(q["sessions"], reminded(q["query"])) for q in map(json.loads, lines)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -293,6 +294,14 @@ class Session:
     def imported(self, *args):
         run("import", self.path, *args)
         return self
+
+
+# The page
+
+
+def hidden_fields(response):
+    """What a form on the page sends by itself."""
+    return dict(re.findall(r'type="hidden" name="([^"]+)" value="([^"]*)"', response.text))
 
 
 # The MCP server

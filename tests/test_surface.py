@@ -9,7 +9,8 @@ import click
 import backstory
 from backstory import Memory, cli
 from backstory.core.settings import Settings
-from backstory.remote.protocol import OPERATIONS, PREFIX, TOOLS
+from backstory.memory import OPERATIONS
+from backstory.remote.protocol import PREFIX
 
 PINNED = Path(__file__).with_name("surface.txt")
 
@@ -50,7 +51,7 @@ def surface():
     yield from (f"config.toml {name}" for name in Settings.__struct_fields__)
     for tool in Memory().tools():
         yield from of_function(tool.__name__, tool)
-    routes = (*OPERATIONS, "export", "import", *(f"tools/{name}" for name in TOOLS))
+    routes = (*OPERATIONS, "export", "import", *(f"tools/{it.__name__}" for it in Memory().tools()))
     yield from (f"POST {PREFIX}/{name}" for name in routes)
 
 

@@ -13,7 +13,7 @@ from backstory.clients.json_entries import MAX_ENTRY
 from backstory.clients.messages import NAME_CHARS
 from backstory.core.filters import QUERY_CHARS
 from backstory.core.nested import MAX_DEPTH, METADATA_CHARS
-from backstory.retain.notes import NOTE_CHARS
+from backstory.retain.operations import NOTE_CHARS
 from backstory.store.folder.markdown import FRONTMATTER_CHARS, MAX_ALIASES
 from backstory.store.folder.record_files import FILE_BYTES
 

@@ -9,8 +9,9 @@ from server.servers import Server, environment
 from support import Session, ask, make_repo, run
 
 from backstory import Denied, InvalidInput, Memory, NotFound
-from backstory.remote.protocol import OPERATIONS, TOOLS
+from backstory.memory import OPERATIONS
 
+TOOLS = [tool.__name__ for tool in Memory().tools()]
 PATHS = [*(f"/v1/{name}" for name in OPERATIONS), *(f"/v1/tools/{name}" for name in TOOLS), "/mcp"]
 
 

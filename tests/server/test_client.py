@@ -11,8 +11,8 @@ from functools import partial
 import pytest
 
 from backstory import InvalidInput, Memory, NotFound, StoreError
+from backstory.memory import OPERATIONS
 from backstory.remote import client
-from backstory.remote.protocol import OPERATIONS, TOOLS
 
 MAY, NOW = datetime(2026, 5, 1, 9, tzinfo=UTC), datetime(2026, 5, 4, 9, tzinfo=UTC)
 MESSAGES = [
@@ -48,10 +48,9 @@ async def test_a_server_gives_the_results_that_a_folder_gives(either, bank):
         assert await story(remote.bank(bank)) == await story(Memory().bank(bank))
 
 
-def test_every_method_and_tool_has_its_route():
+def test_every_method_has_its_route():
     methods = {name for name in vars(Memory) if name[0] != "_"} - {"bank", "tools"}
     assert methods - OPERATIONS.keys() <= {"import_", "export"}  # these carry files
-    assert {tool.__name__ for tool in Memory().tools()} == TOOLS.keys()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import httpx2 as httpx
 import pytest
-from support import PATIENCE, run
+from support import PATIENCE, hidden_fields, run
 
 
 @pytest.fixture
@@ -48,5 +48,5 @@ async def test_neither_a_reader_nor_another_site_can_forget(server, browser, ban
     browser.post("/ui/sign-in", data={"token": server.token("--write", bank)})
     assert browser.post(forget, headers={"Origin": "https://elsewhere.example"}).status_code == 403
     assert (await memory.status()).records == {"note": 1}
-    assert browser.post(forget).status_code == 200
+    assert browser.post(forget, data=hidden_fields(browser.get(forget))).status_code == 200
     assert (await memory.status()).records == {}

@@ -8,7 +8,7 @@ from support import wait_until
 from backstory import StoreError
 from backstory.core.events import Note
 from backstory.home import Home
-from backstory.retain.notes import make_note
+from backstory.retain.operations import make_note
 
 
 async def test_a_write_that_fails_in_anothers_batch_is_not_acknowledged(database_server, bank):

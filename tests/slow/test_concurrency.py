@@ -21,6 +21,7 @@ from support import (
 
 from backstory import Memory
 from backstory.home import Home
+from backstory.recall.operations import recall
 
 pytestmark = pytest.mark.real_worker
 
@@ -64,9 +65,8 @@ def test_sixteen_sessions_beside_an_import_a_reindex_and_readers(repo, home):
             assert finish(spawn(*command, cwd=repo))[0]
 
     def read():
-        bank = Home().bank()
         while not over.wait(0.05):
-            assert bank.recall("Begun").hits, "a reader saw an index half built"
+            assert recall(Home(), "Begun").hits, "a reader saw an index half built"
 
     with ThreadPoolExecutor(20) as pool:
         others = [pool.submit(repeat, command) for command in ("import", "reindex")]

@@ -13,6 +13,7 @@ from support import PATIENCE
 from backstory import Memory
 from backstory.core.ids import gist_id
 from backstory.home import Home
+from backstory.recall.operations import recall
 from backstory.remote import client
 
 ROUNDS = int(os.environ.get("BACKSTORY_TEST_ROUNDS", "1"))  # in each, every process dies once
@@ -133,7 +134,7 @@ async def test_no_acknowledged_write_is_lost_or_doubled(postgres, database, tmp_
     assert not sql(database, "SELECT FROM backstory.events")
     for name in BANKS:
         bank = Home(database).bank(name)
-        notes = bank.recall(types=["note"], limit=10**6).hits
+        notes = recall(Home(database), types=["note"], bank_id=name, limit=10**6).hits
         assert Counter(hit.text for hit in notes) == Counter(load.notes[name])
         with bank.open() as store:
             sessions = [session.id for session in store.sessions()]

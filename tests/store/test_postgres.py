@@ -14,8 +14,15 @@ from support import Session, ask, capture, finish, hook, make_repo, recalled, ru
 
 from backstory import InvalidInput, Memory, StoreError
 from backstory.core.events import Note
+from backstory.forget.operations import forget
 from backstory.home import Home
-from backstory.retain.notes import make_conversation, make_note
+from backstory.retain.operations import (
+    import_,
+    make_conversation,
+    make_note,
+    retain,
+    retain_conversation,
+)
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -78,14 +85,14 @@ async def test_more_imports_than_connections_do_not_wait_for_each_other(url, tmp
     await memory.retain("The depot closes early.", project="shop")
     await memory.export(export)
     with ThreadPoolExecutor(24) as threads:
-        results = threads.map(lambda n: Home(url).import_([export], bank=f"b{n}"), range(24))
+        results = threads.map(lambda n: import_(Home(url), export, bank_id=f"b{n}"), range(24))
         assert [result.records for result in results] == [1] * 24
 
 
 def test_reading_a_bank_does_not_make_it(url):
     capture("We deploy with Ansible.", "--bank", "a")
     assert recalled("deploy", "--bank", "b") == []
-    Home().bank("b").export(Path.home())
+    asyncio.run(Memory().export(Path.home(), bank_id="b"))
     assert [bank.name for bank in Home().banks()] == ["default", "a"]
 
 
@@ -124,7 +131,9 @@ def test_a_small_bank_and_a_narrow_filter_still_get_their_nearest(url):
     ):
         bank = Home().bank(name)
         said = talk(*(f"Line {number} of {project}." for number in range(count)))
-        bank.retain_conversation(said, session_id=project, project=project)
+        retain_conversation(
+            Home().for_caller(bank=bank.name), said, session_id=project, project=project
+        )
         with bank.open() as store:
             digests = dict(store.search.digests(store.vectors("m").missing(Filter())))
             store.vectors("m").add(digests, np.tile(vector, (len(digests), 1)))
@@ -134,7 +143,7 @@ def test_a_small_bank_and_a_narrow_filter_still_get_their_nearest(url):
         assert [each.text for each in store.search.passages(found).values()] == [
             f"Line {number} of y." for number in range(3)
         ]
-    bank.forget(project="y")
+    forget(Home().for_caller(bank=bank.name), project="y")
     with bank.open() as store:
         kept = store.search.digests(store.vectors("m").near(near).nearest(Filter(), 999))
     assert sql(url, "SELECT count(*) FROM backstory.vectors WHERE bank = 2") == [
@@ -221,8 +230,8 @@ def test_doctor_finds_the_failed_events_of_any_bank_and_tries_them_again(url):
     sql(url, "ALTER TABLE backstory.passages ADD CONSTRAINT no CHECK (text NOT LIKE '%wort%')")
     for bank in ("liverwort", "quillwort", "stonewort"):
         with pytest.raises(StoreError, match="not stored"):
-            Home().bank(bank).retain(f"Note {bank}.")
-    Home().bank("stonewort").forget(everything=True)
+            retain(Home(), f"Note {bank}.", bank_id=bank)
+    forget(Home(), everything=True, bank_id="stonewort")
     assert rows_holding(url, "stonewort") == ["banks"]
 
     sql(url, "ALTER TABLE backstory.passages DROP CONSTRAINT no")

@@ -6,8 +6,15 @@ import httpx2
 import pytest
 from support import PATIENCE, Session
 
+from backstory.curate.mental_models import create_mental_model
+from backstory.curate.rules import rules
+from backstory.curate.supersede import supersede
 from backstory.demo import SESSIONS
+from backstory.distill.operations import distill
 from backstory.home import Home
+from backstory.recall.operations import recall
+from backstory.reflect.operations import reflect_session
+from backstory.retain.operations import import_, retain, retain_conversation
 from backstory.web.local import LocalServer
 
 
@@ -19,14 +26,14 @@ def back_end(home, request):
 
 @pytest.fixture
 def bank(back_end):
-    return back_end.bank()
+    return back_end.for_caller(bank="default")
 
 
 @pytest.fixture
 def example(back_end, bank):
     """The id of the gist about the double charge, among the bundled sessions."""
-    back_end.import_([SESSIONS], project="billing")
-    [gist] = [hit for hit in bank.recall().hits if "billed twice" in hit.title]
+    import_(back_end, SESSIONS, project="billing")
+    [gist] = [hit for hit in recall(bank).hits if "billed twice" in hit.title]
     return gist.id
 
 
@@ -34,8 +41,8 @@ def example(back_end, bank):
 def rule(bank):
     for day, said in enumerate(["No, never amend commits.", "Never amend commits."], 1):
         converse(bank, f"rule-{day}", day, "Tidy the branch", "I amended the last commit.", said)
-    bank.distill()
-    [proposed] = bank.curator().rules(None)
+    distill(bank)
+    [proposed] = rules(bank)
     return proposed.id
 
 
@@ -45,7 +52,7 @@ def converse(bank, session_id, day, *said):
         {"role": ("user", "assistant")[place % 2], "content": text, "timestamp": at}
         for place, text in enumerate(said)
     ]
-    return bank.retain_conversation(messages, session_id=session_id, project="billing").id
+    return retain_conversation(bank, messages, session_id=session_id, project="billing").id
 
 
 @pytest.fixture
@@ -61,14 +68,14 @@ def hostile(bank, tmp_path):
     session = Session(tmp_path, branch=markup).turn(f"Fix zebra {markup}", text)
     session.call(markup, {"command": markup}, markup, failed=True)
     session.assistant(f"Follow-up: feed the zebra {markup}").imported("--project", markup)
-    gist = bank.recall().hits[0].id
-    note = bank.retain(
-        f"{text}\n\n## {markup}\nzebra", project=markup, metadata={markup: markup}
+    gist = recall(bank).hits[0].id
+    note = retain(
+        bank, f"{text}\n\n## {markup}\nzebra", project=markup, metadata={markup: markup}
     ).id
-    old = bank.retain(f"Mules {markup}", project=markup).id
-    bank.curator().supersede(old, note, markup)
-    model = bank.mental_models().create(markup, f"zebra {markup}", markup).id
-    reflection = bank.reflector(project=markup).reflect(save=True).id
+    old = retain(bank, f"Mules {markup}", project=markup).id
+    supersede(bank, old, note, markup)
+    model = create_mental_model(bank, markup, f"zebra {markup}", project=markup).id
+    reflection = reflect_session(bank, project=markup, save=True).id
     asked = httpx2.QueryParams(project=markup, q=f"zebra {markup}", done="closed", id=markup)
     ids = [gist, f"{gist}:t2", f"{gist}:t3", note, model, reflection]
     return [

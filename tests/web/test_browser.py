@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import PATIENCE, capture, context, recalled, traces
 
+from backstory.curate.threads import threads
+
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 OFFLINE = [
     "--disable-background-networking",
@@ -108,12 +110,12 @@ def test_close_a_thread_and_undo_it(page, bank, example):
     page.goto("threads?project=billing")
     press(line(page, "refund queue"), "Close")
     expect(page.get_by_role("status")).to_contain_text("The thread is closed.")
-    [closed] = bank.curator().threads(None, None, closed=True)
+    [closed] = threads(bank, closed=True)
     assert "refund queue" in closed.text
 
     press(page, "Undo")
     expect(line(page, "refund queue")).to_be_visible()
-    assert bank.curator().threads(None, None, closed=True) == []
+    assert threads(bank, closed=True) == []
 
 
 def test_an_accepted_rule_leads_the_brief(page, rule):

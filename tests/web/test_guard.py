@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from support import PATIENCE, capture, finish, recalled, run, spawn
+from support import PATIENCE, capture, finish, hidden_fields, recalled, run, spawn
 
 NOTE = "We deploy with Ansible."
 
@@ -51,7 +51,8 @@ def test_a_change_must_come_from_the_page_itself(client, note, origin):
     refused = client.post(f"forget/{note}", headers={"Origin": origin} if origin else {})
     assert (refused.status_code, recalled("deploy")) == (403, [NOTE])
 
-    assert client.post(f"forget/{note}", headers={"Origin": own}).status_code == 303
+    form = hidden_fields(client.get(f"forget/{note}"))
+    assert client.post(f"forget/{note}", data=form, headers={"Origin": own}).status_code == 303
     assert recalled("deploy") == []
 
 

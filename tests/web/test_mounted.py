@@ -7,15 +7,16 @@ from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
 from support import capture, recalled
 
+from backstory.curate.threads import threads
 from backstory.home import Home
-from backstory.web import Visitor, create_app
+from backstory.web import create_app
 
 
 def admit(request):
     if "user" not in request.cookies:
         raise HTTPException(303, headers={"Location": "/login"})
     name, _, role = request.cookies["user"].partition(".")
-    return Visitor(Home().bank(name), may_write=role == "writer")
+    return Home().for_caller(bank=name, is_remote=True, may_write=role == "writer")
 
 
 def visit(user=None):
@@ -45,7 +46,7 @@ def test_links_and_redirects_stay_under_the_prefix(bank, example):
     addresses = set(re.findall(r'(?:href|src|action|data-peek)="(/[^"]*)', page))
     assert [each for each in addresses if not each.startswith("/memory/ui/")] == ["/logout"]
 
-    thread = bank.curator().threads(None, None, closed=False)[0].id
+    thread = threads(bank, closed=False)[0].id
     done = visit("default.writer").post(
         "threads/closed", data={"id": thread}, follow_redirects=False
     )

@@ -6,7 +6,11 @@ from html import unescape
 from html.parser import HTMLParser
 
 import pytest
-from support import Session, capture, delete_index, recalled, write
+from support import Session, capture, delete_index, hidden_fields, recalled, write
+
+from backstory.curate.threads import threads
+from backstory.recall.operations import recall
+from backstory.retain.operations import retain_conversation
 
 PLACES = ["", "timeline", "search", "ask", "threads", "rules", "mental-models", "reflections"]
 
@@ -31,7 +35,7 @@ def talk(bank, id, at, *said):
         {"role": roles[place % 2], "content": words, "timestamp": at.isoformat()}
         for place, words in enumerate(said)
     ]
-    return bank.retain_conversation(messages, session_id=id, project="shop").id
+    return retain_conversation(bank, messages, session_id=id, project="shop").id
 
 
 def test_an_empty_bank_has_every_page_and_gains_no_file(client, home):
@@ -119,7 +123,7 @@ def test_the_timeline_leads_with_a_line_that_the_brief_quotes(client, tmp_path, 
         "Never buffer the ledger, because it outgrows memory.",
         "The root cause is that the cursor fetches every row before it returns the first.",
     ).imported()
-    [gist] = bank.recall().hits
+    [gist] = recall(bank).hits
     assert gist.text.index("streams compressed") < gist.text.index("Never buffer the ledger")
     assert "Never buffer the ledger" in text(client.get("timeline"))
 
@@ -166,7 +170,7 @@ def test_bad_input_is_explained(client, path, status, told):
 
 @pytest.mark.parametrize("back", ["//other.example", "http://other.example", "/\\other.example"])
 def test_an_action_returns_only_to_our_own_pages(client, bank, example, back):
-    thread = bank.curator().threads(None, None, closed=False)[0]
+    thread = threads(bank, closed=False)[0]
     response = client.post("threads/closed", data={"id": thread.id, "back": back})
     assert response.headers["Location"].startswith(client.base_url.path)
 
@@ -183,13 +187,24 @@ def test_a_refused_supersession_keeps_what_was_typed_and_leaves_no_note(client, 
 def test_a_turn_is_forgotten_alone(client, tmp_path, bank):
     session = Session(tmp_path).turn("Rename the flag", "It is renamed.")
     session.turn("My address is Larkspur Lane", "Noted.").imported()
-    id = bank.recall().hits[0].id
-    assert "Forget this turn?" in text(client.get(f"forget/{id}:t3"))
-    text(client.post(f"forget/{id}:t3", follow_redirects=True))
+    id = recall(bank).hits[0].id
+    listed = client.get(f"forget/{id}:t3")
+    assert "Forget this turn?" in text(listed)
+    text(client.post(f"forget/{id}:t3", data=hidden_fields(listed), follow_redirects=True))
 
     session = text(client.get(f"show/{id}:t1"))
     assert ("Larkspur" in session, "It is renamed." in session) == (False, True)
     assert "no longer in the archive" in text(client.get(f"peek/{id}:t3"), 404)
+
+
+def test_the_page_asks_again_if_more_would_go_than_it_listed(client, tmp_path, bank):
+    session = Session(tmp_path).turn("Rename the flag", "It is renamed.").imported()
+    id = recall(bank).hits[0].id
+    form = hidden_fields(client.get(f"forget/{id}"))
+    session.turn("My address is Larkspur Lane", "Noted.").imported()
+
+    assert "has changed" in text(client.post(f"forget/{id}", data=form), 409)
+    assert "Larkspur" in text(client.get(f"show/{id}:t1"))
 
 
 def test_a_models_answer_shows_its_quotations_and_health_its_cost(scripted, client):

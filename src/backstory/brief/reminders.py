@@ -19,7 +19,7 @@ _NEW_TERMS = 5  # a hit that only repeats the prompt adds nothing
 _INJECTED = re.compile(r"<hook_context>.*?</hook_context>", re.DOTALL)
 
 
-def remind(
+def choose_reminders(
     finder: Finder, prompt: str, where: Filter, session_id: str, given: Collection[str]
 ) -> tuple[str, list[str]]:
     """The text to add, or none, and the ids of its hits."""

@@ -1,6 +1,7 @@
-"""The `backstory` command. It parses, calls the library and prints.
+"""The `backstory` command. It parses, calls an operation and prints.
 
-Commands import what they need when they run, since start-up time is felt.
+Each module is a section of the help. Commands import what they need when they run, since
+start-up time is felt.
 """
 
 import gc
@@ -10,48 +11,18 @@ import sys
 
 import click
 
-from backstory.cli import mental_models
-from backstory.cli.curate import distill, rules, supersede, threads
-from backstory.cli.forget import forget
-from backstory.cli.recall import context, recall, show
-from backstory.cli.reflect import reflect
-from backstory.cli.retain import capture, import_, pause, resume
-from backstory.cli.serve import mcp, serve, token, ui, worker
-from backstory.cli.setup import demo, setup, uninstall
-from backstory.cli.status import doctor, normalize, reindex, status
-from backstory.cli.sync import export, sync
+from backstory.cli import curate, forget, recall, retain, serve, setup, status, sync
 from backstory.core.errors import BackstoryError
 from backstory.core.strings import printable
 
-_TASKS = {
-    "Get started": [setup, demo, import_],
-    "Remember and look up": [
-        capture,
-        recall,
-        reflect,
-        show,
-        context,
-        ui,
-    ],
-    "Keep it sharp": [
-        threads,
-        rules,
-        supersede,
-        mental_models.mental_model,
-        distill,
-    ],
-    "Keep things out": [pause, resume, forget],
-    "Look after the store": [status, doctor, normalize, reindex],
-    "Take it elsewhere": [sync, export],
-    "Clients": [mcp, uninstall],
-    "Serve a team or an application": [serve, token, worker],
-}
+_SECTIONS = [each.section for each in (setup, retain, recall, curate, forget, status, sync, serve)]
 
 
 class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for task, commands in _TASKS.items():
-            with formatter.section(task):
+        for section in _SECTIONS:
+            with formatter.section(str(section.name)):
+                commands = section.commands.values()
                 formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(70)) for c in commands])
 
     def invoke(self, ctx: click.Context) -> object:
@@ -76,7 +47,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[command for commands in _TASKS.values() for command in commands],
+    commands=[command for section in _SECTIONS for command in section.commands.values()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="backstory")

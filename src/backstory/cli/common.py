@@ -15,10 +15,12 @@ from backstory.core.errors import InvalidInput
 from backstory.core.strings import printable, printable_json
 
 if TYPE_CHECKING:
-    from backstory.home import Place
-    from backstory.home.bank import OnProgress
+    from backstory.core.caller import OnProgress
+    from backstory.home import Home
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 bank_option = click.option("--bank", metavar="B", help="Use this bank, not the usual one.")
@@ -40,19 +42,25 @@ def scope_options(command: F) -> F:
     return scope_option(project(since(command)))
 
 
-def locate_scope(
-    bank: str | None, scope: str | None, project: str | None
-) -> tuple[Place, str | None]:
-    """The place, and the project to read beside the scope: with neither given, the folder's."""
-    named = scope.removeprefix("project:") if scope and scope.startswith("project:") else None
-    place = locate(bank, project or named or None)
-    return place, project or place.project_beside(scope)
-
-
-def locate(bank: str | None, project: str | None = None, *, create: bool = False) -> Place:
+def open_home(on_progress: OnProgress | None = None) -> Home:
+    """For the person, in the working folder."""
     from backstory.home import Home
+    from backstory.local.repository import working_checkout
 
-    return Home().locate(bank=bank, project=project, create=create)
+    session_id = next(filter(None, map(os.environ.get, _SESSION_VARIABLES)), None)
+    return Home().for_caller(
+        checkout=working_checkout(), session_id=session_id, on_progress=on_progress
+    )
+
+
+def read_stdin(*, first_line: bool = False) -> str:
+    from backstory.local.files import decode
+
+    try:
+        text = decode(sys.stdin.buffer.read())
+    except UnicodeError:
+        raise InvalidInput("The input is not UTF-8 text. Convert it, and try again.") from None
+    return text.partition("\n")[0] if first_line else text
 
 
 def print_json(result: object) -> None:

@@ -1,29 +1,34 @@
-"""Commands that keep memory sharp: distill, supersede, threads and rules."""
+"""Commands that keep memory sharp: distill, supersede, threads, rules and mental models."""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from backstory.cli.common import (
     common_options,
-    locate,
-    locate_scope,
+    confirm,
+    open_home,
     print_result,
     project_option,
     scope_option,
     tell,
+    yes_option,
 )
 from backstory.core.errors import InvalidInput
 from backstory.core.strings import count
 from backstory.core.time import local
 
 if TYPE_CHECKING:
-    from backstory.core.results import Rule, Thread
+    from backstory.core.results import MentalModel, Rule, Thread
+
+section = click.Group("Keep it sharp")
 
 
-@click.command()
+@section.command()
 @scope_option
 @project_option()
 @common_options
@@ -35,8 +40,9 @@ def distill(scope: str | None, project: str | None, bank: str | None, as_json: b
     \b
     backstory distill --scope all
     """
-    place, project = locate_scope(bank, scope, project)
-    done = place.bank.distill(scope=scope, project=project)
+    from backstory.distill.operations import distill
+
+    done = distill(open_home(), bank_id=bank, scope=scope, project=project)
     parts = {
         "summary record": done.summaries,
         "observation": done.observations,
@@ -50,7 +56,7 @@ def distill(scope: str | None, project: str | None, bank: str | None, as_json: b
         tell(done.why)
 
 
-@click.command()
+@section.command()
 @click.argument("id")
 @click.option("--by", metavar="ID", help="The record, bullet or turn that replaces it.")
 @click.option("--reason", metavar="TEXT", default="", help="Why it no longer holds.")
@@ -67,15 +73,19 @@ def supersede(
     backstory supersede g7k2m9x4qa:t19 --by $(backstory capture "We use Ansible.") --reason moved
     backstory supersede n2c1k8x0qa --by n7d4m2p9se --reason "Fabric is unmaintained"
     """
+    from backstory.curate.supersede import restore, supersede
+
     if undo == (by is not None):
         raise InvalidInput("Give --by ID with a --reason, or else --undo.")
-    curator = locate(bank).bank.curator()
-    done = curator.restore(id) if by is None else curator.supersede(id, by, reason)
+    if by is None:
+        done = restore(open_home(), id, bank_id=bank)
+    else:
+        done = supersede(open_home(), id, by, reason, bank_id=bank)
     now = f"is superseded by {done.superseded_by}" if by else "holds again"
     print_result(done, as_json, f"{done.id} {now}.")
 
 
-@click.command()
+@section.command()
 @click.argument("action", type=click.Choice(["close", "reopen"]), required=False)
 @click.argument("id", required=False)
 @click.option("--closed", is_flag=True, help="List the closed ones, and what closed each.")
@@ -97,23 +107,23 @@ def threads(
     backstory threads
     backstory threads close g7k2qm4xw9:b3f8d
     """
-    place, project = locate_scope(bank, scope, project)
-    curator = place.bank.curator()
+    from backstory.curate.threads import close_thread, reopen_thread, threads
+
+    home = open_home()
     if action is None:
-        found = curator.threads(scope, project, closed=closed)
+        found = threads(home, bank_id=bank, scope=scope, project=project, closed=closed)
         print_result(
             {"threads": found}, as_json, "\n\n".join(map(_thread, found)) or "There are none."
         )
     elif id is None:
         raise InvalidInput(f"Say which: backstory threads {action} ID.")
     else:
-        whole = curator.mark_thread(id, "closed" if action == "close" else "reopened")
-        print_result(
-            {"id": whole}, as_json, f"{whole} is {'closed' if action == 'close' else 'open'}."
-        )
+        change = close_thread if action == "close" else reopen_thread
+        thread = change(home, id, bank_id=home.locate(bank, project, scope).bank.name)
+        print_result(thread, as_json, f"{thread.id} is {'closed' if thread.closed_by else 'open'}.")
 
 
-@click.command()
+@section.command()
 @click.argument("action", type=click.Choice(["accept", "decline", "print"]), required=False)
 @click.argument("id", required=False)
 @click.option("--global", "everywhere", is_flag=True, help="Accept it for every project.")
@@ -135,17 +145,21 @@ def rules(
     backstory rules accept o4k2m9x4qa --global
     backstory rules print >> AGENTS.md
     """
-    place = locate(bank, project)
-    curator = place.bank.curator()
+    from backstory.curate.rules import accept_rule, decline_rule, rules
+
+    home = open_home()
     if action in ("accept", "decline"):
         if id is None:
             raise InvalidInput(f"Say which: backstory rules {action} ID.")
-        accept = action == "accept"
-        whole = curator.mark_rule(id, "accepted" if accept else "declined", everywhere=everywhere)
-        now = "leads every brief" if accept else "is not proposed again"
-        print_result({"id": whole}, as_json, f"{whole} {now}.")
+        bank = home.locate(bank, project).bank.name
+        if action == "accept":
+            rule = accept_rule(home, id, everywhere=everywhere, bank_id=bank)
+        else:
+            rule = decline_rule(home, id, bank_id=bank)
+        now = "leads every brief" if rule.accepted_in else "is not proposed again"
+        print_result(rule, as_json, f"{rule.id} {now}.")
         return
-    found = curator.rules(place.project)
+    found = rules(home, bank_id=bank, project=project)
     text = "\n\n".join(map(_rule, found)) or "No correction has come up in two sessions yet."
     if action == "print":
         found = [rule for rule in found if rule.accepted_in]
@@ -163,3 +177,88 @@ def _rule(rule: Rule) -> str:
     state = f"accepted in {rule.accepted_in}" if rule.accepted_in else f"proposed in {rule.project}"
     head = f"{rule.id}  {state}, from {count(rule.sessions, 'session')}"
     return "\n  ".join([head, rule.text, *(f"- {quote}" for quote in rule.quotes[:4])])
+
+
+@section.group("mental-model")
+def mental_model() -> None:
+    """Keep a curated answer to a standing question.
+
+    \b
+    backstory mental-model create deploy --query "How do we deploy?"
+    """
+
+
+def _options(command: Callable[..., None]) -> Callable[..., None]:
+    return project_option()(common_options(command))
+
+
+@mental_model.command()
+@click.argument("name")
+@click.option("--query", metavar="Q", required=True, help="The question that it answers.")
+@_options
+def create(name: str, query: str, project: str | None, bank: str | None, as_json: bool) -> None:
+    """Answer the question from memory, in a file that you can add to."""
+    from backstory.curate.mental_models import create_mental_model
+
+    model = create_mental_model(open_home(), name, query, bank_id=bank, project=project)
+    print_result(model, as_json, _whole(model))
+
+
+@mental_model.command("list")
+@_options
+def list_(project: str | None, bank: str | None, as_json: bool) -> None:
+    """List them, and say which are outdated."""
+    from backstory.curate.mental_models import mental_models
+
+    models = mental_models(open_home(), bank_id=bank, project=project)
+    text = "\n".join(f"{_head(model)}\n  {model.name}: {model.query}" for model in models)
+    print_result({"mental_models": models}, as_json, text or "There are none.")
+
+
+@mental_model.command()
+@click.argument("name")
+@_options
+def show(name: str, project: str | None, bank: str | None, as_json: bool) -> None:
+    """Print one."""
+    from backstory.curate.mental_models import mental_model
+
+    model = mental_model(open_home(), name, bank_id=bank, project=project)
+    print_result(model, as_json, _whole(model))
+
+
+@mental_model.command()
+@click.argument("name")
+@_options
+def refresh(name: str, project: str | None, bank: str | None, as_json: bool) -> None:
+    """Answer its question again, keeping what you wrote in it."""
+    from backstory.curate.mental_models import refresh_mental_model
+
+    model = refresh_mental_model(open_home(), name, bank_id=bank, project=project)
+    print_result(model, as_json, _whole(model))
+
+
+@mental_model.command()
+@click.argument("name")
+@yes_option
+@_options
+def delete(name: str, yes: bool, project: str | None, bank: str | None, as_json: bool) -> None:
+    """Delete one. The memories that it drew on stay."""
+    from backstory.curate.mental_models import mental_model
+    from backstory.forget.operations import forget
+
+    home = open_home()
+    bank = home.locate(bank, project).bank.name
+    model = mental_model(home, name, bank_id=bank, project=project)
+    # Only a person at a terminal is asked, since `delete NAME` already says it all to a script.
+    asked = sys.stdin.isatty()
+    confirm(f"Delete {model.name}, with what you wrote in it?", yes=yes or not asked, default=False)
+    print_result(forget(home, model.id, bank_id=bank), as_json, f"Deleted {model.name}.")
+
+
+def _head(model: MentalModel) -> str:
+    state = f"outdated by {model.outdated_by}" if model.outdated_by else "fresh"
+    return f"{model.id}  {local(model.refreshed_at):%Y-%m-%d} {model.project} · {state}"
+
+
+def _whole(model: MentalModel) -> str:
+    return f"{_head(model)}\n\n{model.text}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,9 +10,10 @@ import click
 from backstory.cli.common import (
     common_options,
     confirm,
-    locate,
+    open_home,
     print_result,
     project_option,
+    read_stdin,
     tell,
     yes_option,
 )
@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 
 _LISTED = 20
 
+section = click.Group("Destroy")
 
-@click.command()
+
+@section.command()
 @click.argument("id", required=False)
 @click.option("--matching", metavar="TEXT", help="All that holds this text; - reads it from stdin.")
 @project_option("All of this project.")
@@ -53,25 +55,28 @@ def forget(
     backstory forget --matching "Larkspur" --dry-run
     backstory forget --project old-shop
     """
-    from backstory.local.files import decode
+    from backstory.forget.operations import PlanChanged, forget
 
     if matching == "-":
-        matching = decode(sys.stdin.buffer.readline())
-    chosen = locate(bank, project).bank
-    take = partial(chosen.forget, id, project=project, matching=matching, everything=everything)
+        matching = read_stdin(first_line=True)
+    home = open_home()
+    bank = home.locate(bank, project).bank.name
+    take = partial(
+        forget, home, id, project=project, matching=matching, everything=everything, bank_id=bank
+    )
     if dry_run:
         preview = take(dry_run=True)
         print_result(preview, as_json, _listing(preview, None))
         tell(_out_of_reach(preview))
         return
-    agreed = None  # sessions go on while a person reads, so it is looked at again
-    while not yes and (preview := take(dry_run=True)) != agreed:
-        if agreed:
+    forgotten = take() if yes else None
+    while forgotten is None:
+        tell(_listing(preview := take(dry_run=True), _LISTED))
+        confirm(f"Forget this from the bank {bank}, for good?", yes=False, default=False)
+        try:
+            forgotten = take(plan=preview.plan)
+        except PlanChanged:  # sessions go on while a person reads
             tell("That has changed meanwhile, so nothing is forgotten yet.")
-        tell(_listing(preview, _LISTED))
-        confirm(f"Forget this from the bank {chosen.name}, for good?", yes=False, default=False)
-        agreed = preview
-    forgotten = take()
     print_result(forgotten, as_json, _outcome(forgotten))
     tell(_out_of_reach(forgotten))
 

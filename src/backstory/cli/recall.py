@@ -1,4 +1,4 @@
-"""Commands that look things up."""
+"""Commands that look things up: recall, reflect, show and context."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import click
 from backstory.cli import views
 from backstory.cli.common import (
     common_options,
-    locate,
-    locate_scope,
+    open_home,
     print_json,
     print_result,
     print_styled,
@@ -20,14 +19,17 @@ from backstory.cli.common import (
     scope_options,
     tell,
 )
+from backstory.core.errors import InvalidInput
 from backstory.core.filters import HITS
 from backstory.local.layout import GLOBAL
 
 if TYPE_CHECKING:
     from backstory.home import Place
 
+section = click.Group("Look up")
 
-@click.command()
+
+@section.command()
 @click.argument("query", nargs=-1)
 @scope_options
 @click.option("--until", metavar="T", help="The same, for the other end.")
@@ -65,10 +67,13 @@ def recall(
     backstory recall --file billing/webhooks.py
     backstory recall --section open-threads --since 2w
     """
-    place, project = locate_scope(bank, scope, project)
-    text = " ".join(query)
-    result = place.bank.recall(
+    from backstory.recall.operations import recall
+
+    home, text = open_home(), " ".join(query)
+    result = recall(
+        home,
         text,
+        bank_id=bank,
         scope=scope,
         project=project,
         since=since,
@@ -87,11 +92,12 @@ def recall(
     elif result.hits:
         if not result.relevant:
             tell("Nothing relevant found. These come nearest:\n")
-        others = any(hit.project != place.project for hit in result.hits)
+        here = home.locate(bank, project, scope).project
+        others = any(hit.project != here for hit in result.hits)
         shown = [views.hit(hit, with_project=others, query=text) for hit in result.worth_showing]
         print_styled("\n\n".join(shown))
     else:
-        tell(_nothing_found(place, scope or (project and f"project {project}")))
+        tell(_nothing_found(home.locate(bank, project, scope), scope))
     if result.omitted:
         tell(f"{result.omitted:,} earlier ones are left out. Raise --limit to see them.")
     if result.other_projects:
@@ -99,15 +105,77 @@ def recall(
 
 
 def _nothing_found(place: Place, scope: str | None) -> str:
-    projects = place.bank.projects()
+    projects = place.bank.read(lambda store: store.search.projects())
     if not projects:
         return f"Nothing found: the bank {place.bank.name} is empty. `backstory setup` fills it."
     if place.project in (None, *projects):
+        scope = scope or (place.project and f"project {place.project}")
         return f"Nothing found in {scope or 'any project'}."
     return f"Nothing found: {place.project} has no memories. These do: {', '.join(projects[:20])}."
 
 
-@click.command()
+@section.command()
+@click.argument("question", nargs=-1)
+@scope_options
+@click.option("--style", metavar="S", default="full", help="full, brief, or a section: friction.")
+@click.option("--template", metavar="NAME", help="standup, or one of your own.")
+@click.option("--save", is_flag=True, help="Keep the reflection as a record.")
+@click.option("--trace", is_flag=True, help="Show the steps that led to an answer.")
+@common_options
+def reflect(
+    question: tuple[str, ...],
+    scope: str | None,
+    project: str | None,
+    since: str | None,
+    style: str,
+    template: str | None,
+    save: bool,
+    trace: bool,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """Answer a question with citations, or reflect on a session.
+
+    With no question, it reflects on the latest session, unless you name another or a period.
+
+    \b
+    backstory reflect why did we drop the Redis lock
+    backstory reflect --style friction --scope session:g7k2m9x4qa
+    backstory reflect --since 7d --template standup
+    """
+    from backstory.reflect.operations import reflect, reflect_session
+
+    home = open_home()
+    if trace and not question:
+        raise InvalidInput("--trace is for an answer. Ask a question.")
+    if not question:
+        made = reflect_session(
+            home, scope, since, style, save, bank_id=bank, project=project, template=template
+        )
+        text, remarks = made.text, [made.why, made.id and f"Saved as {made.id}."]
+    elif save or template or style != "full":
+        raise InvalidInput("--save, --style and --template are for a reflection. Ask no question.")
+    else:
+        found = reflect(
+            home,
+            " ".join(question),
+            bank_id=bank,
+            scope=scope,
+            project=project,
+            since=since,
+            trace=trace,
+        )
+        text = found.with_citations
+        remarks = ["\n".join(found.trace) or found.why, views.elsewhere(found.other_projects)]
+    if as_json:
+        print_json(found if question else made)
+        return
+    print_text(text)
+    for remark in filter(None, remarks):
+        tell(remark)
+
+
+@section.command()
 @click.argument("id")
 @common_options
 def show(id: str, bank: str | None, as_json: bool) -> None:
@@ -118,13 +186,14 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
     backstory show g7k2m9x4qa#open-threads
     backstory show g7k2m9x4qa:t19
     """
-    chosen = locate(bank).bank
-    found = chosen.expand(id)
-    files = [] if found.type == "turn" else chosen.files(found.id)
+    from backstory.recall.operations import expand, record_files
+
+    found = expand(home := open_home(), id, bank_id=bank)
+    files = [] if found.type == "turn" else record_files(home, found.id, bank_id=bank)
     print_result(found, as_json, views.expansion(found, files))
 
 
-@click.command()
+@section.command()
 @click.option("--last", is_flag=True, help="What the last session here was told.")
 @project_option()
 @common_options
@@ -134,12 +203,10 @@ def context(last: bool, project: str | None, bank: str | None, as_json: bool) ->
     \b
     backstory context --last
     """
-    place = locate(bank, project)
-    name = place.project or GLOBAL
-    if last:
-        brief = place.bank.last_brief(name)
-    else:
-        brief = place.bank.context(project=name, branch=place.branch)
+    from backstory.brief.operations import context, last_brief
+
+    brief = (last_brief if last else context)(home := open_home(), bank_id=bank, project=project)
+    name = home.locate(bank, project).project or GLOBAL
     if as_json:
         print_json({"context": brief})
     elif brief:

@@ -1,4 +1,4 @@
-"""Commands that add to memory."""
+"""Commands that add to memory, and that stop and restart capture."""
 
 from __future__ import annotations
 
@@ -11,20 +11,23 @@ from backstory.cli import views
 from backstory.cli.common import (
     common_options,
     json_option,
-    locate,
+    open_home,
     print_json,
     print_result,
     print_text,
     progress_bar,
     project_option,
+    read_stdin,
     tell,
 )
 from backstory.core.errors import InvalidInput
 from backstory.local.layout import GLOBAL, find_home
 from backstory.local.pauses import Pauses
 
+section = click.Group("Remember")
 
-@click.command()
+
+@section.command()
 @click.argument("text", nargs=-1, required=True)
 @project_option()
 @click.option("--global", "everywhere", is_flag=True, help="For every project.")
@@ -39,18 +42,17 @@ def capture(
     \b
     backstory capture "Money is integer cents, never floats."
     """
-    from backstory.local.files import decode
+    from backstory.retain.operations import retain
 
     if everywhere and project is not None:
         raise InvalidInput("Give --project or --global, not both.")
-    note = decode(sys.stdin.buffer.read()) if text == ("-",) else " ".join(text)
-    place = locate(bank, project, create=not everywhere)
-    kept = place.bank.retain(note, project=GLOBAL if everywhere else place.project)
-    place.bank.sync_soon()
+    note, home = read_stdin() if text == ("-",) else " ".join(text), open_home()
+    kept = retain(home, note, bank_id=bank, project=GLOBAL if everywhere else project)
     if as_json:
         print_json(kept)
     else:
         print_text(kept.id)
+        place = home.locate(bank, project)
         where = (
             "every project" if everywhere or not place.project else f"the project {place.project}"
         )
@@ -58,7 +60,7 @@ def capture(
         tell(f"Kept for {where}{', with its secrets redacted' * changed}.")
 
 
-@click.command("import")
+@section.command("import")
 @click.argument("paths", nargs=-1, type=click.Path())
 @project_option("Put or move all in this project. By default, that of the folder where each ran.")
 @common_options
@@ -71,14 +73,12 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
     \b
     backstory import ~/Downloads/chatgpt-export.zip --project chats
     """
-    from backstory.home import Home
-    from backstory.local.repository import working_checkout
+    from backstory.retain.imports import import_history
+    from backstory.retain.operations import import_
 
-    here = working_checkout() if paths else None
     with progress_bar() as on_progress:
-        result = Home().import_(
-            paths, bank=bank, project=project, fallback=here, on_progress=on_progress
-        )
+        take = import_ if paths else import_history
+        result = take(open_home(on_progress), *paths, bank_id=bank, project=project)
     for remark in views.import_remarks(result):
         tell(remark)
     if as_json:
@@ -94,7 +94,7 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
         sys.exit(1)
 
 
-@click.command()
+@section.command()
 @json_option
 def pause(as_json: bool) -> None:
     """Stop capturing sessions, in every project and bank.
@@ -110,7 +110,7 @@ def pause(as_json: bool) -> None:
     print_result({"paused": True}, as_json, told)
 
 
-@click.command()
+@section.command()
 @json_option
 def resume(as_json: bool) -> None:
     """Capture sessions again, from now on.

@@ -13,7 +13,7 @@ from backstory.cli.common import (
     bank_option,
     common_options,
     json_option,
-    locate,
+    open_home,
     print_result,
     tell,
 )
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from backstory.home import Home
     from backstory.store.serving import Token, Tokens
 
+section = click.Group("Serve")
 
-@click.command()
+
+@section.command()
 @click.option(
     "--port", metavar="N", type=click.IntRange(0, 65535), default=0, help="By default, a free one."
 )
@@ -38,9 +40,12 @@ def ui(port: int, bank: str | None, as_json: bool) -> None:
     """
     from backstory.web.local import LocalServer
 
-    place = locate(bank)
-    project = place.project if place.project in place.bank.projects() else None
-    server = LocalServer(place.bank, port=port, project=project)
+    home = open_home()
+    place = home.locate(bank)
+    held = place.bank.read(lambda store: store.search.projects())
+    # The page chooses its project itself, and starts with the working folder's.
+    owner = home.for_caller(checkout=None, bank=place.bank.name, session_id=None)
+    server = LocalServer(owner, port=port, project=place.project if place.project in held else None)
     print_result({"url": server.url}, as_json, server.url)
     tell("Whoever has this link, on this machine, can read and change the bank. Ctrl-C stops it.")
     if sys.stdout.isatty() and not as_json:
@@ -49,7 +54,7 @@ def ui(port: int, bank: str | None, as_json: bool) -> None:
         server.run()
 
 
-@click.command()
+@section.command()
 @click.option("--folder", metavar="PATH", help="The project's folder, if not the working one.")
 @bank_option
 def mcp(folder: str | None, bank: str | None) -> None:
@@ -67,7 +72,7 @@ def mcp(folder: str | None, bank: str | None) -> None:
     build_server(bank).run()
 
 
-@click.command()
+@section.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs a token.")
 @click.option("--port", default=8420, show_default=True, type=click.IntRange(0, 65535), metavar="N")
 @click.option(
@@ -91,7 +96,7 @@ def serve(host: str, port: int, rate_limit: int, no_worker: bool) -> None:
         serve(_home(), host, port, per_minute=rate_limit, worker=not no_worker, tell=tell)
 
 
-@click.command()
+@section.command()
 def worker() -> None:
     """Do a server's slow work, such as vectors and distillation.
 
@@ -106,7 +111,7 @@ def worker() -> None:
         run_worker(_home(), tell)
 
 
-@click.group()
+@section.group()
 def token() -> None:
     """Make, list and revoke a server's tokens."""
 
@@ -175,6 +180,4 @@ def _home() -> Home:
 
 
 def _tokens() -> Tokens:
-    from backstory.server.processes import tokens_of
-
-    return tokens_of(_home())
+    return _home().backend.tokens()

@@ -27,8 +27,10 @@ if TYPE_CHECKING:
 
 _OTHERS = "For any other MCP client, `backstory setup --client other` prints what to paste."
 
+section = click.Group("Get started")
 
-@click.command()
+
+@section.command()
 @yes_option
 @click.option(
     "--client",
@@ -101,7 +103,7 @@ def setup(
     sys.exit(bool(plan.problems))
 
 
-@click.command()
+@section.command()
 @yes_option
 @common_options
 def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
@@ -162,15 +164,16 @@ def _report(plan: Plan) -> dict[str, object]:
 
 def _show_history(imported: ImportResult, bank: str | None) -> None:
     from backstory.home import Home
+    from backstory.recall.operations import recall
 
     print_text(views.imported(imported))
     project = imported.projects[-1] if imported.projects else None
-    for gist in Home().bank(bank, project).recall(project=project, limit=1).hits:
+    for gist in recall(Home(), bank_id=bank, project=project, limit=1).hits:
         print_text(f"\nYour latest session, in {gist.project}, left this gist:\n\n{gist.text}")
         print_text("\nSearch them all with `backstory recall WORDS --scope all`.")
 
 
-@click.command()
+@section.command()
 def demo() -> None:
     """Show the whole job on a small example, in a scratch store."""
     show_example()

@@ -10,7 +10,7 @@ import click
 from backstory.cli import views
 from backstory.cli.common import (
     common_options,
-    locate,
+    open_home,
     print_json,
     print_result,
     print_styled,
@@ -26,27 +26,31 @@ if TYPE_CHECKING:
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
+section = click.Group("Look after the store")
 
-@click.command()
+
+@section.command()
 @common_options
 def status(bank: str | None, as_json: bool) -> None:
     """Say what the store holds, and what has gone wrong."""
-    from backstory.local.repository import working_checkout
+    from backstory.home.status import status
 
-    place = locate(bank)
-    report, link = place.bank.status(), place.bank.sync_link()
-    excluded = place.bank.policy.excludes(working_checkout())
+    report = status(home := open_home(), bank_id=bank)
+    place, synced = home.locate(bank), home.backend.sync_state(report.bank_id)
+    link, here = synced.link() if synced else None, home.caller.checkout
+    excluded = bool(here and place.bank.policy.excludes(here))
     print_result(report, as_json, views.status(report, place.project, link, excluded=excluded))
 
 
-@click.command()
+@section.command()
 @common_options
 def normalize(bank: str | None, as_json: bool) -> None:
     """Apply the events that wait in the inbox. Hooks do this by themselves."""
-    chosen = locate(bank).bank
+    chosen = open_home().bank(bank)
     applied, failures = chosen.normalize()
+    kept_in = chosen.backend.failed_events(chosen.name)
     for name, reason in failures.items():
-        tell(f"The event {name} failed ({reason}). It is kept in {chosen.failed_events}.")
+        tell(f"The event {name} failed ({reason}). It is kept in {kept_in}.")
     print_result(
         {"applied": applied, "failed": len(failures)},
         as_json,
@@ -54,16 +58,19 @@ def normalize(bank: str | None, as_json: bool) -> None:
     )
 
 
-@click.command()
+@section.command()
 @common_options
 def reindex(bank: str | None, as_json: bool) -> None:
     """Rebuild the index from the records and the archive."""
-    chosen = locate(bank).bank
-    for problem in chosen.reindex():
-        tell(problem)
+    from backstory.home.status import status
+
     with progress_bar() as on_progress:
-        chosen.embed(fetch=True, on_progress=on_progress)
-    report = chosen.status()
+        chosen = open_home(on_progress).bank(bank)
+        problems = chosen.reindex()
+        chosen.embed(fetch=True)
+    for problem in problems:
+        tell(problem)
+    report = status(open_home(), bank_id=bank)
     if as_json:
         print_json(report)
     else:
@@ -71,7 +78,7 @@ def reindex(bank: str | None, as_json: bool) -> None:
         print_text(f"Indexed {records} and {count(report.sessions, 'session')}.")
 
 
-@click.command()
+@section.command()
 @click.option("--fix", is_flag=True, help="Apply the cures, then check again.")
 @common_options
 def doctor(fix: bool, bank: str | None, as_json: bool) -> None:

@@ -9,7 +9,7 @@ import click
 from backstory.cli.common import (
     common_options,
     confirm,
-    locate,
+    open_home,
     print_result,
     progress_bar,
     tell,
@@ -20,8 +20,10 @@ from backstory.core.strings import count
 if TYPE_CHECKING:
     from backstory.core.results import Synced, Traffic
 
+section = click.Group("Take it elsewhere")
 
-@click.command()
+
+@section.command()
 @click.argument("path", default=".", type=click.Path())
 @common_options
 def export(path: str, bank: str | None, as_json: bool) -> None:
@@ -34,14 +36,16 @@ def export(path: str, bank: str | None, as_json: bool) -> None:
     backstory export ~/backups
     backstory export memory.zip && backstory import memory.zip --bank copy
     """
-    exported = locate(bank).bank.export(path)
+    from backstory.sync.export import export
+
+    exported = export(open_home(), path, bank_id=bank)
     for problem in exported.problems:
         tell(f"Not exported: {problem}")
     held = f"{count(exported.sessions, 'session')} and {count(exported.records, 'record')}"
     print_result(exported, as_json, f"Exported {held} to {exported.path}.")
 
 
-@click.command()
+@section.command()
 @click.option("--remote", metavar="URL", help="A private git repository. It is remembered.")
 @click.option("--auto/--no-auto", default=None, help="From now on, sync after each capture.")
 @click.option("--purge", is_flag=True, help="Also drop the remote's history of this bank.")
@@ -62,12 +66,12 @@ def sync(
     from backstory.core.results import conflict_remark
     from backstory.sync.remote import sync
 
-    chosen = locate(bank).bank
+    bank = open_home().bank(bank).name
     if purge:
-        question = f"Replace the remote's history of the bank {chosen.name} with one commit?"
+        question = f"Replace the remote's history of the bank {bank} with one commit?"
         confirm(question, yes=yes, default=False)
     with progress_bar() as on_progress:
-        synced = sync(chosen, remote, auto=auto, purge=purge, on_progress=on_progress)
+        synced = sync(open_home(on_progress), remote, bank_id=bank, auto=auto, purge=purge)
     print_result(
         synced, as_json, "\n".join([_outcome(synced), *map(conflict_remark, synced.conflicts)])
     )

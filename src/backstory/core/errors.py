@@ -1,5 +1,7 @@
 """Errors that a person can act on. Each message names the cause and the cure."""
 
+__all__ = ["BackstoryError", "Denied", "InvalidInput", "NotFound", "StoreError", "UnreadableFile"]
+
 
 class BackstoryError(Exception):
     """The base of every error that backstory raises on purpose."""

@@ -6,6 +6,28 @@ from typing import Any
 
 from backstory.core.time import local
 
+# These are public, as names of the package itself.
+__all__ = [
+    "Citation",
+    "Distilled",
+    "Expansion",
+    "Exported",
+    "Forgotten",
+    "ImportResult",
+    "Loss",
+    "MemoryHit",
+    "MentalModel",
+    "RecallResult",
+    "ReflectResult",
+    "Reflection",
+    "Retained",
+    "Rule",
+    "Spending",
+    "Status",
+    "Superseded",
+    "Thread",
+]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MemoryHit:
@@ -177,6 +199,7 @@ class Forgotten:
     destroyed: list[Loss]
     trimmed: list[Loss]  # these stay, without what was forgotten
     out_of_reach: list[str]  # where else it may still be
+    plan: str = ""  # stands for this listing: give it to `forget` to destroy no more than this
 
 
 @dataclass(slots=True, kw_only=True)

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from backstory.brief.operations import context
 from backstory.core.results import MemoryHit
 from backstory.home import Home
+from backstory.recall.operations import recall
+from backstory.retain.imports import import_files
+from backstory.retain.operations import retain
 
 SESSIONS = Path(__file__).with_name("sessions")
 PROJECT = "billing"
@@ -24,13 +28,12 @@ class Example:
 def run_example() -> Example:
     with tempfile.TemporaryDirectory(prefix="backstory-example-") as scratch:
         home = Home(scratch, embeddings="off")  # an example should download nothing
-        bank = home.bank()
-        home.import_([SESSIONS], project=PROJECT, embed=False)
-        [latest] = bank.recall(limit=1).hits
-        bank.retain(NOTE, project=PROJECT, occurred_at=latest.occurred_at)
+        import_files(home, [SESSIONS], project=PROJECT)
+        [latest] = recall(home, limit=1).hits
+        retain(home, NOTE, project=PROJECT, occurred_at=latest.occurred_at)
         next_day = latest.occurred_at + timedelta(hours=18)
         return Example(
             gist=latest.text,
-            brief=bank.context(project=PROJECT, branch=latest.branch, now=next_day),
-            hits=bank.recall(QUESTION, limit=2).hits,
+            brief=context(home, project=PROJECT, branch=latest.branch, now=next_day),
+            hits=recall(home, QUESTION, limit=2).hits,
         )

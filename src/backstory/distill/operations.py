@@ -1,6 +1,6 @@
 """Distil a bank's projects. The steps are imported only when one is due, as they are many."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import partial
 
@@ -11,50 +11,69 @@ from backstory.core.ids import parse_address
 from backstory.core.records import DERIVED_TYPES, REFRESHED_TYPES
 from backstory.core.results import Distilled
 from backstory.distill import schedule
-from backstory.home.bank import Access
+from backstory.home import Home
+from backstory.home.bank import Bank
 from backstory.local.layout import GLOBAL
+from backstory.privacy.policy import check_may_write
+from backstory.recall.search import Finder
 from backstory.store import Store
 
 
 def distill(
-    access: Access,
+    home: Home,
     *,
+    bank_id: str | None = None,
     scope: str | None = None,
     project: str | None = None,
     now: datetime | None = None,
+) -> Distilled:
+    """Write summaries and observations, close finished threads and refresh mental models."""
+    place = home.locate(bank_id, project, scope)
+    check_may_write(home.caller)
+    where = parse_scope(scope, place.project)
+    if where.session_id:
+        raise InvalidInput("Distillation works on projects. Use project:NAME, global or all.")
+    return _distill(place.bank, where.projects, time.given_or_now(now))
+
+
+def distill_due(bank: Bank) -> Distilled:
+    """For a worker: only the projects that have gained enough since their last run."""
+    return _distill(bank, None, time.now(), only_due=True)
+
+
+def refresh_derived(bank: Bank, projects: Iterable[str]) -> None:
+    """At once, and with no model, so at no cost."""
+    for name in projects:
+        _distill(bank, (name, GLOBAL), time.now(), use_model=False)
+
+
+def _distill(
+    bank: Bank,
+    projects: Collection[str] | None,
+    now: datetime,
+    *,
     only_due: bool = False,
     use_model: bool = True,
 ) -> Distilled:
-    at, result = time.given_or_now(now), Distilled()
-    where = parse_scope(scope, project)
-    if where.session_id:
-        raise InvalidInput("Distillation works on projects. Use project:NAME, global or all.")
+    result = Distilled()
 
     def run(store: Store) -> None:
         for name in store.search.projects():
-            if name not in (where.projects or [name]):
-                continue
-            if not only_due or schedule.is_due(store, name, at):
+            if name in (projects or [name]) and (not only_due or schedule.is_due(store, name, now)):
                 from backstory.distill.run import Run
 
-                model = access.model() if use_model else None
-                Run(access.writer(store), name, result).all(
-                    partial(access.finder, store, at), model, access.settings.agentic_reflect
+                model = bank.model() if use_model else None
+                Run(bank.writer(store), name, result).all(
+                    partial(Finder.of, bank, store, now), model, bank.settings.agentic_reflect
                 )
 
-    access.read(run)
+    bank.read(run)
     if result != Distilled():
-        access.embed(Filter(types=DERIVED_TYPES))
+        bank.embed(Filter(types=DERIVED_TYPES))
     return result
 
 
-def refresh_derived(access: Access, projects: Iterable[str]) -> None:
-    """At once, and with no model, so at no cost."""
-    for name in projects:
-        distill(access, project=name, use_model=False)
-
-
-def distilled_near(access: Access, id: str) -> list[str]:
+def distilled_near(bank: Bank, id: str) -> list[str]:
     """The projects in which something may have been distilled from this memory."""
 
     def having(store: Store) -> list[str]:
@@ -63,4 +82,4 @@ def distilled_near(access: Access, id: str) -> list[str]:
         where = Filter(projects=own, types=REFRESHED_TYPES)
         return sorted({record.project for record in store.search.records(where, EVERY)})
 
-    return access.read(having)
+    return bank.read(having)

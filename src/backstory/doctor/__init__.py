@@ -39,10 +39,10 @@ def mend(bank: str | None, tell: Callable[[str], None]) -> list[Finding]:
 def _findings(home: Home, name: str | None) -> Iterator[Finding]:
     usual = home.bank(name)
     names = [usual.name] if name else [usual.name, *home.settings.banks.values()]
-    if home.database and not name:
-        names += home.database.failing_banks()
+    if not name:
+        names += home.backend.failing_banks()
     banks = [home.bank(each) for each in dict.fromkeys(names)]
-    if home.database:  # hooks capture into a folder, so they have no part in this
+    if not home.backend.takes_hooks:
         yield from stores.check_database(banks)
         yield models.check_embeddings(usual, banks)
         yield models.check_language_model(home)

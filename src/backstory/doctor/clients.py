@@ -88,7 +88,7 @@ def _rewire(home: Home, name: str) -> str:
 
 def _probe(home: Home, command: list[str]) -> str | None:
     """Send the Stop of a session that has said nothing: it goes all the way, and leaves nothing."""
-    layout, session_id = home.bank(None, GLOBAL).layout, f"doctor-{os.urandom(6).hex()}"
+    layout, session_id = home.bank().layout, f"doctor-{os.urandom(6).hex()}"
     payload = {
         "hook_event_name": "Stop",
         "session_id": session_id,

@@ -14,10 +14,10 @@ from backstory.core.strings import count
 from backstory.core.time import from_timestamp
 from backstory.doctor.finding import Finding
 from backstory.home import Home
-from backstory.home.operations import Bank
+from backstory.home.bank import Bank
 from backstory.home.writer import Writer
 from backstory.retain.archive import Arrival
-from backstory.retain.imports import route
+from backstory.retain.imports import import_files, route
 from backstory.store import FolderStore
 
 _TURN_SECONDS = 3600  # an open session that changed within these may be in mid-turn
@@ -55,7 +55,7 @@ def check(home: Home, clients: list[str], banks: list[Bank]) -> list[Finding]:
 
 
 def _import(home: Home, paths: list[Path]) -> str:
-    result = home.import_(paths, embed=False)
+    result = import_files(home, paths)
     return f"Imported {count(result.turns, 'turn')} of {count(result.sessions, 'session')}."
 
 

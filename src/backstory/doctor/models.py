@@ -10,7 +10,7 @@ from backstory.core.strings import count
 from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
-from backstory.home.operations import Bank
+from backstory.home.bank import Bank
 from backstory.llm import spending
 from backstory.llm.choice import choose
 

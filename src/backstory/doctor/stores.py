@@ -15,7 +15,7 @@ from backstory.core.errors import StoreError
 from backstory.core.strings import count, one_line
 from backstory.core.time import from_timestamp, local
 from backstory.doctor.finding import Finding
-from backstory.home.operations import Bank
+from backstory.home.bank import Bank
 from backstory.local import files, layout
 from backstory.local.problems import failing, note_success, recent_problems
 from backstory.store import FolderStore
@@ -51,7 +51,7 @@ def check_folder(bank: Bank) -> Finding:
 def check_database(banks: list[Bank]) -> Iterator[Finding]:
     """Raises StoreError if it cannot be used at all."""
     found = [(bank, bank.read(lambda store: store.health())) for bank in banks]
-    yield Finding("store", "ok", banks[0].location)
+    yield Finding("store", "ok", banks[0].backend.location)
     for bank, health in found:
         if health.failed:
             text = f"{count(health.failed, 'event')} failed. {health.problems[-1]}"

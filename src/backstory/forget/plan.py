@@ -1,6 +1,7 @@
 """Find what new tombstones take from a bank, and take it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,8 +10,6 @@ from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import gist_id, parse_address, slug
 from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record, split_citation
 from backstory.core.sessions import Session, Tombstone, Turn
-from backstory.gist.templating import Templates
-from backstory.gist.write import write_gist_anew
 from backstory.privacy.tombstones import of_session
 from backstory.store import Store
 from backstory.store.tombstone_filter import (
@@ -22,10 +21,14 @@ from backstory.store.tombstone_filter import (
     without,
 )
 
+if TYPE_CHECKING:
+    from backstory.gist.templating import Templates
+
 
 class ForgetPlan(Struct):
     """Each record and session that loses something, by id, with what is left of it."""
 
+    tombstones: Sequence[Tombstone] = ()
     records: dict[str, tuple[Record, Record | None]] = {}
     sessions: dict[str, tuple[Session, Session | None]] = {}
     turns: dict[str, list[Turn]] = {}  # those that the sessions which stay lose
@@ -43,7 +46,7 @@ class ForgetPlan(Struct):
 
 
 def plan_forgetting(store: Store, tombstones: Sequence[Tombstone]) -> ForgetPlan:
-    """Changes nothing, so it serves as the preview too."""
+    """It changes nothing. The same plan is shown, and then applied."""
     records = store.search.records(Filter(), EVERY)
     return plan_among(store, tombstones, records, store.sessions(), store.turns)
 
@@ -56,7 +59,7 @@ def plan_among(
     turns_of: Callable[[str], Iterable[Turn]],
 ) -> ForgetPlan:
     """For records and sessions that need not be the store's. It says only which are relatives."""
-    forgotten, plan = _forgotten(store, tombstones), ForgetPlan()
+    forgotten, plan = _forgotten(store, tombstones), ForgetPlan(tombstones)
     projects = {record.id: record.project for record in records}  # a person may move a gist
     for session in sessions:
         id = gist_id(session.id)
@@ -85,9 +88,12 @@ def plan_among(
     return plan
 
 
-def forget(store: Store, templates: Templates, tombstones: Sequence[Tombstone]) -> None:
+def apply_plan(store: Store, templates: "Templates", plan: ForgetPlan) -> None:
     """Sources go last, so that a run that was cut short finds again what came of them."""
-    forgotten, plan = _forgotten(store, tombstones), plan_forgetting(store, tombstones)
+    from backstory.gist.write import write_gist_anew  # slow to import, and no preview needs it
+
+    tombstones = plan.tombstones
+    forgotten = _forgotten(store, tombstones)
     at = max(tombstone.at for tombstone in tombstones)
     ids = plan.ids | {tombstone.id.partition(":")[0] for tombstone in tombstones}
     store.scrub(ids, lambda text: forgotten.holds(text) or forgotten.names_scope(text))

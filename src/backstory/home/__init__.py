@@ -1,46 +1,35 @@
-"""A folder or a database: its settings, its banks, and which project and bank a folder is in."""
+"""A home: its settings, its banks, and the one choice of the bank and project that a call means."""
 
-from __future__ import annotations
-
+import copy
 import os
-import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from backstory.core.caller import Caller
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import check_name
 from backstory.core.settings import load_settings
-from backstory.home.bank import OnProgress
-from backstory.home.operations import Bank
+from backstory.home.bank import Bank
 from backstory.local.config import choose_bank
-from backstory.local.files import names_in
-from backstory.local.layout import DEFAULT_BANK, GLOBAL, find_home, name_of_folder
+from backstory.local.layout import DEFAULT_BANK, GLOBAL, find_home
 from backstory.local.projects import Projects
-from backstory.local.repository import Checkout, working_checkout
-from backstory.store.folder.aliases import AliasFile
-
-if TYPE_CHECKING:
-    from backstory.core.results import ImportResult
-    from backstory.store.postgres import Database
-
-_URL = re.compile(r"([\w+.-]{2,}):[/\\]+")  # or what a Path has made of one
+from backstory.local.repository import Checkout
+from backstory.store.backend import open_backend
 
 
 class Place(Struct, frozen=True):
-    """Where a command runs. In the home or root folder there is no project."""
+    """Where a call reads and writes."""
 
     bank: Bank
-    project: str | None
-    branch: str | None
-
-    def project_beside(self, scope: str | None) -> str | None:
-        """A read keeps to the place's project, unless it names a scope."""
-        return None if scope else self.project
+    project: str | None = None  # None for all of them, or where the call names a scope
+    branch: str | None = None
 
 
 class Home:
+    """Every operation takes one first. It carries the caller, so the rules hold for all alike."""
+
     def __init__(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -50,99 +39,89 @@ class Home:
     ) -> None:
         """With a database's URL, settings, templates and the model stay in the usual folder."""
         given = os.fspath(path or "") or os.environ.get("BACKSTORY_HOME", "")
-        self.database = _database(given)
-        self.path = find_home(None if self.database else given)
+        self.backend = open_backend(given)
+        self.path = find_home(given)
         self.settings = load_settings(self.path, settings)
+        self.caller = Caller()
         self._run_git = run_git
 
-    def bank(
-        self, name: str | None = None, project: str | None = None, checkout: Checkout | None = None
-    ) -> Bank:
-        """The named bank, or else the usual one."""
-        if name is None:
-            name = self.usual_bank(project, checkout)
-        return Bank(self.path, name, self.settings, self.projects(name), self.database)
-
-    def usual_bank(self, project: str | None = None, checkout: Checkout | None = None) -> str:
-        """The name that the environment and the config choose."""
-        usual, mapped = self.settings.bank, self.settings.banks
-        if mapped and project and not checkout:  # the config may know it by its folder
-            folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
-            checkout = Checkout(next(filter(os.path.isdir, folders), ""))
-        return choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
-
-    def projects(self, bank: str | None) -> Projects:
-        """In a database each bank has its own aliases, and the usual bank's choose the bank."""
-        if self.database is None:
-            return Projects(AliasFile(self.path), run_git=self._run_git)
-        from backstory.store.postgres import PostgresAliases
-
-        if bank is None:
-            bank = choose_bank(self.settings.bank, {}, GLOBAL, Checkout())
-        table = PostgresAliases(self.database, check_name("bank", bank))
-        return Projects(table, run_git=self._run_git)
-
-    def identify(self, bank: str | None, checkout: Checkout, *, create: bool) -> tuple[Bank, str]:
-        """A checkout's bank, and its project's name there."""
-        name = self.projects(bank).identify(checkout, create=create)
-        chosen = self.bank(bank, name, checkout)
-        if self.database and bank is None and self.settings.banks:
-            name = self.projects(chosen.name).identify(checkout, create=create)
-        return chosen, name
-
-    def banks(self) -> list[Bank]:
-        if self.database:
-            others = [name for name in self.database.banks() if name != DEFAULT_BANK]
-        else:
-            folders = names_in(os.path.join(self.path, "banks"))
-            others = [name_of_folder(name) for name in folders if name[0] != "."]
-        return [self.bank(name) for name in (DEFAULT_BANK, *others)]
+    def for_caller(self, **facts: Any) -> Self:
+        """The same home, for a caller of whom this much more is known."""
+        home = copy.copy(self)
+        home.caller = replace(self.caller, **facts)
+        return home
 
     def locate(
-        self, *, bank: str | None = None, project: str | None = None, create: bool = False
-    ) -> Place:
-        """The working folder's place, or the named project's. A write passes `create`."""
-        if project is not None:
-            return Place(self.bank(bank, project), check_name("project", project), None)
-        checkout = working_checkout()
-        chosen, found = self.identify(bank, checkout, create=create)
-        return Place(chosen, None if found == GLOBAL else found, checkout.branch or None)
-
-    def import_(
         self,
-        paths: Iterable[str | os.PathLike[str]],
-        *,
-        bank: str | None = None,
+        bank_id: str | None = None,
         project: str | None = None,
-        fallback: Checkout | None = None,
-        embed: bool = True,
-        on_progress: OnProgress | None = None,
-    ) -> ImportResult:
-        """With no paths, imports the history of every client.
+        scope: str | None = None,
+        *,
+        create: bool = False,
+    ) -> Place:
+        """What a call's arguments mean for this caller. A write passes `create`.
 
-        A session goes to `project` if that is given, else to the project of the folder that it
-        ran in, else to that of `fallback`.
+        The bank is the named one, or the named project's, or the working folder's. An agent keeps
+        to its own whatever it names. The project is the named one, or else the usual one.
         """
-        from backstory.retain.imports import Import
+        caller, bank_id = self.caller, bound_bank(self.caller.bank, bank_id)
+        named = project
+        if project is not None:
+            check_name("project", project)
+        elif scope and scope.startswith("project:"):
+            named = scope.removeprefix("project:")
+        usual, branch = caller.project, None
+        if named not in (None, GLOBAL) and not caller.is_agent:
+            bank = self.bank_of(bank_id, named)
+        elif caller.checkout is None:
+            bank = self.bank_of(bank_id, usual)
+        else:
+            bank, usual = self.identify(bank_id, caller.checkout, create=create and not named)
+            branch = caller.checkout.branch or None
+            if usual == GLOBAL and not caller.is_agent:
+                usual = None  # in the home folder, a person reads every project
+        return Place(bank, project) if project or scope else Place(bank, usual, branch)
 
-        return Import(self, bank, project, fallback, on_progress).run(paths, embed=embed)
+    def bank(self, bank_id: str | None = None) -> Bank:
+        """For a call that names no project."""
+        return self.locate(bank_id).bank
+
+    def banks(self) -> list[Bank]:
+        return [self.bank(name) for name in dict.fromkeys([DEFAULT_BANK, *self.backend.banks()])]
+
+    def bank_of(
+        self, bank_id: str | None, project: str | None, checkout: Checkout | None = None
+    ) -> Bank:
+        """The named bank, or else the one that the environment and the config give a project."""
+        name = bound_bank(self.caller.bank, bank_id)
+        if name is None:
+            usual, mapped = self.settings.bank, self.settings.banks
+            if mapped and project and not checkout:  # the config may know it by its folder
+                folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
+                checkout = Checkout(next(filter(os.path.isdir, folders), ""))
+            name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
+        projects = self.projects(name)
+        return Bank(self.path, name, self.settings, projects, self.backend, self.caller)
+
+    def identify(
+        self, bank_id: str | None, checkout: Checkout, *, create: bool
+    ) -> tuple[Bank, str]:
+        """A checkout's bank, and its project's name there."""
+        project = self.projects(bank_id).identify(checkout, create=create)
+        bank = self.bank_of(bank_id, project, checkout)
+        if bank_id is None and self.settings.banks and not self.backend.shares_aliases:
+            project = bank.projects.identify(checkout, create=create)
+        return bank, project
+
+    def projects(self, bank_id: str | None) -> Projects:
+        """Where each bank has its own aliases, the usual bank's choose the bank."""
+        if bank_id is None:
+            bank_id = choose_bank(self.settings.bank, {}, GLOBAL, Checkout())
+        return Projects(self.backend.aliases(check_name("bank", bank_id)), run_git=self._run_git)
 
 
-def _database(home: str) -> Database | None:
-    """No message quotes the URL, which may hold a password."""
-    if not (url := _URL.match(home)):
-        return None
-    if url[1] not in ("postgresql", "postgres"):
-        raise InvalidInput(
-            f"A {url[1]}:// URL cannot be a home. Give a folder, or a postgresql:// URL."
-        )
-    if not url[0].endswith("://"):
-        raise InvalidInput("The database's URL has lost a slash. Give it as text, not as a Path.")
-    try:
-        from backstory.store.postgres import connect
-    except ImportError as error:
-        raise InvalidInput(
-            f"PostgreSQL needs the extra `server` ({error}). "
-            "In backstory's repository, run `pip install '.[server]'`, or the same with pipx."
-        ) from None
-    return connect(home)
+def bound_bank(bound: str | None, given: str | None) -> str | None:
+    """The bank that a call names, if its caller is bound to no other."""
+    if bound is not None and given not in (None, bound):
+        raise InvalidInput(f"This memory is bound to the bank {bound!r}, not {given!r}.")
+    return bound or given

@@ -1,20 +1,27 @@
 """Report on a bank."""
 
+from dataclasses import replace
+from typing import Any
+
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter
 from backstory.core.results import Status
-from backstory.home.bank import Access
-from backstory.llm import spending
+from backstory.core.strings import count
+from backstory.home import Home
 from backstory.local.problems import recent_problems
 from backstory.store import Store
 
 
-def status(access: Access) -> Status:
-    home, embedder = access.layout.home, access.embedder
-    problems, paused = recent_problems(home), access.policy.pauses.since()
+def status(home: Home, *, bank_id: str | None = None) -> Status:
+    """What the bank holds, what a model has cost, and what has gone wrong."""
+    from backstory.llm import spending
+
+    bank = home.bank(bank_id)
+    embedder = bank.embedder
+    problems, paused = recent_problems(home.path), bank.policy.pauses.since()
     try:
-        access.model()
+        bank.model()
     except InvalidInput as error:
         problems.append(str(error))
 
@@ -23,8 +30,8 @@ def status(access: Access) -> Status:
         latest = store.search.records(Filter(types=("gist",)), 1)
         model, why_not = embedder.files(), embedder.why_not()
         return Status(
-            home=access.location,
-            bank_id=access.name,
+            home=home.backend.location,
+            bank_id=bank.name,
             projects=store.search.projects(),
             sessions=counts.pop("session"),
             turns=counts.pop("turn"),
@@ -32,11 +39,26 @@ def status(access: Access) -> Status:
             latest_gist_at=latest[0].latest_at if latest else None,
             recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {embedder.model}",
             vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
-            spending=spending(home, access.settings),
+            spending=spending(home.path, home.settings),
             paused_since=time.from_timestamp(paused) if paused else None,
             pending=health.pending,
             failed=health.failed,
             problems=health.problems + problems,
         )
 
-    return access.read(report, drain=False)
+    whole = bank.read(report, drain=False)
+    return _of_the_bank_alone(whole) if home.caller.is_remote else whole
+
+
+def _of_the_bank_alone(whole: Status) -> Status:
+    """Spending and logged problems are those of all banks, and name this machine's paths."""
+    failed = f"{count(whole.failed, 'event')} failed; `backstory doctor` on the server says why."
+    nothing = dict.fromkeys(("calls_today", "tokens_today", "calls", "tokens", "failed_calls"), 0)
+    unknown: dict[str, Any] = nothing | {"last_failure": None, "last_failure_at": None}
+    return replace(
+        whole,
+        home="server",
+        recall=whole.recall.partition(":")[0],
+        problems=[failed] if whole.failed else [],
+        spending=replace(whole.spending, **unknown),
+    )

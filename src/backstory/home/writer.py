@@ -1,4 +1,7 @@
-"""Apply events to a bank, idempotently, a small batch at a time."""
+"""The writer holds a bank's lock, and hands each event of the inbox to the operation that owns it.
+
+Applying an event twice changes nothing, so a batch that is cut short can be run again.
+"""
 
 import os
 from collections.abc import Iterator
@@ -23,13 +26,12 @@ from backstory.core.records import Record
 from backstory.core.sessions import Bookmark
 from backstory.core.statuses import StatusChange
 from backstory.curate.status_changes import apply_status_change
-from backstory.forget.plan import forget
+from backstory.forget.plan import ForgetPlan, apply_plan, plan_forgetting
 from backstory.gist.templating import Templates
+from backstory.home.bank import Bank
 from backstory.local.files import open_private, read_file, remove
 from backstory.local.layout import GLOBAL, local, tag
-from backstory.local.projects import Projects
 from backstory.local.repository import Checkout
-from backstory.privacy.policy import CapturePolicy
 from backstory.retain.archive import Archiver, Arrival
 from backstory.retain.follow import Follower
 from backstory.store import Store
@@ -42,18 +44,11 @@ _FATAL_ATTEMPTS = 2  # one may be chance: a shutdown, or an impatient person
 
 
 class Writer:
-    def __init__(
-        self,
-        store: Store,
-        projects: Projects,
-        templates: Templates,
-        policy: CapturePolicy,
-        home: str,
-    ) -> None:
-        self.store, self.templates = store, templates
-        self.archiver = Archiver(store, templates, policy)
-        self._follower = Follower(store, self.archiver, projects, policy, home)
-        self._projects, self._home = projects, home
+    def __init__(self, bank: Bank, store: Store) -> None:
+        self._projects, self._home = bank.projects, bank.layout.home
+        self.store, self.templates = store, Templates(self._home, bank.template_folders)
+        self.archiver = Archiver(store, self.templates, bank.policy)
+        self._follower = Follower(store, self.archiver, bank.projects, bank.policy, self._home)
         self._touched: set[str] = set()
         self.applied = 0
         self.failures: dict[str, str] = {}  # event -> reason
@@ -115,19 +110,20 @@ class Writer:
                 arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
                 self.archiver.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
             case Forget(tombstones=tombstones):
-                forget(self.store, self.templates, tombstones)
-                self._touched.add(GLOBAL)
+                self.forget(plan_forgetting(self.store, tombstones))
             case _:
                 assert_never(event)
+
+    def forget(self, plan: ForgetPlan) -> None:
+        apply_plan(self.store, self.templates, plan)
+        self._touched.add(GLOBAL)
 
     def change_status(self, change: StatusChange, reason: str = "") -> None:
         self._touched |= apply_status_change(self.store, change, reason)
 
     def keep(self, record: Record, before: Record | None) -> bool:
         """Write a record if the one that stands is still `before`; say whether it was written."""
-        rest = TombstoneFilter.of(self.store).record(
-            record
-        )  # some may be forgotten since it was made
+        rest = TombstoneFilter.of(self.store).record(record)
         if not rest or self.store.record(rest.id) != before:
             return False
         self.store.put_record(rest)

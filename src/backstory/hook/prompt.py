@@ -14,7 +14,7 @@ def remind(call: HookCall) -> None:
         return
     request = {
         "home": call.home,
-        "bank": call.bank,
+        "bank_id": call.bank,
         "project": call.project,
         "session_id": call.session_id,
         "prompt": call.text("prompt"),

@@ -3,6 +3,7 @@
 import json
 import sys
 
+from backstory.brief.operations import remind
 from backstory.home import Home
 from backstory.local.problems import log_problem
 from backstory.privacy.redact import redact
@@ -12,7 +13,7 @@ def main() -> None:
     request = json.load(sys.stdin)
     home = request.pop("home")
     try:
-        text, ids = Home(home, run_git=False).bank(request.pop("bank")).remind(**request)
+        text, ids = remind(Home(home, run_git=False), **request)
     except Exception as error:
         log_problem(home, redact(f"recall on prompt: {type(error).__name__}: {error}"))
     else:

@@ -23,6 +23,7 @@ def work(home: str, name: str) -> None:
     with suppress(Timeout):  # another worker is at it
         while True:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
+                from backstory.distill.operations import distill_due
                 from backstory.home import Home
                 from backstory.store.folder.inbox import Inbox
                 from backstory.store.folder.sync_state import SyncState
@@ -43,7 +44,7 @@ def work(home: str, name: str) -> None:
                 os.nice(_NICENESS)
             try:
                 bank.embed()
-                bank.distill(only_due=True)
+                distill_due(bank)
             except Exception as error:  # the session is captured all the same
                 log_problem(home, _describe(error))
 

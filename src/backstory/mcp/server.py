@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from functools import wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,12 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from backstory.core.errors import BackstoryError
-from backstory.local.layout import GLOBAL
-from backstory.mcp.tools import INSTRUCTIONS, caller, make_tools
+from backstory.mcp.tools import INSTRUCTIONS, WRITING_TOOLS, make_tools
 
 if TYPE_CHECKING:
-    from backstory.home import Place
+    from backstory.home import Home
 
+_session_id: ContextVar[str | None] = ContextVar("session_id", default=None)
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world_hint=False)
 
@@ -35,43 +36,39 @@ class _Server(MCPServer[None]):
 def build_server(bank: str | None = None) -> MCPServer[None]:
     """For the project of the working folder."""
 
-    def locate(create: bool) -> "Place":
-        from backstory.home import Home, Place
+    def open_home() -> "Home":
+        from backstory.home import Home
+        from backstory.local.repository import working_checkout
 
-        place = Home().locate(bank=bank, create=create)
-        return Place(place.bank, place.project or GLOBAL, place.branch)
+        return Home().for_caller(checkout=working_checkout(), bank=bank)
 
-    return server_at(locate)
+    return server_at(open_home)
 
 
 def server_at(
-    locate: Callable[[bool], "Place"], explain: Callable[[Exception], str] = str
+    open_home: Callable[[], "Home"], explain: Callable[[Exception], str] = str
 ) -> MCPServer[None]:
-    """`locate` is as for `make_tools`. `explain` words an error for the caller."""
-    tools = make_tools(locate)
+    """`explain` words an error for the caller."""
+
+    def in_session() -> "Home":
+        return open_home().for_caller(is_agent=True, session_id=_session_id.get())
+
+    tools = make_tools(in_session)
     server = _Server(
         "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
     )
     server.parameters = {tool.__name__: list(signature(tool).parameters) for tool in tools}
     for tool in tools:
-        annotations = (
-            _ADDS
-            if tool.__name__ in ("memory_capture", "memory_supersede", "memory_reflect")
-            else _READS
-        )
+        annotations = _ADDS if tool.__name__ in (*WRITING_TOOLS, "memory_reflect") else _READS
         server.tool(annotations=annotations, structured_output=False)(_explaining(tool, explain))
 
     @server.prompt()
     def reflect(scope: str = "", since: str = "", template: str = "") -> str:
         """Reflect on this session, or on a period, with your own model."""
+        from backstory.reflect.operations import reflection_prompt
+
         try:
-            place = locate(False)
-            return place.bank.reflector(
-                scope=scope or None,
-                project=place.project_beside(scope),
-                since=since or None,
-                caller=caller.get(),
-            ).prompt(template or None)
+            return reflection_prompt(in_session(), scope or None, since or None, template or None)
         except BackstoryError as error:
             return f"Tell the user that backstory cannot reflect: {explain(error)}"
 
@@ -81,7 +78,7 @@ def server_at(
 async def _know_caller(ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
     """Codex names its session in each request, and Claude Code in the environment."""
     named = dict(ctx.meta or {}).get("sessionId")
-    caller.set(named if isinstance(named, str) else os.environ.get("CLAUDE_CODE_SESSION_ID"))
+    _session_id.set(named if isinstance(named, str) else os.environ.get("CLAUDE_CODE_SESSION_ID"))
     return await call_next(ctx)
 
 

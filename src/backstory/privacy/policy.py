@@ -1,4 +1,4 @@
-"""What the person keeps out of memory: their own kinds of secret, projects, and times."""
+"""The capture policy: who may write, and the secrets, projects and times that are kept out."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from backstory.core.errors import InvalidInput
+from backstory.core.caller import Caller
+from backstory.core.errors import Denied, InvalidInput
+from backstory.core.events import Event, Note, Reflect, StatusChanged
 from backstory.core.sessions import Batch, Session, Turn
 from backstory.core.settings import Settings
 from backstory.local.config import first_match
@@ -18,6 +20,11 @@ from backstory.privacy.redact import also_redacting, redact
 
 _LONGEST_TURN_SECONDS = 3600
 _UNDATED_STATE = ("title", "pending", "queue")  # words that a reader holds on to
+
+
+def check_may_write(caller: Caller) -> None:
+    if not caller.may_write:
+        raise Denied(f"This token may only read the bank {caller.bank!r}. Nothing was changed.")
 
 
 class CapturePolicy:
@@ -38,18 +45,35 @@ class CapturePolicy:
         project = self._projects.identify(checkout, create=False)
         return first_match(entries, project, checkout) is not None
 
+    def excludes_project(self, project: str) -> bool:
+        """By its name, or by any folder that it is known to have had."""
+        if not (entries := self._settings.exclude):
+            return False
+        folders = self._projects.table.aliases().get(project, {}).get("folders", ())
+        return any(first_match(entries, project, Checkout(at, at)) for at in ("", *folders))
+
     def excludes_folder(self, folder: str | None) -> bool:
         return bool(folder and self._settings.exclude and self.excludes(read_checkout(folder)))
 
-    def check_agent(self, project: str) -> None:
+    def check(self, caller: Caller, event: Event) -> None:
+        """Refuse a write that this caller may not make. Every event passes here."""
+        check_may_write(caller)
+        match event:
+            case Note(record=record) | Reflect(record=record) if caller.is_agent:
+                self._check_agent(caller, record.project)
+            case StatusChanged() if caller.is_agent:
+                self._check_agent(caller, caller.project)
+
+    def _check_agent(self, caller: Caller, project: str | None) -> None:
         """What an agent writes down is capture by another way. A person's own note is not."""
         if self.pauses.since() is not None:
             raise InvalidInput(
                 "Nothing was kept: the user has paused capture. They can run `backstory resume`."
             )
-        folders = self._projects.folders(project) if self._settings.exclude else []
-        if project in self._settings.exclude or any(map(self.excludes_folder, folders)):
+        if project and self.excludes_project(project):
             raise InvalidInput(f"Nothing was kept: `exclude` in config.toml covers {project}.")
+        if caller.checkout and self.excludes(caller.checkout):
+            raise InvalidInput("Nothing was kept: `exclude` in config.toml covers this folder.")
 
     def outside_pauses(self, batch: Batch, arrived: float) -> Batch:
         """A transcript's batch without what was, or may have been, said during a pause."""

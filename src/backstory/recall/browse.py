@@ -19,8 +19,8 @@ from backstory.core.records import Record, Section, sections
 from backstory.core.results import Expansion
 from backstory.core.sessions import Turn
 from backstory.core.statuses import Statuses
-from backstory.home.bank import Access
-from backstory.recall.expand import expand, resolve
+from backstory.home.bank import Bank
+from backstory.recall.expand import expansion, resolve
 from backstory.recall.filters import make_filter
 from backstory.store import IndexDamaged, Store, current
 from backstory.text.terms import terms
@@ -82,8 +82,8 @@ class Stretch:
 
 
 class Browser:
-    def __init__(self, access: Access) -> None:
-        self._access = access
+    def __init__(self, bank: Bank) -> None:
+        self._bank = bank
 
     def activity(self) -> list[Activity]:
         """Of each project, the last worked on first."""
@@ -95,7 +95,7 @@ class Browser:
             projects = dict.fromkeys([*sessions, *store.search.projects()])
             return [Activity(project, sessions[project]) for project in projects]
 
-        return self._access.read(listing)
+        return self._bank.read(listing)
 
     def records(
         self,
@@ -113,7 +113,7 @@ class Browser:
             where = replace(where, projects=(project,) if project else None)
             return current(store).search.records(where, limit)
 
-        return self._access.read(listing)
+        return self._bank.read(listing)
 
     def projects(self) -> list[str]:
         return self._glance(lambda store: store.search.projects())
@@ -126,7 +126,7 @@ class Browser:
         return sorted(self._glance(lambda store: store.search.sections()))
 
     def expand(self, id: str) -> Expansion:
-        return self._access.read(lambda store: expand(store, id))
+        return self._bank.read(lambda store: expansion(store, id))
 
     def open(self, id: str) -> Outline | Stretch:
         """The record that holds what the id names, or the stretch of a session that does."""
@@ -139,7 +139,7 @@ class Browser:
             statuses, session = store.statuses(), store.session(record.id)
             return Outline(
                 record=record,
-                expansion=expand(store, record.id),
+                expansion=expansion(store, record.id),
                 sections=[
                     (section, lines)
                     for section in sections(record.body).values()
@@ -149,7 +149,7 @@ class Browser:
                 turns=session.turns if session else 0,
             )
 
-        return self._access.read(find)
+        return self._bank.read(find)
 
     def complete(self, query: str, project: str | None) -> str:
         """With a half-typed last word finished as the latest records most often finish it."""
@@ -173,9 +173,9 @@ class Browser:
 
     def _glance(self, read: Callable[[Store], T]) -> T:
         """For menus and hints. It skips the look for edited files, which is most of a read."""
-        with suppress(IndexDamaged), self._access.open() as store:
+        with suppress(IndexDamaged), self._bank.open() as store:
             return read(store)
-        return self._access.read(read)
+        return self._bank.read(read)
 
 
 def _lines(record: Record, section: Section, statuses: Statuses) -> list[Line]:

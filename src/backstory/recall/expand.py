@@ -37,7 +37,7 @@ def resolve(store: Store, id: str) -> Address:
     return Address(found[0], address.turn, address.bullet, address.section)
 
 
-def expand(store: Store, id: str) -> Expansion:
+def expansion(store: Store, id: str) -> Expansion:
     address = resolve(store, id)
     record, session = store.record(address.base), store.session(address.base)
     if record and address.turn is None:

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -11,13 +13,14 @@ from backstory.core.ids import parse_address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source
 from backstory.core.records import Record, sections
 from backstory.core.results import MemoryHit, RecallResult
+from backstory.home.bank import Bank
 from backstory.recall import hits, rank, story
 from backstory.recall.features import describe
 from backstory.recall.gather import gather, in_period
 from backstory.recall.mental_models import elect, outdated_by
 from backstory.recall.query import Query, parse_query
 from backstory.recall.superseded import as_it_stands, remarks
-from backstory.store import Store, VectorQuery
+from backstory.store import Store, VectorQuery, current
 from backstory.text.passages import turn_passages
 
 _PERIOD_GISTS = 300
@@ -36,6 +39,11 @@ class Finder:
     now: datetime
     vector_query: Callable[[str], VectorQuery | None]
     history: bool = False  # whether what is superseded is found too
+
+    @classmethod
+    def of(cls, bank: Bank, store: Store, now: datetime, *, history: bool = False) -> Self:
+        view = store if history else current(store)
+        return cls(view, bank.name, now, partial(bank.vector_query, store), history)
 
     def recall(
         self,

@@ -2,29 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from backstory.core.results import MemoryHit
 from backstory.core.strings import count
-from backstory.store import Search
+from backstory.home.bank import Bank
+from backstory.store import Store
 
 _FILE = re.compile(r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]{2,}[\w.-]*\.[a-z]{1,5}\b(?![(/])")
 _REMARKS = 3
 
-# A project's checkouts on this machine; and what git says has gone from one since a time, each
-# with its new path, or "" if it was deleted.
-Folders = Callable[[str], list[str]]
-Removals = Callable[[str, datetime], dict[str, str]]
 
-
-def with_staleness(
-    hits: Sequence[MemoryHit], search: Search, folders_of: Folders, removals: Removals
-) -> list[MemoryHit]:
+def with_staleness(bank: Bank, store: Store, hits: Sequence[MemoryHit]) -> list[MemoryHit]:
+    if bank.caller.is_remote:  # it would tell whoever words a memory which files this machine has
+        return list(hits)
     remarked = list(hits)
     for project in {hit.project for hit in hits}:
-        if not (folders := folders_of(project)):
+        if not (folders := bank.projects.folders(project)):
             continue
 
         def exists(path: str, folders: list[str] = folders) -> bool:
@@ -37,11 +32,11 @@ def with_staleness(
         }
         if not any(named.values()):
             continue
-        gone = removals(folders[0], min(hits[place].occurred_at for place in named))
+        gone = bank.projects.removals(folders[0], min(hits[place].occurred_at for place in named))
         for place, names in named.items():
             missing = []
             for name in names:
-                paths = {*gone, *search.edited_paths(project, name.rpartition("/")[2])}
+                paths = {*gone, *store.search.edited_paths(project, name.rpartition("/")[2])}
                 paths = {p for p in paths if f"/{p}".endswith(f"/{name}") and not os.path.isabs(p)}
                 if paths and not any(map(exists, paths)):
                     missing.append(min(paths))

@@ -1,8 +1,9 @@
-"""Reflect on one bank: answer a question, or write a reflection."""
+"""Answer a question, or write a reflection. The steps are slow to import, so they wait."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date, datetime
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -11,113 +12,144 @@ from backstory.core.events import PreCompact, Reflect
 from backstory.core.filters import Filter, check_query
 from backstory.core.ids import digest, gist_id
 from backstory.core.results import Reflection, ReflectResult
-from backstory.home.bank import Access
+from backstory.home import Home, Place
+from backstory.privacy.policy import check_may_write
 from backstory.recall.filters import make_filter
-from backstory.reflect import reflection
-from backstory.reflect.answer import answer
+from backstory.recall.search import Finder
+from backstory.recall.staleness import with_staleness
 from backstory.store import Store, current
+
+if TYPE_CHECKING:
+    from backstory.reflect.reflection import InputSet
 
 PROMPT_CHARS = 60_000
 NO_MODEL = "No model is configured, so the evidence is quoted."
 
 
-class Reflector:
-    """Within one scope and period. `caller` is the id of the session that asks, if it is known."""
+def reflect(
+    home: Home,
+    question: str,
+    *,
+    bank_id: str | None = None,
+    scope: str | None = None,
+    project: str | None = None,
+    since: str | date | None = None,
+    now: datetime | None = None,
+    trace: bool = False,
+) -> ReflectResult:
+    """A finished, cited answer: pass it on as it stands. To write your own, use `recall`.
 
-    def __init__(
-        self,
-        access: Access,
-        *,
-        scope: str | None = None,
-        project: str | None = None,
-        since: str | date | None = None,
-        now: datetime | None = None,
-        caller: str | None = None,
-    ) -> None:
-        self._access, self._caller = access, caller
-        self._scope, self._project, self._since = scope, project, since
-        self._now = time.given_or_now(now)
-        self._model = access.model()
+    With no model, or one that fails, it is made of quotations, and `why` says so.
+    """
+    from backstory.reflect.answer import answer
 
-    def answer(self, question: str, *, trace: bool = False) -> ReflectResult:
-        agentic = self._access.settings.agentic_reflect
+    place, now = home.locate(bank_id, project, scope), time.given_or_now(now)
+    bank, agentic = place.bank, home.settings.agentic_reflect
+    model = bank.model()
 
-        def ask(store: Store) -> ReflectResult:
-            finder, where = self._access.finder(store, self._now), self._filter(store)
-            found = answer(finder, where, check_query(question), self._model, agentic, trace=trace)
-            return replace(found, sources=self._access.with_staleness(store, found.sources))
+    def ask(store: Store) -> ReflectResult:
+        finder = Finder.of(bank, store, now)
+        where = make_filter(store, now, scope=scope, project=place.project, since=since)
+        found = answer(finder, where, check_query(question), model, agentic, trace=trace)
+        return replace(found, sources=with_staleness(bank, store, found.sources))
 
-        result = self._access.read(ask)
-        self._access.note_use([hit.id for hit in result.sources], self._now)
-        return result
+    result = bank.read(ask)
+    bank.note_use([hit.id for hit in result.sources], now)
+    return result
 
-    def reflect(
-        self,
-        *,
-        style: str = "full",
-        template: str | None = None,
-        save: bool = False,
-        sections: Mapping[str, str] | None = None,
-    ) -> Reflection:
-        """`sections` are what the caller's own model wrote, in place of ours."""
-        chosen = reflection.load_template(template, self._access.template_folders)
-        inputs = self._inputs()
-        with self._access.policy.redacting():
-            if sections is not None:
-                made, writer = reflection.from_sections(sections, inputs, chosen), "agent"
-            else:
-                made = reflection.reflect(inputs, chosen, style, self._model)
-                writer = self._model.name if self._model and made.made_by == "model" else "rules"
-                made = made if self._model else replace(made, why=made.why or NO_MODEL)
-        if not save:
-            return made
-        if writer == "agent":
-            self._access.policy.check_agent(inputs.project)
-        record = reflection.as_record(made, inputs, writer, self._now)
-        if record.id in self._access.read(lambda store: store.tombstones()):  # saved anew
-            record = msgspec.structs.replace(record, id=f"r{digest(str(record), length=9)}")
-        self._access.submit(Reflect(record=record))
-        return replace(made, id=record.id)
 
-    def prompt(self, template: str | None = None) -> str:
-        """The input set and the template, for the caller's own model."""
-        chosen = reflection.load_template(template, self._access.template_folders)
-        return reflection.prompt_for_caller(self._inputs(), chosen, PROMPT_CHARS)
+def reflect_session(
+    home: Home,
+    scope: str | None = None,
+    since: str | date | None = None,
+    style: str = "full",
+    save: bool = False,
+    *,
+    bank_id: str | None = None,
+    project: str | None = None,
+    template: str | None = None,
+    sections: Mapping[str, str] | None = None,
+    now: datetime | None = None,
+) -> Reflection:
+    """A structured reflection on the latest session, or on the sessions since a time.
 
-    def _filter(self, store: Store) -> Filter:
-        return make_filter(
-            store, self._now, scope=self._scope, project=self._project, since=self._since
-        )
+    `style` is `full`, `brief`, or a word of one section's heading, such as `friction`.
+    `sections` are what the caller's own model wrote, in place of ours.
+    """
+    from backstory.reflect import reflection
 
-    def _inputs(self) -> reflection.InputSet:
-        for event in self._access.read(self._under_way):
-            self._access.submit(event)
+    place, now = home.locate(bank_id, project, scope), time.given_or_now(now)
+    bank = place.bank
+    if save:  # before a model is paid for
+        check_may_write(home.caller)
+    model, chosen = bank.model(), reflection.load_template(template, bank.template_folders)
+    inputs = _inputs(place, scope, since, now)
+    with bank.policy.redacting():
+        if sections is not None:
+            made, writer = reflection.from_sections(sections, inputs, chosen), "agent"
+        else:
+            made = reflection.reflect(inputs, chosen, style, model)
+            writer = model.name if model and made.made_by == "model" else "rules"
+            made = made if model else replace(made, why=made.why or NO_MODEL)
+    if not save:
+        return made
+    record = reflection.as_record(made, inputs, writer, now)
+    if record.id in bank.read(lambda store: store.tombstones()):  # saved anew
+        record = msgspec.structs.replace(record, id=f"r{digest(str(record), length=9)}")
+    bank.submit(Reflect(record=record))
+    return replace(made, id=record.id)
 
-        def gather(store: Store) -> reflection.InputSet:
-            view, where = current(store), self._filter(store)
-            return reflection.gather_input(view, where, self._current(view, where))
 
-        return self._access.read(gather)
+def reflection_prompt(
+    home: Home, scope: str | None = None, since: str | None = None, template: str | None = None
+) -> str:
+    """A reflection's input and its template, for the caller's own model."""
+    from backstory.reflect import reflection
 
-    def _under_way(self, store: Store) -> list[PreCompact]:
-        """Events that archive what the open sessions in scope have said since their last turn."""
-        where = self._filter(store)
-        return [
-            PreCompact(**{**seen.event, "at": self._now.timestamp()})
-            for seen in store.open_sessions()
-            if where.session_id in (None, seen.event["session_id"])
-            and (where.projects is None or seen.project in where.projects)
-        ]
+    place = home.locate(scope=scope)
+    chosen = reflection.load_template(template, place.bank.template_folders)
+    inputs = _inputs(place, scope, since, time.now())
+    return reflection.prompt_for_caller(inputs, chosen, PROMPT_CHARS)
 
-    def _current(self, store: Store, where: Filter) -> str | None:
-        if where.session_id:
-            return gist_id(where.session_id)
-        if where.since:
-            return None
-        own = store.session(gist_id(self._caller)) if self._caller else None
-        if own and (where.projects is None or own.project in where.projects):
-            return gist_id(own.id)
-        # The project's own latest, though its scope also holds what is global.
-        projects = where.projects and where.projects[:1]
-        latest = store.search.records(Filter(projects=projects, types=("gist",)), 1)
-        return latest[0].id if latest else None
+
+def _inputs(place: Place, scope: str | None, since: str | date | None, now: datetime) -> "InputSet":
+    from backstory.reflect.reflection import gather_input
+
+    bank = place.bank
+    where = bank.read(
+        lambda store: make_filter(store, now, scope=scope, project=place.project, since=since)
+    )
+    if not bank.caller.is_remote:  # that would read this machine's transcripts
+        for event in bank.read(lambda store: _under_way(store, where, now)):
+            bank.submit(event)
+
+    def gather(store: Store) -> "InputSet":
+        view = current(store)
+        return gather_input(view, where, _session(view, where, bank.caller.session_id))
+
+    return bank.read(gather)
+
+
+def _under_way(store: Store, where: Filter, now: datetime) -> list[PreCompact]:
+    """Events that archive what the open sessions in scope have said since their last turn."""
+    return [
+        PreCompact(**{**seen.event, "at": now.timestamp()})
+        for seen in store.open_sessions()
+        if where.session_id in (None, seen.event["session_id"])
+        and (where.projects is None or seen.project in where.projects)
+    ]
+
+
+def _session(store: Store, where: Filter, callers: str | None) -> str | None:
+    """The short id of the one session to reflect on; None for a period."""
+    if where.session_id:
+        return gist_id(where.session_id)
+    if where.since:
+        return None
+    own = store.session(gist_id(callers)) if callers else None
+    if own and (where.projects is None or own.project in where.projects):
+        return gist_id(own.id)
+    # The project's own latest, though its scope also holds what is global.
+    projects = where.projects and where.projects[:1]
+    latest = store.search.records(Filter(projects=projects, types=("gist",)), 1)
+    return latest[0].id if latest else None

@@ -22,7 +22,7 @@ from backstory.core.filters import check_name
 from backstory.core.strings import encodable
 from backstory.core.time import aware
 from backstory.local.repository import repository_path
-from backstory.remote.protocol import PREFIX, STATUSES, TOOLS, Operation, as_asked
+from backstory.remote.protocol import PREFIX, STATUSES, Operation
 
 T = TypeVar("T")
 Tool = Callable[..., Awaitable[str]]
@@ -64,14 +64,14 @@ class Client:
         name: str,
         operation: Operation,
         arguments: dict[str, Any],
-        result: type[T],
         bank: str | None,
         project: str | None = None,
-    ) -> T:
+    ) -> Any:
         body = await asyncio.to_thread(_encode, arguments)
-        repeatable = as_asked(operation, arguments).repeatable
+        # A model may word a saved reflection differently each time.
+        repeatable = operation.repeatable and not arguments.get("save")
         response = await self.post(name, bank, body, repeatable=repeatable, project=project)
-        return self.decode(response.content, result)
+        return self.decode(response.content, signature(operation.function).return_annotation)
 
     def decode(self, content: bytes, result: type[T]) -> T:
         try:
@@ -88,7 +88,7 @@ class Client:
         @wraps(local)
         async def tool(*args: Any, **kwargs: Any) -> str:
             arguments = signature(local).bind(*args, **kwargs).arguments
-            return await self.call(f"tools/{name}", TOOLS[name], arguments, str, bank, project)
+            return str(await self.call(f"tools/{name}", Operation(local), arguments, bank, project))
 
         return tool
 

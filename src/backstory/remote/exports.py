@@ -7,18 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.errors import UnreadableFile
 from backstory.core.results import Exported, ImportResult
 from backstory.home import Home
 from backstory.local.layout import DEFAULT_BANK
 from backstory.remote.client import Client
 from backstory.remote.protocol import BYTES, EXPORT_HEADER, ExportFacts
+from backstory.retain.imports import import_files, split_exports
 from backstory.sync.bundle import MANIFEST
-from backstory.sync.export import target_of
-from backstory.sync.zipfiles import is_export, open_export, write_export
+from backstory.sync.export import export, target_of
+from backstory.sync.zipfiles import open_export, write_export
 
 
-async def export(client: Client, path: str | os.PathLike[str], bank: str | None) -> Exported:
+async def download(client: Client, path: str | os.PathLike[str], bank: str | None) -> Exported:
     response = await client.post("export", bank, b"", repeatable=True)
     facts = client.decode(response.headers.get(EXPORT_HEADER, "").encode(), ExportFacts)
 
@@ -30,19 +31,16 @@ async def export(client: Client, path: str | os.PathLike[str], bank: str | None)
     return replace(facts.exported, path=str(await asyncio.to_thread(save)))
 
 
-async def import_(
+async def upload(
     client: Client, paths: Sequence[str | os.PathLike[str]], bank: str | None, project: str | None
 ) -> ImportResult:
     async def send(data: bytes) -> ImportResult:
         response = await client.post("import", bank, data, repeatable=True, media_type=BYTES)
         return client.decode(response.content, ImportResult)
 
-    files = [Path(path).expanduser() for path in paths]
-    exports = await asyncio.to_thread(lambda: list(filter(is_export, files)))
-    if project is not None and exports:
-        raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
+    transcripts, exports = await asyncio.to_thread(split_exports, paths, project)
     result = ImportResult()
-    if transcripts := [path for path in files if path not in exports]:
+    if transcripts:
         read, data = await asyncio.to_thread(_as_export, transcripts, project)
         result = replace(read, sessions=0, turns=0, projects=[])
         _add(result, replace(await send(data), files=0, records=0))
@@ -58,13 +56,13 @@ def _as_export(paths: Sequence[Path], project: str | None) -> tuple[ImportResult
     """By way of a store of their own, here, where their repositories are."""
     with TemporaryDirectory() as scratch:
         home = Home(Path(scratch, "home"), run_git=False)
-        read = home.import_(paths, bank=DEFAULT_BANK, project=project, embed=False)
-        return read, Path(home.bank(DEFAULT_BANK).export(scratch).path).read_bytes()
+        read = import_files(home, paths, bank_id=DEFAULT_BANK, project=project)
+        return read, Path(export(home, scratch, bank_id=DEFAULT_BANK).path).read_bytes()
 
 
-def _zipped(export: Path) -> bytes:
+def _zipped(path: Path) -> bytes:
     with TemporaryDirectory() as scratch:
-        return (_repack(export, Path(scratch, "zip")) if export.is_dir() else export).read_bytes()
+        return (_repack(path, Path(scratch, "zip")) if path.is_dir() else path).read_bytes()
 
 
 def _repack(source: Path, target: Path) -> Path:

@@ -1,9 +1,8 @@
 """Import transcripts, conversations and exports. Their sessions may go to several banks."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,91 +10,68 @@ from msgspec import Struct
 from backstory.clients import CLIENTS, files_in, is_fork, read_transcript
 from backstory.core import time
 from backstory.core.errors import InvalidInput, UnreadableFile
-from backstory.core.filters import check_name
 from backstory.core.results import ImportResult
 from backstory.core.sessions import Batch, Bookmark, Origin
 from backstory.home import Home
-from backstory.home.bank import OnProgress
-from backstory.home.operations import Bank
+from backstory.home.bank import Bank
 from backstory.home.writer import TURNS_PER_BATCH, Writer
-from backstory.local.config import first_match
 from backstory.local.repository import Checkout, canonical_remote, read_checkout
+from backstory.privacy.policy import check_may_write
 from backstory.retain.archive import Arrival
 from backstory.store import IndexDamaged
 from backstory.sync.export import restore
 from backstory.sync.zipfiles import is_export
 
 UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
-
 _CHARS_PER_TURN = 500  # a long turn counts as several, or a batch of pasted logs would be any size
 
-# the writer of a session's bank, and its project; None if it is excluded.
-Route = Callable[[Origin], tuple[Writer, str] | None]
+
+def import_files(
+    home: Home,
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    bank_id: str | None = None,
+    project: str | None = None,
+    embed: bool = False,
+) -> ImportResult:
+    """A session goes to `project`, or to that of the folder where it ran, or to the caller's."""
+    transcripts, exports = split_exports(paths, project)
+    check_may_write(home.caller)
+    importer = _Importer(home, bank_id, project)
+    try:
+        result = importer.run(transcripts)
+    except IndexDamaged:  # the second reading adds what the first did not get to
+        for name in importer.writers:
+            home.bank(name).reindex()
+        importer = _Importer(home, bank_id, project)
+        result = importer.run(transcripts)
+    banks = set(importer.writers)
+    for path in exports:
+        restore(bank := home.bank(bank_id), path, result)
+        banks.add(bank.name)
+    for name in sorted(banks) if embed else ():
+        home.bank(name).embed(fetch=True)
+    return result
 
 
-class Import:
-    def __init__(
-        self,
-        home: Home,
-        bank: str | None,
-        project: str | None,
-        fallback: Checkout | None,
-        on_progress: OnProgress | None,
-    ) -> None:
-        self._home, self._bank, self._project = home, bank, project
-        self._on_progress = on_progress
-        self._route_anew = partial(
-            route, home, create=True, bank=bank, project=project, fallback=fallback
-        )
-        self._closing = ExitStack()
-        self._writers: dict[str, Writer] = {}  # by bank
-        self._routes: dict[object, tuple[Writer, str] | None] = {}
+def import_history(
+    home: Home, *, bank_id: str | None = None, project: str | None = None
+) -> ImportResult:
+    """Import the past sessions of every client. The working folder has no bearing on them."""
+    paths = [path for client in CLIENTS.values() for path in client.transcripts()]
+    anywhere = home.for_caller(checkout=None)
+    return import_files(anywhere, paths, bank_id=bank_id, project=project, embed=True)
 
-    def run(self, paths: Iterable[str | os.PathLike[str]], *, embed: bool) -> ImportResult:
-        transcripts, exports = self._sorted(paths)
-        try:
-            result = self._read(transcripts)
-        except IndexDamaged:  # the second reading adds what the first did not get to
-            for name in self._writers:
-                self._home.bank(name).reindex()
-            result = self._read(transcripts)
-        for path in exports:
-            restore(self._home.bank(self._bank), path, result, self._on_progress)
-        if embed:
-            for name in self._writers:
-                self._home.bank(name).embed(fetch=True, on_progress=self._on_progress)
-        return result
 
-    def _sorted(self, paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Path], list[Path]]:
-        """Into transcripts and exports."""
-        files = [Path(path).expanduser() for path in paths]
-        exports = list(filter(is_export, files))
-        if self._project is not None and exports:
-            raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
-        if self._project is not None:
-            check_name("project", self._project)
-        files = files or [path for client in CLIENTS.values() for path in client.transcripts()]
-        return [path for path in files if path not in exports], exports
-
-    def _read(self, transcripts: list[Path]) -> ImportResult:
-        self._writers, self._routes = {}, {}
-        with self._closing:
-            usual = self._writer(self._home.bank(self._bank, self._project))
-            importer = Importer(usual, self._route, moves=self._project is not None)
-            report = self._on_progress and partial(self._on_progress, "Importing")
-            return importer.run(transcripts, report)
-
-    def _route(self, origin: Origin) -> tuple[Writer, str] | None:
-        key = origin.folder, origin.remote, origin.client is None
-        if key not in self._routes:
-            found = self._route_anew(origin)
-            self._routes[key] = found and (self._writer(found[0]), found[1])
-        return self._routes[key]
-
-    def _writer(self, bank: Bank) -> Writer:
-        if bank.name not in self._writers:
-            self._writers[bank.name] = self._closing.enter_context(bank.importing())
-        return self._writers[bank.name]
+def split_exports(
+    paths: Iterable[str | os.PathLike[str]], project: str | None
+) -> tuple[list[Path], list[Path]]:
+    """The transcripts among the paths, and the exports."""
+    files = [Path(path).expanduser() for path in paths]
+    exports = list(filter(is_export, files))
+    if project is not None and exports:
+        raise InvalidInput(f"{exports[0]} is an export, which has its own projects. Name none.")
+    return [path for path in files if path not in exports], exports
 
 
 def route(
@@ -103,24 +79,25 @@ def route(
     origin: Origin,
     *,
     create: bool,
-    bank: str | None = None,
+    bank_id: str | None = None,
     project: str | None = None,
-    fallback: Checkout | None = None,
 ) -> tuple[Bank, str] | None:
-    """None if it is excluded. Without `create`, a project that is new stays unknown."""
-    checkout = read_checkout(origin.folder) if origin.folder else fallback or Checkout()
+    """A session's bank and project, or None if it is excluded."""
+    fallback = home.caller.checkout or Checkout()
+    checkout = read_checkout(origin.folder) if origin.folder else fallback
     if origin.remote and not checkout.fingerprint:
-        checkout.remote = canonical_remote(origin.remote)
+        checkout = Checkout(checkout.folder, checkout.main, remote=canonical_remote(origin.remote))
     if not (project or origin.client is None or origin.folder or checkout.main):
         project = UNSORTED
-    names = [project] if project else []
-    if origin.folder or not project:  # naming another project does not lift its own's exclusion
-        names.append(home.projects(bank).identify(checkout, create=False))
-    if any(first_match(home.settings.exclude, name, checkout) for name in names):
+    policy = home.bank_of(bank_id, None).policy
+    # Naming another project does not lift the exclusion of the session's own.
+    if (origin.folder or not project) and policy.excludes(checkout):
         return None
-    if project:
-        return home.bank(bank, project, checkout), project
-    return home.identify(bank, checkout, create=create)
+    if not project:
+        return home.identify(bank_id, checkout, create=create)
+    if policy.excludes_project(project):
+        return None
+    return home.bank_of(bank_id, project, checkout if origin.folder else None), project
 
 
 class _PendingBatch(Struct):
@@ -130,21 +107,40 @@ class _PendingBatch(Struct):
     bookmark: Bookmark
 
 
-class Importer:
+class _Importer:
     """Files are read outside the lock, and their turns are applied in batches."""
 
-    def __init__(self, usual: Writer, route: Route, *, moves: bool) -> None:
-        """With `moves`, a session that is archived in another project goes to its route's."""
-        self._usual, self._route, self._moves = usual, route, moves
+    def __init__(self, home: Home, bank_id: str | None, project: str | None) -> None:
+        self._home, self._bank_id, self._project = home, bank_id, project
+        self._closing = ExitStack()
+        self.writers: dict[str, Writer] = {}  # by bank
+        self._routes: dict[object, tuple[Writer, str] | None] = {}
         self._waiting: dict[Writer, list[_PendingBatch]] = {}
         self._waiting_turns = 0
         self._grown: set[str] = set()
         self._excluded: set[str] = set()
         self._result = ImportResult()
 
-    def run(
-        self, paths: Iterable[Path], on_progress: Callable[[int, int], None] | None
-    ) -> ImportResult:
+    def run(self, paths: Iterable[Path]) -> ImportResult:
+        with self._closing:
+            self._usual = self._writer(self._home.bank_of(self._bank_id, self._project))
+            return self._read_all(paths)
+
+    def _writer(self, bank: Bank) -> Writer:
+        if bank.name not in self.writers:
+            self.writers[bank.name] = self._closing.enter_context(bank.importing())
+        return self.writers[bank.name]
+
+    def _route(self, origin: Origin) -> tuple[Writer, str] | None:
+        key = origin.folder, origin.remote, origin.client is None
+        if key not in self._routes:
+            found = route(
+                self._home, origin, create=True, bank_id=self._bank_id, project=self._project
+            )
+            self._routes[key] = found and (self._writer(found[0]), found[1])
+        return self._routes[key]
+
+    def _read_all(self, paths: Iterable[Path]) -> ImportResult:
         result = self._result
         found = {}
         for path in files_in(paths):
@@ -162,8 +158,8 @@ class Importer:
             except UnreadableFile as error:
                 result.unreadable[str(path)] = str(error)
             done += status.st_size
-            if on_progress:
-                on_progress(done, total)
+            if on_progress := self._home.caller.on_progress:
+                on_progress("Importing", done, total)
         self._apply()
         result.sessions, result.excluded_sessions = len(self._grown), len(self._excluded)
         return result
@@ -198,7 +194,7 @@ class Importer:
         for writer, batches in waiting.items():
             with writer.batch():
                 for pending in batches:
-                    if self._moves:
+                    if self._project is not None:  # it may be archived in another
                         moved = writer.archiver.move(
                             pending.bookmark.session_id, pending.arrival.project
                         )

@@ -1,6 +1,7 @@
 """The HTTP API: a route for each operation and each tool, made from its signature."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import asyncio
+from collections.abc import Callable, Iterable
 from inspect import getdoc, signature
 from typing import Any, get_args, get_origin
 
@@ -9,15 +10,16 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from backstory.core.errors import InvalidInput
+from backstory.core.filters import check_name
 from backstory.core.strings import one_line
-from backstory.memory import Memory
-from backstory.remote.protocol import OPERATIONS, PREFIX, TOOLS, Operation, as_asked
+from backstory.home import Home
+from backstory.mcp.tools import WRITING_TOOLS, make_tools
+from backstory.memory import OPERATIONS, Memory
+from backstory.privacy.policy import check_may_write
+from backstory.remote.protocol import PREFIX, Operation
 from backstory.server.auth import Auth
 from backstory.server.errors import Failure
 from backstory.server.limits import REQUEST_BYTES, chunks
-from backstory.server.served import ServedMemory
-
-Function = Callable[..., Awaitable[Any]]
 
 FAILURES: dict[int | str, dict[str, Any]] = {
     status: {"model": Failure, "description": description}
@@ -39,10 +41,10 @@ _QUERY = {
 
 def routes(auth: Auth) -> APIRouter:
     router = APIRouter(prefix=PREFIX, responses=FAILURES)
-    for name, operation in OPERATIONS.items():
-        _add(router, auth, getattr(Memory, name), operation, is_tool=False)
+    for operation in OPERATIONS.values():
+        _add(router, auth, operation, is_tool=False)
     for tool in Memory().tools():
-        _add(router, auth, tool, TOOLS[tool.__name__], is_tool=True)
+        _add(router, auth, Operation(tool, writes=tool.__name__ in WRITING_TOOLS), is_tool=True)
     return router
 
 
@@ -63,24 +65,28 @@ def described(
     return description
 
 
+def in_project(home: Home, request: Request) -> Home:
+    """For the tools, whose usual project is in the query."""
+    project = request.query_params.get("project")
+    return home.for_caller(project=check_name("project", project)) if project else home
+
+
 def as_json(result: object) -> Response:
     return Response(msgspec.json.encode(result, enc_hook=str), media_type="application/json")
 
 
-def _add(
-    router: APIRouter, auth: Auth, function: Function, operation: Operation, *, is_tool: bool
-) -> None:
+def _add(router: APIRouter, auth: Auth, operation: Operation, *, is_tool: bool) -> None:
+    function = operation.function
     name, model = function.__name__, _arguments_of(function)
 
     async def carry_out(request: Request) -> Response:
-        bank = await auth.admit(request)
+        home = await auth.admit(request)
         arguments = _parse(model, b"".join([it async for it in chunks(request, REQUEST_BYTES)]))
-        if as_asked(operation, arguments).writes:
-            bank.check_may_write()
-        memory = ServedMemory(bank)
+        if operation.writes:
+            check_may_write(home.caller)
         if not is_tool:
-            return as_json(await getattr(memory, name)(**arguments))
-        tools = memory.tools(project=request.query_params.get("project"))
+            return as_json(await asyncio.to_thread(function, home, **arguments))
+        tools = make_tools(lambda: in_project(home, request))
         return as_json(await next(it for it in tools if it.__name__ == name)(**arguments))
 
     needs = "Needs a token that may write." * operation.writes
@@ -97,13 +103,13 @@ def _add(
     )
 
 
-def _arguments_of(function: Function) -> type[BaseModel]:
+def _arguments_of(function: Callable[..., Any]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for name, parameter in signature(function).parameters.items():
         hint = parameter.annotation
         if get_origin(hint) is Iterable:  # which pydantic would check only as it is read
             hint = list[get_args(hint)[0]]  # type: ignore[misc]
-        if name not in ("self", "bank_id"):
+        if name not in ("home", "bank_id"):
             fields[name] = (
                 hint,
                 ... if parameter.default is parameter.empty else parameter.default,

@@ -1,4 +1,4 @@
-"""Tokens, and which bank a request may use. Nothing else in the server opens one for a caller."""
+"""Decide which bank a request may use, and whether it may write there."""
 
 import asyncio
 from contextlib import suppress
@@ -13,7 +13,6 @@ from backstory.home import Home
 from backstory.server import tokens
 from backstory.server.errors import Unidentified
 from backstory.server.limits import RateLimit
-from backstory.server.served import ServedBank
 from backstory.store.serving import Tokens
 from backstory.web.page import is_same_origin
 
@@ -27,18 +26,18 @@ class Auth:
         self.home, self._tokens, self._open = home, known, open_until_tokens
         self._rate = RateLimit(per_minute)
 
-    async def admit(self, request: Request) -> ServedBank:
+    async def admit(self, request: Request) -> Home:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         bank = request.query_params.get("bank")
         return await asyncio.to_thread(self.admit_as, request, secret, bank)
 
-    def admit_as(self, request: Request, secret: str, bank: str | None) -> ServedBank:
+    def admit_as(self, request: Request, secret: str, bank: str | None) -> Home:
         caller, served = self._identify(request, secret, bank)
-        self._rate.take((caller, served.name))
+        self._rate.take((caller, served.caller.bank))
         return served
 
-    def _identify(self, request: Request, secret: str, name: str | None) -> tuple[str, ServedBank]:
+    def _identify(self, request: Request, secret: str, name: str | None) -> tuple[str, Home]:
         if name is not None:
             check_name("bank", name)
         if not secret:
@@ -48,15 +47,18 @@ class Auth:
                     "This server needs a token. `backstory token create` makes one; give it as "
                     "`token=`, or in the header `Authorization: Bearer TOKEN`."
                 )
-            return "", ServedBank(self.home, name or self.home.usual_bank(), may_write=True)
+            return "", self._served(name or self.home.bank().name, may_write=True)
         if (token := tokens.find(self._tokens, secret)) is None:
             raise Unidentified("This token is unknown or has been revoked. Ask for a new one.")
-        name = name or tokens.only_bank(token) or self.home.usual_bank()
+        name = name or tokens.only_bank(token) or self.home.bank().name
         may_write = tokens.covers(token.write, name)
         if not (may_write or tokens.covers(token.read, name)):
             grants = ", ".join(dict.fromkeys((*token.write, *token.read)))
             raise Denied(f"This token is not for the bank {name!r}. Name one of: {grants}.")
-        return token.id, ServedBank(self.home, name, may_write=may_write)
+        return token.id, self._served(name, may_write=may_write)
+
+    def _served(self, bank: str, *, may_write: bool) -> Home:
+        return self.home.for_caller(bank=bank, is_remote=True, may_write=may_write)
 
 
 def is_loopback(host: str) -> bool:

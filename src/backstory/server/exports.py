@@ -15,14 +15,15 @@ from starlette.background import BackgroundTask
 from backstory.core.errors import UnreadableFile
 from backstory.core.results import ImportResult
 from backstory.core.strings import count, encodable
-from backstory.home.operations import Bank
+from backstory.home import Home
+from backstory.privacy.policy import check_may_write
 from backstory.remote.protocol import BYTES, EXPORT_HEADER, PREFIX, ExportFacts
 from backstory.server.api import FAILURES, as_json, described
 from backstory.server.auth import Auth
 from backstory.server.errors import TooLarge
 from backstory.server.limits import EXPORT_BYTES, chunks
 from backstory.sync import bundle
-from backstory.sync.export import restore
+from backstory.sync.export import export, restore
 from backstory.sync.zipfiles import open_export, unpacked_sizes, write_export
 
 _BINARY = {"type": "string", "format": "binary"}
@@ -40,12 +41,12 @@ def routes(auth: Auth) -> APIRouter:
         responses={200: {"content": {BYTES: {"schema": _BINARY}}}},
         openapi_extra=described(None),
     )
-    async def export(request: Request) -> Response:
+    async def download(request: Request) -> Response:
         """The whole bank, as a zip file."""
-        bank, scratch = await auth.admit(request), TemporaryDirectory()
+        home, scratch = await auth.admit(request), TemporaryDirectory()
         path = Path(scratch.name, "export.zip")
         try:
-            facts = await asyncio.to_thread(_export, bank, path)
+            facts = await asyncio.to_thread(_export, home, path)
         except BaseException:
             scratch.cleanup()
             raise
@@ -60,28 +61,28 @@ def routes(auth: Auth) -> APIRouter:
         response_model=ImportResult,
         openapi_extra=described(_BINARY, BYTES),
     )
-    async def import_(request: Request) -> Response:
+    async def upload(request: Request) -> Response:
         """Merge an export into the bank. Needs a token that may write."""
-        bank = await auth.admit(request)
-        bank.check_may_write()
+        home = await auth.admit(request)
+        check_may_write(home.caller)
         with TemporaryDirectory() as scratch:
             with (path := Path(scratch, "export.zip")).open("wb") as file:
                 async for chunk in chunks(request, EXPORT_BYTES):
                     file.write(chunk)
-            return as_json(await asyncio.to_thread(_import, bank, path))
+            return as_json(await asyncio.to_thread(_import, home, path))
 
     return router
 
 
-def _export(bank: Bank, path: Path) -> ExportFacts:
-    made = bank.export(whole := path.with_name("whole.zip"))
+def _export(home: Home, path: Path) -> ExportFacts:
+    made = export(home, whole := path.with_name("whole.zip"))
     _copy_the_bank_alone(whole, path)
     problem = f"{count(len(made.problems), 'file')} could not be read, and was left out."
     told = replace(made, path="", problems=[problem] if made.problems else [])
-    return ExportFacts(bank.name, told)
+    return ExportFacts(home.bank().name, told)
 
 
-def _import(bank: Bank, path: Path) -> ImportResult:
+def _import(home: Home, path: Path) -> ImportResult:
     result, alone = ImportResult(), path.with_name("alone.zip")
     try:
         sizes = unpacked_sizes(path)
@@ -89,7 +90,7 @@ def _import(bank: Bank, path: Path) -> ImportResult:
             raise TooLarge(EXPORT_BYTES)  # each of its files is read whole
         if _copy_the_bank_alone(path, alone):
             result.remarks.append("Its templates were left out: a server has its own.")
-        restore(bank, alone, result, None)
+        restore(home.bank(), alone, result)
         if result.unreadable:
             raise UnreadableFile(*result.unreadable.values())
     except UnreadableFile as error:

@@ -8,21 +8,21 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from backstory.core.filters import check_name
-from backstory.home import Place
+from backstory.home import Home
 from backstory.mcp.server import server_at
+from backstory.server.api import in_project
 from backstory.server.auth import Auth
 from backstory.server.errors import message_for
 from backstory.server.limits import REQUEST_BYTES
 
 # Without sessions, a request's tasks are started from its own, and so inherit this.
-_place: ContextVar[Place] = ContextVar("place")
+_home: ContextVar[Home] = ContextVar("home")
 
 
 class Mcp:
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
-        server = server_at(lambda create: _place.get(), partial(message_for, home=auth.home.path))
+        server = server_at(_home.get, partial(message_for, home=auth.home.path))
         server.streamable_http_app(
             stateless_http=True,
             json_response=True,
@@ -37,9 +37,8 @@ class Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        bank, project = await self._auth.admit(request), request.query_params.get("project")
-        own = _place.set(Place(bank, check_name("project", project) if project else None, None))
+        own = _home.set(in_project(await self._auth.admit(request), request))
         try:
             await self._manager.handle_request(scope, receive, send)
         finally:
-            _place.reset(own)
+            _home.reset(own)

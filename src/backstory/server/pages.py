@@ -13,10 +13,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp
 
 from backstory.core.errors import BackstoryError, Denied, InvalidInput
+from backstory.home import Home
 from backstory.server.auth import Auth
 from backstory.server.errors import TooMany, message_for
 from backstory.server.limits import REQUEST_BYTES
-from backstory.web import Visitor, create_app
+from backstory.web import create_app
 from backstory.web.page import Field, from_our_pages, render
 
 PATH = "/ui"
@@ -25,14 +26,13 @@ _COOKIE = "backstory"
 
 
 def make_pages(auth: Auth) -> ASGIApp:
-    def admit(request: Request) -> Visitor:
+    def admit(request: Request) -> Home:
         from_our_pages(request)
         held = dict(parse_qsl(request.cookies.get(_COOKIE, "")))
         try:
-            bank = auth.admit_as(request, held.get("token", ""), held.get("bank"))
+            return auth.admit_as(request, held.get("token", ""), held.get("bank"))
         except (Denied, InvalidInput):
             raise HTTPException(303, headers={"Location": PATH + _SIGN_IN}) from None
-        return Visitor(bank, bank.may_write)
 
     app = create_app(admit, sign_out=PATH + _SIGN_OUT)
 
@@ -43,7 +43,7 @@ def make_pages(auth: Auth) -> ASGIApp:
     @app.post(_SIGN_IN, dependencies=[Depends(from_our_pages)])
     def sign_in(request: Request, token: Field = "", bank: Field = "") -> Response:
         try:
-            name = auth.admit_as(request, token.strip(), bank or None).name
+            name = auth.admit_as(request, token.strip(), bank or None).bank().name
         except (Denied, InvalidInput) as refusal:
             response = render(request, "sign_in", problem=str(refusal), bank=bank)
             response.status_code = 403

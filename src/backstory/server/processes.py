@@ -8,10 +8,10 @@ from threading import Event, Thread
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.distill import schedule
+from backstory.distill.operations import distill_due
 from backstory.home import Home
 from backstory.server.errors import log
-from backstory.store.folder.serving import FolderJobQueue, FolderTokens
-from backstory.store.serving import JobQueue, Tokens
+from backstory.store.serving import JobQueue
 
 _GRACE_SECONDS = 25  # for requests under way; a container is killed after 30
 
@@ -35,7 +35,7 @@ def serve(
             "In backstory's repository, run `pip install '.[server]'`, or the same with pipx."
         ) from None
 
-    tokens, jobs = tokens_of(home), job_queue_of(home)
+    tokens, jobs = home.backend.tokens(), home.backend.job_queue(schedule.SECONDS)
     known = tokens.all()
     if not is_loopback(host) and all(token.revoked_at for token in known.values()):
         raise InvalidInput(
@@ -65,7 +65,7 @@ def serve(
 
 def run_worker(home: Home, tell: Callable[[str], None]) -> None:
     _start_logging()
-    jobs, stop = job_queue_of(home), Event()
+    jobs, stop = home.backend.job_queue(schedule.SECONDS), Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     tell(f"Working. Banks that wait: {jobs.waiting():,}.")
     work(home, jobs, stop)
@@ -100,26 +100,10 @@ def work(home: Home, jobs: JobQueue, stop: Event) -> None:
                     bank.normalize()
                     bank.embedder.fetch()
                     bank.embed()
-                    bank.distill(only_due=True)
+                    distill_due(bank)
         except Exception as error:  # neither one bank nor a database's restart may end it
             unforeseen = not isinstance(error, BackstoryError)
             log.error("Worker%s: %s", f", in {name!r}" if name else "", error, exc_info=unforeseen)
             stop.wait(_AFTER_FAILURE_SECONDS)
         if name is None:
             stop.wait(_IDLE_SECONDS)
-
-
-def tokens_of(home: Home) -> Tokens:
-    if home.database is None:
-        return FolderTokens(home.path)
-    from backstory.store.postgres.serving import PostgresTokens
-
-    return PostgresTokens(home.database)
-
-
-def job_queue_of(home: Home) -> JobQueue:
-    if home.database is None:
-        return FolderJobQueue(home.path, lambda: [it.name for it in home.banks()], schedule.SECONDS)
-    from backstory.store.postgres.serving import PostgresJobQueue
-
-    return PostgresJobQueue(home.database, schedule.SECONDS)

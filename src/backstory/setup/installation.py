@@ -1,14 +1,16 @@
 """All that setup does: wire the clients, import their history and fetch the embedding model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
 from backstory.clients import CLIENTS
+from backstory.core.caller import OnProgress
 from backstory.core.errors import InvalidInput
 from backstory.core.results import ImportResult
 from backstory.home import Home
 from backstory.local.processes import start_worker
+from backstory.retain.imports import import_files
 from backstory.setup.entries import snippet
 from backstory.setup.plan import installed_clients, named_home, plan_setup
 from backstory.setup.settings_files import set_setting
@@ -24,7 +26,7 @@ class Installation:
     def __init__(
         self, home: Home, names: Sequence[str], *, bank: str | None, with_history: bool
     ) -> None:
-        if home.database:
+        if not home.backend.takes_hooks:
             raise InvalidInput(
                 "Hooks capture into a folder, and BACKSTORY_HOME names a database. Unset it for "
                 "setup. With it set, `backstory import` sends the clients' history to the database."
@@ -58,14 +60,14 @@ class Installation:
         able = (f"client:{name}" for name in self.clients if CLIENTS[name].headless)
         return None if self._home.settings.llm else next(able, None)
 
-    def apply(self, on_progress: Callable[[str, int, int], None] | None) -> ImportResult | None:
+    def apply(self, on_progress: OnProgress | None) -> ImportResult | None:
         path = self._home.path
         self.plan.apply()
         if self.new_bank:
             set_setting(path, "bank", self.new_bank)
-        home, imported = Home(path), None
+        home, imported = Home(path).for_caller(on_progress=on_progress), None
         if files := [file for files in self.history.values() for file in files]:
-            imported = home.import_(files, bank=self._bank, embed=False, on_progress=on_progress)
+            imported = import_files(home, files, bank_id=self._bank)
         self.embedder.fetch(retry=True)
         if imported and self.embedder.files():
             for bank in home.banks():

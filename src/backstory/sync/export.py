@@ -11,11 +11,12 @@ from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import gist_id
 from backstory.core.results import Exported, ImportResult, conflict_remark
-from backstory.home.bank import Access, OnProgress
+from backstory.home import Home
+from backstory.home.bank import Bank
 from backstory.local.files import make_folder, names_in, read_file, write_file
 from backstory.local.layout import folder_name
+from backstory.privacy.policy import check_may_write
 from backstory.store import Store
-from backstory.store.folder.sync_state import SyncState
 from backstory.sync import bundle
 from backstory.sync.bundle import Bundle, Damaged
 from backstory.sync.receive import Receiver
@@ -34,20 +35,22 @@ def target_of(path: str | os.PathLike[str], bank: str) -> Path:
     return target
 
 
-def export(access: Access, path: str | os.PathLike[str]) -> Exported:
-    target = target_of(path, access.name)
-    if access.read(lambda store: store.pending() or store.is_behind()):
-        access.normalize()  # it outwaits a slow writer, but would make a bank that is not there
+def export(home: Home, path: str | os.PathLike[str], *, bank_id: str | None = None) -> Exported:
+    """Write the whole bank to a zip file, or into a folder. `import_` restores it."""
+    bank = home.bank(bank_id)
+    target = target_of(path, bank.name)
+    if bank.read(lambda store: store.pending() or store.is_behind()):
+        bank.normalize()  # it outwaits a slow writer, but would make a bank that is not there
 
     def write(store: Store) -> Exported:
         counts: Counter[str] = Counter()
-        write_export(target, _files(access, store, counts))
+        write_export(target, _files(bank, store, counts))
         return Exported(path=str(target), problems=store.health().unread, **counts)
 
-    return access.read(write)
+    return bank.read(write)
 
 
-def _files(access: Access, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
+def _files(bank: Bank, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
     """Writers go on meanwhile. Records are read first, so that none cites a missing turn."""
     yield bundle.MANIFEST, bundle.encode(bundle.Manifest(bundle.FORMAT))
     records = store.search.records(Filter(), EVERY)
@@ -62,28 +65,27 @@ def _files(access: Access, store: Store, counts: Counter[str]) -> Iterator[tuple
             counts.update(sessions=1, turns=len(turns))
             projects.add(session.project)
             yield bundle.session_name(id), bundle.encode_session(session, turns)
-    aliases = access.alias_table.aliases()
+    aliases = bank.projects.table.aliases()
     yield bundle.PROJECTS, bundle.encode({name: aliases.get(name, {}) for name in projects})
     yield bundle.MARKS, bundle.encode_log(store.status_changes())
     yield bundle.TOMBSTONES, bundle.encode_log(store.tombstones().values())
-    for name in names_in(access.layout.templates, ".md"):
-        if os.path.isfile(path := os.path.join(access.layout.templates, name)):
+    for name in names_in(bank.layout.templates, ".md"):
+        if os.path.isfile(path := os.path.join(bank.layout.templates, name)):
             yield bundle.TEMPLATES + name, read_file(path) or b""
 
 
-def restore(
-    access: Access, path: Path, result: ImportResult, on_progress: OnProgress | None
-) -> None:
+def restore(bank: Bank, path: Path, result: ImportResult) -> None:
     """Adds to the result. An export with any fault is refused before anything is written."""
+    check_may_write(bank.caller)
     try:
         with open_export(path) as given:
             files = _checked(given)
-            receiver = Receiver(access, given, None)
-            if given.tombstones():
-                SyncState(access.layout).drop_clone()
+            receiver = Receiver(bank, given, None)
+            if given.tombstones() and (synced := bank.backend.sync_state(bank.name)):
+                synced.drop_clone()
             receiver.forget()
-            result.remarks += _restore_templates(access.layout.templates, given)
-            merged = receiver.merge(files, None, on_progress)
+            result.remarks += _restore_templates(bank.layout.templates, given)
+            merged = receiver.merge(files, None)
     except Damaged as error:
         result.unreadable[str(path)] = f"{error} Nothing was imported from it."
         return

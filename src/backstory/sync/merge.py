@@ -11,11 +11,9 @@ from backstory.core.records import Record
 from backstory.core.results import Merged
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import StatusChange
-from backstory.curate.status_changes import apply_status_change
 from backstory.gist.write import write_gist
 from backstory.home.writer import TURNS_PER_BATCH, Writer
 from backstory.local.layout import GLOBAL
-from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter
 from backstory.sync.bundle import record_name, session_name
 from backstory.sync.incoming import IncomingBundle
@@ -59,10 +57,10 @@ class Merger:
         due = sorted(self._gists_due)
         self._in_batches((_RECORD_TURNS, partial(self._catch_up, id)) for id in due)
         if new or self._supersessions.concerned:
-            with self._writer.batch() as touched:
+            with self._writer.batch():
                 for record in filter(None, map(store.record, self._supersessions.concerned)):
                     store.put_record(self._supersessions.settled(record, store.tombstones()))
-                touched |= self._supersessions.break_rings(store)
+                self._supersessions.break_rings(self._writer)
         self.result.problems += self._incoming.damaged.values()
         return self.result
 
@@ -176,20 +174,16 @@ class Supersessions:
             supersedes={old: why for old, why in record.supersedes.items() if holds(old)},
         )
 
-    def break_rings(self, store: Store) -> set[str]:
-        """If each of two memories replaced the other, both would be hidden. Returns projects."""
-        touched: set[str] = set()
+    def break_rings(self, writer: Writer) -> None:
+        """If each of two memories replaced the other, both would be hidden."""
         for id in sorted(self._arrived):
-            statuses = store.statuses()
+            statuses = writer.store.statuses()
             ring = statuses.chain(id)
             status_changes = [self._latest[each] for each in ring if each in self._latest]
             if statuses.replaced.get(ring[-1]) == id and (
                 chosen := _in_order(status_changes)[-1].by
             ):
-                touched |= apply_status_change(
-                    store, StatusChange(change="restored", id=chosen, at=time.now())
-                )
-        return touched
+                writer.change_status(StatusChange(change="restored", id=chosen, at=time.now()))
 
 
 def _in_order(status_changes: Iterable[StatusChange]) -> list[StatusChange]:

@@ -12,10 +12,8 @@ from backstory.core.sessions import Tombstone
 from backstory.core.strings import count
 from backstory.distill.operations import refresh_derived
 from backstory.forget.plan import ForgetPlan, plan_forgetting
-from backstory.home.bank import Access, OnProgress
+from backstory.home.bank import Bank
 from backstory.local.aliases import Aliases
-from backstory.local.config import first_match
-from backstory.local.repository import Checkout
 from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter
 from backstory.sync.bundle import Bundle
@@ -26,21 +24,16 @@ from backstory.sync.versions import Base
 
 
 class Receiver:
-    def __init__(self, access: Access, bundle: Bundle, paired: Mapping[str, str] | None) -> None:
+    def __init__(self, bank: Bank, bundle: Bundle, paired: Mapping[str, str] | None) -> None:
         """`paired` are those `names` that are settled; None if the two stores have never met."""
-        self._access, self._bundle = access, bundle
-        held = access.read(lambda store: store.search.projects())
+        self._bank, self._bundle = bank, bundle
+        held = bank.read(lambda store: store.search.projects())
         if paired is None:  # on a copy, so that a refusal changes nothing and no lock is held
-            self._pair(access.alias_table.aliases(), held, {})
-            access.read(self._check_first_meeting, drain=False)
-        with access.alias_table.changing_aliases() as aliases:
+            self._pair(bank.projects.table.aliases(), held, {})
+            bank.read(self._check_first_meeting, drain=False)
+        with bank.projects.table.changing_aliases() as aliases:
             self._pair(aliases, held, paired or {})
-        self._excluded = {
-            name
-            for name in self.names.values()
-            for folder in ("", *aliases.get(name, {}).get("folders", ()))
-            if first_match(access.settings.exclude, name, Checkout(folder, folder))
-        }
+        self._excluded = set(filter(bank.policy.excludes_project, self.names.values()))
         self._new: list[Tombstone] = []
         self._plan = ForgetPlan()
 
@@ -50,36 +43,34 @@ class Receiver:
 
     def forget(self) -> bool:
         """Apply their tombstones, and say whether any was new. This comes before `merge`."""
-        known = self._access.read(lambda store: set(store.tombstones()))
+        known = self._bank.read(lambda store: set(store.tombstones()))
         self._new = [tombstone for id, tombstone in self._tombstones.items() if id not in known]
         if self._new:
-            self._plan = self._access.read(lambda store: plan_forgetting(store, self._new))
-            self._access.submit(Forget(tombstones=tuple(self._new)))
+            self._plan = self._bank.read(lambda store: plan_forgetting(store, self._new))
+            self._bank.submit(Forget(tombstones=tuple(self._new)))
         return bool(self._new)
 
-    def merge(
-        self, files: Sequence[str], bases: dict[str, Base] | None, on_progress: OnProgress | None
-    ) -> Merged:
+    def merge(self, files: Sequence[str], bases: dict[str, Base] | None) -> Merged:
         """Of the bundle's sessions and records, only those in `files`."""
-        access, status_changes, done = self._access, set(self._bundle.status_changes()), counter(1)
+        bank, status_changes, done = self._bank, set(self._bundle.status_changes()), counter(1)
 
         def on_step() -> None:
-            if on_progress:
+            if on_progress := bank.caller.on_progress:
                 on_progress("Merging", next(done), len(files))
 
         def merge(store: Store) -> Merged:
             incoming = IncomingBundle(store, self._bundle, files, self.names)
             unseen = [t for id, t in store.tombstones().items() if id not in self._tombstones]
             incoming.forget(unseen + self._new)
-            return Merger(access.writer(store), incoming, bases, self._excluded).run(
+            return Merger(bank.writer(store), incoming, bases, self._excluded).run(
                 status_changes, on_step
             )
 
-        merged = access.read(merge)
+        merged = bank.read(merge)
         distilled = {
             id: old for id, (old, _) in self._plan.records.items() if old.type in REFRESHED_TYPES
         }
-        refresh_derived(access, sorted({record.project for record in distilled.values()}))
+        refresh_derived(bank, sorted({record.project for record in distilled.values()}))
         merged.tombstones, merged.forgotten = len(self._new), len(self._plan.ids - distilled.keys())
         return merged
 

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import digest
 from backstory.core.results import Merged, Synced, Traffic, conflict_remark
-from backstory.home.bank import OnProgress
-from backstory.home.operations import Bank
+from backstory.home import Home
+from backstory.home.bank import Bank
 from backstory.local.problems import log_problem
 from backstory.store import Store
 from backstory.store.folder.sync_state import Link, SyncState
@@ -33,20 +33,20 @@ _KINDS = {
 
 
 def sync(
-    bank: Bank,
+    home: Home,
     remote: str | None = None,
     *,
+    bank_id: str | None = None,
     auto: bool | None = None,
     purge: bool = False,
-    on_progress: OnProgress | None = None,
 ) -> Synced:
-    """The remote and `auto` are remembered."""
-    if bank.database:
+    """Merge the bank with its copy in a git remote. The remote and `auto` are remembered."""
+    bank = home.bank(bank_id)
+    if (folder := bank.backend.sync_state(bank.name)) is None:
         raise InvalidInput(
             "Sync joins folders, and this bank is in a database. Point each machine at the "
             "database, or move the bank with `backstory export` and `backstory import`."
         )
-    folder = SyncState(bank.layout)
     former = folder.link()
     if remote is None and former is None:
         raise InvalidInput(
@@ -60,10 +60,10 @@ def sync(
     # A mistyped URL does not replace one that works.
     folder.put_link(Link(former.remote, auto))
     with FileLock(folder.lock, mode=0o600):
-        synced = _sync(bank, link, attended=True, purge=purge, on_progress=on_progress)
+        synced = _sync(bank, link, attended=True, purge=purge)
         folder.put_link(link)
     if synced.received != Traffic():
-        bank.embed(fetch=True, on_progress=on_progress)
+        bank.embed(fetch=True)
     return synced
 
 
@@ -89,7 +89,6 @@ def _sync(
     *,
     attended: bool,
     purge: bool = False,
-    on_progress: OnProgress | None = None,
 ) -> Synced:
     branch, shown = _branch(bank.name), link.shown
     clone = Clone(SyncState(bank.layout), link.remote, branch, attended=attended)
@@ -98,7 +97,7 @@ def _sync(
         tip = clone.fetch()
         while True:
             attempt = Round(bank, clone, tip, digest(link.remote))
-            merges.append(attempt.receive(on_progress))
+            merges.append(attempt.receive())
             try:
                 sent = attempt.send(purge=purge)
                 break
@@ -156,7 +155,7 @@ class Round:
         self._names: dict[str, str] = {}
         self._unchanged: Snapshot | None = None
 
-    def receive(self, on_progress: OnProgress | None) -> Merged:
+    def receive(self) -> Merged:
         with self._clone.bundle(self._files) as theirs:
             revision = theirs.manifest().revision if self._tip else 0
             if revision < self._merge_base.revision:  # then its older versions are no one's edits
@@ -173,7 +172,7 @@ class Round:
             self._clone.note_whether(is_clean=not (unsent or has_forgotten))
             names = theirs.under(bundle.SESSIONS) + theirs.under(bundle.RECORDS)
             differing = [name for name in names if ours.blobs.get(name) != self._files[name]]
-            merged = receiver.merge(differing, merge_base.bases, on_progress)
+            merged = receiver.merge(differing, merge_base.bases)
         for name in differing:  # merging has moved the base, and may have changed turns in place
             if merged.sessions:
                 merge_base.sessions.pop(name, None)
@@ -227,7 +226,7 @@ class Round:
             changes[name], sent[_KINDS[name]] = content, entries
         if bundle.TOMBSTONES in changes and self._tip:
             self._clone.note_whether(is_clean=False)
-        projects = ours.projects_with(theirs.projects(), self._bank.alias_table.aliases())
+        projects = ours.projects_with(theirs.projects(), self._bank.projects.table.aliases())
         if projects != theirs.projects():
             changes[bundle.PROJECTS] = bundle.encode(projects)
         return changes

@@ -1,6 +1,5 @@
-"""The pages of `backstory ui`. They parse, call `Bank` and render."""
+"""The pages of `backstory ui`. They parse, call an operation and render."""
 
 from backstory.web.app import create_app
-from backstory.web.page import Visitor
 
-__all__ = ["Visitor", "create_app"]
+__all__ = ["create_app"]

@@ -8,7 +8,14 @@ from fastapi import APIRouter, Depends, Form, Response
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import parse_address
 from backstory.core.strings import shorten
+from backstory.curate.mental_models import create_mental_model, refresh_mental_model
+from backstory.curate.rules import accept_rule, decline_rule
+from backstory.curate.supersede import correct, restore, supersede
+from backstory.curate.threads import close_thread, reopen_thread
+from backstory.forget.operations import PlanChanged, forget
 from backstory.recall.browse import Stretch
+from backstory.recall.operations import recall
+from backstory.reflect.operations import reflect_session
 from backstory.web.page import Field, Page, from_our_pages, writer
 
 router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])
@@ -21,39 +28,41 @@ def _within(page: Page, path: str) -> str:
 
 
 @router.post("/threads/{change}")
-def mark_thread(
+def change_thread(
     page: Page, change: Literal["closed", "reopened"], id: Field, back: Field = "/threads"
 ) -> Response:
-    return page.done(change, back, page.bank.curator().mark_thread(id, change))
+    thread = (close_thread if change == "closed" else reopen_thread)(page.home, id)
+    return page.done(change, back, thread.id)
 
 
 @router.post("/rules/{change}")
-def mark_rule(
+def change_rule(
     page: Page,
     change: Literal["accepted", "declined"],
     id: Field,
     back: Field = "/rules",
     everywhere: Annotated[bool, Form()] = False,
 ) -> Response:
-    return page.done(change, back, page.bank.curator().mark_rule(id, change, everywhere=everywhere))
+    if change == "accepted":
+        return page.done(change, back, accept_rule(page.home, id, everywhere=everywhere).id)
+    return page.done(change, back, decline_rule(page.home, id).id)
 
 
 @router.post("/mental-models")
-def create_mental_model(page: Page, name: Field, query: Field) -> Response:
-    page.bank.mental_models().create(name, query, page.project)
+def create_model(page: Page, name: Field, query: Field) -> Response:
+    create_mental_model(page.home, name, query, project=page.project)
     return page.done("created", _within(page, "/mental-models"))
 
 
 @router.post("/mental-models/refresh")
-def refresh_mental_model(page: Page, id: Field, back: Field = "/mental-models") -> Response:
-    models = page.bank.mental_models()
-    models.refresh(models.named(id, None).id)
+def refresh_model(page: Page, id: Field, back: Field = "/mental-models") -> Response:
+    refresh_mental_model(page.home, id)
     return page.done("refreshed", back)
 
 
 @router.post("/reflections")
-def reflect(page: Page, since: Field = "") -> Response:
-    page.bank.reflector(project=page.project, since=since or None).reflect(save=True)
+def save_reflection(page: Page, since: Field = "") -> Response:
+    reflect_session(page.home, since=since or None, save=True, project=page.project)
     return page.done("reflected", _within(page, "/reflections"))
 
 
@@ -63,14 +72,14 @@ def choose_replacement(page: Page, id: str, q: str = "") -> Response:
 
 
 @router.post("/supersede/{id:path}")
-def supersede(
+def replace_memory(
     page: Page, id: str, by: Field = "", note: Field = "", reason: Field = ""
 ) -> Response:
     try:
         if by:
-            done = page.bank.curator().supersede(id, by, reason)
+            done = supersede(page.home, id, by, reason)
         else:
-            done = page.bank.curator().correct(id, note.replace("\r\n", "\n"), reason)
+            done = correct(page.home, id, note.replace("\r\n", "\n"), reason)
     except InvalidInput as error:  # the form again, so that what was typed is not lost
         response = _supersede_form(page, id, "", note=note, reason=reason, problem=str(error))
         response.status_code = 400
@@ -81,8 +90,8 @@ def supersede(
 def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
     old = page.browser.expand(id)
     text = old.bullets.get(old.id, old.text)
-    hits = page.bank.recall(
-        q or shorten(text, 300), project=old.project, limit=4 * _CANDIDATES
+    hits = recall(
+        page.home, q or shorten(text, 300), project=old.project, limit=4 * _CANDIDATES
     ).hits
     # With no search, its own session would come first: that says the same, not something newer.
     base = parse_address(old.id).base
@@ -92,13 +101,17 @@ def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
 
 
 @router.post("/restore")
-def restore(page: Page, id: Field, back: Field = "/") -> Response:
-    return page.done("restored", back, page.bank.curator().restore(id).id)
+def restore_memory(page: Page, id: Field, back: Field = "/") -> Response:
+    return page.done("restored", back, restore(page.home, id).id)
 
 
 @router.get("/forget/{id:path}")
 def confirm_forgetting(page: Page, id: str) -> Response:
-    preview, found = page.bank.forget(id, dry_run=True), page.browser.open(id)
+    return _forget_form(page, id, changed=False)
+
+
+def _forget_form(page: Page, id: str, *, changed: bool) -> Response:
+    preview, found = forget(page.home, id, dry_run=True), page.browser.open(id)
     address, what, words = parse_address(id), "session", ""
     if isinstance(found, Stretch):
         if address.turn:
@@ -107,11 +120,17 @@ def confirm_forgetting(page: Page, id: str) -> Response:
         what, words = "line", found.expansion.bullets[f"{found.record.id}:{address.bullet}"]
     elif not found.turns:
         what = found.record.type
-    return page.whole("forget", id=id, preview=preview, what=what, words=words)
+    return page.whole("forget", id=id, preview=preview, what=what, words=words, changed=changed)
 
 
 @router.post("/forget/{id:path}")
-def forget(page: Page, id: str) -> Response:
+def forget_memory(page: Page, id: str, plan: Field = "") -> Response:
+    try:
+        forgotten = forget(page.home, id, plan=plan)
+    except PlanChanged:
+        response = _forget_form(page, id, changed=True)
+        response.status_code = 409
+        return response
     base = parse_address(id).base
-    remains = any(loss.id == base for loss in page.bank.forget(id).trimmed)
+    remains = any(loss.id == base for loss in forgotten.trimmed)
     return page.done("forgotten", _within(page, f"/show/{base}" if remains else "/timeline"))

@@ -10,10 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 
 from backstory.core.errors import BackstoryError, InvalidInput, NotFound
-from backstory.web import actions
-from backstory.web import lookups as curated
-from backstory.web import lookups as reading
-from backstory.web.page import Visitor, render
+from backstory.home import Home
+from backstory.web import actions, lookups
+from backstory.web.page import render
 
 _HEADERS = {
     # The second line of defence: were remembered HTML to slip through, it could do nothing.
@@ -27,16 +26,16 @@ _HEADERS = {
 }
 
 
-def create_app(admit: Callable[[Request], Visitor], *, sign_out: str | None = None) -> FastAPI:
+def create_app(admit: Callable[[Request], Home], *, sign_out: str | None = None) -> FastAPI:
     """The pages, to be served as they are or mounted under any prefix.
 
     `admit` is called in a thread for every request but those for the style sheet, script and
-    icon. It refuses by raising an `HTTPException`, which may redirect to a login. With `sign_out`,
-    every page has a button that posts to that URL.
+    icon. It gives the home as that caller may use it, or refuses by raising an `HTTPException`,
+    which may redirect to a login. With `sign_out`, every page has a button that posts to that URL.
     """
     app = FastAPI(openapi_url=None)
     app.state.admit, app.state.sign_out = admit, sign_out
-    for module in (reading, curated, actions):
+    for module in (lookups, actions):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("backstory.web", "static")]))
     for kind in (BackstoryError, HTTPException, RequestValidationError):

@@ -14,9 +14,8 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backstory.core.errors import InvalidInput
-from backstory.home.operations import Bank
+from backstory.home import Home
 from backstory.web.app import create_app
-from backstory.web.page import Visitor
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,7 +23,7 @@ LOOPBACK = "127.0.0.1"
 class LocalServer:
     """It listens as soon as it is made, so its `url` can be opened before `run` is called."""
 
-    def __init__(self, bank: Bank, *, port: int = 0, project: str | None = None) -> None:
+    def __init__(self, home: Home, *, port: int = 0, project: str | None = None) -> None:
         try:
             self._socket = socket.create_server((LOOPBACK, port))
         except OSError as error:
@@ -33,8 +32,7 @@ class LocalServer:
                 "Give another, or leave out --port to get a free one."
             ) from None
         self._port, self._project = self._socket.getsockname()[1], project
-        owner = Visitor(bank, may_write=True, owns_home=True)
-        self._guard = LoopbackGuard(create_app(lambda _: owner), self._port)
+        self._guard = LoopbackGuard(create_app(lambda _: home), self._port)
         self.url = self._link(self._guard.token)
         # No access log: it would hold the token, and every search.
         config = uvicorn.Config(

@@ -5,14 +5,21 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
+from backstory.brief.operations import context, last_brief
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import parse_address
 from backstory.core.records import RECORD_TYPES, sections
+from backstory.curate.mental_models import mental_models
+from backstory.curate.rules import rules
+from backstory.curate.threads import threads
+from backstory.home.status import status
 from backstory.local.layout import GLOBAL
 from backstory.recall.browse import TURNS, Outline
+from backstory.recall.operations import recall
+from backstory.reflect.operations import reflect
 from backstory.web.chart import Axis
-from backstory.web.page import Field, Page, PageNumber, from_our_pages, leaf
+from backstory.web.page import Field, Page, PageNumber, from_our_pages, page_of
 
 router = APIRouter()
 
@@ -47,8 +54,8 @@ def timeline(
 ) -> Response:
     limit = number * _RECORDS + 1
     found = page.browser.records(type, page.project, limit=limit, since=since, until=until)
-    shown = leaf(found, number, _RECORDS)
-    return page.whole("timeline", leaf=shown, type=type, since=since, until=until)
+    shown = page_of(found, number, _RECORDS)
+    return page.whole("timeline", shown=shown, type=type, since=since, until=until)
 
 
 class SearchForm(BaseModel):
@@ -66,7 +73,8 @@ def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = F
     query, result, problem = asked.q, None, None
     try:
         query = page.browser.complete(query, page.project)
-        result = page.bank.recall(
+        result = recall(
+            page.home,
             query,
             project=page.project,
             types=[asked.type] if asked.type else None,
@@ -116,7 +124,7 @@ def question(page: Page) -> Response:
 # A post, since it may spend a model's tokens.
 @router.post("/ask", dependencies=[Depends(from_our_pages)])
 def answer(page: Page, question: Field) -> Response:
-    result = page.bank.reflector(project=page.project).answer(question)
+    result = reflect(page.home, question, project=page.project)
     numbers = {hit.id: number for number, hit in enumerate(result.sources, 1)}
     return page.whole("ask", question=question, result=result, numbers=numbers)
 
@@ -128,31 +136,34 @@ def brief(page: Page, branch: str = "", last: bool = False) -> Response:
     name = page.project or (latest[0].project if latest else GLOBAL)
     branches = page.browser.branches(name)
     branch = branch or next(iter(branches), "")
-    text = page.bank.last_brief(name) if last else page.bank.context(project=name, branch=branch)
+    text = (
+        last_brief(page.home, project=name)
+        if last
+        else context(page.home, project=name, branch=branch)
+    )
     return page.whole("brief", name=name, text=text, last=last, branch=branch, branches=branches)
 
 
 @router.get("/health")
 def health(page: Page) -> Response:
-    status = page.bank.status()
-    return page.whole("health", status=status)
+    return page.whole("health", status=status(page.home))
 
 
 @router.get("/threads")
-def threads(page: Page, closed: bool = False, number: PageNumber = 1) -> Response:
-    found = page.bank.curator().threads(None, page.project, closed=closed)
-    shown = leaf(found, number, _THREADS)
-    return page.whole("threads", leaf=shown, total=len(found), closed=closed)
+def threads_page(page: Page, closed: bool = False, number: PageNumber = 1) -> Response:
+    found = threads(page.home, project=page.project, closed=closed)
+    shown = page_of(found, number, _THREADS)
+    return page.whole("threads", shown=shown, total=len(found), closed=closed)
 
 
 @router.get("/rules")
-def rules(page: Page) -> Response:
-    return page.whole("rules", rules=page.bank.curator().rules(page.project))
+def rules_page(page: Page) -> Response:
+    return page.whole("rules", rules=rules(page.home, project=page.project))
 
 
 @router.get("/mental-models")
-def mental_models(page: Page) -> Response:
-    return page.whole("mental_models", models=page.bank.mental_models().all(page.project))
+def mental_models_page(page: Page) -> Response:
+    return page.whole("mental_models", models=mental_models(page.home, project=page.project))
 
 
 @router.get("/reflections")
@@ -165,5 +176,5 @@ def reflections(page: Page, section: str = "", number: PageNumber = 1) -> Respon
     headings = {slug: part.heading for _, parts in saved for slug, part in parts.items() if slug}
     section = section if section in headings else next(iter(headings), "")
     found = [(record, parts[section]) for record, parts in saved if section in parts]
-    shown = leaf(found, number, _REFLECTIONS)
-    return page.whole("reflections", leaf=shown, headings=headings, section=section)
+    shown = page_of(found, number, _REFLECTIONS)
+    return page.whole("reflections", shown=shown, headings=headings, section=section)

@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from backstory.core.filters import check_name
 from backstory.core.ids import parse_address
 from backstory.core.strings import encodable
-from backstory.home.operations import Bank
+from backstory.home import Home
 from backstory.recall.browse import Browser
 from backstory.web import prose, wording
 
@@ -32,15 +32,6 @@ _templates.filters.update(wording.FILTERS | prose.FILTERS)
 
 
 @dataclass(frozen=True, slots=True)
-class Visitor:
-    """What one request may see and do."""
-
-    bank: Bank
-    may_write: bool
-    owns_home: bool = False  # may see what all banks share: the folder, problems and model spend
-
-
-@dataclass(frozen=True, slots=True)
 class Slice(Generic[T]):
     """One page's worth of a long list."""
 
@@ -49,7 +40,7 @@ class Slice(Generic[T]):
     has_more: bool
 
 
-def leaf(items: list[T], number: int, size: int) -> Slice[T]:
+def page_of(items: list[T], number: int, size: int) -> Slice[T]:
     return Slice(items[(number - 1) * size : number * size], number, len(items) > number * size)
 
 
@@ -89,11 +80,13 @@ def render(request: Request, template: str, **values: Any) -> HTMLResponse:
 
 class _Page:
     def __init__(self, request: Request, project: str = "") -> None:
-        self.visitor: Visitor = request.app.state.admit(request)
-        self.bank, self.browser = self.visitor.bank, Browser(self.visitor.bank)
+        self.home: Home = request.app.state.admit(request)
+        self.browser = Browser(bank := self.home.bank())
         self.project = check_name("project", project) if project else None
         self.links, self._request = Links(request), request
-        self.fragment = partial(render, request, visitor=self.visitor, project=self.project)
+        self.fragment = partial(
+            render, request, visitor=self.home.caller, bank=bank.name, project=self.project
+        )
 
     def whole(self, template: str, **values: Any) -> HTMLResponse:
         asked = self._request.query_params
@@ -131,5 +124,5 @@ def from_our_pages(request: Request) -> None:
 
 
 def writer(page: Page) -> None:
-    if not page.visitor.may_write:
+    if not page.home.caller.may_write:
         raise HTTPException(403, "You may read this bank, but not change it.")

@@ -13,7 +13,7 @@ from backstory.core.results import MemoryHit
 from backstory.core.sessions import Turn
 from backstory.core.strings import count, one_line
 from backstory.llm.citations import ids_in
-from backstory.recall.expand import expand
+from backstory.recall.expand import expansion
 from backstory.recall.search import Finder
 from backstory.text.terms import terms
 
@@ -102,7 +102,7 @@ class ScopedReader:
     def expand(self, id: str) -> list[MemoryHit]:
         """A record, or a turn and then its neighbours; nothing for an id outside the scope."""
         try:
-            found = expand(self.finder.store, id)
+            found = expansion(self.finder.store, id)
         except (InvalidInput, NotFound):  # their messages would tell of what lies outside
             return []
         hit = MemoryHit(

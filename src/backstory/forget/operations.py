@@ -1,72 +1,101 @@
-"""Turn a request to forget into tombstones, and tell what they take and what they cannot."""
+"""Forget: turn a request into tombstones, list what they would take, and take just that."""
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
 from backstory.core.filters import EVERY, Filter, check_name
-from backstory.core.ids import gist_id
+from backstory.core.ids import digest, gist_id
 from backstory.core.records import DISTILLED_TYPES, REFRESHED_TYPES, split_citation
 from backstory.core.results import Forgotten, Loss
 from backstory.core.sessions import Tombstone
 from backstory.core.strings import count
 from backstory.distill.operations import refresh_derived
-from backstory.forget.plan import plan_forgetting
-from backstory.home.bank import Access
-from backstory.local.layout import Layout
+from backstory.forget.plan import ForgetPlan, plan_forgetting
+from backstory.home import Home
+from backstory.home.bank import Bank
 from backstory.privacy import tombstones
-from backstory.recall.expand import expand, resolve
+from backstory.recall.expand import expansion, resolve
 from backstory.store import Store
-from backstory.store.folder.sync_state import SyncState
-from backstory.store.folder.traces import files_holding
 
 _SHORTEST = 4  # in bytes, so that two Chinese characters are enough
-_NAMED = 10
 
-_REMAINS = (
-    "The database's files until it reuses the room, and its write-ahead log, replicas and backups."
-)
+
+class PlanChanged(InvalidInput):
+    """What would go is no longer what was shown."""
 
 
 def forget(
-    access: Access,
-    id: str | None,
-    project: str | None,
-    matching: str | None,
+    home: Home,
+    id: str | None = None,
     *,
-    everything: bool,
-    dry_run: bool,
+    project: str | None = None,
+    matching: str | None = None,
+    everything: bool = False,
+    bank_id: str | None = None,
+    dry_run: bool = False,
+    plan: str | None = None,
 ) -> Forgotten:
+    """Destroy for good what an id names, a project, all that holds some text, or the bank.
+
+    `dry_run` only lists it. Given that listing's `plan`, it destroys just that, or else nothing.
+    """
     if [id, project, matching, everything or None].count(None) != 3:
         raise InvalidInput("Name one thing to forget: an id, a project, some text, or everything.")
+    bank, now = home.locate(bank_id, project).bank, time.now()
 
-    def plan(store: Store) -> tuple[list[Tombstone], Forgotten]:
-        now = time.now()
+    def tombstones_of(store: Store) -> list[Tombstone]:
         if id is not None:
-            made = list(_of_id(store, id, now))
-        elif matching is not None:
-            made = [_of_text(store, matching, now)]
-        else:
-            made = list(_of_scope(store, project, now))
-        return made, _report(store, made)
+            return list(_of_id(store, id, now))
+        if matching is not None:
+            return [_of_text(store, matching, now)]
+        return list(_of_scope(store, project, now))
 
-    made, forgotten = access.read(plan)
-    synced = SyncState(access.layout)
-    forgotten.out_of_reach.extend([_REMAINS] if access.database else synced.out_of_reach())
-    if not dry_run:
-        synced.drop_clone()
-        access.submit(Forget(tombstones=tuple(made)))
-        if everything and access.database:  # they name a person's folders, and serve no other bank
-            with access.alias_table.changing_aliases() as aliases:
+    made, holds = bank.read(tombstones_of), None
+    if dry_run:
+        forgotten = bank.read(lambda store: _report(store, plan_forgetting(store, made)))
+    else:
+        forgotten = _carry_out(bank, made, plan)
+        if everything and not bank.backend.shares_aliases:  # they name a person's folders
+            with bank.projects.table.changing_aliases() as aliases:
                 aliases.clear()
-        losses = forgotten.destroyed + forgotten.trimmed
-        projects = {loss.project for loss in losses if loss.type in REFRESHED_TYPES}
-        refresh_derived(access, sorted(projects))
-        if matching is not None and not access.database:
-            forgotten.out_of_reach.extend(_still_holding(access.layout, matching))
+        if matching is not None and not home.caller.is_remote:
+            holds = partial(_holds, tombstones.fold(matching))
+    forgotten.out_of_reach.extend(bank.backend.out_of_reach(bank.name, holds))
     return forgotten
+
+
+def _carry_out(bank: Bank, made: list[Tombstone], agreed: str | None) -> Forgotten:
+    event = Forget(tombstones=tuple(made))
+    bank.policy.check(bank.caller, event)
+
+    def apply(store: Store) -> Forgotten | None:
+        writer = bank.writer(store)
+        with writer.batch():  # so nothing can come between the plan and its effect
+            forgotten = _report(store, plan := plan_forgetting(store, made))
+            if agreed not in (None, forgotten.plan):
+                return None
+            if synced := bank.backend.sync_state(bank.name):
+                synced.drop_clone()
+            name = store.enqueue(event)  # if this is cut short, the next writer finishes it
+            writer.forget(plan)
+            store.settle(name)
+        return forgotten
+
+    if (forgotten := bank.read(apply)) is None:
+        raise PlanChanged(
+            "What would go has changed since it was listed, so nothing was forgotten."
+        )
+    losses = forgotten.destroyed + forgotten.trimmed
+    refresh_derived(bank, sorted({loss.project for loss in losses if loss.type in REFRESHED_TYPES}))
+    return forgotten
+
+
+def _holds(folded: str, text: str) -> bool:
+    return folded in tombstones.fold(text)
 
 
 def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
@@ -82,7 +111,7 @@ def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
     if address.turn is None and not address.bullet:
         yield Tombstone(id=address.base, at=now)
         return
-    part = expand(store, id)
+    part = expansion(store, id)
     turn = address.turn
     if address.bullet:
         yield Tombstone(id=part.id, at=now)
@@ -123,8 +152,8 @@ def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tomb
             yield tombstones.of_session(session, now)
 
 
-def _report(store: Store, made: list[Tombstone]) -> Forgotten:
-    plan, health = plan_forgetting(store, made), store.health()
+def _report(store: Store, plan: ForgetPlan) -> Forgotten:
+    health = store.health()
     destroyed: list[Loss] = []
     trimmed: list[Loss] = []
     for id, (session, kept) in plan.sessions.items():
@@ -142,7 +171,7 @@ def _report(store: Store, made: list[Tombstone]) -> Forgotten:
         if id not in plan.sessions:
             loss = Loss(id=id, type=record.type, title=record.title, project=record.project)
             (trimmed if rest else destroyed).append(loss)
-    named = {tombstone.id for tombstone in made}
+    named = {tombstone.id for tombstone in plan.tombstones}
     for id, project in dict(health.claims.values()).items():
         if id in named - plan.ids:
             destroyed.append(Loss(id=id, type="record", title=None, project=project))
@@ -164,11 +193,5 @@ def _report(store: Store, made: list[Tombstone]) -> Forgotten:
         elsewhere.append(f"Turns shared through a fork, kept in {' and '.join(sorted(holders))}.")
     unread = (why for why in health.unread if health.claims.get(why, ("",))[0] not in gone)
     elsewhere += [f"A file that was not searched: {why}" for why in unread]
-    return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere)
-
-
-def _still_holding(layout: Layout, text: str) -> list[str]:
-    plain = tombstones.fold(text)
-    paths = files_holding(layout, lambda content: plain in tombstones.fold(content))
-    told = [f"{path} still holds the text." for path in paths[:_NAMED]]
-    return told + [f"And {count(len(paths) - _NAMED, 'more file')}."] * (len(paths) > _NAMED)
+    listed = digest(repr(destroyed), repr(trimmed))
+    return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere, plan=listed)

@@ -1,0 +1,91 @@
+"""Recall memories, and expand an id to what it names."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+from backstory.core import time
+from backstory.core.errors import InvalidInput
+from backstory.core.filters import EVERY, check_query
+from backstory.core.results import Expansion, RecallResult
+from backstory.home import Home
+from backstory.recall.expand import expansion, resolve
+from backstory.recall.filters import make_filter
+from backstory.recall.search import Finder
+from backstory.recall.staleness import with_staleness
+from backstory.store import Store
+
+
+def recall(
+    home: Home,
+    query: str = "",
+    *,
+    bank_id: str | None = None,
+    scope: str | None = None,
+    project: str | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    types: Sequence[str] | None = None,
+    section: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    file: str | None = None,
+    limit: int | None = None,
+    max_tokens: int | None = None,
+    now: datetime | None = None,
+    history: bool = False,
+    explain: bool = False,
+) -> RecallResult:
+    """Ranked memories, best first; with no query, the newest gists.
+
+    `limit` is 10 by default, except that "what did I do last week" gets all of that week.
+    `scope` is `project:NAME`, `session:ID`, `global` or, by default, `all`. A hit has all of
+    `metadata`, and the hits' text fits in `max_tokens`. `file` keeps to the sessions that
+    changed it. "Last week" in the query is counted from `now`, in its zone.
+    """
+    place, now = home.locate(bank_id, project, scope), time.given_or_now(now)
+    for name, value in (("limit", limit), ("max_tokens", max_tokens)):
+        if value is not None and value < 1:
+            raise InvalidInput(f"{name} is {value}, and must be at least 1.")
+    if file and home.caller.is_remote and os.path.isabs(file):  # it would be looked for here
+        raise InvalidInput("Give the file's path from the top of its repository.")
+
+    def search(store: Store) -> RecallResult:
+        where = make_filter(
+            store,
+            now,
+            scope=scope,
+            project=place.project,
+            since=since,
+            until=until,
+            types=types,
+            section=section,
+            metadata=metadata,
+            file=file,
+        )
+        result = Finder.of(place.bank, store, now, history=history).recall(
+            check_query(query),
+            where,
+            limit=limit and min(limit, EVERY),
+            max_tokens=max_tokens,
+            explain=explain,
+        )
+        return dataclasses.replace(result, hits=with_staleness(place.bank, store, result.hits))
+
+    return place.bank.read(search)
+
+
+def expand(
+    home: Home, id: str, *, bank_id: str | None = None, now: datetime | None = None
+) -> Expansion:
+    """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""
+    bank = home.bank(bank_id)
+    found = bank.read(lambda store: expansion(store, id))
+    bank.note_use([found.id], time.given_or_now(now))
+    return found
+
+
+def record_files(home: Home, id: str, *, bank_id: str | None = None) -> list[str]:
+    """Where a person can edit a record: its file, and any copies."""
+    return home.bank(bank_id).read(lambda store: store.files(resolve(store, id).base))
