@@ -9,6 +9,7 @@ from backstory.core.strings import one_line, unframed
 from backstory.recall.query import parse_query
 from backstory.recall.rank import STRONG
 from backstory.recall.search import Finder
+from backstory.text.sentences import split
 from backstory.text.terms import terms
 
 _REMINDERS = 2
@@ -54,7 +55,6 @@ def choose_reminders(
 def _excerpt(text: str, asked: set[str]) -> str:
     """From the sentence that has most of the prompt's words."""
     if len(text) > _CHARS:
-        sentences = re.split(r"(?<=[.!?])\s+|\n+", text)
-        best = max(sentences, key=lambda sentence: len(asked.intersection(terms(sentence))))
+        best = max(split(text), key=lambda sentence: len(asked.intersection(terms(sentence))))
         text = text[text.find(best) :]
     return one_line(text, _CHARS)

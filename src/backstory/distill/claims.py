@@ -39,7 +39,9 @@ class Claim(Struct, frozen=True, array_like=True):
 @lru_cache(maxsize=8192)
 def _key(word: str) -> str:
     stem = next(iter(terms(word)), "")
-    return "" if stem in _FILLER else stem.removesuffix("er") if len(stem) > 5 else stem
+    if stem in _FILLER:
+        return ""
+    return stem.removesuffix("er") if len(stem) > 5 else stem  # to run the linter is to lint
 
 
 def keys(text: str) -> list[str]:

@@ -10,8 +10,9 @@ from msgspec import Struct
 from backstory.core.ids import bullet_id
 from backstory.core.records import ARTEFACTS, THREADS, Record, sections, split_citation
 from backstory.distill.claims import keys
-from backstory.distill.session_facts import Action, SessionFacts, checks_in
+from backstory.distill.session_facts import Action, SessionFacts
 from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED
+from backstory.text.commands import checks
 from backstory.text.cues import cues_of
 from backstory.text.topics import overlap
 
@@ -82,7 +83,7 @@ def _first(thread: Thread, actions: Iterable[Action]) -> int | None:
 def _passes(line: str, thread: Thread, later: SessionFacts) -> int | None:
     """Every check of the line must end by passing, as it was or with nothing to narrow it."""
     turns = []
-    for command, _ in checks_in(line):
+    for command, _ in checks(line):
         runs = [c for c in later.checks if _bare(command).startswith(_bare(c.command))]
         passed = [c.passed[0] for c in runs if c.passed and c.passed[1] > thread.at]
         if not passed or runs[-1].failing:

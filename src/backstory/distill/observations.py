@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from backstory.core.ids import digest
+from backstory.core.ids import Address, digest
 from backstory.core.records import Record, Seal
 from backstory.core.strings import shorten
 from backstory.distill.recurrence import Group, groups
@@ -16,7 +16,6 @@ from backstory.distill.statements import Kind
 
 _TITLE, _QUOTED = 200, 12
 _COMMANDS = {"test": "Tests", "lint": "Lint", "build": "Build", "typecheck": "Type check"}
-_AKIN = {"vet": "lint", "clippy": "lint", "check": "lint", "verify": "test"}
 _RECENT, _RUNS = 30, 5  # the sessions that decide which command is usual, and those quoted
 _WITHDRAWN = "An observation whose evidence is gone"
 
@@ -77,7 +76,9 @@ def _marks(record: Record) -> list[str]:
 def _stated(project: str, id: str, group: Group) -> Record:
     said = list(group.said.values())
     evidence = [
-        _Evidence(s.at, f"{session}:t{s.turn}", f'{"You" if s.person else "Agent"}: "{s.text}"')
+        _Evidence(
+            s.at, str(Address(session, s.turn)), f'{"You" if s.person else "Agent"}: "{s.text}"'
+        )
         for session, s in group.said.items()
     ]
     # The clearest is the person's, and says the most without running on.
@@ -104,7 +105,7 @@ def _commands(
     runs: defaultdict[str, list[tuple[SessionFacts, Check]]] = defaultdict(list)
     for facts in sorted(session_facts, key=lambda g: (g.at, g.id)):
         for check in facts.checks:
-            runs[_AKIN.get(check.kind, check.kind)].append((facts, check))
+            runs[check.kind].append((facts, check))
     for kind, label in _COMMANDS.items():
         id = "o" + digest(project, "command", kind, length=9)
         recent = set(list(dict.fromkeys(g.id for g, _ in runs[kind]))[-_RECENT:])

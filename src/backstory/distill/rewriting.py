@@ -18,10 +18,9 @@ from backstory.core.records import (
 )
 from backstory.core.sessions import Turn
 from backstory.core.strings import one_line
-from backstory.gist.artefacts import is_edit
 from backstory.llm import Model, grounding
 from backstory.llm.grounding import Claim, Entry, Grounded
-from backstory.text.relayed import fetches, firsthand
+from backstory.text.exchanges import firsthand, walk
 from backstory.text.sentences import sentences
 
 _DECISIONS, _THREADS, _HIGHLIGHTS = 8, 6, 2
@@ -85,21 +84,16 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
 
 def _said(turns: Sequence[Turn]) -> Iterator[Turn]:
     """Without subagents' reports, or what answers repeat from memory, a page or a tool."""
-    echoing = fetched = edited = False
-    for turn in turns:
-        if turn.call:
-            echoing = turn.call.reads_memory
-            fetched |= fetches(turn)
-            edited |= any(map(is_edit, turn.call.artefacts))
-            continue
-        if turn.role == "user":
-            echoing = fetched = edited = False
-        elif not turn.speaker:
+    for step in walk(turns):
+        turn = step.turn
+        if not step.by_person:
+            if step.kind in ("call", "other") or step.since.echoing:
+                continue
             said = sentences(turn.text)
-            own = firsthand(said, fetched=fetched, edited=edited)
-            if fetched or len(own) < len(said):
+            own = firsthand(said, step.since)
+            if step.since.fetched or len(own) < len(said):
                 turn = replace(turn, text=" ".join(sentence.text for sentence in own))
-        if turn.text.strip() and turn.via != "subagent" and not echoing:
+        if turn.text.strip():
             yield turn
 
 

@@ -1,31 +1,27 @@
 """The little that observations and closings need of a session, so that it is read only once."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
 
-from backstory.core.ids import digest
+from backstory.core.ids import Address, digest
 from backstory.core.records import Record
 from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
 from backstory.distill.claims import Claim, claim_of, keys
 from backstory.distill.statements import Kind, kind_of
-from backstory.gist.artefacts import is_edit
 from backstory.gist.subject import plan_heading
-from backstory.gist.threads import TYPED, check_kinds
-from backstory.text.relayed import fetches, firsthand
+from backstory.text.commands import checks, has_own_status
+from backstory.text.exchanges import TYPED, firsthand, is_edit, typed_part, walk
 from backstory.text.sentences import Sentence, sentences
 
-VERSION = (
-    2  # raise it with any change to what is extracted, so that cached session facts are made again
-)
+VERSION = 3  # raise it with any change to what is extracted, so that saved facts are made again
 
 _PERSONS, _AGENTS, _KEPT = 40, 12, 40
 _RETYPED = 160  # characters; nobody types a longer message twice, word for word
 _PASTE = re.compile(r"(?im)^.{0,80}\b(?:says?|said|wrote|output|log|comment|feedback|this)\b.*:$")
-_REDIRECTION = re.compile(r" +(?:\d?>|\|).*")
 _DONE = re.compile(
     r"(?i)\b(?:is|are|been) (?:now )?(?:done|fixed|implemented|added|finished|resolved|in place)\b"
     r"|^(?:I(?:'ve| have)? )?(?:finished|completed|built|resolved|documented|backfilled)\b"
@@ -82,33 +78,31 @@ class SessionFacts(Struct, kw_only=True, omit_defaults=True):
     edits: dict[str, int] = {}  # a file's name -> the turn that first changed it
 
     def cite(self, turn: int) -> str:
-        return f"{self.id}:t{turn}"
+        return str(Address(self.id, turn))
 
 
 def extract_facts(gist: Record, turns: Iterable[Turn]) -> SessionFacts:
     found = SessionFacts(id=gist.id, at=gist.occurred_at, branch=gist.branch)
-    request, edited, recalled, fetched = "", False, False, False
-    for turn, final in _with_finality(turns):
+    request, edited = "", False  # a request outlasts a prompt that only says "go on"
+    for step in walk(turns):
+        turn, since = step.turn, step.since
         at = turn.at or gist.occurred_at
         if turn.call:
-            recalled |= turn.call.action == "memory"
-            fetched |= fetches(turn)
             edited |= any(map(is_edit, turn.call.artefacts))
             _call(found, turn, turn.call, at)
         elif turn.via == "plan":
             request, edited = plan_heading(turn.text), False
-        elif turn.role == "user" or turn.speaker:
+        elif step.by_person:
             if len(keys(turn.text[:240])) > 2:
                 request, edited = one_line(turn.text, 240), False
-            recalled = fetched = False
             if turn.via in (None, "rejection"):
                 _state(found, turn, at, _typed(turn.text), person=True)
-        elif final and turn.via is None:
+        elif step.kind == "answer":
             said = sentences(turn.text)
-            own = firsthand(said, fetched=fetched, edited=edited)
-            if not recalled:  # or a memory would be its own evidence
+            own = firsthand(said, since)
+            if not since.recalled:  # or a memory would be its own evidence
                 _state(found, turn, at, own, person=False)
-            if edited or not recalled:
+            if since.edited or not since.recalled:
                 done = [_AFTERTHOUGHT.split(s.text)[0] for s in own if _reports(s)]
                 found.reports += [_action(turn, at, text) for text in done[:8]]
             if edited and request and not any(s.cues & {"pending", "begins"} for s in said):
@@ -122,29 +116,9 @@ def extract_facts(gist: Record, turns: Iterable[Turn]) -> SessionFacts:
     return found
 
 
-def checks_in(line: str) -> Iterator[tuple[str, str]]:
-    """The checks of a command line, each with its kind."""
-    for part in re.split(r"&&|\|\||;", line[:400].partition("\n")[0]):
-        command = " ".join(_REDIRECTION.sub("", part).split())
-        if kinds := check_kinds(command):
-            yield command, kinds[0]
-
-
-def _with_finality(turns: Iterable[Turn]) -> Iterator[tuple[Turn, bool]]:
-    """Each turn, and whether the person speaks next or nobody does."""
-    last = None
-    for turn in turns:
-        if last:
-            yield last, turn.role == "user"
-        last = turn
-    if last:
-        yield last, True
-
-
 def _typed(text: str) -> list[Sentence]:
     """A message without what is pasted into it."""
-    if len(text) > TYPED:
-        text = text.partition("\n")[0]
+    text = typed_part(text)
     if paste := _PASTE.search(text):
         text = text[: paste.start()]
     return sentences(text) if len(text) <= TYPED else []
@@ -194,9 +168,8 @@ def _call(found: SessionFacts, turn: Turn, call: Call, at: datetime) -> None:
     if call.action != "run" or call.outcome == "rejected":
         return
     failing = call.outcome == "failed"
-    # After a pipe or a semicolon, the outcome is that of another program.
-    plain = not failing and not re.search(r"[|;\n]", re.sub(r"'[^']*'|\"[^\"]*\"", "", turn.text))
-    for command, kind in checks_in(turn.text):
+    plain = not failing and has_own_status(turn.text)
+    for command, kind in checks(turn.text):
         old = next((check for check in found.checks if check.command == command), None)
         passed = (turn.number, at) if plain else old.passed if old else None
         still = failing or bool(old and old.failing and not plain)

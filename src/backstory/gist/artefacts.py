@@ -8,6 +8,7 @@ from msgspec import Struct
 from backstory.core.sessions import Artefact, Origin
 from backstory.core.strings import one_line
 from backstory.gist.lines import Line
+from backstory.text.exchanges import is_edit
 
 # Branches that unrelated work shares, and what a detached checkout calls its own.
 TRUNKS = frozenset({"main", "master", "trunk", "develop", "dev", "HEAD"})
@@ -16,17 +17,11 @@ _KEPT_FILES, _KEPT = 60, 6
 _SHOWN_FILES, _SHOWN_COMMITS = 24, 3
 _TEMPORARY = re.compile(r"^(?:/private)?/(?:tmp|var/folders|var/tmp|dev)/|/AppData/Local/Temp/")
 _SUPPORTING = re.compile(r"[_./`](?:[Tt]est|spec)s?[_./A-Z]|^tests?[_/]|\.md\b")
-_CLIENTS_OWN = re.compile(r"(?:^|/)\.(?:claude/(?:plans|projects|todos)|gemini/tmp|git)/")
 
 
 def is_supporting(text: str) -> bool:
     """Whether a path, or a sentence, names a test or a document rather than the work itself."""
     return bool(_SUPPORTING.search(text))
-
-
-def is_edit(artefact: Artefact) -> bool:
-    """Whether it is a changed file, other than one that the client keeps for itself."""
-    return artefact.kind == "file" and not _CLIENTS_OWN.search(artefact.name.replace("\\", "/"))
 
 
 class Commit(Struct, array_like=True):

@@ -7,18 +7,13 @@ from msgspec import Struct
 from backstory.core.sessions import Call
 from backstory.core.strings import one_line
 from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED, Line, Quote
+from backstory.text.commands import checks
 from backstory.text.cues import Cue, cues_of
+from backstory.text.exchanges import TYPED
 from backstory.text.sentences import LONGEST, Sentence
 from backstory.text.topics import overlap, topic
 
-TYPED = 700  # characters; a longer message is mostly pasted: a log, a review, another's words
 _KEPT, _SHOWN = 8, 6
-_CHECK = re.compile(
-    r"(?:^|[;&|] *)(?:\w+=\S* +)*(?:(?:npx|uv run|poetry run|bundle exec|time|python3? -m) )?"
-    r"(?:(?:go|cargo|make|just|mise|npm|pnpm|yarn|bun|deno|dotnet|mvn|gradle|\./gradlew|swift|mix)"
-    r"(?: run)? (test|lint|build|check|typecheck|vet|clippy|verify)"
-    r"|(pytest|unittest|jest|vitest|rspec|phpunit|ctest|tox)|(ruff|eslint|golangci-lint)|(mypy|tsc))\b"
-)
 _OPTION = re.compile(r"Option (\w)\b[^.;]*(?:\.\S[^.;]*)*")
 _ERRAND = re.compile(r"commit|push|ahead of|\brun\b|tested|verif", re.IGNORECASE)
 _TO_COMMIT = re.compile(r"\b(?:to|I) commit\b")
@@ -93,7 +88,7 @@ class Threads(Struct):
             return
         self.pending = [quote for quote in self.pending if not _ERRAND.search(quote.text)]
         if call.outcome == "failed" or self.failed:
-            kinds = check_kinds(command)
+            kinds = {kind for _, kind in checks(command)}
             if not kinds:
                 return
             # A chain of checks does not tell which of them failed, so any later one speaks for it.
@@ -101,7 +96,7 @@ class Threads(Struct):
                 old: line for old, line in self.failed.items() if set(old.split()).isdisjoint(kinds)
             }
             if call.outcome == "failed" and "git " not in command[:400]:  # or git may be to blame
-                self.failed[" ".join(sorted(set(kinds)))] = _failure(command, call.error, turn)
+                self.failed[" ".join(sorted(kinds))] = _failure(command, call.error, turn)
 
     def lines(self, unfinished: Quote | None, *, chat: bool) -> tuple[Line, ...]:
         # In a chat, "next steps" are advice, and the last word needs no answer.
@@ -150,15 +145,6 @@ def _choice(said: list[Sentence], turn: int) -> Quote | None:
             return None
         text = f"{one_line(about, 260)} … {text}"
     return Quote(AWAITING, text, turn, 4) if len(text) < LONGEST else None
-
-
-def check_kinds(command: str) -> list[str]:
-    """What a shell command checks: "test", "lint", "build" and the like."""
-    return [_kind(check) for check in _CHECK.finditer(command[:400])]
-
-
-def _kind(check: re.Match[str]) -> str:
-    return check[1] or ("test" if check[2] else "lint" if check[3] else "typecheck")
 
 
 def _failure(command: str, error: str, turn: int) -> Line:

@@ -19,9 +19,11 @@ from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter
 
 _HIGHLIGHTS = 2
+_VERSION = 2  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class _Saved(Struct):
+    version: int
     after: int  # the draft covers the turns after this one
     draft: Draft
 
@@ -44,7 +46,7 @@ def write_gist(
         return
     saved = _saved(store, id)
     if saved is None or saved.after != seal.kept_turns or saved.draft.turns > session.turns:
-        saved = _Saved(seal.kept_turns, Draft())
+        saved = _Saved(_VERSION, seal.kept_turns, Draft())
     seen = max(saved.draft.turns, saved.after)
     at_hand = seen + len(latest) == session.turns
     saved.draft = advance(saved.draft, latest if at_hand else store.turns(id, seen))
@@ -71,7 +73,8 @@ def _put(store: Store, gist: Record) -> None:
 
 def _saved(store: Store, id: str) -> _Saved | None:
     with suppress(ValueError):  # missing, or from another version: the archive has it all
-        return msgspec.json.decode(store.draft(id) or b"", type=_Saved)
+        saved = msgspec.json.decode(store.draft(id) or b"", type=_Saved)
+        return saved if saved.version == _VERSION else None
     return None
 
 

@@ -7,6 +7,7 @@ dash is a `:`, which is how "Fix: ..." and "`cache.py` - Added ..." are told.
 """
 
 import re
+from functools import cache
 from itertools import chain, pairwise, product
 from typing import Literal
 
@@ -243,6 +244,7 @@ _BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))  # far quicker
 _Key = str | tuple[str, ...]
 
 
+@cache
 def _index() -> tuple[dict[_Key, list[Cue]], dict[_Key, list[tuple[str, Cue]]]]:
     """Phrases by their first two words, so that a sentence is looked up and never searched."""
     short: dict[_Key, list[Cue]] = {}
@@ -259,9 +261,6 @@ def _index() -> tuple[dict[_Key, list[Cue]], dict[_Key, list[tuple[str, Cue]]]]:
     return short, long
 
 
-_SHORT, _LONG = _index()
-
-
 def cues_of(text: str) -> set[Cue]:
     """The kinds of phrase that a sentence holds."""
     if "`" in text or '"' in text:
@@ -273,10 +272,11 @@ def cues_of(text: str) -> set[Cue]:
         .decode()
         .split()
     )
+    short, long = _index()
     cues: set[Cue] = set()
-    for key in _SHORT.keys() & chain(words, pairwise(words)):
-        cues.update(_SHORT[key])
-        if key in _LONG:
+    for key in short.keys() & chain(words, pairwise(words)):
+        cues.update(short[key])
+        if key in long:
             spaced = f" {' '.join(words)} "
-            cues.update([cue for phrase, cue in _LONG[key] if phrase in spaced])
+            cues.update([cue for phrase, cue in long[key] if phrase in spaced])
     return cues

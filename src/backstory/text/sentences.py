@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from backstory.core.strings import unlinked
 from backstory.text.cues import Cue, cues_of
@@ -16,11 +17,12 @@ _WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
 _CODE_OR_BOLD = re.compile(r"(`[^`]*`)|\*\*")
 _CODE_OR_STOP = re.compile(
-    r"""`[^`]*` | "[^"]{0,120}[^".!?]"  # a stop inside either ends nothing
-    | ([.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) ["')]? [ ] | [。！？])""",
-    re.VERBOSE,
+    r"""`[^`\n]*` | "[^"\n]{0,120}[^".!?\n]"  # a stop inside either ends nothing
+    | ( [.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) (?<!^\d\.) ["')*]* [ ]
+      | [。！？\n] )""",
+    re.VERBOSE | re.MULTILINE,
 )
-_STOP = re.compile(r"""[.!?。！？](?:["')]? |(?<![.!?]))""")
+_STOP = re.compile(r"""[.!?]["')*]* |[。！？\n]""")
 _INTERJECTION = re.compile(
     r"(?:(?:(?:and )?yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|oh|"
     r"hmm+|mmm+|i see|got it|all done|good|perfect|great|also|you're (?:absolutely )?right|"
@@ -61,6 +63,14 @@ class Sentence:
         """Its length in words, estimated for scripts that are written without spaces."""
         spaced = self.text.count(" ") + 1
         return spaced if spaced > 4 or self.text.isascii() else len(self.text) // 3
+
+
+def split(text: str) -> list[str]:
+    """Its sentences and lines as they stand, so that joined they are the text again."""
+    if not _STOP.search(text):  # most lines hold one sentence, and this is far quicker
+        return [text]
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(text) if stop[1]]
+    return [text[start:end] for start, end in pairwise([0, *stops, len(text)])]
 
 
 def abridge(message: str) -> str:
@@ -153,11 +163,11 @@ def _plain(line: str) -> str:
 
 
 def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
-    several = _STOP.search(line)  # most lines hold one sentence, and this is far quicker
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(line) if stop[1]] if several else []
     found: list[Sentence] = []
-    for start, end in zip([0, *stops], [*stops, len(line)], strict=True):
-        text = line[start:end].strip(" —–✅✓")
+    if item := _ITEM.match(line):  # its number was in bold
+        line = line[item.end() :]
+    for piece in split(line):
+        text = piece.strip(" —–✅✓")
         if filler := _INTERJECTION.match(text):
             text = text[filler.end() :]
         if not text:

@@ -70,11 +70,16 @@ def query_terms(word: str) -> list[str]:
     return [t for t in found if len(t) > 1] if len(word) > 1 and _is_unspaced(word) else found
 
 
+def stem(word: str) -> str:
+    """Of one word in lower case."""
+    with _stemming:
+        return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))
+
+
 def _terms_of(word: str) -> list[str]:
     is_plain = word.isascii() and word.isalpha() and (word.islower() or word.istitle())
     if is_plain and len(word) <= _LONGEST:  # most are, and a cold search meets thousands
-        with _stemming:
-            return [_stemmer.stemWord(_BASE_FORMS.get(form := word.lower(), form))]
+        return [stem(word.lower())]
     if _is_unspaced(word):
         return [*word, *(word[i : i + 2] for i in range(len(word) - 1))]
     if len(word) > _LONGEST:
@@ -88,9 +93,7 @@ def _terms_of(word: str) -> list[str]:
     if "'" in word or len(parts) < 2:
         parts = []
     forms = [part.casefold() for part in (word.replace("_", ""), *parts)]
-    with _stemming:
-        stems = _stemmer.stemWords([_BASE_FORMS.get(form, form) for form in forms])
-    return [stem.replace("'", "") for stem in stems if stem]
+    return [stemmed.replace("'", "") for stemmed in map(stem, forms) if stemmed]
 
 
 class _Known(dict[str, str]):

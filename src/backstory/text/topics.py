@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from backstory.text.terms import stem
+
 
 def vocabulary(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -25,9 +27,9 @@ _NAME = re.compile(r"[a-z][A-Z]|\w[_/.]\w")
 
 @lru_cache(maxsize=1024)
 def topic(text: str) -> frozenset[str]:
-    """What a text is about: its uncommon words, roughly stemmed."""
+    """What a text is about: the stems of its uncommon words."""
     words = _WORD.findall(text.lower()) + ([] if text.isascii() else _UNSPACED.findall(text))
-    return frozenset(word.removesuffix("s")[:7] for word in words if word not in _COMMON)
+    return frozenset(stem(word) for word in words if word not in _COMMON)
 
 
 # What could be said of any edit.

@@ -10,6 +10,7 @@ from backstory.core.strings import printable, shorten
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import Asked, log_odds
 from backstory.text.cues import cues_of
+from backstory.text.sentences import split
 from backstory.text.terms import terms
 
 _EXCERPTS = 4
@@ -27,11 +28,6 @@ _IDLE = -0.5
 _CODE = -0.4
 _BELOW_BEST = 1.0
 
-_END = re.compile(
-    r"""`[^`\n]*` | (\n | [。！？] |
-    [.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!\.\.) (?<!^\d\.) ["')*]* (?=[ ]))""",
-    re.VERBOSE | re.MULTILINE,
-)
 _MARKER = re.compile(r"^(?:[-*+•>]|\d{1,2}[.)]) ")
 _FENCE = re.compile(r"^ *```[\w+-]* *$", re.MULTILINE)
 _BREAK = re.compile(r"\n…\n|^#+ .*$|^[-|: ─]{3,}$", re.MULTILINE)
@@ -109,9 +105,7 @@ def _blocks(hit: MemoryHit) -> Iterator[tuple[str, str, bool]]:
 
 def _runs(block: str) -> Iterator[list[str]]:
     """From each sentence on, as many as fit: the answer often follows the words that match."""
-    ends = [end.end() for end in _END.finditer(block) if end[1]]
-    pieces = (block[start:end] for start, end in zip([0, *ends], [*ends, len(block)], strict=True))
-    sentences = [" ".join(piece.split()) for piece in pieces if piece.strip()]
+    sentences = [" ".join(piece.split()) for piece in split(block) if piece.strip()]
     for first, sentence in enumerate(sentences):
         run = [shorten(_MARKER.sub("", sentence), _LONGEST)]
         for following in sentences[first + 1 :]:

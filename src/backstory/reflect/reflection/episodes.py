@@ -1,16 +1,18 @@
 """A session as a reflection reads it: each prompt, with what the agent did about it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from backstory.core.ids import Address
 from backstory.core.records import Record, sections, split_citation
 from backstory.core.sessions import Artefact, Call, Session, Turn
 from backstory.core.time import local
-from backstory.gist.artefacts import TRUNKS, is_edit
-from backstory.gist.threads import TYPED
+from backstory.gist.artefacts import TRUNKS
+from backstory.text import exchanges
+from backstory.text.exchanges import TYPED, is_edit, typed_part
 from backstory.text.sentences import Sentence, sentences
 
 Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
@@ -26,20 +28,21 @@ _OBJECTS = re.compile(
 )
 
 
-@dataclass
-class Exchange:
-    id: str  # of the prompt
-    prompt: Turn
-    follows: bool  # the agent had already said or done something
-    turns: list[Turn] = field(default_factory=list)
+@dataclass(kw_only=True)
+class Exchange(exchanges.Exchange):
+    session: str
+
+    @property
+    def id(self) -> str:
+        """That of the prompt."""
+        return str(Address(self.session, self.prompt.number))
 
     @cached_property
     def said(self) -> list[Sentence]:
-        """What was typed. A long message is a few such lines, and then something pasted."""
         text = self.prompt.text
         if self.prompt.via == "plan":
             return []
-        return sentences(text) if len(text) <= TYPED else sentences(text.partition("\n")[0])[:4]
+        return sentences(typed_part(text))[: None if len(text) <= TYPED else 4]
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -49,11 +52,6 @@ class Exchange:
     @cached_property
     def made(self) -> list[Artefact]:
         return [a for call in self.calls for a in call.artefacts if a.kind != "file" or is_edit(a)]
-
-    @property
-    def answer(self) -> Turn | None:
-        last = self.turns[-1] if self.turns else None
-        return last if last and last.role == "assistant" else None
 
     @cached_property
     def questions(self) -> list[Sentence]:
@@ -115,7 +113,7 @@ class Episode:
 
     def cite(self, turn: Turn | int | None) -> str:
         number = turn.number if isinstance(turn, Turn) else turn
-        return f"{self.id}:t{number}" if number else self.id
+        return str(Address(self.id, number or None))
 
     def bullets(self, section: str) -> list[tuple[str, str]]:
         """The gist's lines with their ids, but for those from before the period."""
@@ -126,17 +124,8 @@ class Episode:
 
     @cached_property
     def exchanges(self) -> list[Exchange]:
-        found: list[Exchange] = []
-        for turn in self.turns:
-            if turn.role == "user" and turn.via != "answer" and turn.text.strip():
-                if found and not found[-1].calls and not found[-1].answer:
-                    sent_again = turn.text.startswith(found[-1].prompt.text.strip())
-                    found = found[:-1] if sent_again else found
-                follows = bool(found) and (found[-1].follows or bool(found[-1].turns))
-                found.append(Exchange(self.cite(turn), turn, follows))
-            elif found:
-                found[-1].turns.append(turn)
-        return found
+        found = exchanges.exchanges(self.turns)
+        return [Exchange(x.prompt, x.follows, x.turns, session=self.id) for x in found]
 
     @cached_property
     def calls(self) -> list[tuple[Turn, Call]]:

@@ -6,17 +6,10 @@ from collections.abc import Iterable
 
 from backstory.core.sessions import Call, Turn
 from backstory.reflect.reflection.episodes import Episode
+from backstory.text.commands import program
 
 Run = tuple[str, Turn, Call]  # with the turn's id
 
-_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*\"""")
-_SEPARATOR = re.compile(r"&&|\|\||;")
-_PROGRAM = re.compile(r"\s*(?:\w+=\S* +)*([\w./-]+(?: (?:-m )?[a-z][\w:-]*(?![\w./=:-])){0,2})")
-_TRIMMING = re.compile(r" 2>&1| \| ?(?:head|tail)\b[^|;&]*$")
-_LOOKING = re.compile(
-    r"(?:cd|ls|cat|echo|grep|rg|find|head|tail|wc|sed|pwd|which|sleep|test|diff|true|for|do|done|if"
-    r"|git(?: (?:status|diff|log|show|branch|ls-tree|rev-parse|grep|cat-file)|$))\b"
-)
 _SAYS_NOTHING = re.compile(
     r"=== RUN|--- PASS|(?:\S+ )?ERROR task failed|FAIL(?:\s|$)|Exit code|Error Trace|\S+:\d+:$"
     r"|.*Sibling tool call|ok\s"
@@ -26,19 +19,6 @@ _TELLS = re.compile(
 )
 _LINT_RULE = re.compile(r":\d+:.* \(([a-z]\w{3,})\)$")
 _PLACE = re.compile(r"^(?:\[\S+\] )?\S+?:\d+(?::\d+)?:? | \([\d.]+m?s\)")
-
-
-def program(command: str) -> str:
-    """`go test` of `cd x && go test ./... | tail`. Empty if the command only looks around."""
-    line = _QUOTED.sub("''", command[:600]).partition("\n")[0]
-    steps = [found[1] for step in _SEPARATOR.split(line) if (found := _PROGRAM.match(step))]
-    steps = [" ".join(s.split()[:2]) if s.startswith("git ") else s for s in steps]
-    return " && ".join(dict.fromkeys(step for step in steps if not _LOOKING.match(step)))
-
-
-def bare(command: str) -> str:
-    """Without what only trims its output."""
-    return _TRIMMING.sub("", " ".join(command[:600].split()))
 
 
 def runs(episodes: Iterable[Episode]) -> dict[str, list[Run]]:

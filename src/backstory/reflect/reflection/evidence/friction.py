@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import log2
 
 from backstory.core.sessions import Turn
-from backstory.reflect.reflection.evidence.commands import bare, complaint, runs
+from backstory.reflect.reflection.evidence.commands import complaint, runs
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     across,
@@ -16,12 +16,14 @@ from backstory.reflect.reflection.evidence.findings import (
     times,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.commands import bare
+from backstory.text.exchanges import is_stop
 
 
 def corrections(inputs: InputSet) -> Iterator[Finding]:
     for before, exchange in pairwise(exchanges(inputs)):
         # After a stop, it is told with the stop.
-        if exchange.manner == "correction" and not any(map(_stops, before.turns[-2:])):
+        if exchange.manner == "correction" and not before.stopped:
             answers = before.answer and before.answer.text.rstrip().endswith("?")
             if not answers or len(exchange.prompt.text) > 30:  # a bare no to an offer is none
                 weight = 4 + min(len(exchange.prompt.text), 100) / 50 - bool(answers)
@@ -32,7 +34,7 @@ def interruptions(inputs: InputSet) -> Iterator[Finding]:
     for episode in inputs.episodes:
         found = episode.exchanges
         for exchange, following in zip(found, [*found[1:], None], strict=False):
-            stop = next(filter(_stops, exchange.turns), None)
+            stop = next(filter(is_stop, exchange.turns), None)
             # Stopped before anything happened, it was only a prompt sent too soon.
             if stop is None or (stop is exchange.turns[0] and not stop.call):
                 continue
@@ -42,7 +44,7 @@ def interruptions(inputs: InputSet) -> Iterator[Finding]:
             else:
                 text = "You interrupted" + (f" after {_action(done[-1])}" if done else "")
             ids, weight = [episode.cite(stop)], 2.5
-            if following and any(map(_stops, exchange.turns[-2:])):
+            if following and exchange.stopped:
                 text += f", and said {asked(following)}"
                 ids.append(following.id)
                 weight += min(len(following.prompt.text), 100) / 40
@@ -70,10 +72,6 @@ def failures(inputs: InputSet) -> Iterator[Finding]:
 def friction(inputs: InputSet) -> Iterator[Finding]:
     for find in (corrections, interruptions, failures):
         yield from find(inputs)
-
-
-def _stops(turn: Turn) -> bool:
-    return turn.via == "interruption" or bool(turn.call and turn.call.outcome == "rejected")
 
 
 def _action(turn: Turn) -> str:

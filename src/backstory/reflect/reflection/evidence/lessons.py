@@ -8,7 +8,7 @@ from backstory.core.records import DECISIONS
 from backstory.gist.lines import quoted_in
 from backstory.gist.weights import weigh
 from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.evidence.commands import bare, complaint
+from backstory.reflect.reflection.evidence.commands import complaint
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     asked,
@@ -19,6 +19,7 @@ from backstory.reflect.reflection.evidence.findings import (
     reply,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.commands import bare
 from backstory.text.cues import cues_of
 from backstory.text.sentences import Sentence, sentences
 from backstory.text.terms import terms

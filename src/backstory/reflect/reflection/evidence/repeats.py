@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from backstory.core.strings import count
 from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.evidence.commands import bare, complaint, errors, runs
+from backstory.reflect.reflection.evidence.commands import complaint, errors, runs
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     across,
@@ -18,6 +18,7 @@ from backstory.reflect.reflection.evidence.findings import (
     times,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.commands import bare
 from backstory.text.topics import overlap, topic
 
 _OFTEN = 3

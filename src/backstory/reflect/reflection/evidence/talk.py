@@ -8,7 +8,6 @@ from statistics import median
 from backstory.core.records import OPENING, sections, split_citation
 from backstory.core.strings import count, one_line
 from backstory.core.time import local
-from backstory.gist.artefacts import is_edit
 from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
 from backstory.reflect.reflection.evidence.commands import runs
 from backstory.reflect.reflection.evidence.findings import (
@@ -20,6 +19,7 @@ from backstory.reflect.reflection.evidence.findings import (
     reply,
 )
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.exchanges import is_edit, is_stop
 from backstory.text.topics import topic
 
 _PAUSE = 30 * 60  # seconds without a turn that count as time away
@@ -162,16 +162,13 @@ def _outcome(exchange: Exchange) -> str:
     made = Counter(kind for kind, _ in {(a.kind, a.name) for a in exchange.made})
     prs = dict.fromkeys(f"PR #{a.name}" for a in exchange.made if a.kind == "pr")
     failed = sum(call.outcome == "failed" and call.action == "run" for call in exchange.calls)
-    stopped = any(turn.via == "interruption" for turn in exchange.turns) or any(
-        call.outcome == "rejected" for call in exchange.calls
-    )
     facts = {
         f"{count(made['file'], 'file')} edited": made["file"],
         count(failed, "failed command"): failed,
         count(made["commit"], "commit"): made["commit"],
         "pushed": made["push"],
         ", ".join(prs): made["pr"],
-        "stopped by you": stopped,
+        "stopped by you": any(map(is_stop, exchange.turns)),
     }
     idle = "answered" if exchange.answer else "no final answer"
     idle += f" after {count(len(exchange.calls), 'tool call')}" * bool(exchange.calls)

@@ -7,7 +7,6 @@ from pathlib import PurePath
 
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.strings import count, one_line
-from backstory.gist.artefacts import is_edit
 from backstory.gist.lines import OVERTAKEN, UNSTARTED, quoted_in
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import (
@@ -19,6 +18,7 @@ from backstory.reflect.reflection.evidence.findings import (
 )
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.text.cues import cues_of
+from backstory.text.exchanges import is_edit
 from backstory.text.sentences import sentences
 from backstory.text.topics import overlap, topic
 
