@@ -148,7 +148,7 @@ async def test_this_machine_needs_no_token_until_there_is_one(tmp_path):
 
         answers = [server.post("/v1/status?bank=user-1", token) for _ in range(7)]
         assert [answer.status_code for answer in answers] == [200] * 5 + [429] * 2
-        assert 0 < int(answers[-1].headers["Retry-After"]) <= 12
+        assert 0 < int(answers[-1].headers["Retry-After"]) <= 60
         assert server.post("/v1/status?bank=user-2", token).status_code == 200
 
         run("token", "revoke", "test", env=server.env)

@@ -1,7 +1,10 @@
 """MCP over HTTP, health, metrics, the built-in worker, and the OpenAPI document."""
 
 import asyncio
+import os
 import re
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import httpx2 as httpx
@@ -95,3 +98,21 @@ def test_extreme_times_and_numbers_are_no_server_error(either, bank):
     for now in ("0001-01-01T00:00:00", "9999-12-31T23:59:59-23:00"):
         for path in ("/v1/recall", "/v1/context", "/v1/distill"):
             assert either.post(path, token, json={"now": now}).status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("missing", "home"),
+    [
+        ("limits", ""),
+        ("prometheus_client", ""),
+        ("psycopg_pool", "postgresql://%2Fnowhere/backstory"),
+    ],
+)
+def test_without_the_extra_the_message_names_it(missing, home):
+    code = f"import sys; sys.modules['{missing}'] = None; from backstory.cli import main; main()"
+    command = [sys.executable, "-c", code, "status" if home else "serve"]
+    env = os.environ | ({"BACKSTORY_HOME": home} if home else {})
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode != 0
+    assert "needs the extra `server`" in result.stderr
+    assert "Traceback" not in result.stderr

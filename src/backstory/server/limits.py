@@ -1,17 +1,18 @@
 """How much, and how often, a caller may send."""
 
 import math
-import threading
 import time
 from collections.abc import AsyncIterator, Hashable
 
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
 from starlette.requests import Request
 
 from backstory.server.errors import TooLarge, TooMany
 
 REQUEST_BYTES = 8 << 20  # room for the longest note, in any script
 EXPORT_BYTES = 256 << 20
-_MINUTE = 60
 
 
 async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
@@ -26,24 +27,15 @@ async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 class RateLimit:
-    """A minute's requests may come at once; after that they are let in at an even pace."""
+    """A caller's minute begins with its first request."""
 
     def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
-        self._rested_at: dict[Hashable, float] = {}  # when each caller's allowance is whole again
-        self._swept_at = time.monotonic()
-        self._lock = threading.Lock()
+        self._allowance = RateLimitItemPerMinute(per_minute)
+        # Not a moving window, whose storage keeps a key for every caller that it has ever seen.
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     def take(self, caller: Hashable) -> None:
-        if self._per_minute:
-            with self._lock:
-                self._take(caller, time.monotonic())
-
-    def _take(self, caller: Hashable, now: float) -> None:
-        if now - self._swept_at > _MINUTE:
-            self._rested_at = {key: at for key, at in self._rested_at.items() if at > now}
-            self._swept_at = now
-        owed = max(self._rested_at.get(caller, now) - now, 0) + _MINUTE / self._per_minute
-        if owed > _MINUTE:
-            raise TooMany(self._per_minute, math.ceil(owed - _MINUTE))
-        self._rested_at[caller] = now + owed
+        allowance, key = self._allowance, repr(caller)
+        if allowance.amount and not self._limiter.hit(allowance, key):
+            seconds = self._limiter.get_window_stats(allowance, key).reset_time - time.time()
+            raise TooMany(allowance.amount, max(math.ceil(seconds), 1))

@@ -25,10 +25,9 @@ def serve(
     _start_logging()
     import uvicorn
 
-    from backstory.server.auth import Auth, is_loopback
-
     try:
         from backstory.server.app import make_app
+        from backstory.server.auth import Auth, is_loopback
     except ModuleNotFoundError as error:
         raise InvalidInput(
             f"The server needs the extra `server` ({error}). "
