@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from faults import forked, needs_fork
 from postgres_server import rows_holding, sql
 from support import Session, ask, capture, finish, hook, make_repo, recalled, run, spawn, write
 
@@ -254,6 +255,36 @@ def test_kept_connections_survive_a_restart(url, postgres):
         postgres.start()
     assert "Check that it is running" in message
     assert len(recalled("note")) == 2
+
+
+def test_a_pool_that_cannot_grow_says_why(url, postgres):
+    from backstory.store.postgres import connect
+
+    name = url.rpartition("/")[2]
+    with connect(url).transaction(lambda connection: None):
+        postgres.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        assert "not currently accepting connections" in run("status", status=1).stderr
+        postgres.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        assert recalled("note") == []
+
+
+def test_a_wrong_password_is_named(url, postgres):
+    wrong = {"BACKSTORY_HOME": url.replace(postgres.password, "wrong")}
+    [line] = finish(spawn("status", env=wrong), status=1)[1].splitlines()
+    assert "password authentication failed" in line
+
+
+@needs_fork
+def test_a_forked_child_makes_connections_of_its_own(url):
+    from backstory.store.postgres import connect
+
+    def backend():
+        return connect(url).execute("SELECT pg_backend_pid()")
+
+    backend()
+    theirs = sql(url, "SELECT pid FROM pg_stat_activity WHERE datname = current_database()")
+    assert forked(backend)[0] not in theirs
+    assert backend()[0] in theirs
 
 
 def test_a_batch_that_loses_its_connection_leaves_its_events_pending(url):

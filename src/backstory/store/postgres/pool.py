@@ -1,20 +1,18 @@
-"""Connections, kept for reuse.
+"""Connections, kept for reuse."""
 
-psycopg_pool connects in background threads, so a wrong password shows only as a timeout, and after
-a restart it waits out its back-off. Here the caller connects, and learns at once what is wrong.
-"""
-
+import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import Format, TransactionStatus
+from psycopg.pq import Format
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from backstory.core.errors import InvalidInput
 from backstory.store.interface import Busy
@@ -32,12 +30,23 @@ _DEFAULTS: dict[str, Any] = {
     "keepalives_count": "3",
     "tcp_user_timeout": "60000",
 }
+# Nothing is prepared: a plan that suits one bank may not suit the next.
+_FIXED = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+
+
+# The caller is told of any failure, so a command need not print the pool's warnings too.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
 class Pool:
+    """psycopg-pool connects in the background, where a wrong password shows only as a timeout and
+    a restart is followed by a back-off. So a pool is opened only once a direct connection has
+    worked, and is replaced as soon as it loses a connection or cannot make one.
+    """
+
     def __init__(self, url: str) -> None:
         given = _parse(url)
-        self._parameters: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "UTF8"}
+        self._parameters: dict[str, Any] = _DEFAULTS | given | _FIXED
         user, port = given.get("user"), given.get("port")
         self.location = (  # for messages: it has no password
             f"postgresql://{f'{user}@' if user else ''}{given.get('host', '')}"
@@ -48,47 +57,70 @@ class Pool:
             os.register_at_fork(after_in_child=self._start)
 
     def _start(self) -> None:
-        self._idle: list[Connection] = []
-        self._free = threading.Semaphore(CONNECTIONS)
+        self._pool: ConnectionPool[Connection] | None = None
+        self._failure: psycopg.Error | None = None
+        self._opening = threading.Lock()
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        if not self._free.acquire(timeout=_WAIT_SECONDS):
-            raise Busy(f"Every connection to {self.location} is in use. Try again.")
+        pool, connection = self._borrow()
         try:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._connect()
-            try:
-                yield connection
-            finally:
-                if connection.broken:
-                    self.close()  # the server has gone or restarted, so the others are dead too
-                if connection.info.transaction_status == TransactionStatus.IDLE:
-                    self._idle.append(connection)
-                else:
-                    connection.close()
+            yield connection
         finally:
-            self._free.release()
+            if connection.broken:
+                pool.close()  # the server has gone or restarted, so the others are dead too
+            pool.putconn(connection)
 
     def close(self) -> None:
         """Close those that are idle. The pool can still be used."""
-        while True:
-            try:
-                self._idle.pop().close()
-            except IndexError:
-                return
+        if self._pool:
+            self._pool.close()
 
-    def _connect(self) -> Connection:
-        # Nothing is prepared: a plan that suits one bank may not suit the next.
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._parameters)
-        # Whatever the database prefers, a writer must see what was committed while it waited.
-        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        connection.adapters.register_dumper(str, _TextDumper)
-        for loader in (_TextLoader, _BinaryTextLoader):
-            connection.adapters.register_loader("text", loader)
-        return connection
+    def _borrow(self) -> tuple[ConnectionPool[Connection], Connection]:
+        try:
+            with suppress(PoolClosed):  # meanwhile, by one who found it faulty
+                return (pool := self._open()), pool.getconn()
+            return (pool := self._open()), pool.getconn()
+        except PoolTimeout:
+            raise Busy(f"Every connection to {self.location} is in use. Try again.") from None
+
+    def _open(self) -> ConnectionPool[Connection]:
+        earlier = self._failure
+        with self._opening:
+            if self._pool and not self._pool.closed:
+                return self._pool
+            if self._failure and self._failure is not earlier:
+                raise self._failure  # or each thread in turn would wait out a timeout
+            try:
+                psycopg.connect(**self._parameters).close()
+            except psycopg.Error as error:
+                self._failure = error
+                raise
+            self._pool = ConnectionPool(
+                kwargs=self._parameters,
+                configure=_configure,
+                min_size=0,
+                max_size=CONNECTIONS,
+                timeout=_WAIT_SECONDS,
+                reconnect_timeout=0,
+                reconnect_failed=_close_soon,
+                num_workers=1,
+                open=True,
+            )
+            return self._pool
+
+
+def _close_soon(pool: ConnectionPool[Any]) -> None:
+    """The pool's own thread calls this, and closing waits for that thread."""
+    threading.Thread(target=pool.close, daemon=True).start()
+
+
+def _configure(connection: Connection) -> None:
+    # Whatever the database prefers, a writer must see what was committed while it waited.
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    connection.adapters.register_dumper(str, _TextDumper)
+    for loader in (_TextLoader, _BinaryTextLoader):
+        connection.adapters.register_loader("text", loader)
 
 
 def _parse(url: str) -> dict[str, Any]:
