@@ -1,11 +1,13 @@
-"""The archive: for each session, `ID.json` with what is known of it and `ID.jsonl` with its turns.
+"""What is only appended to: the archive of sessions, and the logs of statuses and tombstones.
 
-Turns are appended, and are found by bisection, so only forgetting costs more as a session grows.
+A session has `ID.json` with what is known of it and `ID.jsonl` with its turns. Turns are found by
+bisection, so only forgetting costs more as a session grows.
 """
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from contextlib import suppress
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -13,7 +15,9 @@ from backstory.core.ids import gist_id
 from backstory.core.passages import Source
 from backstory.core.sessions import Origin, Session, Turn
 from backstory.local.files import names_in, open_private, read_file, remove, write_file
-from backstory.local.layout import folder_name
+from backstory.local.layout import folder_name, local
+
+T = TypeVar("T")
 
 _encoder = msgspec.json.Encoder()
 _turn = msgspec.json.Decoder(Turn)
@@ -129,3 +133,31 @@ def _end_of_whole_lines(file: BinaryIO) -> int:
             return start + newline + 1
         end = start
     return 0
+
+
+# Logs. Each machine appends to its own file, so two stores merge by union.
+
+
+def read_log(folder: str, entry_type: type[T]) -> Iterator[T]:
+    decoder = msgspec.json.Decoder(entry_type)
+    for name in names_in(folder, ".jsonl"):
+        for line in (read_file(os.path.join(folder, name)) or b"").splitlines():
+            with suppress(ValueError):  # cut short by a crash, and written again since
+                yield decoder.decode(line)
+
+
+def append_log(folder: str, home: str, entry: object) -> None:
+    with open_private(os.path.join(folder, f"{_machine(home)}.jsonl"), append=True) as file:
+        if end := file.seek(0, os.SEEK_END):
+            file.seek(end - 1)
+        mend = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        file.write(mend + msgspec.json.encode(entry) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _machine(home: str) -> str:
+    path = local(home, "machine")
+    if not (name := read_file(path)):
+        write_file(path, name := os.urandom(6).hex().encode())
+    return name.decode()

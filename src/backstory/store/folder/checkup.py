@@ -9,7 +9,7 @@ from backstory.store.folder import database
 from backstory.store.folder.archive import Archive
 from backstory.store.folder.index import SqliteIndexer
 from backstory.store.folder.record_files import RecordFiles
-from backstory.store.sql.indexer import Garbled, read_record
+from backstory.store.index import Garbled, read_record
 
 
 def index_fault(layout: Layout) -> str | None:

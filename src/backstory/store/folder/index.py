@@ -1,16 +1,23 @@
-"""What the shared indexer and search leave to SQLite: the inverted index, which is FTS5's."""
+"""What a folder adds to the shared index: terms in FTS5, and following the record files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
 from backstory.core.filters import Filter
-from backstory.store.folder.record_files import File
-from backstory.store.sql.connection import Rows
-from backstory.store.sql.indexer import SqlIndexer, passage_terms
-from backstory.store.sql.search import SqlSearch, all_of, passage_conditions
+from backstory.core.records import Record
+from backstory.local.files import stamp
+from backstory.store.folder.record_files import File, RecordFiles, id_by_place, project_of
+from backstory.store.index import (
+    Rows,
+    SqlIndexer,
+    SqlSearch,
+    all_of,
+    passage_conditions,
+    passage_terms,
+)
 
 
 class SqliteIndexer(SqlIndexer):
@@ -94,3 +101,91 @@ class SqliteSearch(SqlSearch):
             quoted = '"' + term.replace('"', '""') + '"'
             found[term] = msgspec.json.decode(self._column(query, [quoted, *values])[0])
         return found
+
+
+class FileIndexer:
+    """Brings the index up to date with the record files, whoever changed them."""
+
+    def __init__(
+        self,
+        record_files: RecordFiles,
+        indexer: SqliteIndexer,
+        forgotten: Callable[[], Container[str]],
+    ) -> None:
+        self._record_files, self._indexer, self._forgotten = record_files, indexer, forgotten
+        self.touched: set[str] = set()  # projects whose records have changed
+
+    def changed_paths(self) -> set[str]:
+        found, known = self._record_files.stamps(), self._indexer.stamps()
+        return set() if found == known else {path for path, _ in found.items() ^ known.items()}
+
+    def take_in(self, paths: Iterable[str]) -> None:
+        parsed: dict[str, Record | None] = {}
+        ids = set()
+        for path in sorted(paths):
+            ids.add(self._indexer.drop_file(path))
+            self.touched.add(project_of(path))
+            if stamp(self._record_files.absolute(path)):
+                file, parsed[path] = self._record_files.read(path)
+                # A new file where a forgotten one stood is a new note, though its id is the same.
+                if file.id in self._forgotten() and file.id != id_by_place(path):
+                    problem = (
+                        f"{self._record_files.absolute(path)} holds a forgotten record. Delete it."
+                    )
+                    file = File(path, file.stamp, file.id, problem)
+                self._indexer.put_file(file)
+                ids.add(file.id)
+        for id in sorted(filter(None, ids)):
+            if old := self._indexer.record(id):
+                self.touched.add(old.project)
+            sound = self._sound_file(id)
+            if record := sound and (
+                parsed.get(sound.path) or self._record_files.read(sound.path)[1]
+            ):
+                self._indexer.put_record(record)
+                self.touched.add(record.project)
+            else:
+                self._indexer.drop_record(id)
+
+    def record(self, id: str) -> Record | None:
+        """As it is on disk this moment, for one who is about to write it."""
+        files = self._indexer.files(id)
+        self.take_in(f.path for f in files if f.stamp != stamp(self._record_files.absolute(f.path)))
+        return self._indexer.record(id)
+
+    def put(self, record: Record, *, durable: bool) -> None:
+        old, file = self._indexer.record(record.id), self._sound_file(record.id)
+        if old == record or (file is None and self._indexer.files(record.id)):
+            return  # a file that a person has broken is theirs to mend, and `status` names it
+        written = self._record_files.write(
+            record, (file, old) if file and old else None, durable=durable
+        )
+        if file:
+            self._indexer.drop_file(file.path)
+        self._indexer.put_file(written)
+        self._indexer.put_record(record)
+        self.touched.update(each.project for each in (record, old) if each)
+
+    def delete(self, id: str, *, with_turns: bool) -> None:
+        self._delete(self._indexer.files(id))
+        if with_turns:
+            self._indexer.drop_turns(id)
+        self._indexer.drop_record(id)
+
+    def delete_copies(self, id: str) -> None:
+        """Older ones may still hold what the record has lost."""
+        if sound := self._sound_file(id):
+            self._delete([file for file in self._indexer.files(id) if file != sound])
+
+    def _delete(self, files: Iterable[File]) -> None:
+        for file in files:
+            self._record_files.delete(file.path)
+            self._indexer.drop_file(file.path)
+            self.touched.add(project_of(file.path))
+
+    def paths(self, id: str) -> list[str]:
+        return [self._record_files.absolute(file.path) for file in self._indexer.files(id)]
+
+    def _sound_file(self, id: str) -> File | None:
+        """Of several copies, the last changed is the record."""
+        return next((file for file in self._indexer.files(id) if not file.problem), None)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
@@ -15,17 +15,14 @@ from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
-from backstory.core.statuses import StatusChange, Statuses
+from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
 from backstory.local import files
-from backstory.local.layout import GLOBAL, Layout
-from backstory.store.folder import database, schema
-from backstory.store.folder.archive import Archive
-from backstory.store.folder.file_indexer import FileIndexer
+from backstory.local.layout import GLOBAL, Layout, folder_name
+from backstory.store.base import BaseStore, Log
+from backstory.store.folder import database
+from backstory.store.folder.archive import Archive, append_log, read_log
 from backstory.store.folder.inbox import Inbox
-from backstory.store.folder.index import SqliteIndexer, SqliteSearch
-from backstory.store.folder.local import LocalFiles
-from backstory.store.folder.logs import append_log, read_log
+from backstory.store.folder.index import FileIndexer, SqliteIndexer, SqliteSearch
 from backstory.store.folder.record_files import RecordFiles, project_of
 from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
@@ -36,24 +33,28 @@ if TYPE_CHECKING:
     from backstory.brief.compose import BriefCache
     from backstory.store.folder.vectors import FileVectors
 
+T = TypeVar("T")
+
 FORMAT = 1
+_OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
 
 
-class FolderStore(LocalFiles):
+class FolderStore(BaseStore):
     """Use it in a `with` block, which also turns failures of the disk into StoreError.
 
     Writes are synced to the disk unless `durable` is off, as for an import, which can be repeated.
     `rebuild` throws the index away unread.
     """
 
+    search: SqliteSearch
+
     def __init__(self, layout: Layout, *, durable: bool = True, rebuild: bool = False) -> None:
-        super().__init__(layout)
+        self._layout = layout
         self._durable, self._rebuild = durable, rebuild
         self._archive = Archive(layout.processed)
         self._inbox = Inbox(layout)
         self._record_files = RecordFiles(layout)
-        self._tombstones: dict[str, Tombstone] | None = None
         self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
         self._bookmarks: dict[str, bytes] = {}  # by path, until the commit
         self._scanned = -float("inf")
@@ -79,7 +80,7 @@ class FolderStore(LocalFiles):
             self._db.close()
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = SqliteIndexer(self._db)
-        self._statuses: Statuses | None = None
+        self._statuses = None
         self._file_indexer = FileIndexer(self._record_files, self._indexer, self.tombstones)
         self.search = SqliteSearch(self._db)
         return self._db
@@ -173,7 +174,7 @@ class FolderStore(LocalFiles):
 
     def reindex(self) -> None:
         assert self._db
-        schema.create(self._db)
+        database.create_tables(self._db)
         self._catch_up()
         self._later(self._prune_vectors)
 
@@ -259,11 +260,29 @@ class FolderStore(LocalFiles):
         in_step = indexed + len(latest) == session.turns
         self._indexer.add_turns(session, latest if in_step else self._archive.turns(id, indexed))
 
+    def bookmark(self, transcript: str) -> Bookmark | None:
+        with suppress(ValueError):
+            data = files.read_file(self._layout.bookmark(transcript))
+            return msgspec.json.decode(data or b"", type=Bookmark)
+        return None
+
     def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
         self._bookmarks[self._layout.bookmark(transcript)] = msgspec.json.encode(bookmark)
 
+    def draft(self, id: str) -> bytes | None:
+        return files.read_file(self._draft_path(id))
+
     def put_draft(self, id: str, draft: bytes) -> None:
         files.write_file(self._draft_path(id), draft)
+
+    def _draft_path(self, id: str) -> str:
+        return os.path.join(self._layout.drafts, f"{folder_name(id)}.json")
+
+    def distilling(self, project: str, part: str) -> bytes | None:
+        return files.read_file(self._layout.distilling(project, part))
+
+    def put_distilling(self, project: str, part: str, state: bytes) -> None:
+        files.write_file(self._layout.distilling(project, part), state)
 
     # Records and briefs
 
@@ -287,41 +306,43 @@ class FolderStore(LocalFiles):
 
     def briefed(self, id: str) -> list[str]:
         session = self.session(id)
-        return self._given(session.id) if session else []
+        given = files.read_file(self._layout.given(session.id)) if session else None
+        return (given or b"").decode().split()
 
-    # Statuses
+    def open_sessions(self) -> list[OpenSession]:
+        found = []
+        for name in files.names_in(self._layout.open_sessions, ".json"):
+            path = os.path.join(self._layout.open_sessions, name)
+            with suppress(ValueError, FileNotFoundError):
+                if time.time() - os.path.getmtime(path) > _OPEN_SECONDS:
+                    files.remove(path)
+                found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
+        return found
 
-    def statuses(self) -> Statuses:
-        if self._statuses is None:
-            self._statuses = Statuses(self.status_changes(), self.search.superseded())
-        return self._statuses
+    def last_brief(self, project: str) -> str:
+        return files.decode_output(files.read_file(self._layout.last_brief(project)) or b"")
 
-    def status_changes(self) -> Iterator[StatusChange]:
-        return read_log(self._layout.marks, StatusChange)
+    # Logs
 
-    def add_status_change(self, change: StatusChange) -> None:
-        append_log(self._layout.marks, self._layout.home, change)
-        self._statuses = None
+    def _read_log(self, log: Log, type: type[T]) -> Iterator[T]:
+        return read_log(self._log_folder(log), type)
+
+    def _append_log(self, log: Log, entry: object) -> None:
+        append_log(self._log_folder(log), self._layout.home, entry)
+
+    def _log_folder(self, log: Log) -> str:
+        return self._layout.marks if log == "marks" else self._layout.tombstones
 
     # Forgetting
 
     def discard(self, id: str) -> None:
         self._file_indexer.delete(id, with_turns=False)
 
-    def tombstones(self) -> dict[str, Tombstone]:
-        if self._tombstones is None:
-            entries = read_log(self._layout.tombstones, Tombstone)
-            self._tombstones = {tombstone.id: tombstone for tombstone in entries}
-        return self._tombstones
-
     def erase(self, tombstone: Tombstone) -> None:
-        id, layout = tombstone.id, self._layout
         self._distrust_index()
-        if id not in self.tombstones():
-            append_log(layout.tombstones, layout.home, tombstone)
-            self.tombstones()[id] = tombstone
-        self._file_indexer.delete(id, with_turns=True)
-        self._archive.delete(id)
+        self._add_tombstone(tombstone)
+        self._file_indexer.delete(tombstone.id, with_turns=True)
+        self._archive.delete(tombstone.id)
 
     def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
         self._bookmarks.clear()

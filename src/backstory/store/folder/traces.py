@@ -8,7 +8,7 @@ from backstory.core.nested import strings_within
 from backstory.local import files
 from backstory.local.aliases import ALIASES_FILE
 from backstory.local.layout import GLOBAL, Layout, local
-from backstory.store.quoting import quotes
+from backstory.store.base import quotes
 
 
 def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], bool]) -> set[str]:

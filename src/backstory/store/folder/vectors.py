@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.local.files import open_private, remove, write_file
-from backstory.store.centring import SAMPLE, less_common
 from backstory.store.folder.index import SqliteSearch
+from backstory.store.index import SAMPLE, less_common
 
 _HEADER = 8
 _SCALE = 254  # a unit vector's parts lie well within ±0.5

@@ -1,14 +1,31 @@
-"""What the shared indexer and search leave to PostgreSQL: the inverted index, which is a GIN."""
+"""What the shared index leaves to PostgreSQL: terms in a GIN, and vectors in pgvector."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from backstory.core.filters import Filter
-from backstory.store.sql.connection import Rows, Sql
-from backstory.store.sql.indexer import SqlIndexer
-from backstory.store.sql.search import SqlSearch, all_of, passage_conditions
+from backstory.core.passages import SOURCE_SHIFT
+from backstory.store.index import (
+    SAMPLE,
+    Rows,
+    Sql,
+    SqlIndexer,
+    SqlSearch,
+    all_of,
+    less_common,
+    passage_conditions,
+)
+from backstory.store.postgres.database import Tables
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_EMBEDDED = "passages JOIN vectors USING (digest) WHERE digest IS NOT NULL AND model = ?"
 
 
 class PostgresIndexer(SqlIndexer):
@@ -26,7 +43,7 @@ class PostgresIndexer(SqlIndexer):
 
 class PostgresSearch(SqlSearch):
     def _execute(self, query: str, values: list[Any]) -> Rows:
-        return execute_among(self._db, query, values)
+        return _execute_among(self._db, query, values)
 
     def _holders(self, terms: Sequence[str], where: Filter) -> dict[str, list[int]]:
         conditions, values = passage_conditions(where)
@@ -43,7 +60,7 @@ class PostgresSearch(SqlSearch):
         return {term: msgspec.json.decode(ids) for term, ids in rows}
 
 
-def execute_among(db: Sql, query: str, values: list[Any]) -> Rows:
+def _execute_among(db: Sql, query: str, values: list[Any]) -> Rows:
     """With a tuple for each `IN ?`."""
     lists = [list(value) if isinstance(value, tuple) else value for value in values]
     return db.execute(query.replace("IN ?", "= ANY(?)"), lists)
@@ -51,3 +68,82 @@ def execute_among(db: Sql, query: str, values: list[Any]) -> Rows:
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+class PostgresVectors:
+    """One model's vectors, kept by the digest of their text, so that they outlive the index.
+
+    Search is exact, over the bank's own rows. An approximate index over all banks would cut before
+    it filters, and so give a small bank few of its passages or none.
+    """
+
+    def __init__(self, db: Tables, search: PostgresSearch, model: str) -> None:
+        self._db, self._search, self._model = db, search, model
+
+    def missing(self, where: Filter) -> list[int]:
+        within, values = _within(self._search, where)
+        rows = _execute_among(
+            self._db,
+            "SELECT id FROM (SELECT DISTINCT ON (digest) id, at FROM passages"
+            " WHERE digest IS NOT NULL AND NOT EXISTS"
+            f" (SELECT FROM vectors WHERE model = ? AND digest = passages.digest) AND {within}"
+            " ORDER BY digest, at DESC) AS lacking ORDER BY at DESC, id DESC",
+            [self._model, *values],
+        )
+        return [id for (id,) in rows]
+
+    def add(self, digests: dict[int, int], vectors: NDArray[np.float32]) -> None:
+        # Holding its passage keeps a vector from outliving text that is being forgotten.
+        self._db.execute(
+            "INSERT INTO vectors SELECT ?, digest, vector::halfvec"
+            " FROM unnest(?::bigint[], ?::bigint[], string_to_array(?, ' '))"
+            " AS given (id, digest, vector) JOIN passages USING (id, digest)"
+            " ORDER BY digest FOR KEY SHARE OF passages SKIP LOCKED ON CONFLICT DO NOTHING",
+            [self._model, list(digests), list(digests.values()), " ".join(map(_text, vectors))],
+        )
+
+    def near(self, vector: NDArray[np.float32]) -> PostgresVectorQuery | None:
+        import numpy as np  # slow to import
+
+        [(total, count)] = self._db.execute(
+            "SELECT sum(vector::vector)::text, count(*) FROM (SELECT vector FROM vectors"
+            " WHERE model = ? ORDER BY digest LIMIT ?) AS sample",
+            [self._model, SAMPLE],
+        )
+        if not count:
+            return None
+        total = np.array(msgspec.json.decode(total), np.float32)
+        if len(total) != len(vector):
+            return None
+        target = _text(less_common(vector, total, count))
+        return PostgresVectorQuery(self._db, self._search, self._model, target)
+
+
+class PostgresVectorQuery:
+    def __init__(self, db: Tables, search: PostgresSearch, model: str, target: str) -> None:
+        self._db, self._search, self._model, self._target = db, search, model, target
+
+    def nearest(self, where: Filter, limit: int) -> list[int]:
+        within, values = _within(self._search, where)
+        rows = _execute_among(
+            self._db,
+            f"SELECT id FROM {_EMBEDDED} AND {within} ORDER BY vector <#> ?::halfvec, id LIMIT ?",
+            [self._model, *values, self._target, limit],
+        )
+        return [id for (id,) in rows]
+
+    def cosines(self, ids: Collection[int]) -> dict[int, float]:
+        query = f"SELECT id, inner_product(vector, ?::halfvec) FROM {_EMBEDDED} AND id IN ?"
+        return dict(_execute_among(self._db, query, [self._target, self._model, tuple(ids)]))
+
+
+def _within(search: PostgresSearch, where: Filter) -> tuple[str, list[Any]]:
+    conditions, values = passage_conditions(where)
+    if where.narrows_sources:
+        conditions.append(f"id >> {SOURCE_SHIFT} IN ?")
+        values.append(tuple(search.sizes(where)))
+    return all_of(conditions), values
+
+
+def _text(vector: NDArray[np.float32]) -> str:
+    return _json(vector.astype(float).round(6).tolist())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -17,18 +18,16 @@ from backstory.core.events import Event
 from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
-from backstory.core.statuses import StatusChange, Statuses
+from backstory.local.aliases import Aliases
 from backstory.privacy.redact import redact
+from backstory.store.base import BaseStore, Log, quotes
 from backstory.store.interface import Health
-from backstory.store.postgres.database import REFUSALS, Database
-from backstory.store.postgres.index import PostgresIndexer, PostgresSearch
-from backstory.store.postgres.tables import Tables
-from backstory.store.quoting import quotes
+from backstory.store.postgres.database import REFUSALS, Database, Tables
+from backstory.store.postgres.index import PostgresIndexer, PostgresSearch, PostgresVectors
 from backstory.text import terms
 
 if TYPE_CHECKING:
     from backstory.brief.compose import BriefCache
-    from backstory.store.postgres.vectors import PostgresVectors
 
 T = TypeVar("T")
 
@@ -38,8 +37,10 @@ _turn = msgspec.json.Decoder(Turn)
 _TURNS_AT_ONCE = 500
 
 
-class PostgresStore:
+class PostgresStore(BaseStore):
     """Use it in a `with` block, which turns failures of the database into StoreError."""
+
+    search: PostgresSearch
 
     def __init__(self, database: Database, bank: str) -> None:
         self._database = database
@@ -47,7 +48,6 @@ class PostgresStore:
         self._indexer = PostgresIndexer(self._db)
         self.search = PostgresSearch(self._db)
         self._scrubbed = False
-        self._drop_caches()
 
     def __enter__(self) -> Self:
         return self
@@ -55,10 +55,6 @@ class PostgresStore:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, psycopg.Error):
             self._database.fail(error)
-
-    def _drop_caches(self) -> None:
-        self._statuses: Statuses | None = None
-        self._tombstones: dict[str, Tombstone] | None = None
 
     # Writing
 
@@ -225,28 +221,16 @@ class PostgresStore:
     def last_brief(self, project: str) -> str:
         return ""
 
-    # Statuses
+    # Logs
 
-    def status_changes(self) -> Iterator[StatusChange]:
-        return self._log("marks", StatusChange)
+    def _read_log(self, log: Log, type: type[T]) -> Iterator[T]:
+        return self._decoded(type, "SELECT json FROM logs WHERE kind = ? ORDER BY serial", log)
 
-    def statuses(self) -> Statuses:
-        if self._statuses is None:
-            self._statuses = Statuses(self.status_changes(), self.search.superseded())
-        return self._statuses
-
-    def add_status_change(self, change: StatusChange) -> None:
-        self._append_log("marks", change)
-        self._statuses = None
-
-    def _log(self, kind: str, type: type[T]) -> Iterator[T]:
-        return self._decoded(type, "SELECT json FROM logs WHERE kind = ? ORDER BY serial", kind)
-
-    def _append_log(self, kind: str, entry: object) -> None:
+    def _append_log(self, log: Log, entry: object) -> None:
         data = _encode(entry)
         self._db.execute(
             "INSERT INTO logs (kind, digest, json) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [kind, hashlib.blake2b(data, digest_size=16).digest(), data],
+            [log, hashlib.blake2b(data, digest_size=16).digest(), data],
         )
 
     def _decoded(self, type: type[T], query: str, *values: object) -> Iterator[T]:
@@ -258,15 +242,9 @@ class PostgresStore:
         self._indexer.drop_record(id)
         self._statuses = None
 
-    def tombstones(self) -> dict[str, Tombstone]:
-        if self._tombstones is None:
-            self._tombstones = {each.id: each for each in self._log("forgotten", Tombstone)}
-        return self._tombstones
-
     def erase(self, tombstone: Tombstone) -> None:
-        if (id := tombstone.id) not in self.tombstones():
-            self._append_log("forgotten", tombstone)
-            self.tombstones()[id] = tombstone
+        id = tombstone.id
+        self._add_tombstone(tombstone)
         self._db.execute("DELETE FROM sessions WHERE id = ?", [id])
         self._drop_turns(id)
         self.discard(id)
@@ -288,8 +266,6 @@ class PostgresStore:
         )
 
     def vectors(self, model: str) -> PostgresVectors:
-        from backstory.store.postgres.vectors import PostgresVectors  # numpy is slow to import
-
         return PostgresVectors(self._db, self.search, model)
 
     def health(self) -> Health:
@@ -301,3 +277,31 @@ class PostgresStore:
             for name, reason in failed[-3:]
         ]
         return Health(len(self.pending()), len(failed), problems)
+
+
+class PostgresAliases:
+    """A bank's own table. A database's banks may be strangers', so they share no aliases."""
+
+    def __init__(self, database: Database, bank: str) -> None:
+        self._database, self._bank = database, bank
+
+    def aliases(self) -> Aliases:
+        with self._database.explaining():
+            return _read_aliases(Tables(self._database, self._bank))
+
+    @contextmanager
+    def changing_aliases(self) -> Iterator[Aliases]:
+        db = Tables(self._database, self._bank)
+        with self._database.explaining(), db.writing(None):
+            yield (aliases := _read_aliases(db))
+            if aliases != _read_aliases(db):
+                db.execute("DELETE FROM aliases")
+                db.executemany(  # not msgspec: a folder's name need not be Unicode
+                    "INSERT INTO aliases (project, json) VALUES (?, ?)",
+                    [(project, json.dumps(known).encode()) for project, known in aliases.items()],
+                )
+
+
+def _read_aliases(db: Tables) -> Aliases:
+    rows = db.execute("SELECT project, json FROM aliases ORDER BY serial")
+    return {project: json.loads(known) for project, known in rows}
