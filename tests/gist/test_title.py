@@ -1,7 +1,7 @@
 import pytest
 from gist.sessions import PLAN, commit, edit, gist, you
 
-from backstory.gist.lines import Line
+from backstory.core.bullets import Bullet
 
 
 def test_the_opening_is_quoted_on_one_line_and_cut_at_a_word():
@@ -16,7 +16,7 @@ def test_a_pasted_plan_is_known_by_its_heading():
     written = gist(you(f"Implement the following plan:\n\n{PLAN}", "plan"), title="Other")
 
     assert written.title == "Dedupe webhook charges"
-    assert written.opening == Line(
+    assert written.opening == Bullet.citing(
         '"Implement the following plan: # Plan: Dedupe webhook charges"', 1
     )
 
@@ -53,14 +53,14 @@ def test_a_prompt_that_was_sent_too_soon_gives_way_to_its_retyping():
     retyped = "/debug why are the stop hooks slow?"
     written = gist(you("/debug", "command"), you("", "interruption"), you(retyped, "command"))
 
-    assert written.opening == Line(f'"{retyped}"', 3)
+    assert written.opening == Bullet.citing(f'"{retyped}"', 3)
     assert written.title == "Why are the stop hooks slow?"
 
 
 def test_a_bare_command_is_followed_by_what_was_typed_next():
     turns = [you("/review", "command"), edit(), you("yes"), you("Can you re-check the refunds?")]
 
-    assert gist(*turns, you("And the footer")).opening == Line(
+    assert gist(*turns, you("And the footer")).opening == Bullet.citing(
         '"/review", then "Can you re-check the refunds?"', 1
     )
 

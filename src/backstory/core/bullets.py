@@ -26,6 +26,7 @@ FAILED = "Last run failed"
 _ITEM = re.compile(r"^[-*] +(.+(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _TURN = re.compile(r"\[t(\d+)\]$")
 _NOT_IN_ID = re.compile(r'^[\w, ]{1,30}: (?=")')  # ids are on disk, so this never changes
+_MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
 _THEN = '", then "'
 _QUOTING = re.compile(r'(?P<label>[^:"]{1,60}?(?:, to "(?P<answered>.+?)")?): "(?P<quote>.*)"')
 # A model's words and its quotation may both hold brackets, so the usual speakers are tried first.
@@ -33,6 +34,11 @@ _STATING = (
     re.compile(r'(?P<words>.*?) \((?P<label>You|Agent): "(?P<quote>.*)"\)'),
     re.compile(r'(?P<words>.*) \((?:(?P<label>[^:"(]{1,40}): )?"(?P<quote>.*)"\)'),
 )
+
+
+def unmarked(markdown: str) -> str:
+    """Without its bullets' labels and turns, to be compared with what they quote."""
+    return _MARKS.sub("", markdown)
 
 
 class _Parts(NamedTuple):
@@ -129,6 +135,11 @@ class Bullet(Struct, frozen=True):
     @property
     def quoted(self) -> str:
         return " ".join(self.quotations)
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether its words are a model's, and only borne out by its quotation."""
+        return bool(self.quotations) and self.text.endswith(")")
 
     def _parts(self) -> _Parts:
         text = self.text

@@ -7,17 +7,16 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from backstory.core.ids import bullet_id
-from backstory.core.records import ARTEFACTS, THREADS, Record, sections, split_citation
-from backstory.distill.claims import keys
+from backstory.core.bullets import AWAITING, FAILED, UNCOMMITTED, Bullet
+from backstory.core.records import ARTEFACTS, THREADS, Record
 from backstory.distill.session_facts import Action, SessionFacts
-from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED
+from backstory.distill.statements import keys
 from backstory.text.commands import checks
 from backstory.text.cues import cues_of
 from backstory.text.topics import overlap
 
 _FRESH = timedelta(days=7)  # older edits were committed or dropped out of our sight
-_FAILED_COMMAND = re.compile(rf"{FAILED}: `(.+?)`(?: \(|$)")
+_FAILED_COMMAND = re.compile(r"`(.+?)`(?: \(|$)")
 _SAYS_UNPUSHED = re.compile(r"(?i)ahead of origin|(?:not|n't)(?: yet| been)* pushed|\bunpushed")
 _SAYS_UNCOMMITTED = re.compile(r"(?i)(?:not|n't)(?: yet| been)* committed|\buncommitted")
 _LOUDNESS = re.compile(r" (?:-[qvx]+|--quiet|--verbose)(?= |$)")
@@ -45,10 +44,9 @@ class Thread(Struct, frozen=True):
 
 
 def threads_of(gist: Record) -> list[Thread]:
-    part = sections(gist.body).get(THREADS)
     return [
-        Thread(f"{gist.id}:{bullet_id(text)}", text, gist.latest_at, gist.branch, gist)
-        for text in (part.bullets if part else ())
+        Thread(str(bullet.address), bullet.line, gist.latest_at, gist.branch, gist)
+        for bullet in gist.bullets(THREADS)
     ]
 
 
@@ -59,18 +57,19 @@ def closings(threads: Sequence[Thread], later: SessionFacts) -> dict[str, str]:
 
 
 def _closing(thread: Thread, later: SessionFacts) -> int | None:
-    text = split_citation(thread.text)[0]
+    bullet = Bullet(thread.text)
+    text = bullet.text
     here = thread.branch == later.branch
-    if failed := _FAILED_COMMAND.match(text):
+    if bullet.label == FAILED and (failed := _FAILED_COMMAND.match(bullet.words)):
         return _passes(failed[1], thread, later) if here else None
-    if text.startswith(UNCOMMITTED) or _SAYS_UNCOMMITTED.search(text):
+    if bullet.label == UNCOMMITTED or _SAYS_UNCOMMITTED.search(text):
         return _first(thread, (c for c in later.commits if here and _commits(c, thread, later)))
     if _SAYS_UNPUSHED.search(text):
         pushes = (p for p in later.pushes if (p.text or later.branch) == thread.branch)
         return _first(thread, pushes)
-    if text.startswith(AWAITING):  # its words name the options, and no work
+    if bullet.label == AWAITING:  # its words name the options, and no work
         return None
-    whole, work = _work(text)
+    whole, work = _work("; ".join(bullet.quotations) or text)
     again = (d for d in later.fulfilled if _same(whole, d.keys))
     reported = (d for d in later.reports if _covers(d, work))
     return _first(thread, again) or _first(thread, reported)
@@ -103,15 +102,14 @@ def _commits(commit: Action, thread: Thread, later: SessionFacts) -> bool:
     own = [name for name, turn in later.edits.items() if turn < commit.turn]
     if not own or overlap(commit.text, thread.gist.title) >= 0.6:
         return True
-    artefacts = sections(thread.gist.body).get(ARTEFACTS)
-    left = re.split(r"[\s/{},]+", "".join(artefacts.bullets[-1:])) if artefacts else []
+    artefacts = thread.gist.bullets(ARTEFACTS)
+    left = re.split(r"[\s/{},]+", artefacts[-1].line) if artefacts else []
     return 2 * len(set(own).intersection(left)) >= len(own)
 
 
 @lru_cache(maxsize=8192)
-def _work(text: str) -> tuple[frozenset[str], tuple[str, ...]]:
+def _work(quoted: str) -> tuple[frozenset[str], tuple[str, ...]]:
     """The words of a thread, and those among them that name what is left to do."""
-    quoted = text.partition('"')[2] or text
     clauses = [c for c in _CLAUSE.split(quoted) if cues_of(c) & {"postponed", "pending"}]
     named = ([key for key in keys(part) if key not in _MANNER] for part in (*clauses, quoted))
     return frozenset(keys(quoted)), tuple(next((n for n in named if len(n) > 1), ()))

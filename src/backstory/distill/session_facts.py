@@ -10,9 +10,8 @@ from backstory.core.ids import Address, digest
 from backstory.core.records import Record
 from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
-from backstory.distill.claims import Claim, claim_of, keys
-from backstory.distill.statements import Kind, kind_of
-from backstory.gist.subject import plan_heading
+from backstory.distill.statements import Claim, Kind, claim_of, keys, kind_of
+from backstory.gist.title import plan_heading
 from backstory.text.commands import checks, has_own_status
 from backstory.text.exchanges import TYPED, firsthand, is_edit, typed_part, walk
 from backstory.text.sentences import Sentence, sentences

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from backstory.core.bullets import Bullet
 from backstory.core.sessions import Artefact, Origin
 from backstory.core.strings import one_line
-from backstory.gist.lines import Line
 from backstory.text.exchanges import is_edit
 
 # Branches that unrelated work shares, and what a detached checkout calls its own.
@@ -75,17 +75,17 @@ class Work(Struct):
         file = self.files.setdefault(path, File(0, turn))
         file.edits, file.turn = file.edits + 1, turn
 
-    def lines(self, origin: Origin) -> Iterator[Line]:
+    def bullets(self, origin: Origin) -> Iterator[Bullet]:
         if history := "; ".join(self._history(origin.branch)):
-            yield Line(history[0].upper() + history[1:])
+            yield Bullet(history[0].upper() + history[1:])
         files = {
             name: file for path, file in self.files.items() if (name := _name(path, origin.folder))
         }
         late = [n for n in files if self.commits and files[n].turn > self.commits[-1].turn]
         if early := [name for name in files if name not in late]:
-            yield Line(_listing(early, files) + ", and more" * self.more_files)
+            yield Bullet(_listing(early, files) + ", and more" * self.more_files)
         if late:
-            yield Line(f"Edited after the last commit: {_listing(late, files)}")
+            yield Bullet(f"Edited after the last commit: {_listing(late, files)}")
 
     def _history(self, current: str | None) -> Iterator[str]:
         # A detached checkout calls its branch HEAD.

@@ -1,4 +1,4 @@
-"""Keeps the best decisions and discoveries that still stand."""
+"""The decisions and discoveries that still stand: how they are weighed, agreed and overtaken."""
 
 import re
 from typing import Literal
@@ -6,12 +6,55 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstory.core.bullets import OVERTAKEN, Bullet
 from backstory.core.strings import one_line
-from backstory.gist.lines import OVERTAKEN, Kind, Line, Quote
-from backstory.gist.weights import FINDINGS, SALIENT, is_incidental, weigh
+from backstory.gist.artefacts import is_supporting
 from backstory.text.cues import Cue, cues_of
 from backstory.text.sentences import LONGEST, Sentence
 from backstory.text.topics import overlap, substance, topic
+
+# What later turns can do to a quotation depends on what it is.
+Kind = Literal[
+    "finding",  # stays true
+    "diagnosis",  # tells of a fault that edits may mend
+    "description",  # tells how the code works, until it is edited
+    "work",  # may be redone
+    "incidental",  # work on tests or documents
+    "rule",  # the person's own
+]
+
+FINDINGS: set[Cue] = {"cause", "choice", "reason", "measure", "fault"}
+SALIENT: set[Cue] = FINDINGS | {"change", "state"}
+_WEIGHTS: dict[Cue, float] = {
+    "cause": 3.2,
+    "choice": 2.8,
+    "change": 2.3,
+    "fault": 1.8,
+    "reason": 2.1,
+    "state": 1.0,
+    "measure": 3.0,
+    "limit": 1.0,
+    "verdict": 0.7,
+    "points": -2.0,
+    "hedge": -3.0,
+    "status": -3.0,
+    "outdated": -2.0,
+    "stumble": -1.0,
+}
+# What a heading or a list's lead-in passes on to the sentences under it.
+_INHERITED: dict[Cue, float] = {
+    "cause": 2.0,
+    "choice": 1.2,
+    "change": 1.3,
+    "verdict": 0.1,
+    "narration": -1.0,
+    "hedge": -2.0,
+    "proposal": -2.0,
+    "offer": -4.0,
+    "option": -4.0,
+    "agenda": -4.0,
+}
+_TEST_NAME = re.compile(r"\b(?:Test[A-Z]|test_)")
 
 _KEPT, _PER_MESSAGE = 28, 6
 _FLOOR = 2.0  # the least weight of a candidate
@@ -30,6 +73,66 @@ _DROPPED = re.compile(
     r"(.{3,60}?)(?=[,;:(—]| - |\. |\.?$| (?:with|to|and|in|from|since|because|so|for) )",
     re.IGNORECASE,
 )
+
+_OPTION = re.compile(r"(?:option|approach) ([1-4a-d])\b", re.IGNORECASE)
+_PICK = re.compile(
+    r"(?:\w+,? )?(?:(?:let'?s )?(?:do|go with|go for|use|try|implement) )?(?:options? )?"
+    r"([1-4a-d])(?:[.!]|, \D|$| please)",
+    re.IGNORECASE,
+)
+_RESERVATION = re.compile(r"\?|\b(?:but|however|instead|wait|not|don'?t|no)\b", re.IGNORECASE)
+_PICKED = 240  # characters of a question and its answer
+_BARE = 60  # characters; "ok" before a longer message only acknowledges
+
+
+class Quote(Struct, frozen=True, array_like=True):
+    """Words that may become a bullet."""
+
+    label: str
+    text: str
+    turn: int
+    weight: float
+    kind: Kind = "finding"
+
+    def bullet(self) -> Bullet:
+        return Bullet.quoting(self.label, self.text, self.turn)
+
+
+def weigh(sentence: Sentence) -> float:
+    cues, under, text = sentence.cues, sentence.under, sentence.text
+    weight = sum([_WEIGHTS[cue] for cue in cues & _WEIGHTS.keys()])
+    weight += sum([_INHERITED[cue] for cue in under & _INHERITED.keys()])
+    if under & {"cause", "choice"}:  # a section makes its point first
+        weight += 0.4 if sentence.opens else -1.3
+    weight = round(weight, 2)  # the same in any order of sets
+    if weight < 0:
+        return weight
+    if weight > 3.5:
+        weight = 2.1 + weight * 0.4  # a pile of cues is no better than the right one
+    # Names and places alone repeat the diff, unless one name is set against another.
+    told = substance(text)
+    shifts = "change" in cues and " to " in text.partition(" from ")[2]
+    told += 2 * (shifts or cues >= {"reversal", "choice"}) + (told > 0 and text.count("`") > 2)
+    weight += 1.0 * shifts  # "from this to that" tells the old way too
+    weight += 0.1 * min(sentence.words - 14, 14) - 1.0 * max(3 - told, 0)
+    if sentence.marker:  # a changelog's entry is worth keeping for the reason that it gives
+        weight += 0.3 if "reason" in cues else -0.3
+    weight += 1.2 * (cues >= {"change", "surface"})
+    if not cues & FINDINGS:
+        weight -= 0.3 * bool(sentence.marker) + 0.3 * ("plumbing" in cues)
+    weight -= 2.3 * ("chore" in cues) + 0.7 * ("chore" in under) + 3 * ("example" in cues)
+    if "proposal" in cues and "directive" not in cues:
+        weight -= 0.5 if "choice" in cues else 4  # "The fix is" may report; "I'd" cannot
+    return weight - 0.6 * text.endswith("…")
+
+
+def is_incidental(sentence: Sentence) -> bool:
+    """Whether it reports on the tests or documents that go with some work."""
+    return "cause" not in sentence.cues and (
+        not {"tests", "docs"}.isdisjoint(sentence.cues | sentence.under)
+        or is_supporting(f"{sentence.lead} {' '.join(sentence.text.split(' ', 3)[:3])}")
+        or bool(_TEST_NAME.search(sentence.text))
+    )
 
 
 def _statements(said: list[Sentence]) -> list[Sentence]:
@@ -136,10 +239,10 @@ class Decisions(Struct):
         found = [s for s in _statements(said) if "personal" in s.cues and "hedge" not in s.cues]
         self.keep([Quote(speaker, s.text, turn, 3 + min(s.words, 20) / 10) for s in found], 2)
 
-    def lines(
-        self, about: str, threads: tuple[Line, ...], *, chat: bool, coded: bool
-    ) -> tuple[Line, ...]:
-        """The best, preferring those on the session's subject and spreading over its answers."""
+    def best(
+        self, about: str, threads: tuple[Bullet, ...], *, chat: bool, coded: bool
+    ) -> list[Quote]:
+        """In order, preferring those on the session's subject and spreading over its answers."""
         subject = topic(about)
         # Tests and documents are incidental, unless they are all the work there was.
         incidental = 2.5 * coded
@@ -151,7 +254,7 @@ class Decisions(Struct):
                 - incidental * (quote.kind == "incidental"),
             )
             for quote in self.kept
-            if all(quote.text[:60] not in thread.text for thread in threads)
+            if all(quote.text[:60] not in thread.line for thread in threads)
             # A chatbot's advice is general knowledge, unless it states a choice or a cause.
             and not (chat and quote.label == "Agent" and quote.weight < 5)
         ]
@@ -166,7 +269,7 @@ class Decisions(Struct):
                 if (quote.kind == "rule") == (best.kind == "rule"):
                     likeness = max(overlap(quote.text, best.text) - 0.3, 0)
                     repeats[quote] += 4.0 * likeness + 0.1 * (quote.turn == best.turn)
-        return tuple(q.line() for q in sorted(left, key=lambda q: q.turn) if q in chosen)
+        return [q for q in sorted(left, key=lambda q: q.turn) if q in chosen]
 
     def keep(self, quotes: list[Quote], most: int = _PER_MESSAGE) -> None:
         worthy = [q for q in quotes if q.weight >= _FLOOR and len(topic(q.text)) > 1]
@@ -238,3 +341,66 @@ def _chose(quote: Quote, thing: frozenset[str]) -> bool:
     if not thing <= topic(text) or any(thing & topic(words) for words in _DROPPED.findall(text)):
         return False
     return not cues_of(text) & {"cause", "forbids", "dissent"}
+
+
+class Proposals(Struct):
+    """Those of the latest answer."""
+
+    advice: Quote | None = None  # what a plain "yes" accepts
+    options: dict[str, Quote] = {}  # what "2" or "go with B" picks
+
+    def accepted(self, reply: str) -> Quote | None:
+        if pick := _PICK.match(reply):
+            return None if " but " in reply[:_BARE] else self.options.get(pick[1].lower())
+        if "assent" not in cues_of(reply[:_BARE]) or _RESERVATION.search(reply[:200]):
+            return None
+        # "ok, now add a changelog" moves on; it accepts nothing.
+        if self.advice and (len(topic(reply[:200]) - topic(self.advice.text)) < 2 or _yes(reply)):
+            return self.advice
+        return None
+
+
+def proposals(said: list[Sentence], turn: int) -> Proposals:
+    found = Proposals()
+    for sentence in said:
+        cues, text = sentence.cues, sentence.text
+        if "proposal" in cues and sentence.quotable and not cues & {"errand", "refers"}:
+            weight = (
+                2
+                + min(len(topic(text)), 9) * 0.35
+                - sentence.question
+                - bool(cues & {"chore", "tests"})
+            )
+            either = sentence.question and " or " in text
+            if not either and weight >= (found.advice.weight if found.advice else 0):
+                found.advice = Quote("Agreed", text, turn, weight)
+        if "errand" in cues or ("option" not in cues and "option" not in sentence.under):
+            continue
+        if option := _OPTION.match(text):
+            name = option[1]
+        elif option := _OPTION.match(sentence.lead):
+            name, text = option[1], f"{sentence.lead.rstrip(':')}: {text}"
+        elif sentence.marker in ("1.", "2.", "3.", "4."):
+            name = sentence.marker[0]
+        else:
+            continue
+        if len(text) <= LONGEST and len(topic(text)) > 3 and len(found.options) < 4:
+            found.options.setdefault(name.lower(), Quote("Agreed", text, turn, 4.5))
+    return found
+
+
+def picks(questions: str, answers: str, turn: int) -> list[Quote]:
+    """What the person chose in a client's form, which has a line for each question."""
+    found = []
+    for asked, answer in zip(questions.splitlines()[:4], answers.splitlines(), strict=False):
+        question, _, choices = asked.partition("? (")
+        answer = answer.removesuffix(" (Recommended)")
+        routine = cues_of(f"{question} {answer[:80]}") & {"errand", "chore", "agenda", "momentary"}
+        if answer and answer in choices and len(question + answer) < _PICKED and not routine:
+            text = " ".join(f"{question}? … {answer}".split())
+            found.append(Quote("Asked, and you chose", text, turn, 4.5, "rule"))
+    return found
+
+
+def _yes(reply: str) -> bool:
+    return reply.lower().startswith(("ye", "yup", "sure", "agreed", "go ahead", "do it"))

@@ -6,20 +6,30 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from backstory.core.bullets import UNSTARTED, Bullet
 from backstory.core.sessions import Call, Origin, Turn
 from backstory.core.strings import one_line
 from backstory.gist.artefacts import Work, is_supporting
-from backstory.gist.decisions import Decisions, Done
-from backstory.gist.lines import UNSTARTED, Gist, Quote, quoted_in
-from backstory.gist.proposals import Proposals, picks, proposals
-from backstory.gist.subject import Subject, plan_heading
+from backstory.gist.decisions import Decisions, Done, Proposals, Quote, picks, proposals
 from backstory.gist.threads import Threads
-from backstory.gist.title import name
+from backstory.gist.title import Subject, name, plan_heading
 from backstory.text.exchanges import TYPED, Step, Walk, firsthand, is_edit
 from backstory.text.sentences import abridge, sentences
 
 # Between tool calls, a short message only announces the next one, and a long one is a report.
 _REMARK, _REPORT = 100, 500
+_HIGHLIGHTS = 2
+
+
+class Gist(Struct, frozen=True):
+    """What a colleague should know about a session."""
+
+    title: str
+    opening: Bullet | None
+    decisions: tuple[Bullet, ...]
+    threads: tuple[Bullet, ...]
+    artefacts: tuple[Bullet, ...]
+    highlights: tuple[str, ...]  # the ids of the best decisions, best first
 
 
 class Message(Struct, array_like=True):
@@ -70,15 +80,18 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     commits = [work.first_subject, *(commit.subject for commit in work.commits)]
     about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
 
-    threads = draft.threads.lines(_unfinished(draft), chat=chat)
-    decisions = draft.decisions.lines(about, threads, chat=chat, coded=draft.changed_code)
+    threads = draft.threads.bullets(_unfinished(draft), chat=chat)
+    chosen = draft.decisions.best(about, threads, chat=chat, coded=draft.changed_code)
+    decisions = tuple(quote.bullet() for quote in chosen)
     # A slash command that led to nothing is housekeeping, such as choosing a model.
     spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
     if not (spoke or decisions or threads or work.files or work.commits or work.prs):
         return None
-    quoted = [quoted_in(line.text) for line in decisions + threads]
+    quoted = [bullet.quoted for bullet in decisions + threads]
     title = name(subject, origin, commits, quoted)
-    return Gist(title, opening, decisions, threads, tuple(work.lines(origin)))
+    best = sorted(chosen, key=lambda quote: -round(quote.weight, 2))[:_HIGHLIGHTS]
+    highlights = tuple(quote.bullet().id for quote in best)
+    return Gist(title, opening, decisions, threads, tuple(work.bullets(origin)), highlights)
 
 
 def _take(draft: Draft, step: Step) -> None:

@@ -4,9 +4,10 @@ import re
 
 from msgspec import Struct
 
+from backstory.core.bullets import AWAITING, FAILED, UNCOMMITTED, Bullet
 from backstory.core.sessions import Call
 from backstory.core.strings import one_line
-from backstory.gist.lines import AWAITING, FAILED, UNCOMMITTED, Line, Quote
+from backstory.gist.decisions import Quote
 from backstory.text.commands import checks
 from backstory.text.cues import Cue, cues_of
 from backstory.text.exchanges import TYPED
@@ -29,7 +30,7 @@ class Threads(Struct):
     pending: list[Quote] = []  # until the next edit or request
     question: Quote | None = None  # until the person speaks
     request: Quote | None = None  # until it is answered
-    failed: dict[str, Line] = {}  # by kind of check, until one passes or the code changes
+    failed: dict[str, Bullet] = {}  # by kind of check, until one passes or the code changes
 
     def ask(self, said: list[Sentence], request: Quote, advice: Quote | None) -> None:
         """Take the person's message, and the proposal that it may put off."""
@@ -98,12 +99,13 @@ class Threads(Struct):
             if call.outcome == "failed" and "git " not in command[:400]:  # or git may be to blame
                 self.failed[" ".join(sorted(kinds))] = _failure(command, call.error, turn)
 
-    def lines(self, unfinished: Quote | None, *, chat: bool) -> tuple[Line, ...]:
+    def bullets(self, unfinished: Quote | None, *, chat: bool) -> tuple[Bullet, ...]:
         # In a chat, "next steps" are advice, and the last word needs no answer.
         quotes = [*self.postponed, *([] if chat else [*self.pending, self.question, unfinished])]
-        lines = [*(quote.line() for quote in quotes if quote), *self.failed.values()]
-        best = sorted(lines, key=lambda line: (-line.weight, -(line.turn or 0)))[:_SHOWN]
-        return tuple(sorted(best, key=lambda line: line.turn or 0))
+        weighed = [(quote.weight, quote.bullet()) for quote in quotes if quote]
+        weighed += [(5, failure) for failure in self.failed.values()]
+        best = sorted(weighed, key=lambda pair: (-pair[0], -(pair[1].turn or 0)))[:_SHOWN]
+        return tuple(sorted((bullet for _, bullet in best), key=lambda bullet: bullet.turn or 0))
 
     def _list(self, item: Sentence, turn: int) -> None:
         """Take an item under "Next steps" or the like, unless its lead-in has brought it along."""
@@ -147,7 +149,7 @@ def _choice(said: list[Sentence], turn: int) -> Quote | None:
     return Quote(AWAITING, text, turn, 4) if len(text) < LONGEST else None
 
 
-def _failure(command: str, error: str, turn: int) -> Line:
+def _failure(command: str, error: str, turn: int) -> Bullet:
     command = one_line(_REDIRECTION.sub("", one_line(command, 400)), 100)
     detail = one_line(error.strip().partition("\n")[0], 140)
-    return Line(f"{FAILED}: `{command}`" + (f" ({detail})" if detail else ""), turn, 5)
+    return Bullet.citing(f"{FAILED}: `{command}`" + (f" ({detail})" if detail else ""), turn)

@@ -7,19 +7,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id, digest, gist_id
+from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record, Seal
 from backstory.core.sessions import Session, Turn
 from backstory.core.strings import printable
-from backstory.gist.draft import Draft, advance, compose
-from backstory.gist.lines import Gist, Line
+from backstory.gist.draft import Draft, Gist, advance, compose
 from backstory.gist.templating import Templates
 from backstory.privacy.redact import redact
 from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter
 
-_HIGHLIGHTS = 2
-_VERSION = 2  # raise it with any change to a draft's fields, so that saved ones are made again
+_VERSION = 3  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class _Saved(Struct):
@@ -94,13 +92,12 @@ def _record(
     origin = session.origin
     title = printable(redact(gist.title))
     kept = old.body[: seal.kept_chars] if old else ""
-    decisions = [_cited(line) for line in gist.decisions]
     values = {
         "title": f"Later: {title}" if kept else title,
-        "opening": _cited(gist.opening) if gist.opening and not kept else None,
-        "decisions": decisions,
-        "threads": [_cited(line) for line in gist.threads],
-        "artefacts": [_cited(line) for line in gist.artefacts],
+        "opening": str(gist.opening) if gist.opening and not kept else None,
+        "decisions": list(map(str, gist.decisions)),
+        "threads": list(map(str, gist.threads)),
+        "artefacts": list(map(str, gist.artefacts)),
         "project": session.project,
         "session_id": session.id,
         "client": origin.client,
@@ -110,7 +107,6 @@ def _record(
     written = templates.render("stop" if session.stopped else "pre_compact", values)
     # Redacted again, since joining sentences can bring a name and its secret together.
     body = f"{kept}\n\n{printable(redact(written)).strip()}".lstrip("\n").rstrip()
-    best = sorted(gist.decisions, key=lambda line: -line.weight)[:_HIGHLIGHTS]
     record = old or Record(
         id=gist_id(session.id),
         type="gist",
@@ -130,11 +126,7 @@ def _record(
         client=origin.client,
         branch=origin.branch,
         metadata=record.metadata | session.metadata,
-        highlights=tuple(bullet_id(_cited(line)) for line in best),
+        highlights=gist.highlights,
         seal=replace(seal, hash=digest(title, body), turns=session.turns),
         body=body,
     )
-
-
-def _cited(line: Line) -> str:
-    return f"{line.text} [t{line.turn}]" if line.turn else line.text

@@ -1,9 +1,10 @@
 """From ranked passages to hits: one for each record or turn, without near-duplicates."""
 
 import dataclasses
-import re
 from collections.abc import Iterable, Sequence
 
+from backstory.core.bullets import unmarked
+from backstory.core.ids import Address
 from backstory.core.passages import Passage, Source
 from backstory.core.records import DERIVED_TYPES, Record
 from backstory.core.results import MemoryHit
@@ -15,14 +16,13 @@ from backstory.text.terms import terms
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
 _HIT_CHARS = 1200  # passages of one record or turn are joined up to this
 _CLOSE = 0.4  # in odds, how near its best passage another must come to join the hit
-_GIST_MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
 
 
 class Choice:
     """The passages of one record or turn that will make a hit, the best first."""
 
     def __init__(self, query: Query, passage: Passage, source: Source, score: float) -> None:
-        words = terms(_GIST_MARKS.sub("", passage.text))
+        words = terms(unmarked(passage.text))
         self.passages, self.source, self.score = [passage], source, score
         self.triples = {tuple(words[at : at + 3]) for at in range(max(len(words) - 2, 1))}
         self.matched = query.weights.keys() & words
@@ -79,7 +79,7 @@ def passage_hit(bank: str, passages: Sequence[Passage], source: Source, score: f
         text += "" if last is None else "\n\n" if passage.id == last + 1 else "\n…\n"
         text, last = text + passage.text, passage.id
     return MemoryHit(
-        id=f"{source.id}:t{best.turn}" if best.turn else source.id,
+        id=str(Address(source.id, best.turn)),
         type=best.type,
         text=text,
         score=round(score, 4),

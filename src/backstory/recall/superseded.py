@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from backstory.core.filters import Filter
-from backstory.core.ids import bullet_id, parse_address
+from backstory.core.ids import Address
 from backstory.core.passages import Passage, Source
-from backstory.core.records import sections
 from backstory.core.statuses import Statuses
 from backstory.recall.query import Query
 from backstory.store import Store
@@ -22,7 +21,7 @@ def as_it_stands(
 ) -> Iterator[tuple[Passage, Source]]:
     """What the passage gives way to, and what is left of it."""
     statuses = store.statuses()
-    id = f"{source.id}:t{passage.turn}" if passage.turn else source.id
+    id = str(Address(source.id, passage.turn))
     old, rest = [id], ""
     if id not in statuses.replaced:
         rest = passage.text
@@ -62,7 +61,7 @@ def _matches(query: Query, text: str) -> bool:
 
 
 def _passage_of(store: Store, id: str) -> tuple[Passage, Source] | None:
-    address = parse_address(id)
+    address = Address.parse(id)
     if (source := store.search.source(address.base)) is None:  # forgotten since
         return None
     if address.turn:
@@ -71,7 +70,6 @@ def _passage_of(store: Store, id: str) -> tuple[Passage, Source] | None:
         return (passages[0], source) if passages else None
     if (record := store.record(address.base)) is None:
         return None
-    bullets = (bullet for part in sections(record.body).values() for bullet in part.bullets)
-    text = next((b for b in bullets if bullet_id(b) == address.bullet), record.body)
+    text = next((b.line for b in record.bullets() if b.id == address.bullet), record.body)
     at = record.occurred_at.timestamp()
     return Passage(type=record.type, text=text[:_REPLACEMENT_CHARS], at=at), source

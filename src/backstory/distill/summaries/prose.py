@@ -5,11 +5,10 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from backstory.core.ids import bullet_id
+from backstory.core.bullets import Bullet
 from backstory.core.strings import shorten
-from backstory.distill.summaries.naming import TOPIC_CHARS, day
-from backstory.distill.summaries.quoting import cited, fitting
-from backstory.distill.summaries.reading import Reading
+from backstory.distill.summaries.grouping import Reading
+from backstory.distill.summaries.quoting import TOPIC_CHARS, day, fitting
 from backstory.llm import Model, grounding
 from backstory.llm.grounding import Claim, Entry
 
@@ -58,9 +57,10 @@ def _entries(members: Sequence[Reading], room: int) -> list[Entry]:
 
 
 def _entries_of(member: Reading) -> list[Entry]:
-    lines = sorted(member.decisions, key=lambda line: bullet_id(line) not in member.gist.highlights)
-    quoted = (cited(member, line) for line in [member.gist.title, *lines, member.opening] if line)
-    return [Entry(id, day(member.at), text) for text, id in quoted]
+    gist = member.gist
+    decisions = sorted(member.decisions, key=lambda bullet: bullet.id not in gist.highlights)
+    bullets = [Bullet(gist.title, gist.id), *decisions, gist.opening]
+    return [Entry(str(b.source), day(member.at), b.text) for b in bullets if b and b.line]
 
 
 def _lines(claims: list[Claim | str] | None, entries: list[Entry], room: int) -> list[str]:

@@ -7,10 +7,8 @@ from msgspec.structs import replace
 
 from backstory.core.ids import digest
 from backstory.core.records import Record, Seal
-from backstory.distill.summaries import naming, prose, quoting
-from backstory.distill.summaries.grouping import LEAST, Group, nearest, place
-from backstory.distill.summaries.likeness import Space
-from backstory.distill.summaries.reading import Reading
+from backstory.distill.summaries import prose, quoting
+from backstory.distill.summaries.grouping import LEAST, Group, Reading, Space, nearest, place
 from backstory.llm import BadReply, Model, ModelUnavailable
 
 _ASKED = "+"  # ends a seal's digest once a model has answered, however poorly: it is asked once
@@ -105,10 +103,12 @@ def _blank(project: str, group: Group) -> Record:
 
 def _written(old: Record, members: list[Reading], written: prose.Prose, space: Space) -> Record:
     if not members:  # not a word of what was forgotten or superseded may stay
-        title = f"Emptied summary ({naming.period_of(old.occurred_at, old.latest_at)})"
+        title = f"Emptied summary ({quoting.period_of(old.occurred_at, old.latest_at)})"
         return replace(old, title=title, sources=(), body=f"# {title}")
     first, last = members[0].at, max(member.gist.latest_at for member in members)
-    title = f"{written.topic or naming.topic_of(members, space)} ({naming.period_of(first, last)})"
+    title = (
+        f"{written.topic or quoting.topic_of(members, space)} ({quoting.period_of(first, last)})"
+    )
     work = written.work or quoting.work(members, space)
     decisions = written.decisions or quoting.decisions(members, space)
     return replace(

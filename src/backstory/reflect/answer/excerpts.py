@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from backstory.core.bullets import Bullet
+from backstory.core.ids import CITATION
 from backstory.core.results import MemoryHit
 from backstory.core.strings import printable, shorten
 from backstory.recall.rank import RELEVANT
@@ -31,14 +33,7 @@ _BELOW_BEST = 1.0
 _MARKER = re.compile(r"^(?:[-*+•>]|\d{1,2}[.)]) ")
 _FENCE = re.compile(r"^ *```[\w+-]* *$", re.MULTILINE)
 _BREAK = re.compile(r"\n…\n|^#+ .*$|^[-|: ─]{3,}$", re.MULTILINE)
-# A rule's bullet, a model's bullet with its evidence, and the opening request, which has no label.
-_GIST_QUOTE = re.compile(
-    r"""^(?: -\ (?:.*\ \()? ([^:"\n(]{1,40}):\ )? "(.*)" \)? (?:\ \[t\d+\])? $""",
-    re.VERBOSE | re.MULTILINE,
-)
-_CITATION = re.compile(
-    r'(?: \((?:[^:"\n]{1,40}: )?"[^\n]*?"\))? \[(?:t\d+|[g-s]\w{9}(?:[:#][\w-]+)?)\]'
-)
+_GAP = "\n…\n"
 _SPEAKERS = {"": "user", "You": "user", "Agent": "assistant"}
 _WHY = re.compile(r"\b(?:why|how come|reason|caus|behind|wrong|what made)", re.IGNORECASE)
 _BECAUSE = re.compile(
@@ -90,14 +85,19 @@ def _blocks(hit: MemoryHit) -> Iterator[tuple[str, str, bool]]:
     if hit.type == "note" and len(text) <= _CHARS:
         yield who, text, False
         return
-    if hit.type == "gist":
-        for label, quote in _GIST_QUOTE.findall(text):
-            name, comma, aside = label.partition(",")
-            for part in quote.split('", then "'):
-                yield f"{_SPEAKERS.get(name, name)}{comma}{aside}, in a gist", part, False
-        text = _GIST_QUOTE.sub("\n…\n", text)
     if hit.type not in ("turn", "note"):
-        text = _CITATION.sub("\n…\n", text)
+        rest = []
+        for line in text.split("\n"):
+            bullet = Bullet.parse(line) or Bullet(line)
+            # A label that quotes holds another speaker's words.
+            if hit.type == "gist" and bullet.quotations and '"' not in bullet.label:
+                name, comma, aside = bullet.label.partition(",")
+                for quote in bullet.quotations:
+                    yield f"{_SPEAKERS.get(name, name)}{comma}{aside}, in a gist", quote, False
+                rest.append(_GAP)
+            else:
+                rest.append(bullet.words + _GAP if bullet.is_stated else CITATION.sub(_GAP, line))
+        text = "\n".join(rest)
     for place, part in enumerate(_FENCE.split(text)):
         for block in _BREAK.split(part):
             yield who, block, place % 2 == 1 or who == "tool"

@@ -6,8 +6,9 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from backstory.core.bullets import Bullet
 from backstory.core.ids import Address
-from backstory.core.records import Record, sections, split_citation
+from backstory.core.records import Record
 from backstory.core.sessions import Artefact, Call, Session, Turn
 from backstory.core.time import local
 from backstory.gist.artefacts import TRUNKS
@@ -115,12 +116,11 @@ class Episode:
         number = turn.number if isinstance(turn, Turn) else turn
         return str(Address(self.id, number or None))
 
-    def bullets(self, section: str) -> list[tuple[str, str]]:
-        """The gist's lines with their ids, but for those from before the period."""
-        found = sections(self.gist.body).get(section) if self.gist else None
+    def bullets(self, section: str) -> list[Bullet]:
+        """The gist's, but for those from before the period."""
+        found = self.gist.bullets(section) if self.gist else []
         first = self.turns[0].number if self.turns else 0
-        lines = map(split_citation, found.bullets if found else [])
-        return [(text, self.cite(turn)) for text, turn in lines if not turn or turn >= first]
+        return [bullet for bullet in found if not bullet.turn or bullet.turn >= first]
 
     @cached_property
     def exchanges(self) -> list[Exchange]:

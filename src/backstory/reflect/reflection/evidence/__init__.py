@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from backstory.core.strings import one_line
-from backstory.reflect.reflection.evidence import friction, lessons, repeats, talk, work
+from backstory.reflect.reflection.evidence import talk, work
 from backstory.reflect.reflection.evidence.findings import Finding
 from backstory.reflect.reflection.inputs import InputSet
 
@@ -26,17 +26,15 @@ KINDS = {
     "styles": Kind(talk.styles, "prompts", "prompt"),
     "questions": Kind(talk.questions, "questions"),
     "journey": Kind(talk.journey, "any steps", "timeline"),
-    "discoveries": Kind(lessons.discoveries, "a cause or a finding", "insights"),
-    "friction": Kind(friction.friction, "corrections, interruptions or failed commands"),
-    "corrections": Kind(friction.corrections, "corrections"),
-    "interruptions": Kind(friction.interruptions, "interruptions or rejections", "rejections"),
-    "failures": Kind(friction.failures, "failed commands", "failed errors"),
-    "patterns": Kind(repeats.patterns, "repeated errors, corrections or rework", "recurring"),
-    "rework": Kind(repeats.rework, "files edited over and over"),
-    "tooling": Kind(repeats.tooling, "repeated commands, chores or missing tools", "automation"),
-    "learning": Kind(
-        lessons.learning, "stated rules, explanations or conceded mistakes", "lessons"
-    ),
+    "discoveries": Kind(talk.discoveries, "a cause or a finding", "insights"),
+    "friction": Kind(work.friction, "corrections, interruptions or failed commands"),
+    "corrections": Kind(work.corrections, "corrections"),
+    "interruptions": Kind(work.interruptions, "interruptions or rejections", "rejections"),
+    "failures": Kind(work.failures, "failed commands", "failed errors"),
+    "patterns": Kind(work.patterns, "repeated errors, corrections or rework", "recurring"),
+    "rework": Kind(work.rework, "files edited over and over"),
+    "tooling": Kind(work.tooling, "repeated commands, chores or missing tools", "automation"),
+    "learning": Kind(talk.learning, "stated rules, explanations or conceded mistakes", "lessons"),
     "done": Kind(work.done, "finished work", "shipped wins progress", length=5),
     "decided": Kind(work.decided, "decisions", "decisions", length=2),
     "open": Kind(work.left_open, "open threads", "next todo blockers blocked", length=2),
@@ -46,7 +44,7 @@ KINDS = {
 
 def findings(inputs: InputSet, kinds: Sequence[str], heading: str) -> list[Finding]:
     if not kinds:
-        return lessons.mentions(inputs, heading)
+        return talk.mentions(inputs, heading)
     found = (finding for kind in kinds for finding in KINDS[kind].find(inputs))
     return list({(finding.text, *finding.ids): finding for finding in found}.values())
 

@@ -1,18 +1,34 @@
-"""A line of evidence, and the wording that all kinds share."""
+"""A line of evidence, and what all kinds share: its wording, and the runs of one command."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from backstory.core.ids import Address
+from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
-from backstory.reflect.reflection.episodes import Exchange
+from backstory.reflect.reflection.episodes import Episode, Exchange
 from backstory.reflect.reflection.inputs import InputSet
+from backstory.text.commands import program
 from backstory.text.sentences import Sentence, sentences
 from backstory.text.topics import overlap, topic
 
 _CITED = 4
 _VERDICT = re.compile(r"(?:Yes|No|Correct|Not \w+)[,.!: —-]")
 _FILLER = {"narration", "offer", "status"}
+
+Run = tuple[str, Turn, Call]  # with the turn's id
+
+_SAYS_NOTHING = re.compile(
+    r"=== RUN|--- PASS|(?:\S+ )?ERROR task failed|FAIL(?:\s|$)|Exit code|Error Trace|\S+:\d+:$"
+    r"|.*Sibling tool call|ok\s"
+)
+_TELLS = re.compile(
+    r"(?i)fail|error|fatal|panic|conflict|cannot|not allowed|not found|no such|undefined"
+)
+_LINT_RULE = re.compile(r":\d+:.* \(([a-z]\w{3,})\)$")
+_PLACE = re.compile(r"^(?:\[\S+\] )?\S+?:\d+(?::\d+)?:? | \([\d.]+m?s\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +57,7 @@ def times(number: int) -> str:
 
 
 def sessions(ids: Iterable[str]) -> int:
-    return len({id.partition(":")[0] for id in ids})
+    return len({Address.parse(id).base for id in ids})
 
 
 def across(ids: Sequence[str]) -> str:
@@ -63,7 +79,7 @@ def reply(exchange: Exchange) -> tuple[str, str] | None:
     """The first thing that the final answer states, and its id."""
     if (answer := exchange.answer) is None:
         return None
-    id = f"{exchange.id.partition(':')[0]}:t{answer.number}"
+    id = str(Address(exchange.session, answer.number))
     if _VERDICT.match(first := answer.text.strip().partition("\n")[0].replace("**", "")):
         return first, id  # `sentences` would drop the yes
     statements = [s for s in sentences(answer.text)[:4] if is_statement(s) and topic(s.text)]
@@ -83,3 +99,32 @@ def distinct(findings: Sequence[Finding], most: int = 60) -> list[Finding]:
         if len(kept) < most and all(overlap(finding.text, other.text) < 0.55 for other in kept):
             kept.append(finding)
     return [finding for finding in findings if any(finding is other for other in kept)]
+
+
+def runs(episodes: Iterable[Episode]) -> dict[str, list[Run]]:
+    """The commands that ran, by program."""
+    found: dict[str, list[Run]] = defaultdict(list)
+    for episode in episodes:
+        for turn, call in episode.calls:
+            if call.action == "run" and call.outcome != "rejected" and (name := program(turn.text)):
+                found[name].append((episode.cite(turn), turn, call))
+    return found
+
+
+def complaint(error: str) -> str:
+    """The line of an error that says most."""
+    lines = [line for line in error.splitlines() if not _SAYS_NOTHING.match(line)]
+    salient = (line for line in lines if _TELLS.search(line) or _LINT_RULE.search(line))
+    return next(salient, lines[0] if lines else "")
+
+
+def errors(episodes: Iterable[Episode]) -> dict[str, list[Run]]:
+    """The calls that failed, by what went wrong, wherever it did."""
+    found: dict[str, list[Run]] = defaultdict(list)
+    for episode in episodes:
+        for turn, call in episode.calls:
+            if line := complaint(call.error):
+                rule = _LINT_RULE.search(line)
+                key = f"({rule[1]})" if rule else _PLACE.sub("", line)[:80]
+                found[key].append((episode.cite(turn), turn, call))
+    return found
