@@ -125,10 +125,11 @@ def test_what_is_repeated_from_memory_is_not_decided_again():
 
 def test_a_finding_outweighs_a_routine_change():
     change = "Renamed the webhook module to hooks across the billing package."
-    first, second = gist(you(OPENING), edit(), agent(f"{change}\n\n{CAUSE}")).decisions
+    written = gist(you(OPENING), edit(), agent(f"{change}\n\n{CAUSE}"))
+    first, second = written.decisions
 
     assert CAUSE in second.text
-    assert second.weight > first.weight
+    assert written.highlights == (second.id, first.id)
 
 
 def test_the_persons_correction_outlives_the_agents_echo_of_it():
