@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
-from backstory.core.ids import bullet_id
+from backstory.core.ids import Address
 from backstory.core.records import (
     ARTEFACTS,
     DECISIONS,
-    OPENING,
     THREADS,
     Record,
-    Section,
-    sections,
-    split_citation,
 )
 from backstory.core.strings import one_line, unframed
 from backstory.store import Store, current
@@ -100,20 +97,18 @@ def _note(note: Record) -> str:
 
 
 def _gist(gist: Record, *, live: bool) -> CachedGist:
-    parts = sections(gist.body)
-    opening, decisions, threads, artefacts = (
-        parts.get(key, Section("", "")) for key in (OPENING, DECISIONS, THREADS, ARTEFACTS)
-    )
-    quoted = opening.text.partition("\n# ")[0].strip()  # without what was added below an edit
-    opened = [f"Opened with: {quoted}"] if quoted else []
+    decisions, threads, artefacts = map(gist.bullets, (DECISIONS, THREADS, ARTEFACTS))
+    opening = gist.opening
+    opened = [Bullet(f"Opened with: {opening}")] if opening else []
     # Left out where the title says much the same, as it does for a pasted plan.
-    adds = set(terms(split_citation(quoted)[0])) - set(terms(gist.title))
+    quoted = opening.text if opening else ""
+    adds = set(terms(quoted)) - set(terms(gist.title))
     is_plan = " # " in quoted[:80]
     told = [] if is_plan or not adds else opened
-    best = [bullet for bullet in decisions.bullets if bullet_id(bullet) in gist.highlights]
-    summary = told + (best or decisions.bullets[-2:])
-    whole = opened + threads.bullets + decisions.bullets[::-1][:5] + artefacts.bullets[:2]
-    pr = re.search(r"\bPR #\d+", artefacts.text)
+    best = [bullet for bullet in decisions if bullet.id in gist.highlights]
+    summary = told + (best or decisions[-2:])
+    whole = opened + threads + decisions[::-1][:5] + artefacts[:2]
+    pr = re.search(r"\bPR #\d+", " ".join(map(str, artefacts)))
     title = _line(gist.title, 100)
     return {
         "id": _id(gist),
@@ -124,15 +119,14 @@ def _gist(gist: Record, *, live: bool) -> CachedGist:
         "pr": pr[0] if pr else "",
         "at": gist.latest_at.timestamp(),
         "live": live,
-        "summary": [f"- {_line(split_citation(line)[0])}" for line in summary],
-        "whole": [f"{title} [{_id(gist)}]", *(f"- {_cited(gist, line)}" for line in whole)],
-        "threads": [_cited(gist, line) for line in threads.bullets],
+        "summary": [f"- {_line(bullet.text)}" for bullet in summary],
+        "whole": [f"{title} [{_id(gist)}]", *(f"- {_cited(gist, bullet)}" for bullet in whole)],
+        "threads": [_cited(gist, bullet) for bullet in threads],
     }
 
 
-def _cited(gist: Record, line: str) -> str:
-    text, turn = split_citation(line)
-    return f"{_line(text)} [{_id(gist)}{f':t{turn}' if turn else ''}]"
+def _cited(gist: Record, bullet: Bullet) -> str:
+    return Bullet.citing(_line(bullet.text), Address(_id(gist), bullet.turn)).line
 
 
 def _id(record: Record) -> str:

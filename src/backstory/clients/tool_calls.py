@@ -11,6 +11,7 @@ from msgspec import Struct
 from backstory.clients.json_entries import string
 from backstory.clients.message_text import clean
 from backstory.core.sessions import Artefact, Call
+from backstory.text.commands import may_check, runs_backstory
 
 Action = Literal["run", "edit", "read", "web", "memory", "other"]
 Outcome = Literal["ok", "failed", "rejected"]
@@ -42,19 +43,6 @@ _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", r
 EXCERPT_LINES = 4
 EXCERPT_CHARS = 300
 
-# Where a program's name can stand: after a separator, variables, a launcher and a folder.
-_PROGRAM = (
-    r"(?:^|[;&|(\n])[ \t]{0,16}(?:\w{1,60}=\S{0,200} ){0,6}"
-    r"(?:(?:time|env|sudo|timeout \S{1,8}|uvx|npx|bunx|(?:uv|pipx|poetry) run|bundle exec"
-    r"|\S{0,80}python[\d.]* -m) ){0,3}"
-    r"(?:[\"'][^\"'\n]{0,200}[/\\]|[^\s;&|(]{0,200}[/\\])?"
-)
-_OURS = re.compile(_PROGRAM + r"backstory(?:\.exe)?[\"']?(?:\s|$)")
-_CHECK = re.compile(
-    _PROGRAM + r"(?:pytest|unittest|tox|mypy|pyright|ruff|tsc|eslint|jest|vitest|rspec|make|mvn"
-    r"|gradlew?|golangci-lint|(?:go|cargo|npm|pnpm|yarn|bun|deno|mise|just|mix|dotnet|swift)"
-    r"(?: run)? (?:test|lint|build|check|vet|clippy|typecheck|compile|ci))\b"
-)
 _CHECK_FAILED = re.compile(
     r"\n(?:(?:--- )?FAIL(?:ED)?\b|npm (?:ERR!|error)|error(?:\[\w+\])?: |make.{0,8}: \*\*\*|panic: "
     r"|BUILD FAIL|Found [1-9]\d* errors?(?: in|\.)|[1-9]\d* issues?:|\S{1,40} ERROR task failed"
@@ -126,7 +114,7 @@ def begin(name: str, arguments: Any, folder: str | None) -> Pending | None:
     if target.startswith("apply_patch") and (paths := _PATCHED.findall(target)):
         return edit("apply_patch", paths, folder)
     command = clean(target)[:MAX_COMMAND]
-    if _runs_backstory(command):
+    if runs_backstory(command):
         return Pending(name, "memory", _NOTE.sub(r"\1 …", command))
     return Pending(name, "run", command)
 
@@ -210,15 +198,11 @@ def _target(arguments: Any) -> str:
     return ""
 
 
-def _runs_backstory(command: str) -> bool:
-    return "backstory" in command and _OURS.search(command) is not None
-
-
 def _hides_failure(command: str, output: str) -> bool:
     """Whether a test, lint or build failed, though what followed it made the status 0."""
     if "|" not in command and ";" not in command:
         return False
-    return bool(_CHECK.search(command) and _CHECK_FAILED.search("\n" + output))
+    return may_check(command) and _CHECK_FAILED.search("\n" + output) is not None
 
 
 def _excerpt(output: str) -> str:

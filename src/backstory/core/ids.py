@@ -67,6 +67,11 @@ class Address(Struct, frozen=True):
             match["base"], int(turn) if turn else None, match["bullet"], section and slug(section)
         )
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it names a record or a session, and no part of one."""
+        return self.turn is None and not (self.bullet or self.section)
+
     def __str__(self) -> str:
         if self.turn is not None:
             return f"{self.base}:t{self.turn}"

@@ -50,7 +50,7 @@ class Statuses:
         self.replaced = dict(superseded_records)  # a record, a bullet or a turn -> its replacement
         self._of_bullets: set[str] = set()  # the turns that went with one bullet
         for id, change in replacing.items():
-            is_part = Address.parse(id).base != id
+            is_part = not Address.parse(id).is_whole
             if change.by and (is_part or id in superseded_records):
                 self.replaced |= dict.fromkeys((id, *change.turns), change.by)
                 self._of_bullets.update(change.turns if is_part else ())

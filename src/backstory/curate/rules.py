@@ -4,7 +4,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import StatusChanged
 from backstory.core.filters import EVERY, Filter
-from backstory.core.records import Record, sections
+from backstory.core.records import Record
 from backstory.core.results import Rule
 from backstory.core.statuses import Change, StatusChange
 from backstory.home import Home
@@ -55,13 +55,12 @@ def _change(bank: Bank, id: str, change: Change, holds_in: str | None) -> Rule:
 
 
 def _rule(record: Record, change: StatusChange | None) -> Rule:
-    evidence = sections(record.body).get("evidence")
     accepted = change and change.change == "accepted"
     return Rule(
         id=record.id,
         text=record.title,
         project=record.project,
         sessions=record.sessions or 0,
-        quotes=evidence.bullets if evidence else [],
+        quotes=[bullet.line for bullet in record.bullets("evidence")],
         accepted_in=(change.by or record.project) if change and accepted else None,
     )

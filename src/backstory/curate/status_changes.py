@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.statuses import StatusChange
 from backstory.local.layout import GLOBAL
 from backstory.store import Store
@@ -10,7 +10,7 @@ from backstory.store import Store
 
 def apply_status_change(store: Store, change: StatusChange, reason: str = "") -> set[str]:
     """Returns the projects whose briefs it changes."""
-    if (record := store.record(parse_address(change.id).base)) is None:  # forgotten meanwhile
+    if (record := store.record(Address.parse(change.id).base)) is None:  # forgotten meanwhile
         return set()
     if change.change in ("superseded", "restored"):
         # The reason is text, so it is kept with the replacement and not in the log.
@@ -26,7 +26,7 @@ def apply_status_change(store: Store, change: StatusChange, reason: str = "") ->
 
 def name_in_replacement(store: Store, replacement: str, id: str, reason: str | None) -> None:
     """A reason of None takes the name out."""
-    if record := store.record(parse_address(replacement).base):
+    if record := store.record(Address.parse(replacement).base):
         named = {old: why for old, why in record.supersedes.items() if old != id}
         store.put_record(
             replace(record, supersedes=named | ({} if reason is None else {id: reason}))

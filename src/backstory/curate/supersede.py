@@ -1,13 +1,11 @@
 """Replace a memory that no longer holds, and undo that."""
 
-import re
-
 from backstory.core import time
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput
 from backstory.core.events import StatusChanged
 from backstory.core.filters import check_query
-from backstory.core.ids import parse_address
-from backstory.core.records import split_citation
+from backstory.core.ids import Address
 from backstory.core.results import Expansion, Superseded
 from backstory.core.statuses import StatusChange
 from backstory.core.strings import one_line
@@ -33,7 +31,7 @@ def supersede(
         if "#" in new.id:
             raise _wrong_part(old)
         chain = store.statuses().chain(new.id)
-        if any(old.id in (link, parse_address(link).base) for link in chain):
+        if any(old.id in (link, Address.parse(link).base) for link in chain):
             raise InvalidInput(
                 f"That would be a cycle: {' → '.join([old.id, *chain])}. "
                 "To go back, undo the earlier one with `backstory supersede ID --undo`."
@@ -93,7 +91,7 @@ def _supersedable(store: Store, id: str) -> Expansion:
 def _wrong_part(old: Expansion) -> InvalidInput:
     return InvalidInput(
         "Only a record or a bullet can be superseded, by one of those or by a turn. "
-        f"`backstory show {parse_address(old.id).base}` lists the bullets' ids."
+        f"`backstory show {Address.parse(old.id).base}` lists the bullets' ids."
     )
 
 
@@ -103,12 +101,12 @@ def _bullet_quoting(store: Store, id: str) -> str:
     if address.turn is None:
         return id
     bullets = expansion(store, address.base).bullets
-    found = [each for each, text in bullets.items() if split_citation(text)[1] == address.turn]
+    found = [each for each, text in bullets.items() if Bullet(text).turn == address.turn]
     return found[0] if len(found) == 1 else id
 
 
 def _quoted_turns(id: str, text: str) -> set[str]:
-    address = parse_address(id)
+    address = Address.parse(id)
     lines = text.split("\n")[: 1 if address.bullet else None] if not address.turn else []
-    own = {f"{address.base}:t{turn}" for _, turn in map(split_citation, lines) if turn}
-    return own.union(*(re.findall(r"\[(\w+:t\d+)\]$", line) for line in lines))
+    bullets = (Bullet(line, address.base) for line in lines if line.endswith("]"))
+    return {str(cited) for bullet in bullets for cited in bullet.cites[-1:] if cited.turn}

@@ -1,11 +1,12 @@
 """List the threads that sessions left open, and close or reopen one."""
 
 from backstory.core import time
+from backstory.core.bullets import Bullet
 from backstory.core.errors import NotFound
 from backstory.core.events import StatusChanged
 from backstory.core.filters import EVERY
-from backstory.core.ids import bullet_id, parse_address
-from backstory.core.records import THREADS, Record, sections, split_citation
+from backstory.core.ids import Address
+from backstory.core.records import THREADS, Record
 from backstory.core.results import Thread
 from backstory.core.statuses import Change, StatusChange, Statuses
 from backstory.home import Home
@@ -62,8 +63,8 @@ def _find(store: Store, id: str) -> Thread:
     found = [
         thread
         for thread in (_threads_of(gist, store.statuses()) if gist else ())
-        if address.bullet in (None, parse_address(thread.id).bullet)
-        and address.turn in (None, split_citation(thread.text)[1])
+        if address.bullet in (None, Address.parse(thread.id).bullet)
+        and address.turn in (None, Bullet(thread.text).turn)
     ]
     if len(found) != 1:
         what = f"could be {' or '.join(thread.id for thread in found)}" if found else "is no thread"
@@ -72,8 +73,7 @@ def _find(store: Store, id: str) -> Thread:
 
 
 def _threads_of(gist: Record, statuses: Statuses) -> list[Thread]:
-    part = sections(gist.body).get(THREADS)
-    texts = {f"{gist.id}:{bullet_id(text)}": text for text in (part.bullets if part else ())}
+    texts = {str(bullet.address): bullet.line for bullet in gist.bullets(THREADS)}
     return [
         Thread(
             id=id,

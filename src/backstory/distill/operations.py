@@ -7,7 +7,7 @@ from functools import partial
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY, Filter, parse_scope
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.records import DERIVED_TYPES, REFRESHED_TYPES
 from backstory.core.results import Distilled
 from backstory.distill import schedule
@@ -77,7 +77,7 @@ def distilled_near(bank: Bank, id: str) -> list[str]:
     """The projects in which something may have been distilled from this memory."""
 
     def having(store: Store) -> list[str]:
-        source = store.search.source(parse_address(id).base)
+        source = store.search.source(Address.parse(id).base)
         own = None if source is None or source.project == GLOBAL else (source.project,)
         where = Filter(projects=own, types=REFRESHED_TYPES)
         return sorted({record.project for record in store.search.records(where, EVERY)})

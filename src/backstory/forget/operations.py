@@ -5,11 +5,12 @@ from datetime import datetime
 from functools import partial
 
 from backstory.core import time
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.events import Forget
 from backstory.core.filters import EVERY, Filter, check_name
 from backstory.core.ids import digest, gist_id
-from backstory.core.records import DISTILLED_TYPES, REFRESHED_TYPES, split_citation
+from backstory.core.records import DISTILLED_TYPES, REFRESHED_TYPES
 from backstory.core.results import Forgotten, Loss
 from backstory.core.sessions import Tombstone
 from backstory.core.strings import count
@@ -115,7 +116,7 @@ def _of_id(store: Store, id: str, now: datetime) -> Iterator[Tombstone]:
     turn = address.turn
     if address.bullet:
         yield Tombstone(id=part.id, at=now)
-        turn = split_citation(part.bullets[part.id])[1]  # its words are there too
+        turn = Bullet(part.bullets[part.id]).turn  # its words are there too
     if turn and (quoted := next(store.turns(address.base, turn - 1), None)):
         if quoted.via == "forgotten":
             raise NotFound(f"{id} was forgotten.")

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
-from backstory.core.ids import gist_id, parse_address, slug
-from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record, split_citation
+from backstory.core.ids import Address, gist_id, slug
+from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.privacy.tombstones import of_session
 from backstory.store import Store
@@ -73,7 +74,7 @@ def plan_among(
         if (rest := forgotten.record(record)) != record or record.id in plan.sessions:
             plan.records[record.id] = record, rest
     derived = [record for record in records if record.type in DERIVED_TYPES]
-    sources = plan.ids | {tombstone.id for tombstone in tombstones if ":" not in tombstone.id}
+    sources = plan.ids | {t.id for t in tombstones if Address.parse(t.id).is_whole}
     while sources:  # one derived record may be the source of another
         before = plan.ids
         for record in derived:
@@ -95,7 +96,7 @@ def apply_plan(store: Store, templates: "Templates", plan: ForgetPlan) -> None:
     tombstones = plan.tombstones
     forgotten = _forgotten(store, tombstones)
     at = max(tombstone.at for tombstone in tombstones)
-    ids = plan.ids | {tombstone.id.partition(":")[0] for tombstone in tombstones}
+    ids = plan.ids | {Address.parse(tombstone.id).base for tombstone in tombstones}
     store.scrub(ids, lambda text: forgotten.holds(text) or forgotten.names_scope(text))
     graves = [of_session(session, at) for session, kept in plan.sessions.values() if not kept]
     for record, rest in sorted(plan.records.values(), key=lambda r: r[0].type not in DERIVED_TYPES):
@@ -130,7 +131,7 @@ def rest_of_gist(plan: ForgetPlan, id: str) -> Record | None:
     if any(_has_words(turn, rest.title) for turn in lost):
         rest = retitled(rest, UNTITLED)
     numbers = {turn.number for turn in lost}
-    return trimmed(rest, lambda line: split_citation(line)[1] in numbers)
+    return trimmed(rest, lambda line: Bullet(line).turn in numbers)
 
 
 def _drop_reasons(plan: ForgetPlan, records: Sequence[Record], gone: set[str]) -> None:
@@ -140,7 +141,7 @@ def _drop_reasons(plan: ForgetPlan, records: Sequence[Record], gone: set[str]) -
             reasons = {
                 old: why
                 for old, why in rest.supersedes.items()
-                if gone.isdisjoint((old, parse_address(old).base))
+                if gone.isdisjoint((old, Address.parse(old).base))
             }
             if reasons != rest.supersedes:
                 plan.records[record.id] = record, replace(rest, supersedes=reasons)

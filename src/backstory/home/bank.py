@@ -11,7 +11,7 @@ from backstory.core.caller import Caller, OnProgress
 from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.filters import Filter
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.settings import Settings
 from backstory.core.statuses import StatusChange
 from backstory.llm.embeddings import Embedder
@@ -70,7 +70,7 @@ class Bank:
         if not self.caller.may_write:
             return
         with suppress(StoreError), self.open() as store:  # it may be read-only
-            for id in dict.fromkeys(parse_address(id).base for id in ids):
+            for id in dict.fromkeys(Address.parse(id).base for id in ids):
                 store.add_status_change(StatusChange(change="used", id=id, at=now))
 
     def normalize(self) -> tuple[int, dict[str, str]]:

@@ -5,7 +5,7 @@ import unicodedata
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from backstory.core.ids import digest, gist_id
+from backstory.core.ids import Address, digest, gist_id
 from backstory.core.sessions import Session, Tombstone, Turn
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def of_session(session: Session, at: datetime) -> Tombstone:
 
 def of_turn(id: str, turn: Turn, at: datetime) -> Tombstone:
     """By its words as well as its number, since a hook and a fork give them under no number."""
-    address = f"{id}:t{turn.number}"
+    address = str(Address(id, turn.number))
     return Tombstone(id=address, at=at, digest=salted(address, turn.text.strip()))
 
 

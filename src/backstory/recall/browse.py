@@ -12,9 +12,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from backstory.core import time
+from backstory.core.bullets import Bullet
 from backstory.core.errors import NotFound
 from backstory.core.filters import EVERY, Filter, check_query
-from backstory.core.ids import bullet_id
+from backstory.core.ids import Address
 from backstory.core.records import Record, Section, sections
 from backstory.core.results import Expansion
 from backstory.core.sessions import Turn
@@ -77,7 +78,7 @@ class Stretch:
     def turn(self, number: int) -> Turn:
         turn = next((turn for turn in self.turns if turn.number == number), None)
         if turn is None or turn.via == "forgotten":
-            raise NotFound(f"{self.id}:t{number} is no longer in the archive.")
+            raise NotFound(f"{Address(self.id, number)} is no longer in the archive.")
         return turn
 
 
@@ -184,9 +185,10 @@ def _lines(record: Record, section: Section, statuses: Statuses) -> list[Line]:
         return [Line(text)] if text.strip() else []
     lines = []
     for block in filter(str.strip, _BLOCKS.split(text)):
-        if Section("", block).bullets == [bullet := " ".join(block.split()[1:])]:
-            id = f"{record.id}:{bullet_id(bullet)}"
-            lines.append(Line(bullet, id, statuses.replaced.get(id), id in statuses.closed))
+        bullet = Bullet.parse(block, record.id)
+        if bullet and Bullet.all_in(block, record.id) == [bullet]:  # and nothing else
+            id = str(bullet.address)
+            lines.append(Line(bullet.line, id, statuses.replaced.get(id), id in statuses.closed))
         else:
             lines.append(Line(block))
     return lines
@@ -206,5 +208,7 @@ def _stretch(store: Store, id: str, gist: Record | None, number: int) -> Stretch
         has_gist=gist is not None,
         turns=turns,
         total=session.turns,
-        superseded={t.number: by for t in turns if (by := replaced.get(f"{id}:t{t.number}"))},
+        superseded={
+            t.number: by for t in turns if (by := replaced.get(str(Address(id, t.number))))
+        },
     )

@@ -2,9 +2,10 @@
 
 from itertools import islice
 
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
-from backstory.core.ids import Address, bullet_id, gist_id, parse_address
-from backstory.core.records import Record, sections, split_citation
+from backstory.core.ids import Address, gist_id
+from backstory.core.records import Record, sections
 from backstory.core.results import Expansion
 from backstory.core.sessions import Session, Turn
 from backstory.core.strings import one_line, shorten
@@ -24,7 +25,7 @@ def resolve(store: Store, id: str) -> Address:
     id = id.removeprefix("session:")
     if store.session(whole := gist_id(id)):  # before parsing, as it may hold a colon or a #
         return Address(whole)
-    address = parse_address(id)
+    address = Address.parse(id)
     found = store.search.ids_like(address.base) if address.base else []
     if len(address.base) < _SHORTEST_PREFIX and found != [address.base]:
         found = [short for short in found if short == gist_id(address.base)]
@@ -46,8 +47,9 @@ def expansion(store: Store, id: str) -> Expansion:
         raise NotFound(f"{address.base} has no turns. Leave out the part after the colon.")
     number = 1 if address.turn is None else address.turn
     text, turn = _among_neighbours(store, session, number)
+    whole = str(Address(address.base, number))
     return Expansion(
-        id=f"{address.base}:t{number}",
+        id=whole,
         type="turn",
         title=record.title if record else None,
         text=text,
@@ -57,7 +59,7 @@ def expansion(store: Store, id: str) -> Expansion:
         client=session.origin.client,
         branch=session.origin.branch,
         metadata=session.metadata,
-        remarks=_remarks(store, f"{address.base}:t{number}", "turn", ""),
+        remarks=_remarks(store, whole, "turn", ""),
     )
 
 
@@ -69,18 +71,16 @@ def _of_record(
         if address.section not in parts:
             known = ", ".join(filter(None, parts)) or "none"
             raise NotFound(f"{id} has no section {address.section!r}. Its sections: {known}.")
-        parts = {address.section: (part := parts[address.section])}
-        id, text = f"{id}#{part.slug}", f"## {part.heading}\n{part.text}"
+        part = parts[address.section]
+        id, text = str(Address(id, section=part.slug)), f"## {part.heading}\n{part.text}"
     bullets = {
-        f"{record.id}:{bullet_id(bullet)}": bullet
-        for part in parts.values()
-        for bullet in part.bullets
+        str(bullet.address): bullet.line for bullet in record.bullets(address.section or None)
     }
     if address.bullet:
-        if (id := f"{id}:{address.bullet}") not in bullets:
+        if (id := str(address)) not in bullets:
             raise NotFound(f"{record.id} has no bullet {address.bullet}. It may have changed.")
         text, bullets = bullets[id], {id: bullets[id]}
-        if session and (cited := split_citation(text)[1]):
+        if session and (cited := Bullet(text).turn):
             text += f"\n\n{_among_neighbours(store, session, cited)[0]}"
     return Expansion(
         id=id,
@@ -100,8 +100,10 @@ def _of_record(
 
 
 def _remarks(store: Store, id: str, type: str, text: str) -> list[str]:
-    source = store.search.source(parse_address(id).base)
-    return remarks(store.statuses(), id.partition("#")[0], type, text, source) if source else []
+    address = Address.parse(id)
+    source = store.search.source(address.base)
+    id = address.base if address.section else id
+    return remarks(store.statuses(), id, type, text, source) if source else []
 
 
 def _among_neighbours(store: Store, session: Session, number: int) -> tuple[str, Turn]:

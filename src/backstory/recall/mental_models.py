@@ -8,7 +8,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from backstory.core.filters import EVERY, Filter, parse_scope
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.results import MemoryHit
 from backstory.core.strings import shorten
@@ -69,7 +69,7 @@ def outdated_by(
 ) -> str | None:
     """The id of a source that no longer holds, or of newer evidence; None if it is fresh."""
     for source in model.sources:
-        if source in store.statuses().replaced or parse_address(source).base in store.tombstones():
+        if source in store.statuses().replaced or Address.parse(source).base in store.tombstones():
             return source
     where = Filter(
         projects=parse_scope(None, model.project).projects,

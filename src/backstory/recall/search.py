@@ -9,7 +9,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from backstory.core.filters import EVERY, HITS, Filter
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source
 from backstory.core.records import Record, sections
 from backstory.core.results import MemoryHit, RecallResult
@@ -155,7 +155,7 @@ class Finder:
     def _fix(self, hit: MemoryHit, passage: Passage, where: Filter) -> list[Passage]:
         if passage.via != "failed" or passage.turn is None:
             return []
-        turn = story.fix_of(self.store, parse_address(hit.id).base, passage.turn)
+        turn = story.fix_of(self.store, Address.parse(hit.id).base, passage.turn)
         if turn is None or (where.until and turn.at and turn.at > where.until):
             return []
         return turn_passages(turn)[:1]

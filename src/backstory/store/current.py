@@ -6,6 +6,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from backstory.core.filters import Filter
+from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.sessions import Turn
 from backstory.core.statuses import Statuses
@@ -39,7 +40,7 @@ class _CurrentStore:
         turns, replaced = self._store.turns(id, after), self._statuses.replaced
         if not self._statuses.has_changes(id):
             return turns
-        return (turn for turn in turns if f"{id}:t{turn.number}" not in replaced)
+        return (turn for turn in turns if str(Address(id, turn.number)) not in replaced)
 
 
 class _CurrentSearch:

@@ -15,7 +15,8 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id_of_line, digest, gist_id, parse_address
+from backstory.core.bullets import Bullet
+from backstory.core.ids import Address, digest, gist_id
 from backstory.core.nested import strings_within
 from backstory.core.records import (
     DERIVED_TYPES,
@@ -23,7 +24,6 @@ from backstory.core.records import (
     OPENING,
     Record,
     sections,
-    split_citation,
     title_of,
 )
 from backstory.core.sessions import Session, Tombstone, Turn
@@ -40,12 +40,14 @@ class TombstoneFilter:
         self, tombstones: Mapping[str, Tombstone], relatives: Callable[[str], Iterable[str]]
     ) -> None:
         self._ids, self._relatives = tombstones, relatives
-        rare = [t for id, t in tombstones.items() if t.kind != "id" or ":" in id]
+        rare = [
+            t for id, t in tombstones.items() if t.kind != "id" or not Address.parse(id).is_whole
+        ]
         self._texts = [t for t in rare if t.kind == "text"]
         self._scopes = [t for t in rare if t.kind in ("project", "bank")]
         self._parts: dict[str, list[Tombstone]] = {}  # of turns and bullets, by what holds them
         for part in (t for t in rare if t.kind == "id"):
-            self._parts.setdefault(part.id.partition(":")[0], []).append(part)
+            self._parts.setdefault(Address.parse(part.id).base, []).append(part)
 
     @classmethod
     def of(cls, store: Store) -> Self:
@@ -95,8 +97,8 @@ class TombstoneFilter:
         if rest and record.id in self._parts:
             rest = trimmed(rest, lambda line: self._is_named(record.id, line))
         for source in record.sources if record.type in DERIVED_TYPES else ():
-            if source in self._ids or parse_address(source).base in self._ids:
-                rest = rest and without(rest, parse_address(source).base)
+            if source in self._ids or Address.parse(source).base in self._ids:
+                rest = rest and without(rest, Address.parse(source).base)
         return rest
 
     def holds(self, text: str) -> bool:
@@ -128,10 +130,9 @@ class TombstoneFilter:
         return [t for id in family for t in self._parts.get(id, ()) if t.digest]
 
     def _is_named(self, id: str, line: str) -> bool:
-        bullet = bullet_id_of_line(line)
-        return not self._ids.keys().isdisjoint(
-            (f"{id}:{bullet}", f"{id}:t{split_citation(line)[1]}")
-        )
+        bullet, turn = Bullet.parse(line, id), Bullet(line).turn
+        names = (bullet and bullet.address, turn and Address(id, turn))
+        return any(str(name) in self._ids for name in names if name)
 
     def _without_text(self, record: Record) -> Record | None:
         began = record.occurred_at if record.type == "gist" else record.latest_at
@@ -171,7 +172,7 @@ def retitled(record: Record, title: str) -> Record:
 
 def without(record: Record, id: str) -> Record | None:
     """A derived record without one source; None where its words cannot be told from the rest."""
-    others = tuple(source for source in record.sources if parse_address(source).base != id)
+    others = tuple(source for source in record.sources if Address.parse(source).base != id)
     lines = record.body.split("\n")
     if others == record.sources:  # a line that a person changed can outlast its source
         body = "\n".join(line for line in lines if f"[{id}" not in line)
@@ -182,7 +183,7 @@ def without(record: Record, id: str) -> Record | None:
         record.type != "reflect"
         or record.written_by != "rules"
         or not others
-        or (record.session_id and parse_address(record.sources[0]).base == id)
+        or (record.session_id and Address.parse(record.sources[0]).base == id)
     ):  # its title may be the forgotten words
         return None
     body = "\n".join(line for line in lines if id not in line).rstrip()

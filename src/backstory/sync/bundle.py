@@ -22,7 +22,7 @@ from msgspec.structs import replace
 
 from backstory.core.errors import UnreadableFile
 from backstory.core.filters import check_name
-from backstory.core.ids import gist_id, parse_address
+from backstory.core.ids import Address, gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.statuses import StatusChange
@@ -117,7 +117,7 @@ class Bundle:
     def record(self, name: str) -> Record:
         with self._decoding(name) as data:
             record = msgspec.json.decode(data, type=Record)
-            if name != record_name(record.id) or parse_address(record.id).base != record.id:
+            if name != record_name(record.id) or Address.parse(record.id).base != record.id:
                 raise ValueError("its id is not that of its name")
             check_name("project", record.project)
             _check_times([record.occurred_at, record.latest_at])

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from backstory.core import time
-from backstory.core.ids import gist_id, parse_address
+from backstory.core.ids import Address, gist_id
 from backstory.core.records import Record
 from backstory.core.results import Merged
 from backstory.core.sessions import Session, Turn
@@ -50,7 +50,7 @@ class Merger:
             with self._writer.batch() as touched:
                 for change in new:
                     store.add_status_change(change)
-                    record = change.change != "used" and store.record(parse_address(change.id).base)
+                    record = change.change != "used" and store.record(Address.parse(change.id).base)
                     touched.update((record.project, GLOBAL) if record else ())
             self.result.marks = len(new)
         self._in_batches(self._steps(on_step))
@@ -160,13 +160,13 @@ class Supersessions:
         disputed = {m.id for m in _in_order(ours - theirs)} & {m.id for m in _in_order(theirs)}
         self._verdicts = {id: self._latest[id].by for id in disputed}
         parties = (id for m in _in_order(ours | theirs) if m.id in disputed for id in (m.id, m.by))
-        self.concerned = {parse_address(id).base for id in parties if id}
+        self.concerned = {Address.parse(id).base for id in parties if id}
 
     def settled(self, record: Record, forgotten: Collection[str]) -> Record:
         def holds(old: str) -> bool:
             by = self._verdicts.get(old, record.id)
-            is_gone = old in forgotten or parse_address(old).base in forgotten
-            return not is_gone and by is not None and parse_address(by).base == record.id
+            is_gone = old in forgotten or Address.parse(old).base in forgotten
+            return not is_gone and by is not None and Address.parse(by).base == record.id
 
         return replace(
             record,

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Depends, Form, Response
 
 from backstory.core.errors import InvalidInput
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.strings import shorten
 from backstory.curate.mental_models import create_mental_model, refresh_mental_model
 from backstory.curate.rules import accept_rule, decline_rule
@@ -84,7 +84,7 @@ def replace_memory(
         response = _supersede_form(page, id, "", note=note, reason=reason, problem=str(error))
         response.status_code = 400
         return response
-    return page.done("superseded", _within(page, f"/show/{parse_address(done.id).base}"), done.id)
+    return page.done("superseded", _within(page, f"/show/{Address.parse(done.id).base}"), done.id)
 
 
 def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
@@ -94,8 +94,8 @@ def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
         page.home, q or shorten(text, 300), project=old.project, limit=4 * _CANDIDATES
     ).hits
     # With no search, its own session would come first: that says the same, not something newer.
-    base = parse_address(old.id).base
-    others = [hit for hit in hits if (hit.id if q else parse_address(hit.id).base) != base]
+    base = Address.parse(old.id).base
+    others = [hit for hit in hits if (hit.id if q else Address.parse(hit.id).base) != base]
     values = {"note": "", "reason": "", "problem": ""} | typed
     return page.whole("supersede", old=old, text=text, q=q, hits=others[:_CANDIDATES], **values)
 
@@ -112,12 +112,15 @@ def confirm_forgetting(page: Page, id: str) -> Response:
 
 def _forget_form(page: Page, id: str, *, changed: bool) -> Response:
     preview, found = forget(page.home, id, dry_run=True), page.browser.open(id)
-    address, what, words = parse_address(id), "session", ""
+    address, what, words = Address.parse(id), "session", ""
     if isinstance(found, Stretch):
         if address.turn:
             what, words = "turn", found.turn(address.turn).text
     elif address.bullet:
-        what, words = "line", found.expansion.bullets[f"{found.record.id}:{address.bullet}"]
+        what, words = (
+            "line",
+            found.expansion.bullets[str(Address(found.record.id, bullet=address.bullet))],
+        )
     elif not found.turns:
         what = found.record.type
     return page.whole("forget", id=id, preview=preview, what=what, words=words, changed=changed)
@@ -131,6 +134,6 @@ def forget_memory(page: Page, id: str, plan: Field = "") -> Response:
         response = _forget_form(page, id, changed=True)
         response.status_code = 409
         return response
-    base = parse_address(id).base
+    base = Address.parse(id).base
     remains = any(loss.id == base for loss in forgotten.trimmed)
     return page.done("forgotten", _within(page, f"/show/{base}" if remains else "/timeline"))

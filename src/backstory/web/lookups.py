@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from backstory.brief.operations import context, last_brief
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.records import RECORD_TYPES, sections
 from backstory.curate.mental_models import mental_models
 from backstory.curate.rules import rules
@@ -98,7 +98,7 @@ def show(page: Page, id: str) -> Response:
     found = page.browser.open(id)
     if isinstance(found, Outline):
         return page.whole("record", outline=found)
-    number = parse_address(id).turn or 1
+    number = Address.parse(id).turn or 1
     first = (number - 1) // TURNS * TURNS + 1
     return page.whole("session", stretch=found, number=number, first=first, size=TURNS)
 
@@ -109,7 +109,7 @@ def peek(page: Page, id: str) -> Response:
     found = page.browser.open(id)
     if isinstance(found, Outline):
         return page.fragment("peek", stretch=None, found=page.browser.expand(id))
-    number = parse_address(id).turn or 1
+    number = Address.parse(id).turn or 1
     turn = found.turn(number)
     prompts = [t for t in found.turns if t.number < number and t.role == "user" and t.text]
     prompt = prompts[-1] if prompts and turn.role != "user" else None

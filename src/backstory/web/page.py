@@ -10,7 +10,7 @@ from fastapi import Depends, Form, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from backstory.core.filters import check_name
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.strings import encodable
 from backstory.home import Home
 from backstory.recall.browse import Browser
@@ -61,7 +61,7 @@ class Links:
         return self.to(self.path, **self._query | {"page": None} | changes)
 
     def memory(self, id: str) -> str:
-        address = parse_address(id)
+        address = Address.parse(id)
         if address.turn:
             return f"{self.to(f'/show/{id}')}#t{address.turn}"
         part = address.bullet or address.section

@@ -12,16 +12,15 @@ from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from markupsafe import Markup, escape
 
+from backstory.core.ids import CITATION, ID, Address
 from backstory.core.strings import printable, shorten
 from backstory.recall.query import matching_spans
 
 _MARKDOWN_CHARS = 30_000  # a longer text is a paste or a log, and slow to parse
 _EXCERPT_CHARS = 420
-_ID = r"[gnrsom][0-9a-hjkmnp-tv-z]{9}(?::t\d{1,9}|:b\w{4}|#[\w-]+)?"
-_CITATION = re.compile(rf"\[(t\d{{1,9}}|{_ID})\]")
 _LANGUAGE = re.compile(r"[a-z+#-]{1,12}")
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_MENTION = re.compile(rf"\b({_ID})\b")
+_MENTION = re.compile(rf"\b({ID})\b")
 
 
 class _Inert(RendererHTML):
@@ -88,7 +87,7 @@ def _marked(text: str, query: str) -> Markup:
 
 
 def _cited(text: str, env: EnvType) -> Iterator[Markup]:
-    pieces = _CITATION.split(text) if env["of"] is not None else [text]
+    pieces = CITATION.split(text) if env["of"] is not None else [text]
     if len(pieces) > 1:  # so that a citation is never alone on its line
         pieces[0] = re.sub(" $", "\N{NO-BREAK SPACE}", pieces[0])
     for place, piece in enumerate(pieces):
@@ -97,8 +96,9 @@ def _cited(text: str, env: EnvType) -> Iterator[Markup]:
         elif piece[0] == "t" and not env["of"]:
             yield escape(f"[{piece}]")
         else:
-            id = f"{env['of']}:{piece}" if piece[0] == "t" else piece
-            label = env["numbers"].get(id) or (id.partition(":")[2] if ":t" in id else "source")
+            cited = Address(env["of"], int(piece[1:])) if piece[0] == "t" else Address.parse(piece)
+            id = str(cited)
+            label = env["numbers"].get(id) or (f"t{cited.turn}" if cited.turn else "source")
             yield Markup('<a class="cite" href="{}" data-peek="{}" title="{}">{}</a>').format(
                 env["links"].memory(id), env["links"].to(f"/peek/{id}"), id, label
             )
@@ -152,6 +152,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "markdown": markdown,
     "with_ids": with_ids,
     "excerpt": excerpt,
-    "uncited": lambda text: _CITATION.sub("", text),
+    "uncited": lambda text: CITATION.sub("", text),
     "marked": lambda text, query: _marked(printable(text), query),
 }

@@ -6,14 +6,13 @@ from datetime import date, datetime
 from itertools import groupby
 from typing import Any
 
-from backstory.core.ids import bullet_id
+from backstory.core.bullets import Bullet
+from backstory.core.ids import Address
 from backstory.core.records import (
     ARTEFACTS,
     DECISIONS,
-    OPENING,
     THREADS,
     Record,
-    sections,
     type_in_words,
 )
 from backstory.core.sessions import Turn
@@ -21,7 +20,6 @@ from backstory.core.strings import count, one_line, printable
 from backstory.core.time import local
 
 _SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command"}
-_LABELLED = re.compile(r'([\w, -]{1,60}): (".*)', re.DOTALL)
 
 
 def day(at: date) -> str:
@@ -31,8 +29,10 @@ def day(at: date) -> str:
 
 def labelled(line: str) -> tuple[str, str]:
     """`Agent: "…"` as who said it, and the rest."""
-    found = _LABELLED.fullmatch(line)
-    return (found[1], found[2]) if found else ("", line)
+    bullet = Bullet(line)
+    if not bullet.quotations or bullet.is_stated or '"' in bullet.label:
+        return "", line
+    return bullet.label, line.removeprefix(f"{bullet.label}: ")
 
 
 def lead(record: Record) -> str:
@@ -41,19 +41,14 @@ def lead(record: Record) -> str:
         return f"Seen in {count(record.sessions or 1, 'session')}."
     if record.type == "note":
         return one_line(record.body, 300).lstrip("# ").removeprefix(record.title).strip()
-    parts = sections(record.body)
-    lines = parts[DECISIONS].bullets if DECISIONS in parts else []
-    opening = [parts[OPENING].text] if OPENING in parts else []
-    best = [line for id in record.highlights for line in lines if bullet_id(line) == id]
-    return next(iter([*best, *lines, *opening]), "")
+    decisions = record.bullets(DECISIONS)
+    best = [bullet for id in record.highlights for bullet in decisions if bullet.id == id]
+    return str(next(iter([*best, *decisions]), record.opening) or "")
 
 
 def tally(gist: Record) -> dict[str, Any]:
-    parts = {slug: part.bullets for slug, part in sections(gist.body).items()}
-    return {
-        "threads": len(parts.get(THREADS, ())),
-        "prs": re.findall(r"PR #\d+", " ".join(parts.get(ARTEFACTS, ())))[:2],
-    }
+    artefacts = " ".join(map(str, gist.bullets(ARTEFACTS)))
+    return {"threads": len(gist.bullets(THREADS)), "prs": re.findall(r"PR #\d+", artefacts)[:2]}
 
 
 def by_day(records: list[Record]) -> list[tuple[date, list[Record]]]:
@@ -77,6 +72,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "one_line": one_line,
     "printable": printable,
     "labelled": labelled,
+    "base": lambda id: Address.parse(id).base,
+    "at_turn": lambda id, number: str(Address(id, number)),
     "lead": lead,
     "tally": tally,
     "by_day": by_day,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from backstory.core.errors import NotFound
 from backstory.core.filters import Filter
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.sessions import Turn
 from backstory.core.time import local
@@ -59,7 +59,7 @@ class InputSet:
 
     def words(self, id: str) -> str | None:
         """What a turn or a record says, or None if it is not in the set."""
-        address = parse_address(id)
+        address = Address.parse(id)
         if address.turn is not None:
             turn = self._turns.get((address.base, address.turn))
             return f"{turn.text}\n{turn.call.error if turn.call else ''}" if turn else None
@@ -135,5 +135,5 @@ def _opened(store: Store, turns: tuple[Turn, ...]) -> list[str]:
 
 
 def _records(store: Store, ids: list[str], own: str) -> tuple[Record, ...]:
-    found = map(store.record, dict.fromkeys(parse_address(id).base for id in ids))
+    found = map(store.record, dict.fromkeys(Address.parse(id).base for id in ids))
     return tuple(r for r in found if r and r.id != own and not r.superseded_by)
