@@ -64,7 +64,7 @@ def load(folder: Path, home: Home, names: list[str]) -> list[Case]:
                 if vector_query is None:
                     continue
             query = parse_query(question["query"], now)
-            gathered = gather(store.search, query, Filter(), vector_query, HITS)
+            gathered = gather(store, query, Filter(), vector_query, HITS)
             described = describe(query, gathered, store.standing(), now.timestamp())
         sessions = [gathered.sources[id >> SOURCE_SHIFT].session_id for id in described]
         texts = [gathered.passages[id].text for id in described]

@@ -55,7 +55,7 @@ class Machine:
         def read(store):
             sessions = {gist_id(session.id): session for session in store.sessions()}
             return {
-                "records": {r.id: r for r in store.search.records(Filter(), EVERY)},
+                "records": {r.id: r for r in store.records(Filter(), EVERY)},
                 "sessions": sessions,
                 "turns": {id: list(store.turns(id)) for id in sessions},
                 "marks": set(store.status_changes()),

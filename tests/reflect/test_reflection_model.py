@@ -35,7 +35,7 @@ def reflect(repo, *args):
 
 def inputs():
     with FolderStore(Layout(str(store()), "default")) as opened:
-        return gather_input(opened, parse_scope(None, "shop"), ID)
+        return gather_input(opened, parse_scope(None, "shop"), ID, [])
 
 
 def long_session(repo, steps):

@@ -26,7 +26,7 @@ def test_a_worker_applies_what_a_killed_replica_had_only_queued(database_server,
     url = database_server.env["BACKSTORY_HOME"]
     note = make_note("The depot closes early.", None, None, None, None, "user")
     with Home(url).bank(bank).open() as store:
-        store.enqueue(Note(record=note))
+        store.inbox.add(Note(record=note))
         wait_until(lambda: store.record(note.id))
 
 

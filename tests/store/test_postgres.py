@@ -176,7 +176,7 @@ def test_forgotten_words_leave_the_files_with_a_full_vacuum(url, postgres, repo)
 def test_events_wait_in_order_for_any_process(url):
     with Home().bank("a").open() as store:
         for length in (1, 3, 2, 3):
-            store.enqueue(make_conversation(talk(*"xyz"[:length]), "s", None, None))
+            store.inbox.add(make_conversation(talk(*"xyz"[:length]), "s", None, None))
     finish(spawn("normalize", "--bank", "a"))
     with Home().bank("a").open() as store:
         id = store.search.ids_like("s")[0]
@@ -202,7 +202,7 @@ def test_a_reader_does_not_wait_for_ever_for_a_writer(url, monkeypatch):
     monkeypatch.setattr("backstory.home.bank.READER_WAIT_SECONDS", 0.05)
     capture("Note one.")
     with Home().bank().open() as store:
-        store.enqueue(note("Note two."))
+        store.inbox.add(note("Note two."))
     import psycopg
 
     with psycopg.connect(url) as writer:
@@ -215,7 +215,7 @@ def test_an_event_that_is_refused_is_undone_and_kept_and_stops_no_other(url):
     capture("Note one.")
     sql(url, "ALTER TABLE backstory.passages ADD CHECK (text NOT LIKE '%uillwort%')")
     with Home().bank().open() as store:
-        store.enqueue(note("Note two."))
+        store.inbox.add(note("Note two."))
     assert "backstory.events" in run("capture", "Note quillwort.", status=1).stderr
 
     status = ask("status")
@@ -292,7 +292,7 @@ def test_a_batch_that_loses_its_connection_leaves_its_events_pending(url):
 
     def cut_short():
         with bank.open() as store:
-            store.enqueue(note("Note one."))
+            store.inbox.add(note("Note one."))
             with bank.writer(store).batch():
                 ending = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
                 sql(url, f"{ending} WHERE datname = current_database() AND pid != pg_backend_pid()")

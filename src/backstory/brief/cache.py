@@ -15,7 +15,7 @@ from backstory.core.records import (
     Record,
 )
 from backstory.core.strings import one_line, unframed
-from backstory.store import Store, current
+from backstory.store import Current, Store
 from backstory.text.terms import STOP_TERMS, terms
 
 if TYPE_CHECKING:
@@ -32,17 +32,17 @@ _WRITERS = {"user": "you"}
 
 def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, list[str]]:
     """The brief cache of a project, or of all, and the ids of the records that they quote."""
-    search, projects = current(store).search, (project,) if project else None
-    notes = search.records(Filter(projects=projects, types=("note",)), _NOTES)
-    latest = search.records(Filter(projects=projects, types=("gist",)), _LATEST_GISTS)
-    of_branches = search.latest_of_branches(project, _BRANCHES) if project else []
+    view, projects = Current(store), (project,) if project else None
+    notes = view.records(Filter(projects=projects, types=("note",)), _NOTES)
+    latest = view.records(Filter(projects=projects, types=("gist",)), _LATEST_GISTS)
+    of_branches = view.latest_of_branches(project, _BRANCHES) if project else []
     by_id = {gist.id: gist for gist in latest + of_branches}
     gists = sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
-    counts = search.counts(project)
-    models = search.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
-    summaries = search.records(Filter(projects=projects, types=("summary",)), EVERY)
+    counts = store.search.counts(project)
+    models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
+    summaries = view.records(Filter(projects=projects, types=("summary",)), EVERY)
     summaries = summaries[:: len(summaries) // _SUMMARIES + 1]  # across the whole past
-    observations = search.records(Filter(projects=projects, types=("observation",)), EVERY)
+    observations = view.records(Filter(projects=projects, types=("observation",)), EVERY)
     commands = [each for each in observations if each.kind == "command"]
     rules = _accepted_rules(store, project)
     brief_cache: BriefCache = {
@@ -61,7 +61,7 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
 
 
 def _accepted_rules(store: Store, project: str | None) -> list[Record]:
-    view = current(store)
+    view = Current(store)
     return [
         rule
         for id, change in store.statuses().rules.items()

@@ -12,7 +12,7 @@ from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
 from backstory.local.layout import GLOBAL
 from backstory.recall.search import Finder
-from backstory.store import Store, current
+from backstory.store import Current, Store
 
 
 def context(
@@ -42,7 +42,8 @@ def context(
 def last_brief(home: Home, *, bank_id: str | None = None, project: str | None = None) -> str:
     """What the project's latest session was given."""
     place = home.locate(bank_id, project)
-    return place.bank.read(lambda store: store.last_brief(place.project or GLOBAL))
+    name = place.project or GLOBAL
+    return place.bank.read(lambda store: store.files.last_brief(name) if store.files else "")
 
 
 def remind(
@@ -50,5 +51,5 @@ def remind(
 ) -> tuple[str, list[str]]:
     """For the prompt hook, which has a deadline: it loads no model and waits for no writer."""
     with home.bank(bank_id).open() as store:
-        finder = Finder(current(store), bank_id, time.now(), lambda _: None)
+        finder = Finder(Current(store), bank_id, time.now(), lambda _: None)
         return choose_reminders(finder, prompt, parse_scope(None, project), session_id, given)

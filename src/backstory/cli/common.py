@@ -58,8 +58,8 @@ def read_stdin(*, first_line: bool = False) -> str:
 
     try:
         text = decode(sys.stdin.buffer.read())
-    except UnicodeError:
-        raise InvalidInput("The input is not UTF-8 text. Convert it, and try again.") from None
+    except UnicodeError as error:
+        raise InvalidInput(f"Cannot read the input: {error}.") from None
     return text.partition("\n")[0] if first_line else text
 
 

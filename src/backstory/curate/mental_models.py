@@ -15,7 +15,7 @@ from backstory.home.bank import Bank
 from backstory.local.layout import GLOBAL
 from backstory.privacy.policy import check_may_write
 from backstory.recall.search import Finder
-from backstory.store import Store, current
+from backstory.store import Current, Store
 
 
 def mental_models(
@@ -87,7 +87,7 @@ def _refresh(bank: Bank, record: Record, before: Record | None) -> MentalModel:
 
 def _records(place: Place) -> list[Record]:
     where = replace(parse_scope(None, place.project), types=("mental_model",))
-    return place.bank.read(lambda store: current(store).search.records(where, EVERY))
+    return place.bank.read(lambda store: Current(store).records(where, EVERY))
 
 
 def _named(place: Place, name: str) -> Record:

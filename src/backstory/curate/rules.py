@@ -11,7 +11,7 @@ from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.local.layout import GLOBAL
 from backstory.recall.expand import resolve
-from backstory.store import Store, current
+from backstory.store import Current, Store
 
 
 def rules(home: Home, *, bank_id: str | None = None, project: str | None = None) -> list[Rule]:
@@ -20,7 +20,7 @@ def rules(home: Home, *, bank_id: str | None = None, project: str | None = None)
 
     def listing(store: Store) -> list[Rule]:
         found = []
-        for record in current(store).search.records(Filter(types=("observation",)), EVERY):
+        for record in Current(store).records(Filter(types=("observation",)), EVERY):
             rule = _rule(record, change := store.statuses().rules.get(record.id))
             here = place.project in (None, rule.project) or GLOBAL in (
                 rule.accepted_in,

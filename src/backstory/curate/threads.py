@@ -32,7 +32,7 @@ def threads(
         statuses = store.statuses()
         return [
             thread
-            for gist in store.search.records(where, EVERY)
+            for gist in store.records(where, EVERY)
             if not gist.superseded_by
             for thread in _threads_of(gist, statuses)
             if thread.id not in statuses.replaced and bool(thread.closed_by) == closed

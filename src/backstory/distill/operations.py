@@ -80,6 +80,6 @@ def distilled_near(bank: Bank, id: str) -> list[str]:
         source = store.search.source(Address.parse(id).base)
         own = None if source is None or source.project == GLOBAL else (source.project,)
         where = Filter(projects=own, types=REFRESHED_TYPES)
-        return sorted({record.project for record in store.search.records(where, EVERY)})
+        return sorted({record.project for record in store.records(where, EVERY)})
 
     return bank.read(having)

@@ -24,7 +24,7 @@ from backstory.distill.summaries import summarize
 from backstory.home.writer import Writer
 from backstory.llm import BadReply, Model, ModelUnavailable
 from backstory.recall.search import Finder
-from backstory.store import current
+from backstory.store import Current
 
 _NEW = timedelta(days=30)  # before the latest session; a long history would spend the cap for days
 
@@ -43,7 +43,7 @@ class Run:
         self._writer, self._store = writer, writer.store
         self._project, self._result = project, result
         self._forgotten = len(self._store.tombstones())
-        self._saved, self._kept = self._store.distilling(project, "gleanings"), _Kept()
+        self._saved, self._kept = self._store.state("gleanings", project), _Kept()
         with suppress(ValueError):  # missing, or from another version
             self._kept = msgspec.json.decode(self._saved or b"", type=_Kept)
 
@@ -91,7 +91,7 @@ class Run:
 
     def _extract_facts(self, gists: Sequence[Record]) -> set[str]:
         """Returns the sessions that were read anew."""
-        view, statuses = current(self._store), self._store.statuses()
+        view, statuses = Current(self._store), self._store.statuses()
         before, self._kept.session_facts, changed = self._kept.session_facts, {}, set()
         for gist in reversed(gists):
             if (current_gist := statuses.current(gist)) is None:
@@ -143,7 +143,7 @@ class Run:
         return _changes(changed, existing)
 
     def _records(self, type: str) -> list[Record]:
-        return self._store.search.records(Filter(projects=(self._project,), types=(type,)), EVERY)
+        return self._store.records(Filter(projects=(self._project,), types=(type,)), EVERY)
 
     def _write(self, changes: Sequence[Change]) -> Counter[str]:
         """The records and the state that led to them, in one batch. Counts them by type."""
@@ -157,7 +157,7 @@ class Run:
             )
             # Otherwise it may hold words that were forgotten while this ran.
             if len(self._store.tombstones()) == self._forgotten:
-                self._store.put_distilling(self._project, "gleanings", state)
+                self._store.put_state("gleanings", self._project, state)
                 self._saved = state
         return written
 

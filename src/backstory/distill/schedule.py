@@ -28,17 +28,17 @@ def is_due(store: Store, project: str, now: datetime) -> bool:
 def note_run(store: Store, project: str, now: datetime) -> None:
     last, seen = _last(store, project), _seen(store, project, now)
     if (seen.gists, seen.newest) != (last.gists, last.newest):
-        store.put_distilling(project, "schedule", msgspec.json.encode(seen))
+        store.put_state("schedule", project, msgspec.json.encode(seen))
 
 
 def _seen(store: Store, project: str, now: datetime) -> _Seen:
-    latest = store.search.records(Filter(projects=(project,), types=("gist", "note")), 1)
+    latest = store.records(Filter(projects=(project,), types=("gist", "note")), 1)
     newest = latest[0].latest_at.timestamp() if latest else 0
     return _Seen(store.search.counts(project).get("gist", 0), newest, now.timestamp())
 
 
 def _last(store: Store, project: str) -> _Seen:
     try:
-        return msgspec.json.decode(store.distilling(project, "schedule") or b"", type=_Seen)
+        return msgspec.json.decode(store.state("schedule", project) or b"", type=_Seen)
     except ValueError:
         return _Seen()

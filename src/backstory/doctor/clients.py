@@ -104,7 +104,7 @@ def _probe(home: Home, command: list[str]) -> str | None:
             timeout=HOOK_SECONDS,
         )
         if done.returncode:
-            said = one_line(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 200)
+            said = one_line(files.decode_output(done.stderr).strip().rpartition("\n")[2], 200)
             return f"Its hook {command[0]} ends with status {done.returncode}: {said}"
         if not os.path.exists(layout.open_session(session_id)):
             return None if GLOBAL in home.settings.exclude else "Its hook runs, and queues nothing."

@@ -67,7 +67,7 @@ class _Search:
         self._open = {
             session.event.get("session_id")
             for writer in writers.values()
-            for session in writer.store.open_sessions()
+            for session in (writer.store.files.open_sessions() if writer.store.files else ())
         }
         # A session that was imported into some other bank, or forgotten there, is not missed.
         self._holders: dict[str, str] = {}

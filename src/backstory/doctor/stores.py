@@ -20,7 +20,6 @@ from backstory.local import files, layout
 from backstory.local.problems import failing, note_success, recent_problems
 from backstory.store import FolderStore
 from backstory.store.folder.checkup import index_fault
-from backstory.store.folder.inbox import Inbox
 
 _LOW_BYTES = 100_000_000
 _OVERDUE_SECONDS = 60
@@ -82,7 +81,7 @@ def check_index(bank: Bank) -> Finding:
 
 
 def check_inbox(bank: Bank) -> Iterator[Finding]:
-    inbox = Inbox(bank.layout)
+    inbox = FolderStore(bank.layout).inbox
     pending, failed = inbox.pending(), inbox.failed()
     if pending:
         oldest = now = time.time()
@@ -117,7 +116,7 @@ def check_records(bank: Bank) -> Iterator[Finding]:
 def _retry(bank: Bank) -> str:
     with bank.open() as store:
         before = store.health().failed
-        store.retry()
+        store.inbox.retry()
     _normalize(bank)
     with bank.open() as store:
         return f"Tried {count(before, 'failed event')} again; {store.health().failed} still failed."
@@ -131,8 +130,8 @@ def _normalize(bank: Bank) -> str:
         if done.returncode in (0, 1):
             break
     if done.returncode:
-        raise StoreError(done.stderr.decode(errors="replace").strip().removeprefix("Error: "))
-    return done.stdout.decode(errors="replace").strip()
+        raise StoreError(files.decode_output(done.stderr).strip().removeprefix("Error: "))
+    return files.decode_output(done.stdout).strip()
 
 
 def check_capture(banks: list[Bank]) -> Iterator[Finding]:

@@ -81,9 +81,9 @@ def _carry_out(bank: Bank, made: list[Tombstone], agreed: str | None) -> Forgott
                 return None
             if synced := bank.backend.sync_state(bank.name):
                 synced.drop_clone()
-            name = store.enqueue(event)  # if this is cut short, the next writer finishes it
+            name = store.inbox.add(event)  # if this is cut short, the next writer finishes it
             writer.forget(plan)
-            store.settle(name)
+            store.inbox.settle(name)
         return forgotten
 
     if (forgotten := bank.read(apply)) is None:
@@ -128,7 +128,7 @@ def _of_text(store: Store, text: str, now: datetime) -> Tombstone:
         raise InvalidInput(f"{text!r} is too short to forget by. Give more of the text.")
     # What holds it may be dated ahead, by a caller or by a wrong clock.
     times = {gist_id(session.id): session.started_at for session in store.sessions()}
-    times = {r.id: r.latest_at for r in store.search.records(Filter(), EVERY)} | times
+    times = {r.id: r.latest_at for r in store.records(Filter(), EVERY)} | times
     until = max([now, *times.values()])
     if until > now:
         holders = plan_forgetting(store, [tombstones.of_text(text, now, until)]).ids
@@ -145,7 +145,7 @@ def _of_scope(store: Store, project: str | None, now: datetime) -> Iterator[Tomb
         raise NotFound(f"This bank has no project {project!r}. `status` lists the projects.")
     where = Filter(projects=None if project is None else (project,))
     # By id, so that a note that is given later, with an earlier date, is a new one.
-    for record in store.search.records(where, EVERY):
+    for record in store.records(where, EVERY):
         if record.type not in DISTILLED_TYPES:
             yield Tombstone(id=record.id, at=now)
     for session in store.sessions():

@@ -48,7 +48,7 @@ class ForgetPlan(Struct):
 
 def plan_forgetting(store: Store, tombstones: Sequence[Tombstone]) -> ForgetPlan:
     """It changes nothing. The same plan is shown, and then applied."""
-    records = store.search.records(Filter(), EVERY)
+    records = store.records(Filter(), EVERY)
     return plan_among(store, tombstones, records, store.sessions(), store.turns)
 
 

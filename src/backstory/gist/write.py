@@ -15,7 +15,6 @@ from backstory.gist.draft import Draft, Gist, advance, compose
 from backstory.gist.templating import Templates
 from backstory.privacy.redact import redact
 from backstory.store import Store
-from backstory.store.tombstone_filter import TombstoneFilter
 
 _VERSION = 3  # raise it with any change to a draft's fields, so that saved ones are made again
 
@@ -49,8 +48,8 @@ def write_gist(
     at_hand = seen + len(latest) == session.turns
     saved.draft = advance(saved.draft, latest if at_hand else store.turns(id, seen))
     if gist := compose(saved.draft, session.origin):
-        _put(store, _record(old, seal, gist, session, templates))
-    store.put_draft(id, msgspec.json.encode(saved))
+        store.put_record(_record(old, seal, gist, session, templates))
+    store.put_state("draft", id, msgspec.json.encode(saved))
 
 
 def write_gist_anew(
@@ -58,20 +57,14 @@ def write_gist_anew(
 ) -> None:
     """From all of a session's turns, keeping none of the old gist's words."""
     if gist := compose(advance(Draft(), turns), session.origin):
-        _put(store, _record(old, Seal(""), gist, session, templates))
+        store.put_record(_record(old, Seal(""), gist, session, templates))
     else:
         store.discard(old.id)
 
 
-def _put(store: Store, gist: Record) -> None:
-    """A quotation has no markup, so it can spell forgotten text that its turn did not."""
-    if rest := TombstoneFilter.of(store).record(gist):
-        store.put_record(rest)
-
-
 def _saved(store: Store, id: str) -> _Saved | None:
     with suppress(ValueError):  # missing, or from another version: the archive has it all
-        saved = msgspec.json.decode(store.draft(id) or b"", type=_Saved)
+        saved = msgspec.json.decode(store.state("draft", id) or b"", type=_Saved)
         return saved if saved.version == _VERSION else None
     return None
 

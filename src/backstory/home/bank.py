@@ -129,10 +129,10 @@ class Bank:
         """Queue the event and see it applied, so that the next read finds it."""
         self.policy.check(self.caller, event)
         with self.open() as store:
-            name = store.enqueue(event)
+            name = store.inbox.add(event)
         self.normalize()
         with self.open() as store:  # another process may have been the one to apply it
-            reason = store.failure(name)
+            reason = store.inbox.failure(name)
         if reason:
             kept_in = self.backend.failed_events(self.name)
             raise NotStored(f"That was not stored ({reason}). It is kept in {kept_in}.")
@@ -141,7 +141,7 @@ class Bank:
         """After taking in what has changed. It is called again if the index proves damaged."""
 
         def caught_up(store: Store) -> T:
-            if store.is_behind() or (drain and store.pending()):
+            if store.is_behind() or (drain and store.inbox.pending()):
                 with suppress(Busy):
                     self.writer(store).drain(READER_WAIT_SECONDS)
             return read(store)

@@ -27,7 +27,7 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
 
     def report(store: Store) -> Status:
         counts, health = store.search.counts(), store.health()
-        latest = store.search.records(Filter(types=("gist",)), 1)
+        latest = store.records(Filter(types=("gist",)), 1)
         model, why_not = embedder.files(), embedder.why_not()
         return Status(
             home=home.backend.location,

@@ -35,7 +35,6 @@ from backstory.local.repository import Checkout
 from backstory.retain.archive import Archiver, Arrival
 from backstory.retain.follow import Follower
 from backstory.store import Store
-from backstory.store.tombstone_filter import TombstoneFilter
 
 EVENTS_PER_BATCH = 25
 TURNS_PER_BATCH = 4000  # of an import or a merge: a few tenths of a second under the lock
@@ -55,11 +54,11 @@ class Writer:
 
     def drain(self, wait: float | None = None) -> None:
         """Apply the events that are pending now, and take in what changed on disk."""
-        awaited = set(self.store.pending())
+        awaited = set(self.store.inbox.pending())
         while True:
             with self.batch(wait):
                 pass
-            if awaited.isdisjoint(self.store.pending()):
+            if awaited.isdisjoint(self.store.inbox.pending()):
                 return
 
     @contextmanager
@@ -69,26 +68,27 @@ class Writer:
         Gives the set of projects whose briefs are rendered again at the end.
         """
         with self.store.writing(wait) as self._touched:
-            for name in self.store.pending()[:EVENTS_PER_BATCH]:
+            for name in self.store.inbox.pending()[:EVENTS_PER_BATCH]:
                 if isinstance(self._settle(name), FatalEvent):
                     break  # commit that, in case another one follows
             yield self._touched
-            for project in sorted(self._touched):
-                self.store.put_brief_cache(project, *render_brief_cache(self.store, project))
+            if files := self.store.files:
+                for project in sorted(self._touched):
+                    files.put_brief_cache(project, *render_brief_cache(self.store, project))
 
     def _settle(self, name: str) -> Exception | None:
         """Apply an event, or set it aside and return why."""
         try:
             with attempt(self._home, name):
-                self._apply(self.store.event(name))
+                self._apply(self.store.inbox.read(name))
         except Exception as error:
             if self.store.is_own_failure(error):  # the event is sound, and stays pending
                 raise
             self.failures[name] = f"{type(error).__name__}: {error}"
-            self.store.settle(name, self.failures[name])
+            self.store.inbox.settle(name, self.failures[name])
             return error
         self.applied += 1
-        self.store.settle(name)
+        self.store.inbox.settle(name)
         return None
 
     def _apply(self, event: Event) -> None:
@@ -123,11 +123,9 @@ class Writer:
 
     def keep(self, record: Record, before: Record | None) -> bool:
         """Write a record if the one that stands is still `before`; say whether it was written."""
-        rest = TombstoneFilter.of(self.store).record(record)
-        if not rest or self.store.record(rest.id) != before:
+        if self.store.record(record.id) != before or not self.store.put_record(record):
             return False
-        self.store.put_record(rest)
-        if rest.type == "observation":  # it may be a rule that holds in every project
+        if record.type == "observation":  # it may be a rule that holds in every project
             self._touched.add(GLOBAL)
         return True
 

@@ -25,13 +25,13 @@ def work(home: str, name: str) -> None:
             with FileLock(layout.worker_lock, timeout=0, mode=0o600), _deadline(HUNG_SECONDS):
                 from backstory.distill.operations import distill_due
                 from backstory.home import Home
-                from backstory.store.folder.inbox import Inbox
+                from backstory.store import FolderStore
                 from backstory.store.folder.sync_state import SyncState
 
                 bank = Home(home).bank(name)
                 bank.normalize()
             # Looking again after unlocking catches the event whose own worker found the lock taken.
-            if not Inbox(layout).pending():
+            if not FolderStore(layout).inbox.pending():
                 break
         note_success(home, _PART)
         if (link := SyncState(layout).link()) and link.auto:

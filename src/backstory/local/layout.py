@@ -100,8 +100,10 @@ class Layout:
     def last_brief(self, project: str) -> str:
         return os.path.join(self.briefs, f"{folder_name(project)}.last")
 
-    def distilling(self, project: str, part: str) -> str:
-        return os.path.join(self.session_facts, f"{folder_name(project)}.{part}")
+    def state(self, kind: str, key: str) -> str:
+        if kind == "draft":
+            return os.path.join(self.drafts, f"{folder_name(key)}.json")
+        return os.path.join(self.session_facts, f"{folder_name(key)}.{kind}")
 
     def given(self, session_id: str) -> str:
         """The ids in the session's brief and reminders, one a line."""

@@ -23,7 +23,7 @@ from backstory.core.statuses import Statuses
 from backstory.home.bank import Bank
 from backstory.recall.expand import expansion, resolve
 from backstory.recall.filters import make_filter
-from backstory.store import IndexDamaged, Store, current
+from backstory.store import Current, IndexDamaged, Store
 from backstory.text.terms import terms
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Browser:
 
         def listing(store: Store) -> list[Activity]:
             sessions: dict[str, list[datetime]] = defaultdict(list)
-            for gist in store.search.records(Filter(types=("gist",)), EVERY):
+            for gist in store.records(Filter(types=("gist",)), EVERY):
                 sessions[gist.project].append(gist.latest_at)
             projects = dict.fromkeys([*sessions, *store.search.projects()])
             return [Activity(project, sessions[project]) for project in projects]
@@ -112,7 +112,7 @@ class Browser:
         def listing(store: Store) -> list[Record]:
             where = make_filter(store, time.now(), types=[type], since=since, until=until)
             where = replace(where, projects=(project,) if project else None)
-            return current(store).search.records(where, limit)
+            return Current(store).records(where, limit)
 
         return self._bank.read(listing)
 
@@ -120,7 +120,7 @@ class Browser:
         return self._glance(lambda store: store.search.projects())
 
     def branches(self, project: str) -> list[str]:
-        gists = self._glance(lambda store: store.search.latest_of_branches(project, _BRANCHES))
+        gists = self._glance(lambda store: store.latest_of_branches(project, _BRANCHES))
         return [gist.branch for gist in gists if gist.branch]
 
     def sections(self) -> list[str]:
@@ -160,7 +160,7 @@ class Browser:
 
         def finish(store: Store) -> str:
             where = make_filter(store, time.now(), project=project)
-            records = current(store).search.records(where, _COMPLETING_RECORDS)
+            records = Current(store).records(where, _COMPLETING_RECORDS)
             text, start = "\n".join(record.body for record in records).lower(), last[0].lower()
             # The word comes before the look behind it, so that the search can skip to it.
             found = Counter(re.findall(rf"{start}(?<![^\W_]{start})[^\W_]*", text))

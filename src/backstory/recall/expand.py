@@ -10,7 +10,7 @@ from backstory.core.results import Expansion
 from backstory.core.sessions import Session, Turn
 from backstory.core.strings import one_line, shorten
 from backstory.recall.superseded import remarks
-from backstory.store import Store
+from backstory.store import Reader
 
 NEIGHBOURS = 2  # things said on each side of a turn; the tool calls between them come too
 _REACH = 60
@@ -18,7 +18,7 @@ _NEIGHBOUR_CHARS = 700
 _SHORTEST_PREFIX = 4
 
 
-def resolve(store: Store, id: str) -> Address:
+def resolve(store: Reader, id: str) -> Address:
     """The address with its base made whole. A client's session id, or a prefix, will do."""
     if not isinstance(id, str):
         raise InvalidInput(f"An id is text, not {type(id).__name__}. Give a hit's `id`.")
@@ -38,7 +38,7 @@ def resolve(store: Store, id: str) -> Address:
     return Address(found[0], address.turn, address.bullet, address.section)
 
 
-def expansion(store: Store, id: str) -> Expansion:
+def expansion(store: Reader, id: str) -> Expansion:
     address = resolve(store, id)
     record, session = store.record(address.base), store.session(address.base)
     if record and address.turn is None:
@@ -64,7 +64,7 @@ def expansion(store: Store, id: str) -> Expansion:
 
 
 def _of_record(
-    store: Store, record: Record, session: Session | None, address: Address
+    store: Reader, record: Record, session: Session | None, address: Address
 ) -> Expansion:
     id, text, parts = record.id, record.body, sections(record.body)
     if address.section:
@@ -99,14 +99,14 @@ def _of_record(
     )
 
 
-def _remarks(store: Store, id: str, type: str, text: str) -> list[str]:
+def _remarks(store: Reader, id: str, type: str, text: str) -> list[str]:
     address = Address.parse(id)
     source = store.search.source(address.base)
     id = address.base if address.section else id
     return remarks(store.statuses(), id, type, text, source) if source else []
 
 
-def _among_neighbours(store: Store, session: Session, number: int) -> tuple[str, Turn]:
+def _among_neighbours(store: Reader, session: Session, number: int) -> tuple[str, Turn]:
     id = gist_id(session.id)
     near = list(islice(store.turns(id, max(number - 1 - _REACH, 0)), 2 * _REACH + 1))
     turn = next((turn for turn in near if turn.number == number), None)

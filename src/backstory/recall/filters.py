@@ -12,13 +12,13 @@ from backstory.core.ids import slug
 from backstory.core.records import RECORD_TYPES
 from backstory.core.time import from_timestamp, parse_time
 from backstory.local.repository import repository_path
-from backstory.store import Store
+from backstory.store import Reader
 
 _SHORT_SESSION_ID = 8  # a shorter prefix could be another session's whole id
 
 
 def make_filter(
-    store: Store,
+    store: Reader,
     now: datetime,
     *,
     scope: str | None = None,
@@ -60,7 +60,7 @@ def _instant(value: str | date, now: datetime, *, end: bool) -> datetime:
         return from_timestamp(period.end - 0.001 if end else period.start)
 
 
-def _whole_session_id(store: Store, given: str) -> str:
+def _whole_session_id(store: Reader, given: str) -> str:
     """`session:ID` also takes a gist's id, or a prefix."""
     found = store.search.ids_like(given)
     if len(found) == 1 and len(given) >= _SHORT_SESSION_ID and (session := store.session(found[0])):
@@ -68,7 +68,7 @@ def _whole_session_id(store: Store, given: str) -> str:
     return given
 
 
-def _whole_section(store: Store, given: str) -> str:
+def _whole_section(store: Reader, given: str) -> str:
     """A word of a heading will do, such as `friction`."""
     known = store.search.sections()
     return given if given in known else next((s for s in known if f"-{given}" in f"-{s}"), given)

@@ -21,7 +21,7 @@ from backstory.core.passages import (
 )
 from backstory.core.time import from_timestamp
 from backstory.recall.query import Query
-from backstory.store import Search, VectorQuery
+from backstory.store import Reader, VectorQuery
 
 _BY_WORDS = 120
 _BY_MEANING = 80
@@ -105,9 +105,9 @@ class Gathered(Struct, frozen=True):
 
 
 def gather(
-    search: Search, query: Query, where: Filter, vector_query: VectorQuery | None, limit: int
+    store: Reader, query: Query, where: Filter, vector_query: VectorQuery | None, limit: int
 ) -> Gathered:
-    terms = list(query.weights)
+    search, terms = store.search, list(query.weights)
     # Rarity is taken over all time, or a period with one session would make its subject common.
     timeless = replace(where, since=None, until=None, types=None, section=None)
     postings = search.postings(terms, timeless)
@@ -120,7 +120,7 @@ def gather(
     best = by_words(where, max(_BY_WORDS, 2 * limit))
     chosen, seeds = set(best), best[:_WITH_NEIGHBOURS]
     if then := in_period(query, where):
-        gists = search.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
+        gists = store.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
         chosen.update(by_words(then, _IN_PERIOD), search.passages_of([g.id for g in gists]))
 
     if query.is_broad and "summary" in (where.types or ["summary"]):

@@ -14,7 +14,7 @@ from backstory.core.results import MemoryHit
 from backstory.core.strings import shorten
 from backstory.recall import hits, rank
 from backstory.recall.query import Query
-from backstory.store import Store
+from backstory.store import Reader
 from backstory.text.terms import STOP_TERMS, terms
 
 EVIDENCE_TYPES = ("note", "gist", "turn")
@@ -24,7 +24,7 @@ _BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model
 
 
 def elect(
-    store: Store,
+    store: Reader,
     bank: str,
     query: Query,
     where: Filter,
@@ -35,7 +35,7 @@ def elect(
     if "mental_model" not in (where.types or ["mental_model"]) or where.section:
         return found
     elected, outdated = [], []
-    for model in store.search.records(replace(where, types=("mental_model",)), EVERY):
+    for model in store.records(replace(where, types=("mental_model",)), EVERY):
         ranked = next((hit for hit in found if hit.id == model.id), None)
         if not ((is_asked := _asks_for(query, model)) or ranked):
             continue
@@ -65,7 +65,7 @@ def _asks_for(query: Query, model: Record) -> bool:
 
 
 def outdated_by(
-    store: Store, model: Record, search: Callable[[str, Filter], list[MemoryHit]]
+    store: Reader, model: Record, search: Callable[[str, Filter], list[MemoryHit]]
 ) -> str | None:
     """The id of a source that no longer holds, or of newer evidence; None if it is fresh."""
     for source in model.sources:

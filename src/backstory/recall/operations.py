@@ -88,4 +88,8 @@ def expand(
 
 def record_files(home: Home, id: str, *, bank_id: str | None = None) -> list[str]:
     """Where a person can edit a record: its file, and any copies."""
-    return home.bank(bank_id).read(lambda store: store.files(resolve(store, id).base))
+
+    def paths(store: Store) -> list[str]:
+        return store.files.paths(resolve(store, id).base) if store.files else []
+
+    return home.bank(bank_id).read(paths)

@@ -20,7 +20,7 @@ from backstory.recall.gather import gather, in_period
 from backstory.recall.mental_models import elect, outdated_by
 from backstory.recall.query import Query, parse_query
 from backstory.recall.superseded import as_it_stands, remarks
-from backstory.store import Store, VectorQuery, current
+from backstory.store import Current, Reader, Store, VectorQuery
 from backstory.text.passages import turn_passages
 
 _PERIOD_GISTS = 300
@@ -34,7 +34,7 @@ class Finder:
     Unless `history` is set, `store` must be the current view of one.
     """
 
-    store: Store
+    store: Reader
     bank: str
     now: datetime
     vector_query: Callable[[str], VectorQuery | None]
@@ -42,7 +42,7 @@ class Finder:
 
     @classmethod
     def of(cls, bank: Bank, store: Store, now: datetime, *, history: bool = False) -> Self:
-        view = store if history else current(store)
+        view = store if history else Current(store)
         return cls(view, bank.name, now, partial(bank.vector_query, store), history)
 
     def recall(
@@ -97,7 +97,7 @@ class Finder:
     ) -> list[MemoryHit]:
         if not query.weights:
             return []
-        gathered = gather(self.store.search, query, where, vector_query, limit)
+        gathered = gather(self.store, query, where, vector_query, limit)
         statuses = self.store.statuses()
         features = describe(query, gathered, statuses, self.now.timestamp())
         scores = rank.ordered(
@@ -168,7 +168,7 @@ class Finder:
         sources = search.sources(edits)
         first_edits = {source.id: edits[number] for number, source in sources.items()}
         found = []
-        for record in search.records(where, limit):
+        for record in self.store.records(where, limit):
             text = record.body
             if where.file and record.id in first_edits:
                 text = story.reason_for_edit(

@@ -8,13 +8,13 @@ from dataclasses import replace
 from backstory.core.results import MemoryHit
 from backstory.core.strings import count
 from backstory.home.bank import Bank
-from backstory.store import Store
+from backstory.store import Reader
 
 _FILE = re.compile(r"(?<![\w./:-])(?:[\w.-]+/)*[\w-]{2,}[\w.-]*\.[a-z]{1,5}\b(?![(/])")
 _REMARKS = 3
 
 
-def with_staleness(bank: Bank, store: Store, hits: Sequence[MemoryHit]) -> list[MemoryHit]:
+def with_staleness(bank: Bank, store: Reader, hits: Sequence[MemoryHit]) -> list[MemoryHit]:
     if bank.caller.is_remote:  # it would tell whoever words a memory which files this machine has
         return list(hits)
     remarked = list(hits)

@@ -6,7 +6,7 @@ from itertools import islice
 from backstory.core.bullets import Bullet
 from backstory.core.sessions import Turn
 from backstory.core.strings import one_line
-from backstory.store import Store
+from backstory.store import Reader
 from backstory.text.commands import runs_again
 from backstory.text.exchanges import walk
 
@@ -17,7 +17,7 @@ _REQUEST_CHARS = 25  # a shorter prompt, such as "yes, do it", does not say why
 _EXPLAINS = re.compile(r"\b(?:fix|because|cause|issue|problem|need|missing|instead)", re.IGNORECASE)
 
 
-def fix_of(store: Store, id: str, failed: int) -> Turn | None:
+def fix_of(store: Reader, id: str, failed: int) -> Turn | None:
     """What the agent said about a failed command, between then and its answer once it passed."""
     turns = islice(store.turns(id, failed - 1), _REACH)
     command = next(turns).text
@@ -38,7 +38,7 @@ def fix_of(store: Store, id: str, failed: int) -> Turn | None:
     return max(explaining or said[:_MESSAGES], key=lambda turn: len(turn.text), default=None)
 
 
-def reason_for_edit(store: Store, id: str, edit: int, file: str) -> str:
+def reason_for_edit(store: Reader, id: str, edit: int, file: str) -> str:
     """The request before the edit, and what the agent said of the file, or else last, after it."""
     asked: list[Turn] = []
     answer = None

@@ -9,7 +9,7 @@ from backstory.core.ids import Address
 from backstory.core.passages import Passage, Source
 from backstory.core.statuses import Statuses
 from backstory.recall.query import Query
-from backstory.store import Store
+from backstory.store import Reader
 from backstory.text.passages import turn_passages
 from backstory.text.terms import terms
 
@@ -17,7 +17,7 @@ _REPLACEMENT_CHARS = 1200
 
 
 def as_it_stands(
-    store: Store, query: Query, where: Filter, passage: Passage, source: Source
+    store: Reader, query: Query, where: Filter, passage: Passage, source: Source
 ) -> Iterator[tuple[Passage, Source]]:
     """What the passage gives way to, and what is left of it."""
     statuses = store.statuses()
@@ -60,7 +60,7 @@ def _matches(query: Query, text: str) -> bool:
     return not query.weights.keys().isdisjoint(terms(text))
 
 
-def _passage_of(store: Store, id: str) -> tuple[Passage, Source] | None:
+def _passage_of(store: Reader, id: str) -> tuple[Passage, Source] | None:
     address = Address.parse(id)
     if (source := store.search.source(address.base)) is None:  # forgotten since
         return None

@@ -17,7 +17,7 @@ from backstory.privacy.policy import check_may_write
 from backstory.recall.filters import make_filter
 from backstory.recall.search import Finder
 from backstory.recall.staleness import with_staleness
-from backstory.store import Store, current
+from backstory.store import Current, Reader, Store
 
 if TYPE_CHECKING:
     from backstory.reflect.reflection import InputSet
@@ -124,8 +124,11 @@ def _inputs(place: Place, scope: str | None, since: str | date | None, now: date
             bank.submit(event)
 
     def gather(store: Store) -> "InputSet":
-        view = current(store)
-        return gather_input(view, where, _session(view, where, bank.caller.session_id))
+        view = Current(store)
+        id = _session(view, where, bank.caller.session_id)
+        session = store.session(id) if id else None
+        briefed = store.files.briefed(session.id) if session and store.files else []
+        return gather_input(view, where, id, briefed)
 
     return bank.read(gather)
 
@@ -134,13 +137,13 @@ def _under_way(store: Store, where: Filter, now: datetime) -> list[PreCompact]:
     """Events that archive what the open sessions in scope have said since their last turn."""
     return [
         PreCompact(**{**seen.event, "at": now.timestamp()})
-        for seen in store.open_sessions()
+        for seen in (store.files.open_sessions() if store.files else ())
         if where.session_id in (None, seen.event["session_id"])
         and (where.projects is None or seen.project in where.projects)
     ]
 
 
-def _session(store: Store, where: Filter, callers: str | None) -> str | None:
+def _session(store: Reader, where: Filter, callers: str | None) -> str | None:
     """The short id of the one session to reflect on; None for a period."""
     if where.session_id:
         return gist_id(where.session_id)
@@ -151,5 +154,5 @@ def _session(store: Store, where: Filter, callers: str | None) -> str | None:
         return gist_id(own.id)
     # The project's own latest, though its scope also holds what is global.
     projects = where.projects and where.projects[:1]
-    latest = store.search.records(Filter(projects=projects, types=("gist",)), 1)
+    latest = store.records(Filter(projects=projects, types=("gist",)), 1)
     return latest[0].id if latest else None

@@ -28,6 +28,7 @@ T = TypeVar("T")
 Tool = Callable[..., Awaitable[str]]
 
 PATIENCE_SECONDS = 30  # with a server that is away or busy: enough for a database to restart
+_LIMIT_SECONDS = 61
 _TIMEOUT = httpx.Timeout(600, connect=5)  # a model may take minutes over a reflection
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _ERRORS = {error.__name__: error for error in STATUSES}
@@ -106,6 +107,7 @@ class Client:
         named = {"bank": bank, "project": project}
         query = {kind: check_name(kind, it) for kind, it in named.items() if it is not None}
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.05
+        limited = False
         async with self._connection() as http:
             while True:
                 wait = pause * random.uniform(1, 2)
@@ -128,6 +130,8 @@ class Client:
                     in_doubt = response.status_code != 429
                     with suppress(KeyError, ValueError):
                         wait += int(response.headers["Retry-After"])
+                    if not in_doubt and not limited:  # the limit is counted by the minute
+                        deadline, limited = deadline + min(wait, _LIMIT_SECONDS), True
                 if in_doubt and not repeatable:
                     raise StoreError(f"{failure} It may have been done: look before you repeat it.")
                 if time.monotonic() + wait > deadline:

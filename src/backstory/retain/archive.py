@@ -14,7 +14,6 @@ from backstory.gist.write import is_written, write_gist
 from backstory.privacy.policy import CapturePolicy
 from backstory.retain import repeats
 from backstory.store import Store
-from backstory.store.tombstone_filter import TombstoneFilter
 
 
 class Arrival(Struct, frozen=True, kw_only=True):
@@ -106,23 +105,20 @@ class Archiver:
     def add_exchange(self, origin: Origin, said: Sequence[Turn], arrival: Arrival) -> None:
         """Archive those of a hook's own words that its transcript has not given."""
         session = self._session(origin, arrival)
-        forgotten, outline = (
-            TombstoneFilter.of(self._store),
-            _outline(session, origin, said, arrival),
-        )
-        if session or not forgotten.refuses(outline):
-            new = repeats.beyond_transcript(self._store, session, forgotten.turns(outline, said))
-            self._extend(session, origin, new, arrival)
+        outline = _outline(session, origin, said, arrival)
+        if self._store.admits(outline):
+            said = self._store.forgotten.turns(outline, said)
+            self._extend(
+                session, origin, repeats.beyond_transcript(self._store, session, said), arrival
+            )
 
     def _allowed(self, session: Session | None, batch: Batch, arrival: Arrival) -> Batch | None:
         """Without what was said in a pause or has been forgotten; None if that is all of it."""
         if batch.origin.client or arrival.live is not None:  # captured, not handed over
             batch = self._policy.outside_pauses(batch, arrival.at.timestamp())
-        forgotten, outline = (
-            TombstoneFilter.of(self._store),
-            _outline(session, batch.origin, batch.turns, arrival),
-        )
-        if session is None and forgotten.refuses(outline):
+        forgotten = self._store.forgotten
+        outline = _outline(session, batch.origin, batch.turns, arrival)
+        if not self._store.admits(outline):
             return None
         batch = replace(batch, turns=forgotten.turns(outline, batch.turns))
         if batch.cursor and forgotten.holds(batch.cursor.state):  # so it is read whole next time
@@ -149,7 +145,7 @@ class Archiver:
         if before is None and not turns:
             return
         session, numbered = extend(before, origin, turns, arrival, inherited)
-        session = TombstoneFilter.of(self._store).session(session)
+        session = self._store.forgotten.session(session)
         if session != before or not is_written(self._store, session):
             self._store.append(session, numbered)
             write_gist(self._store, self._templates, session, numbered)

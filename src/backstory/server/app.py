@@ -56,7 +56,7 @@ def make_app(auth: Auth, jobs: JobQueue) -> FastAPI:
     def health() -> dict[str, str]:
         """Answers 200 while this replica can reach the store. Needs no token."""
         with auth.home.bank().open() as store:  # which also finds a schema that is too new
-            store.pending()
+            store.inbox.pending()
         return {"status": "ok"}
 
     @app.get("/metrics", include_in_schema=False)

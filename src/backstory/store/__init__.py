@@ -1,25 +1,27 @@
-"""Where a bank is kept. `Store` is the interface; `folder` and `postgres` implement it."""
+"""Where a bank is kept. `folder` and `postgres` each implement `Store` and `Backend`."""
 
-from backstory.store.current import current
+from backstory.store.base import Store
+from backstory.store.current import Current
 from backstory.store.folder import FolderStore
 from backstory.store.interface import (
     Busy,
     Health,
     IndexDamaged,
     NotStored,
+    Reader,
     Search,
-    Store,
     VectorQuery,
 )
 
 __all__ = [
     "Busy",
+    "Current",
     "FolderStore",
     "Health",
     "IndexDamaged",
     "NotStored",
+    "Reader",
     "Search",
     "Store",
     "VectorQuery",
-    "current",
 ]

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Protocol
 from backstory.core.errors import InvalidInput
 from backstory.local.layout import find_home
 from backstory.local.projects import AliasTable
+from backstory.store.base import Store
 from backstory.store.folder.backend import FolderBackend
-from backstory.store.interface import Store
 
 if TYPE_CHECKING:
     from backstory.store.folder.sync_state import SyncState
@@ -61,7 +61,7 @@ def open_backend(home: str) -> Backend:
         raise InvalidInput(
             f"A {url[1]}:// URL cannot be a home. Give a folder, or a postgresql:// URL."
         )
-    if not url[0].endswith("://"):
+    if not url[0].partition(":")[2].startswith("//"):
         raise InvalidInput("The database's URL has lost a slash. Give it as text, not as a Path.")
     try:
         from backstory.store.postgres.backend import PostgresBackend

@@ -1,28 +1,134 @@
-"""What both back ends do alike: statuses, tombstones, and finding what quotes forgotten text."""
+"""A bank's store: what every back end must do, and what they all do alike."""
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Literal, TypeVar
 
+from backstory.core.filters import Filter
 from backstory.core.ids import gist_id
 from backstory.core.nested import strings_within
-from backstory.core.sessions import Tombstone
+from backstory.core.records import Record
+from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.core.statuses import StatusChange, Statuses
 from backstory.local.files import decode_output
 from backstory.store.index import SqlSearch
+from backstory.store.interface import Files, Health, Inbox, Vectors
+from backstory.store.tombstone_filter import TombstoneFilter
 
 T = TypeVar("T")
 Log = Literal["marks", "forgotten"]
+State = Literal["draft", "gleanings", "schedule"]  # the second is distillation's session facts
 
 
-class BaseStore(ABC):
-    """Statuses and tombstones are read from two logs, which each back end keeps in its own way."""
+class Store(ABC):
+    """One bank, open for one operation in one thread.
+
+    Nothing that was forgotten can be written again, whoever asks: every write of a record or a
+    turn passes the tombstones here.
+    """
 
     search: SqlSearch
+    inbox: Inbox
+    files: Files | None = None
     _statuses: Statuses | None = None
     _tombstones: dict[str, Tombstone] | None = None
+    _forgotten: TombstoneFilter | None = None
+
+    # Reading
+
+    @abstractmethod
+    def record(self, id: str) -> Record | None: ...
+
+    def records(self, where: Filter, limit: int) -> list[Record]:
+        return self.search.records(where, limit)
+
+    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
+        return self.search.latest_of_branches(project, limit)
+
+    @abstractmethod
+    def session(self, id: str) -> Session | None: ...
+
+    @abstractmethod
+    def sessions(self) -> Iterator[Session]: ...
+
+    @abstractmethod
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]: ...
+
+    @abstractmethod
+    def vectors(self, model: str) -> Vectors: ...
+
+    @abstractmethod
+    def health(self) -> Health: ...
+
+    # Writing
+
+    @abstractmethod
+    def writing(self, wait: float | None = None) -> AbstractContextManager[set[str]]:
+        """Be the only writer. Gives the set of projects whose records change meanwhile.
+
+        A batch that is cut short can be run again: its events stay pending and its bookmarks stay
+        where they were.
+        """
+
+    @abstractmethod
+    def is_behind(self) -> bool:
+        """Whether something changed from outside, which `writing` would take in."""
+
+    @abstractmethod
+    def is_own_failure(self, error: Exception) -> bool:
+        """Whether the store failed, as with a full disk, rather than what it was given."""
+
+    @abstractmethod
+    def reindex(self) -> None: ...
+
+    def put_record(self, record: Record) -> bool:
+        """Write what the tombstones leave of it, and say whether they left anything."""
+        if rest := self.forgotten.record(record):
+            self._put_record(rest)
+            self._statuses = None
+        return rest is not None
+
+    def append(self, session: Session, turns: Sequence[Turn]) -> None:
+        """Write a session's header, and add turns to it."""
+        if self.admits(session):
+            self._append(self.forgotten.session(session), self.forgotten.turns(session, turns))
+
+    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+        """Replace a session and all its turns."""
+        if self.admits(session):
+            self._rewrite(self.forgotten.session(session), self.forgotten.turns(session, turns))
+
+    def admits(self, session: Session) -> bool:
+        """One that is archived has outlived every forgetting so far."""
+        return not self.forgotten.refuses(session) or bool(self.session(gist_id(session.id)))
+
+    @abstractmethod
+    def _put_record(self, record: Record) -> None: ...
+
+    @abstractmethod
+    def _append(self, session: Session, turns: Sequence[Turn]) -> None: ...
+
+    @abstractmethod
+    def _rewrite(self, session: Session, turns: Sequence[Turn]) -> None: ...
+
+    # What can be made again, so that losing it costs only time
+
+    @abstractmethod
+    def bookmark(self, transcript: str) -> Bookmark | None: ...
+
+    @abstractmethod
+    def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None: ...
+
+    @abstractmethod
+    def state(self, kind: State, key: str) -> bytes | None:
+        """A draft goes by its session's id, and the others by their project."""
+
+    @abstractmethod
+    def put_state(self, kind: State, key: str, state: bytes) -> None: ...
+
+    # Statuses and tombstones, which follow from two logs
 
     @abstractmethod
     def _read_log(self, log: Log, type: type[T]) -> Iterator[T]: ...
@@ -39,6 +145,7 @@ class BaseStore(ABC):
         return self._statuses
 
     def add_status_change(self, change: StatusChange) -> None:
+        """One of use needs no `writing`. Adding a change twice changes nothing."""
         self._append_log("marks", change)
         self._statuses = None
 
@@ -47,13 +154,42 @@ class BaseStore(ABC):
             self._tombstones = {each.id: each for each in self._read_log("forgotten", Tombstone)}
         return self._tombstones
 
+    @property
+    def forgotten(self) -> TombstoneFilter:
+        if self._forgotten is None:
+            self._forgotten = TombstoneFilter(self.tombstones(), self._relatives)
+        return self._forgotten
+
+    def _relatives(self, lineage: str) -> list[str]:
+        return self.search.relatives(lineage)  # `search` may be replaced meanwhile
+
+    def _drop_caches(self) -> None:
+        self._statuses = self._tombstones = self._forgotten = None
+
+    # Forgetting
+
+    @abstractmethod
+    def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
+        """Begin a forgetting, by destroying the side data that may quote what it takes.
+
+        That is every state, bookmark, brief and failed event that is about these records and
+        sessions, or that has a text which `holds` something forgotten. When the batch ends, so do
+        the vectors and the remains of the passages that it has deleted.
+        """
+
+    @abstractmethod
+    def discard(self, id: str) -> None:
+        """Destroy a record that can be made again, and leave no tombstone."""
+
+    @abstractmethod
+    def erase(self, tombstone: Tombstone) -> None:
+        """Keep the tombstone, and destroy the record and the session that have its id."""
+
     def _add_tombstone(self, tombstone: Tombstone) -> None:
         if tombstone.id not in self.tombstones():
             self._append_log("forgotten", tombstone)
             self.tombstones()[tombstone.id] = tombstone
-
-    def _drop_caches(self) -> None:
-        self._statuses = self._tombstones = None
+            self._forgotten = None
 
 
 def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:

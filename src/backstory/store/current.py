@@ -1,40 +1,39 @@
 """A store as every default read sees it: without what is superseded, or threads that are closed."""
 
 from collections.abc import Iterator
-from typing import Any, cast
 
 from msgspec.structs import replace
 
 from backstory.core.filters import Filter
 from backstory.core.ids import Address
 from backstory.core.records import Record
-from backstory.core.sessions import Turn
+from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.statuses import Statuses
-from backstory.store.interface import Search, Store
+from backstory.store.interface import Reader, Search
 
 
-def current(store: Store) -> Store:
-    """Passages are left as they are: recall needs the old ones, to lead to their replacements."""
-    return cast(Store, _CurrentStore(store, store.statuses()))
+class Current:
+    """A `Reader`. Passages are left as they are: recall needs old ones, to lead to the new."""
 
-
-class _CurrentStore:
-    def __init__(self, store: Store, statuses: Statuses) -> None:
-        self._store, self._statuses = store, statuses
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store, name)
+    def __init__(self, store: Reader) -> None:
+        self._store, self._statuses = store, store.statuses()
 
     @property
-    def search(self) -> "_CurrentSearch":
-        return _CurrentSearch(self._store.search, self._statuses)
-
-    def statuses(self) -> Statuses:
-        return self._statuses
+    def search(self) -> Search:
+        return self._store.search
 
     def record(self, id: str) -> Record | None:
         record = self._store.record(id)
         return record and self._statuses.current(record)
+
+    def records(self, where: Filter, limit: int) -> list[Record]:
+        return self._current(self._store.records(replace(where, superseded=False), limit))
+
+    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
+        return self._current(self._store.latest_of_branches(project, limit))
+
+    def session(self, id: str) -> Session | None:
+        return self._store.session(id)
 
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
         turns, replaced = self._store.turns(id, after), self._statuses.replaced
@@ -42,19 +41,11 @@ class _CurrentStore:
             return turns
         return (turn for turn in turns if str(Address(id, turn.number)) not in replaced)
 
+    def statuses(self) -> Statuses:
+        return self._statuses
 
-class _CurrentSearch:
-    def __init__(self, search: Search, statuses: Statuses) -> None:
-        self._search, self._statuses = search, statuses
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._search, name)
-
-    def records(self, where: Filter, limit: int) -> list[Record]:
-        return self._current(self._search.records(replace(where, superseded=False), limit))
-
-    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
-        return self._current(self._search.latest_of_branches(project, limit))
+    def tombstones(self) -> dict[str, Tombstone]:
+        return self._store.tombstones()
 
     def _current(self, records: list[Record]) -> list[Record]:
         return list(filter(None, map(self._statuses.current, records)))

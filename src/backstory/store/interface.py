@@ -1,10 +1,9 @@
-"""What the rest of backstory asks of a back end. It speaks of no paths, locks or SQL."""
+"""The parts of a store, as the rest of backstory sees them. They speak of no locks or SQL."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal, Protocol
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -13,14 +12,12 @@ from backstory.core.events import Event
 from backstory.core.filters import Filter
 from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
-from backstory.core.statuses import StatusChange, Statuses
+from backstory.core.sessions import OpenSession, Session, Tombstone, Turn
+from backstory.core.statuses import Statuses
 
 if TYPE_CHECKING:
     from numpy import float32
     from numpy.typing import NDArray
-
-    from backstory.brief.compose import BriefCache
 
 
 class Busy(StoreError):
@@ -66,12 +63,6 @@ class Search(Protocol):
     def ids_like(self, prefix: str) -> list[str]:
         """Records and sessions whose id, or whose client's id, begins so; an exact one alone."""
 
-    def records(self, where: Filter, limit: int) -> list[Record]:
-        """Newest first."""
-
-    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
-        """The newest gist of each branch, newest first."""
-
     def twin(self, note: Record) -> str | None:
         """The id of a note that says the same in the same project."""
 
@@ -111,32 +102,38 @@ class VectorQuery(Protocol):
         """For those that have a vector."""
 
 
-class Store(Protocol):
-    """One bank, open for one operation in one thread. Sessions go by their short ids."""
+class Reader(Protocol):
+    """What a read asks of a bank. `Store` answers with all that it holds, and `Current` with what
+    still holds. Sessions go by their short ids."""
 
     @property
     def search(self) -> Search: ...
 
-    def vectors(self, model: str) -> Vectors: ...
+    def record(self, id: str) -> Record | None: ...
 
-    def writing(self, wait: float | None = None) -> AbstractContextManager[set[str]]:
-        """Be the only writer. Gives the set of projects whose records change meanwhile.
+    def records(self, where: Filter, limit: int) -> list[Record]:
+        """Newest first."""
 
-        Every write but `enqueue` happens in here. A batch that is cut short can be run again:
-        its events stay pending and its bookmarks stay where they were.
-        """
+    def latest_of_branches(self, project: str, limit: int) -> list[Record]:
+        """The newest gist of each branch, newest first."""
 
-    def is_behind(self) -> bool:
-        """Whether something changed from outside, which `writing` would take in."""
+    def session(self, id: str) -> Session | None: ...
 
-    def is_own_failure(self, error: Exception) -> bool:
-        """Whether the store failed, as with a full disk, rather than what it was given."""
+    def turns(self, id: str, after: int = 0) -> Iterator[Turn]: ...
 
-    def enqueue(self, event: Event) -> str: ...
+    def statuses(self) -> Statuses: ...
+
+    def tombstones(self) -> dict[str, Tombstone]: ...
+
+
+class Inbox(Protocol):
+    """The events that wait to be applied. Only `settle` needs the store's `writing`."""
+
+    def add(self, event: Event) -> str: ...
 
     def pending(self) -> list[str]: ...
 
-    def event(self, name: str) -> Event: ...
+    def read(self, name: str) -> Event: ...
 
     def settle(self, name: str, failure: str | None = None) -> None:
         """Take an event out of the queue; one that failed is kept aside with the reason."""
@@ -145,75 +142,21 @@ class Store(Protocol):
         """Why the event failed, if it did."""
 
     def retry(self) -> None:
-        """Put the failed events back, each in its old place in the queue. It needs no `writing`."""
+        """Put the failed events back, each in its old place in the queue."""
 
-    def session(self, id: str) -> Session | None: ...
 
-    def sessions(self) -> Iterator[Session]: ...
+class Files(Protocol):
+    """What only a bank in a folder has: files that a person edits, and files shared with hooks."""
 
-    def turns(self, id: str, after: int = 0) -> Iterator[Turn]: ...
+    def paths(self, id: str) -> list[str]:
+        """A record's file, and any copies."""
 
-    def append(self, session: Session, turns: Sequence[Turn]) -> None: ...
+    def put_brief_cache(self, project: str, cache: object, quoted: Sequence[str]) -> None:
+        """`quoted` are the ids of the records that it was made from."""
 
-    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
-        """Replace a session and all its turns. Only forgetting does, after `scrub`."""
-
-    def bookmark(self, transcript: str) -> Bookmark | None: ...
-
-    def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None: ...
-
-    def draft(self, id: str) -> bytes | None:
-        """The gist writer's state. Losing it costs only time."""
-
-    def put_draft(self, id: str, draft: bytes) -> None: ...
-
-    def record(self, id: str) -> Record | None: ...
-
-    def files(self, id: str) -> list[str]:
-        """Where a person can edit a record: its file, and any copies."""
-
-    def put_record(self, record: Record) -> None: ...
-
-    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
-        """`quoted` are the ids of the records that they were made from."""
-
-    def briefed(self, id: str) -> list[str]:
+    def briefed(self, session_id: str) -> list[str]:
         """The ids that a session was given unasked: in its brief, and as reminders."""
-
-    def open_sessions(self) -> list[OpenSession]: ...
 
     def last_brief(self, project: str) -> str: ...
 
-    def statuses(self) -> Statuses: ...
-
-    def status_changes(self) -> Iterator[StatusChange]: ...
-
-    def add_status_change(self, change: StatusChange) -> None:
-        """One of use needs no `writing`. Adding a status change twice changes nothing."""
-
-    def distilling(self, project: str, part: Literal["gleanings", "schedule"]) -> bytes | None:
-        """What distillation keeps between runs. Losing it costs only time."""
-
-    def put_distilling(
-        self, project: str, part: Literal["gleanings", "schedule"], state: bytes
-    ) -> None: ...
-
-    def discard(self, id: str) -> None:
-        """Destroy a record that can be made again, and leave no tombstone."""
-
-    def tombstones(self) -> dict[str, Tombstone]: ...
-
-    def erase(self, tombstone: Tombstone) -> None:
-        """Keep the tombstone, and destroy the record and the session that have its id."""
-
-    def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
-        """Begin a forgetting, by destroying the side data that may quote what it takes.
-
-        That is every draft, bookmark, brief, state of distillation and failed event that is about
-        these records and sessions, or that has a text which `holds` something forgotten. When the
-        batch ends, so do the vectors and the remains of the passages that it has deleted.
-        """
-
-    def reindex(self) -> None: ...
-
-    def health(self) -> Health: ...
+    def open_sessions(self) -> list[OpenSession]: ...

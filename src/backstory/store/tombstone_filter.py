@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -28,7 +28,6 @@ from backstory.core.records import (
 )
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.privacy.tombstones import fold, is_for, is_within
-from backstory.store import Store
 
 UNTITLED = "Untitled"
 
@@ -48,10 +47,6 @@ class TombstoneFilter:
         self._parts: dict[str, list[Tombstone]] = {}  # of turns and bullets, by what holds them
         for part in (t for t in rare if t.kind == "id"):
             self._parts.setdefault(Address.parse(part.id).base, []).append(part)
-
-    @classmethod
-    def of(cls, store: Store) -> Self:
-        return cls(store.tombstones(), store.search.relatives)
 
     def refuses(self, session: Session) -> bool:
         return gist_id(session.id) in self._ids or self._covers(session.project, session.started_at)

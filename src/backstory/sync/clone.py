@@ -15,7 +15,7 @@ from typing import IO
 
 from backstory.core.errors import BackstoryError
 from backstory.core.strings import one_line
-from backstory.local.files import make_folder, remove, write_file
+from backstory.local.files import decode_output, make_folder, remove, write_file
 from backstory.privacy.redact import redact
 from backstory.store.folder.sync_state import SyncState
 from backstory.sync.bundle import FILE_BYTES, Bundle, Damaged
@@ -161,8 +161,8 @@ class Clone:
                 if arguments[0] not in ("ls-remote", "push"):  # the clone may be damaged
                     self.note_whether(is_clean=False)
                 said.seek(0)
-                raise GitFailed(one_line(redact(said.read().decode(errors="replace")), 400))
-        return out.decode(errors="replace")
+                raise GitFailed(one_line(redact(decode_output(said.read())), 400))
+        return decode_output(out)
 
     def _start(self, *arguments: str, stderr: IO[bytes] | None = None) -> subprocess.Popen[bytes]:
         config = [part for key, value in _CONFIG.items() for part in ("-c", f"{key}={value}")]

@@ -39,7 +39,7 @@ def export(home: Home, path: str | os.PathLike[str], *, bank_id: str | None = No
     """Write the whole bank to a zip file, or into a folder. `import_` restores it."""
     bank = home.bank(bank_id)
     target = target_of(path, bank.name)
-    if bank.read(lambda store: store.pending() or store.is_behind()):
+    if bank.read(lambda store: store.inbox.pending() or store.is_behind()):
         bank.normalize()  # it outwaits a slow writer, but would make a bank that is not there
 
     def write(store: Store) -> Exported:
@@ -53,7 +53,7 @@ def export(home: Home, path: str | os.PathLike[str], *, bank_id: str | None = No
 def _files(bank: Bank, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
     """Writers go on meanwhile. Records are read first, so that none cites a missing turn."""
     yield bundle.MANIFEST, bundle.encode(bundle.Manifest(bundle.FORMAT))
-    records = store.search.records(Filter(), EVERY)
+    records = store.records(Filter(), EVERY)
     counts.update(records=len(records), sessions=0, turns=0)
     projects = {record.project for record in records}
     for record in records:

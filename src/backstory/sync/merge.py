@@ -14,7 +14,6 @@ from backstory.core.statuses import StatusChange
 from backstory.gist.write import write_gist
 from backstory.home.writer import TURNS_PER_BATCH, Writer
 from backstory.local.layout import GLOBAL
-from backstory.store.tombstone_filter import TombstoneFilter
 from backstory.sync.bundle import record_name, session_name
 from backstory.sync.incoming import IncomingBundle
 from backstory.sync.versions import Base, base_of, merge_records, merge_sessions, merge_turns
@@ -92,7 +91,7 @@ class Merger:
                     step()
 
     def _merge_session(self, theirs: Session, their_turns: list[Turn]) -> None:
-        store, forgotten = self._store, TombstoneFilter.of(self._store)
+        store, forgotten = self._store, self._store.forgotten
         ours, name = store.session(id := gist_id(theirs.id)), session_name(id)
         if ours is None and (forgotten.refuses(theirs) or theirs.project in self._excluded):
             self.result.refused.update([name] if forgotten.refuses(theirs) else [])
@@ -114,7 +113,7 @@ class Merger:
         if turns[: len(our_turns)] == our_turns:
             store.append(session, turns[len(our_turns) :])
         else:
-            store.put_draft(id, b"")
+            store.put_state("draft", id, b"")
             store.rewrite(session, turns)
         self.result.sessions += 1
         self.result.turns += len(turns) - len(our_turns)
@@ -122,7 +121,7 @@ class Merger:
 
     def _merge_record(self, id: str, theirs: Record | None) -> None:
         store, name = self._store, record_name(id)
-        if (theirs := theirs and TombstoneFilter.of(store).record(theirs)) is None:
+        if (theirs := theirs and store.forgotten.record(theirs)) is None:
             self.result.refused.add(name)
             return
         record, twofold = theirs, False

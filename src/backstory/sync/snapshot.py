@@ -52,7 +52,7 @@ class Snapshot:
             dict(store.tombstones()),
             set(store.status_changes()),
         )
-        records = store.search.records(Filter(), EVERY)
+        records = store.records(Filter(), EVERY)
         held: dict[str, Record | Session] = {bundle.record_name(r.id): r for r in records}
         held |= {bundle.session_name(gist_id(s.id)): s for s in store.sessions() if s.turns}
         # A project that began just now has no name there yet, and goes next time.

@@ -15,7 +15,7 @@ from backstory.core.sessions import Turn
 from backstory.core.time import local
 from backstory.local.layout import GLOBAL
 from backstory.reflect.reflection.episodes import Episode
-from backstory.store import Store
+from backstory.store import Reader
 
 SESSIONS = 300  # of a period, newest first
 EARLIER = 20  # sessions that a single one is compared with
@@ -68,17 +68,17 @@ class InputSet:
         return "" if id in self.sources else None
 
 
-def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
+def gather_input(store: Reader, where: Filter, session: str | None, briefed: list[str]) -> InputSet:
     """`session` is a short id. Without one, the input is the sessions of the filter's period."""
     gists = replace(where, types=("gist",))
     if session is None:
-        found = store.search.records(gists, SESSIONS + 1)
+        found = store.records(gists, SESSIONS + 1)
         if episodes := list(_episodes(store, found[:SESSIONS], where)):
             oldest_first = tuple(sorted(episodes, key=lambda episode: episode.at))
             return InputSet(
                 where=where, single=False, episodes=oldest_first, capped=len(found) > SESSIONS
             )
-        if latest := store.search.records(replace(gists, since=None, until=None), 1):
+        if latest := store.records(replace(gists, since=None, until=None), 1):
             raise NotFound(
                 "There is no session to reflect on in this period. The latest in this scope "
                 f"started on {local(latest[0].occurred_at):%Y-%m-%d}; widen `since`."
@@ -96,7 +96,7 @@ def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
         )
     gist = store.record(session)
     episode = Episode(session, known, gist if gist and not gist.superseded_by else None, turns)
-    others = store.search.records(replace(gists, until=known.updated_at), EARLIER + 1)
+    others = store.records(replace(gists, until=known.updated_at), EARLIER + 1)
     others = [other for other in others if other.id != session][:EARLIER]
     return InputSet(
         where=where,
@@ -104,11 +104,11 @@ def gather_input(store: Store, where: Filter, session: str | None) -> InputSet:
         episodes=(episode,),
         earlier=tuple(_episodes(store, others, where)),
         opened=_records(store, _opened(store, turns), session),
-        briefed=_records(store, store.briefed(session), session),
+        briefed=_records(store, briefed, session),
     )
 
 
-def _episodes(store: Store, gists: list[Record], where: Filter) -> Iterator[Episode]:
+def _episodes(store: Reader, gists: list[Record], where: Filter) -> Iterator[Episode]:
     left = TURNS
     for gist in gists:
         if not gist.superseded_by:
@@ -117,12 +117,12 @@ def _episodes(store: Store, gists: list[Record], where: Filter) -> Iterator[Epis
             yield Episode(gist.id, store.session(gist.id), gist, turns)
 
 
-def _turns(store: Store, id: str, where: Filter) -> tuple[Turn, ...]:
+def _turns(store: Reader, id: str, where: Filter) -> tuple[Turn, ...]:
     since = where.since
     return tuple(turn for turn in store.turns(id) if not (since and turn.at and turn.at < since))
 
 
-def _opened(store: Store, turns: tuple[Turn, ...]) -> list[str]:
+def _opened(store: Reader, turns: tuple[Turn, ...]) -> list[str]:
     calls = [t.text for t in turns if t.call and t.call.action == "memory"]
     # An id may be given by its first characters, and then needs a digit to tell it from a word.
     names = list(dict.fromkeys(_NAME.findall(" ".join(calls))))[-_NAMES:]
@@ -134,6 +134,6 @@ def _opened(store: Store, turns: tuple[Turn, ...]) -> list[str]:
     ]
 
 
-def _records(store: Store, ids: list[str], own: str) -> tuple[Record, ...]:
+def _records(store: Reader, ids: list[str], own: str) -> tuple[Record, ...]:
     found = map(store.record, dict.fromkeys(Address.parse(id).base for id in ids))
     return tuple(r for r in found if r and r.id != own and not r.superseded_by)

@@ -3,7 +3,9 @@
 import json
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -24,9 +26,9 @@ _decoder = msgspec.json.Decoder(Event)
 _ABANDONED_SECONDS = 600
 
 
-class Inbox:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+class FolderInbox:
+    def __init__(self, layout: Layout, on_commit: Callable[[Callable[[], None]], None]) -> None:
+        self._layout, self._on_commit = layout, on_commit
 
     def add(self, event: Event) -> str:
         name = f"{time.time_ns():020}-{os.urandom(4).hex()}.json"
@@ -52,7 +54,15 @@ class Inbox:
             return msgspec.structs.replace(event, spool=spool)
         return event
 
-    def keep_failed(self, name: str, reason: str) -> None:
+    def settle(self, name: str, failure: str | None = None) -> None:
+        if failure is not None:
+            self._keep_failed(name, failure)
+        self._on_commit(partial(self._remove, name))
+
+    def failure(self, name: str) -> str | None:
+        return read_json(os.path.join(self._layout.failed, name)).get("reason")
+
+    def _keep_failed(self, name: str, reason: str) -> None:
         text = decode_output(read_file(self._pending(name)) or b"")
         event: object = text
         with suppress(ValueError, RecursionError):
@@ -69,7 +79,7 @@ class Inbox:
                 write_file(pending, text.encode(errors="replace"), durable=True)
                 remove(path)
 
-    def remove(self, name: str) -> None:
+    def _remove(self, name: str) -> None:
         others = (self._spool_of(other) for other in reversed(self.pending()) if other != name)
         if (spool := self._spool_of(name)) and spool not in others:
             self._remove_spool(spool)

@@ -6,22 +6,21 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
 from backstory.core.errors import StoreError
-from backstory.core.events import Event
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
+from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local import files
-from backstory.local.layout import GLOBAL, Layout, folder_name
-from backstory.store.base import BaseStore, Log
+from backstory.local.layout import GLOBAL, Layout
+from backstory.store.base import Log, State, Store
 from backstory.store.folder import database
 from backstory.store.folder.archive import Archive, append_log, read_log
-from backstory.store.folder.inbox import Inbox
+from backstory.store.folder.hook_files import HookFiles
+from backstory.store.folder.inbox import FolderInbox
 from backstory.store.folder.index import FileIndexer, SqliteIndexer, SqliteSearch
 from backstory.store.folder.record_files import RecordFiles, project_of
 from backstory.store.folder.traces import remove_traces
@@ -30,17 +29,15 @@ from backstory.store.interface import Busy, Health
 if TYPE_CHECKING:
     import sqlite3
 
-    from backstory.brief.compose import BriefCache
     from backstory.store.folder.vectors import FileVectors
 
 T = TypeVar("T")
 
 FORMAT = 1
-_OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
 
 
-class FolderStore(BaseStore):
+class FolderStore(Store):
     """Use it in a `with` block, which also turns failures of the disk into StoreError.
 
     Writes are synced to the disk unless `durable` is off, as for an import, which can be repeated.
@@ -48,12 +45,14 @@ class FolderStore(BaseStore):
     """
 
     search: SqliteSearch
+    inbox: FolderInbox
+    files: HookFiles
 
     def __init__(self, layout: Layout, *, durable: bool = True, rebuild: bool = False) -> None:
         self._layout = layout
         self._durable, self._rebuild = durable, rebuild
         self._archive = Archive(layout.processed)
-        self._inbox = Inbox(layout)
+        self.inbox = FolderInbox(layout, self._later)
         self._record_files = RecordFiles(layout)
         self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
         self._bookmarks: dict[str, bytes] = {}  # by path, until the commit
@@ -83,6 +82,7 @@ class FolderStore(BaseStore):
         self._statuses = None
         self._file_indexer = FileIndexer(self._record_files, self._indexer, self.tombstones)
         self.search = SqliteSearch(self._db)
+        self.files = HookFiles(self._layout, self._record_files, self._file_indexer)
         return self._db
 
     def _check_format(self) -> None:
@@ -123,7 +123,8 @@ class FolderStore(BaseStore):
         try:
             interrupted = os.path.exists(self._layout.unfinished)
             files.open_private(self._layout.unfinished).close()
-            self._tombstones, self._on_commit, self._bookmarks = None, [], {}
+            self._drop_caches()
+            self._on_commit, self._bookmarks = [], {}
             db = self._begin(interrupted)
             try:
                 yield self._file_indexer.touched
@@ -135,7 +136,7 @@ class FolderStore(BaseStore):
                 files.write_file(path, bookmark)
             for step in self._on_commit:
                 step()
-            self._inbox.sweep()
+            self.inbox.sweep()
             files.remove(self._layout.unfinished)
         finally:
             self._on_commit = None
@@ -206,28 +207,6 @@ class FolderStore(BaseStore):
             for name in filter(files.is_unfinished, files.names_in(folder)):
                 files.remove(os.path.join(folder, name))
 
-    # The inbox
-
-    def enqueue(self, event: Event) -> str:
-        return self._inbox.add(event)
-
-    def pending(self) -> list[str]:
-        return self._inbox.pending()
-
-    def event(self, name: str) -> Event:
-        return self._inbox.read(name)
-
-    def settle(self, name: str, failure: str | None = None) -> None:
-        if failure is not None:
-            self._inbox.keep_failed(name, failure)
-        self._later(partial(self._inbox.remove, name))
-
-    def failure(self, name: str) -> str | None:
-        return files.read_json(os.path.join(self._layout.failed, name)).get("reason")
-
-    def retry(self) -> None:
-        self._inbox.retry()
-
     # Sessions
 
     def session(self, id: str) -> Session | None:
@@ -242,12 +221,12 @@ class FolderStore(BaseStore):
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
         return self._archive.turns(id, after)
 
-    def append(self, session: Session, turns: Sequence[Turn]) -> None:
+    def _append(self, session: Session, turns: Sequence[Turn]) -> None:
         self._archive.append(session, turns, durable=self._durable)
         self._index_turns(session, turns)
         self._file_indexer.touched.add(session.project)
 
-    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+    def _rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
         self._distrust_index()
         self._archive.rewrite(session, turns)
         self._indexer.drop_turns(gist_id(session.id))
@@ -269,58 +248,19 @@ class FolderStore(BaseStore):
     def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
         self._bookmarks[self._layout.bookmark(transcript)] = msgspec.json.encode(bookmark)
 
-    def draft(self, id: str) -> bytes | None:
-        return files.read_file(self._draft_path(id))
+    def state(self, kind: State, key: str) -> bytes | None:
+        return files.read_file(self._layout.state(kind, key))
 
-    def put_draft(self, id: str, draft: bytes) -> None:
-        files.write_file(self._draft_path(id), draft)
+    def put_state(self, kind: State, key: str, state: bytes) -> None:
+        files.write_file(self._layout.state(kind, key), state)
 
-    def _draft_path(self, id: str) -> str:
-        return os.path.join(self._layout.drafts, f"{folder_name(id)}.json")
-
-    def distilling(self, project: str, part: str) -> bytes | None:
-        return files.read_file(self._layout.distilling(project, part))
-
-    def put_distilling(self, project: str, part: str, state: bytes) -> None:
-        files.write_file(self._layout.distilling(project, part), state)
-
-    # Records and briefs
+    # Records
 
     def record(self, id: str) -> Record | None:
         return (self._indexer if self._on_commit is None else self._file_indexer).record(id)
 
-    def files(self, id: str) -> list[str]:
-        return self._file_indexer.paths(id)
-
-    def put_record(self, record: Record) -> None:
+    def _put_record(self, record: Record) -> None:
         self._file_indexer.put(record, durable=self._durable)
-        self._statuses = None
-
-    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
-        # With these the hook notices a person's edits, however many records there are.
-        watched = self._record_files.folders(project) + self._record_files.last_changed(project)
-        watched += [path for id in quoted for path in self._file_indexer.paths(id)]
-        stamps = {self._record_files.relative(path): files.stamp(path) for path in watched}
-        content = {"project": project, "fragments": brief_cache, "stamps": stamps}
-        files.write_file(self._layout.brief_cache(project), msgspec.json.encode(content))
-
-    def briefed(self, id: str) -> list[str]:
-        session = self.session(id)
-        given = files.read_file(self._layout.given(session.id)) if session else None
-        return (given or b"").decode().split()
-
-    def open_sessions(self) -> list[OpenSession]:
-        found = []
-        for name in files.names_in(self._layout.open_sessions, ".json"):
-            path = os.path.join(self._layout.open_sessions, name)
-            with suppress(ValueError, FileNotFoundError):
-                if time.time() - os.path.getmtime(path) > _OPEN_SECONDS:
-                    files.remove(path)
-                found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
-        return found
-
-    def last_brief(self, project: str) -> str:
-        return files.decode_output(files.read_file(self._layout.last_brief(project)) or b"")
 
     # Logs
 
@@ -367,7 +307,7 @@ class FolderStore(BaseStore):
         return FileVectors(os.path.join(self._layout.vectors, model), self.search)
 
     def health(self) -> Health:
-        failed = self._inbox.failed()
+        failed = self.inbox.failed()
         problems = [
             f"An event could not be applied: {files.read_json(path).get('reason')} (see {path})"
             for path in failed[-3:]
@@ -376,4 +316,4 @@ class FolderStore(BaseStore):
         claims = {why: (f.id, project_of(f.path)) for why, f in broken.items() if f.id}
         unindexed = (id for id in self._archive.ids() if not self._indexer.turns(id))
         unread = [*broken, *(self._archive.problem(id) for id in unindexed if not self.session(id))]
-        return Health(len(self.pending()), len(failed), unread + problems, unread, claims)
+        return Health(len(self.inbox.pending()), len(failed), unread + problems, unread, claims)

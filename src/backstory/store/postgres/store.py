@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 import psycopg
@@ -17,17 +17,14 @@ from backstory.core.errors import StoreError
 from backstory.core.events import Event
 from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record
-from backstory.core.sessions import Bookmark, OpenSession, Session, Tombstone, Turn
+from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local.aliases import Aliases
 from backstory.privacy.redact import redact
-from backstory.store.base import BaseStore, Log, quotes
+from backstory.store.base import Log, Store, quotes
 from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database, Tables
 from backstory.store.postgres.index import PostgresIndexer, PostgresSearch, PostgresVectors
 from backstory.text import terms
-
-if TYPE_CHECKING:
-    from backstory.brief.compose import BriefCache
 
 T = TypeVar("T")
 
@@ -37,7 +34,7 @@ _turn = msgspec.json.Decoder(Turn)
 _TURNS_AT_ONCE = 500
 
 
-class PostgresStore(BaseStore):
+class PostgresStore(Store):
     """Use it in a `with` block, which turns failures of the database into StoreError."""
 
     search: PostgresSearch
@@ -47,6 +44,7 @@ class PostgresStore(BaseStore):
         self._db = Tables(database, bank)
         self._indexer = PostgresIndexer(self._db)
         self.search = PostgresSearch(self._db)
+        self.inbox = PostgresInbox(self._db, self._drop_caches)
         self._scrubbed = False
 
     def __enter__(self) -> Self:
@@ -65,7 +63,7 @@ class PostgresStore(BaseStore):
             if self.is_behind():
                 self.reindex()
             self._db.execute("SAVEPOINT event")
-            yield set()  # no hook reads brief cache from here, so none need rendering
+            yield set()
             if self._scrubbed:
                 self._prune_vectors()
                 self._scrubbed = False
@@ -91,43 +89,6 @@ class PostgresStore(BaseStore):
             [terms.VERSION],
         )
 
-    # The inbox
-
-    def enqueue(self, event: Event) -> str:
-        name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
-        self._db.create()
-        self._db.execute(
-            "INSERT INTO events (name, json) VALUES (?, ?) ON CONFLICT DO NOTHING",
-            [name, _encode(event)],
-        )
-        return name
-
-    def pending(self) -> list[str]:
-        """In the order that the database took them, since machines' clocks differ."""
-        return self._db.column("SELECT name FROM events WHERE failure IS NULL ORDER BY serial")
-
-    def event(self, name: str) -> Event:
-        event: Event = _event.decode(self._db.value("SELECT json FROM events WHERE name = ?", name))
-        return event
-
-    def settle(self, name: str, failure: str | None = None) -> None:
-        if failure is None:
-            self._db.execute("DELETE FROM events WHERE name = ?", [name])
-        else:  # undo what it did before it failed, and keep what the events before it did
-            self._db.execute("ROLLBACK TO event")
-            self._drop_caches()
-            reason = redact(failure.partition("\n")[0])
-            self._db.execute("UPDATE events SET failure = ? WHERE name = ?", [reason, name])
-        self._db.execute("RELEASE event")
-        self._db.execute("SAVEPOINT event")
-
-    def failure(self, name: str) -> str | None:
-        reason: str | None = self._db.value("SELECT failure FROM events WHERE name = ?", name)
-        return reason
-
-    def retry(self) -> None:
-        self._db.execute("UPDATE events SET failure = NULL WHERE failure IS NOT NULL")
-
     # Sessions
 
     def session(self, id: str) -> Session | None:
@@ -145,7 +106,7 @@ class PostgresStore(BaseStore):
                 return
             after = turns[-1].number
 
-    def append(self, session: Session, turns: Sequence[Turn]) -> None:
+    def _append(self, session: Session, turns: Sequence[Turn]) -> None:
         id = gist_id(session.id)
         self._db.execute("DELETE FROM sessions WHERE id = ?", [id])
         self._db.execute("INSERT INTO sessions VALUES (?, ?)", [id, _encode(session)])
@@ -155,71 +116,41 @@ class PostgresStore(BaseStore):
         )
         self._indexer.add_turns(session, turns)
 
-    def rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
+    def _rewrite(self, session: Session, turns: Sequence[Turn]) -> None:
         self._drop_turns(gist_id(session.id))
-        self.append(session, turns)
+        self._append(session, turns)
 
     def _drop_turns(self, id: str) -> None:
         self._db.execute("DELETE FROM turns WHERE session = ?", [id])
         self._indexer.drop_turns(id)
 
     def bookmark(self, transcript: str) -> Bookmark | None:
-        state = self._state("bookmark", digest(transcript, length=32))
+        state = self.state("bookmark", digest(transcript, length=32))
         return msgspec.json.decode(state, type=Bookmark) if state else None
 
     def put_bookmark(self, transcript: str, bookmark: Bookmark) -> None:
-        self._put_state("bookmark", digest(transcript, length=32), _encode(bookmark))
+        self.put_state("bookmark", digest(transcript, length=32), _encode(bookmark))
 
-    def draft(self, id: str) -> bytes | None:
-        return self._state("draft", id)
-
-    def put_draft(self, id: str, draft: bytes) -> None:
-        self._put_state("draft", id, draft)
-
-    def distilling(self, project: str, part: str) -> bytes | None:
-        return self._state(part, project)
-
-    def put_distilling(self, project: str, part: str, state: bytes) -> None:
-        self._put_state(part, project, state)
-
-    def _state(self, kind: str, key: str) -> bytes | None:
+    def state(self, kind: str, key: str) -> bytes | None:
         query = "SELECT state FROM states WHERE kind = ? AND key = ?"
         state: bytes | None = self._db.value(query, kind, key)
         return state
 
-    def _put_state(self, kind: str, key: str, state: bytes) -> None:
+    def put_state(self, kind: str, key: str, state: bytes) -> None:
         self._db.execute(
             "INSERT INTO backstory.states (kind, key, state) VALUES (?, ?, ?)"
             " ON CONFLICT (bank, kind, key) DO UPDATE SET state = excluded.state",
             [kind, key, state],
         )
 
-    # Records and briefs
+    # Records
 
     def record(self, id: str) -> Record | None:
         return self._indexer.record(id)
 
-    def files(self, id: str) -> list[str]:
-        return []
-
-    def put_record(self, record: Record) -> None:
+    def _put_record(self, record: Record) -> None:
         if self.record(record.id) != record:
             self._indexer.put_record(record)
-            self._statuses = None
-
-    # Hooks capture into a folder, so no session here was briefed by one or is open.
-
-    def put_brief_cache(self, project: str, brief_cache: BriefCache, quoted: Sequence[str]) -> None:
-        pass
-
-    def briefed(self, id: str) -> list[str]:
-        return []
-
-    def open_sessions(self) -> list[OpenSession]:
-        return []
-
-    def last_brief(self, project: str) -> str:
-        return ""
 
     # Logs
 
@@ -251,7 +182,7 @@ class PostgresStore(BaseStore):
 
     def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
         for kind, key in self._db.execute("SELECT kind, key FROM states").fetchall():
-            if key in ids or holds(key) or quotes(self._state(kind, key) or b"", ids, holds):
+            if key in ids or holds(key) or quotes(self.state(kind, key) or b"", ids, holds):
                 self._db.execute("DELETE FROM states WHERE kind = ? AND key = ?", [kind, key])
         failed = "SELECT name, json, failure FROM events WHERE failure IS NOT NULL"
         for name, event, reason in self._db.execute(failed).fetchall():
@@ -276,7 +207,47 @@ class PostgresStore(BaseStore):
             f"An event could not be applied: {reason} (see {name} in the table backstory.events)"
             for name, reason in failed[-3:]
         ]
-        return Health(len(self.pending()), len(failed), problems)
+        return Health(len(self.inbox.pending()), len(failed), problems)
+
+
+class PostgresInbox:
+    def __init__(self, db: Tables, on_rollback: Callable[[], None]) -> None:
+        self._db, self._on_rollback = db, on_rollback
+
+    def add(self, event: Event) -> str:
+        name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
+        self._db.create()
+        self._db.execute(
+            "INSERT INTO events (name, json) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            [name, _encode(event)],
+        )
+        return name
+
+    def pending(self) -> list[str]:
+        """In the order that the database took them, since machines' clocks differ."""
+        return self._db.column("SELECT name FROM events WHERE failure IS NULL ORDER BY serial")
+
+    def read(self, name: str) -> Event:
+        event: Event = _event.decode(self._db.value("SELECT json FROM events WHERE name = ?", name))
+        return event
+
+    def settle(self, name: str, failure: str | None = None) -> None:
+        if failure is None:
+            self._db.execute("DELETE FROM events WHERE name = ?", [name])
+        else:  # undo what it did before it failed, and keep what the events before it did
+            self._db.execute("ROLLBACK TO event")
+            self._on_rollback()
+            reason = redact(failure.partition("\n")[0])
+            self._db.execute("UPDATE events SET failure = ? WHERE name = ?", [reason, name])
+        self._db.execute("RELEASE event")
+        self._db.execute("SAVEPOINT event")
+
+    def failure(self, name: str) -> str | None:
+        reason: str | None = self._db.value("SELECT failure FROM events WHERE name = ?", name)
+        return reason
+
+    def retry(self) -> None:
+        self._db.execute("UPDATE events SET failure = NULL WHERE failure IS NOT NULL")
 
 
 class PostgresAliases:
