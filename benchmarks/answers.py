@@ -11,12 +11,12 @@ import os
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from statistics import mean
 
 from measure import BACKSTORY, unpack
-from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory import BackstoryError, Memory
@@ -33,7 +33,8 @@ JUDGING = (
 )
 
 
-class Verdict(Struct):
+@dataclass
+class Verdict:
     correct: bool
 
 
@@ -47,7 +48,7 @@ def is_correct(question: dict, answer: str, judge: Model | None) -> bool:
 
 
 def named_judge(name: str, base_url: str | None, usage: str, settings: Settings) -> Model | None:
-    """With a ledger of its own, so that its tokens do not count as the answers'."""
+    """With a usage file of its own, so that its tokens do not count as the answers'."""
     # These name the answering model, and would override the judge's settings.
     hidden = {key: os.environ.pop(key, "") for key in ("BACKSTORY_LLM", "BACKSTORY_LLM_BASE_URL")}
     judging = replace(settings, llm=name, llm_base_url=base_url, llm_context_tokens=None)

@@ -1,12 +1,12 @@
-"""A model on loopback that plays queued replies, as Chat Completions or as Anthropic Messages.
+"""A model on loopback that plays queued replies, as Chat Completions, Responses or Messages.
 
     def test_it(scripted):  # the fixture; it sets BACKSTORY_LLM and BACKSTORY_LLM_BASE_URL
         scripted.play(Call("recall", {"query": "port"}), {"answer": "8443"})
         ...
         assert "port" in scripted.requests[0].text
 
-A reply is a string, a dict (sent as JSON text), a Call or a list of them, Cut, Status, Hang, or a
-function from the Request to one of these.
+A reply is a string, a dict (sent as JSON text), a Call or a list of them, Cut, Reasoned, Refusal,
+Status, Hang, or a function from the Request to one of these.
 """
 
 import json
@@ -27,6 +27,20 @@ class Cut:
     """A reply that stopped at the token limit."""
 
     reply: str | Call
+
+
+@dataclass(frozen=True)
+class Reasoned:
+    """A reply of Chat Completions, with its reasoning in a field of the message."""
+
+    field: str
+    reasoning: str
+    reply: str | Call
+
+
+@dataclass(frozen=True)
+class Refusal:
+    text: str
 
 
 @dataclass(frozen=True)
@@ -52,12 +66,16 @@ class Request:
     @property
     def text(self):
         """The system prompt and every message."""
-        return _text([self.body.get("system"), self.body["messages"]])
+        return _text([self.body.get("system"), self.body.get("instructions"), self.messages])
 
     @property
     def last(self):
         """The latest message: a prompt or a tool's result."""
-        return _text(self.body["messages"][-1])
+        return _text(self.messages[-1])
+
+    @property
+    def messages(self):
+        return self.body.get("messages") or self.body["input"]
 
     @property
     def tools(self):
@@ -67,7 +85,7 @@ class Request:
 
 def _text(value):
     if isinstance(value, dict):
-        return _text(value.get("content") or value.get("text"))
+        return _text(value.get("content") or value.get("text") or value.get("output"))
     if isinstance(value, list):
         return "\n".join(filter(None, map(_text, value)))
     return value or ""
@@ -120,9 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"type": "error", "error": {"type": "scripted", "message": reply.message}}
             self._send(reply.code, reply.body or json.dumps(error), reply.headers)
         else:
-            cut = isinstance(reply, Cut)
-            wire = _messages if request.path.endswith("/messages") else _chat_completions
-            response = wire(*_parts(reply.reply if cut else reply, len(server.requests)), cut)
+            api = _APIS[request.path.rpartition("/")[2]]
+            response = api(*_parts(reply, len(server.requests)), reply)
             if not server.reports_usage:
                 del response["usage"]
             self._send(200, json.dumps(response | {"id": "scripted", "model": body["model"]}), {})
@@ -141,6 +158,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _parts(reply, number):
     """The reply's text, and its calls by id."""
+    if isinstance(reply, Cut | Reasoned):
+        reply = reply.reply
+    if isinstance(reply, Refusal):
+        return None, {}
     if isinstance(reply, str | dict):
         return _as_text(reply), {}
     calls = [reply] if isinstance(reply, Call) else reply
@@ -151,13 +172,17 @@ def _as_text(value):
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _chat_completions(text, calls, cut):
+def _chat_completions(text, calls, reply):
     message = {"role": "assistant", "content": text}
+    if isinstance(reply, Reasoned):
+        message[reply.field] = reply.reasoning
+    if isinstance(reply, Refusal):
+        message["refusal"] = reply.text
     for id, call in calls.items():
         function = {"name": call.name, "arguments": _as_text(call.arguments)}
         entry = {"id": id, "type": "function", "function": function}
         message.setdefault("tool_calls", []).append(entry)
-    reason = "length" if cut else "tool_calls" if calls else "stop"
+    reason = "length" if isinstance(reply, Cut) else "tool_calls" if calls else "stop"
     return {
         "object": "chat.completion",
         "created": 1,
@@ -166,7 +191,24 @@ def _chat_completions(text, calls, cut):
     }
 
 
-def _messages(text, calls, cut):
+def _responses(text, calls, reply):
+    output = [
+        {"type": "function_call", "call_id": id, "name": c.name, "arguments": _as_text(c.arguments)}
+        for id, c in calls.items()
+    ]
+    content = {"type": "output_text", "text": text, "annotations": []}
+    message = {"type": "message", "id": "m", "role": "assistant", "content": [content]}
+    return {
+        "object": "response",
+        "created_at": 1,
+        "status": "completed",
+        "output": output or [message],
+        "usage": {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120},
+    }
+
+
+def _messages(text, calls, reply):
+    stop = {Cut: "max_tokens", Refusal: "refusal"}.get(type(reply))
     uses = [
         {"type": "tool_use", "id": id, "name": call.name, "input": call.arguments}
         for id, call in calls.items()
@@ -174,7 +216,10 @@ def _messages(text, calls, cut):
     return {
         "type": "message",
         "role": "assistant",
-        "content": uses or [{"type": "text", "text": text}],
-        "stop_reason": "max_tokens" if cut else "tool_use" if calls else "end_turn",
+        "content": uses or [{"type": "text", "text": text or ""}],
+        "stop_reason": stop or ("tool_use" if calls else "end_turn"),
         "usage": {"input_tokens": 100, "output_tokens": 20},
     }
+
+
+_APIS = {"completions": _chat_completions, "responses": _responses, "messages": _messages}

@@ -3,15 +3,16 @@
 import json
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import support
 from filelock import FileLock, Timeout
-from msgspec import Struct
 
 from backstory.core.settings import Settings
 from backstory.llm import ModelUnavailable, NoTools, configured_model, spending
+from backstory.llm.grounding import ask_with_tools
 from backstory.local.processes import OWN_CALL_MARKER
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the fakes need a #! line")
@@ -54,7 +55,8 @@ with open(Path.home() / "calls", "a") as log:
 """
 
 
-class Answer(Struct):
+@dataclass
+class Answer:
     text: str
 
 
@@ -106,9 +108,8 @@ def test_a_client_answers_from_stdin_with_tools_and_servers_off(fake, home, clie
 
 
 def test_a_client_takes_no_tools():
-    assert not model().has_tools
     with pytest.raises(NoTools):
-        model().converse("System.", ["Port?"], [])
+        ask_with_tools(model(), "System.", [], Answer, "Port?", iterations=1)
 
 
 def test_a_repair_tells_the_client_what_it_replied(fake):

@@ -1,25 +1,35 @@
 """Each provider's wire format, and which key goes where."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import pytest
-from msgspec import Struct
-from scripted_model import Call, Status
+from scripted_model import Call, Reasoned, Refusal, Status
 
 from backstory.core.errors import InvalidInput
 from backstory.core.settings import Settings
-from backstory.llm import ModelUnavailable, Reply, Tool, ToolResult, configured_model
+from backstory.llm import BadReply, ModelUnavailable, configured_model, providers
+from backstory.llm.grounding import Entry, ask_with_tools
 
 PROVIDERS = ("openai", "ollama", "anthropic")
-RECALL = Tool("recall", "Search.", {"type": "object", "properties": {"query": {"type": "string"}}})
-DONE = Tool("done", "Finish.", {"type": "object", "properties": {"answer": {"type": "string"}}})
 
 
-class Port(Struct):
+@dataclass
+class Port:
     port: int
+
+
+def recall(query: str):
+    """Search."""
+    return [Entry("t1", "user", f"found {query}")]
+
+
+def search(model):
+    return ask_with_tools(model, "System.", [recall], Port, "Port?", iterations=1).value
 
 
 @pytest.fixture
@@ -50,31 +60,91 @@ def test_a_structured_reply_comes_back_typed(scripted, named, provider):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_tool_calls_and_their_results_make_the_round_trip(scripted, named, provider):
     scripted.play([Call("recall", {"query": "a"}), Call("recall", {"query": "b"})])
-    scripted.play(Call("done", {"answer": "8443"}))
-    model = named(f"{provider}:m")
+    scripted.play(Call("done", {"port": 8443}))
 
-    first = model.converse("System.", ["Port?"], [RECALL, DONE])
-    results = [ToolResult(call, f"found {call.arguments['query']}") for call in first.calls]
-    last = model.converse("System.", ["Port?", first, *results, "Now."], [RECALL, DONE], "done")
+    assert search(named(f"{provider}:m", llm_context_tokens=8000)) == Port(8443)
 
-    assert [(call.name, call.arguments) for call in last.calls] == [("done", {"answer": "8443"})]
     opening, closing = scripted.requests
     assert (opening.tools, closing.tools) == (["recall", "done"], ["done"])
     assert closing.body["tool_choice"] in ("required", {"type": "any"})
-    assert closing.text.endswith("found a\nfound b\nNow.")
-    assert all(str(closing.body).count(call.id) == 2 for call in first.calls)
+    assert re.search(r"found a.*found b.*Call done now", closing.text, re.DOTALL)
+    assert all(str(closing.body).count(id) == 2 for id in ("call_1_0", "call_1_1"))
 
 
 @pytest.mark.parametrize("arguments", ['{"query": "a', "[1]"])
-def test_arguments_that_are_no_object_are_none_and_the_talk_goes_on(scripted, named, arguments):
-    scripted.play(Call("recall", arguments), "Sorry.")
+def test_arguments_that_are_no_object_are_not_sent_back(scripted, named, arguments):
+    scripted.play(Call("recall", arguments), Call("done", {"port": 1}))
+
+    assert search(named("openai:m")) == Port(1)
+
+    [call] = scripted.requests[1].messages[2]["tool_calls"]
+    assert call["function"]["arguments"] == "{}"
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+def test_reasoning_goes_back_with_the_call_that_it_led_to(scripted, named, field):
+    scripted.play(Reasoned(field, "Look it up.", Call("recall", {"query": "a"})))
+    scripted.play(Call("done", {"port": 1}))
+
+    search(named("openai:m"))
+
+    assert scripted.requests[1].messages[2][field] == "Look it up."
+
+
+def test_openai_itself_is_called_by_responses_and_told_to_keep_nothing(
+    scripted, named, monkeypatch
+):
+    monkeypatch.delenv("BACKSTORY_LLM_BASE_URL")
+    monkeypatch.setenv("OPENAI_API_KEY", "quillwort")
+    monkeypatch.setitem(providers.VENDORS, "openai", scripted.url)
+    scripted.play(Call("recall", {"query": "a"}), Call("done", {"port": 1}), {"port": 2})
+    model = named("openai:gpt-5.4")
+
+    assert (search(model), model.structured("System.", "Port?", Port)) == (Port(1), Port(2))
+
+    assert {(r.path, r.body["store"]) for r in scripted.requests} == {("/v1/responses", False)}
+    assert "found a" in scripted.requests[1].text
+
+
+@pytest.mark.parametrize(
+    ("name", "effort"),
+    [("ollama:qwen3", "none"), ("ollama:gpt-oss:20b", "low"), ("openai:qwen3", None)],
+)
+def test_ollama_is_told_not_to_spend_the_reply_on_thinking(scripted, named, name, effort):
+    scripted.play({"port": 1})
+    named(name).structured("System.", "Port?", Port)
+    assert scripted.requests[0].body.get("reasoning_effort") == effort
+
+
+def test_an_ollama_that_cannot_turn_thinking_off_keeps_its_schema(scripted, named):
+    scripted.play(Status(400, 'invalid think value: "none"'), {"port": 1})
+
+    assert named("ollama:m").structured("System.", "Port?", Port) == Port(1)
+
+    sent = scripted.requests[1].body.keys()
+    assert sent & {"reasoning_effort", "response_format"} == {"response_format"}
+
+
+def test_a_gateway_that_wants_max_completion_tokens_gets_it_from_then_on(scripted, named):
+    scripted.play(Status(400, "'max_tokens' is unsupported. Use 'max_completion_tokens' instead."))
+    scripted.otherwise = {"port": 1}
     model = named("openai:m")
 
-    reply = model.converse("System.", ["Port?"], [RECALL])
+    assert [model.structured("System.", "Port?", Port) for _ in "ab"] == [Port(1)] * 2
 
-    assert reply.calls[0].arguments is None
-    messages = ["Port?", reply, ToolResult(reply.calls[0], "Malformed.")]
-    assert model.converse("System.", messages, [RECALL]) == Reply("Sorry.")
+    limits = [{k: v for k, v in r.body.items() if k.startswith("max_")} for r in scripted.requests]
+    assert limits == [{"max_tokens": 2048}, *[{"max_completion_tokens": 2048}] * 2]
+    assert "response_format" in scripted.requests[-1].body
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_refusal_is_reported_as_one_and_not_repaired(scripted, named, provider):
+    scripted.play(Refusal("I cannot help with that."))
+
+    with pytest.raises(BadReply, match="declined to answer"):
+        named(f"{provider}:m").structured("System.", "Port?", Port)
+
+    assert len(scripted.requests) == 1
 
 
 def test_calls_can_come_from_several_threads(scripted, named):
@@ -118,8 +188,10 @@ def test_room_is_small_for_a_local_server_unless_its_context_is_given(named):
 def test_naming_a_model_imports_no_provider_library():
     program = (
         "import sys, backstory.llm as llm, backstory.core.settings as s;"
+        "import backstory.reflect.answer, backstory.reflect.reflection;"
+        "import backstory.distill.rewriting, backstory.distill.summaries;"
         "assert llm.configured_model('.', s.Settings(llm='openai:m')).room;"
-        "assert not {'pydantic_ai', 'openai', 'anthropic', 'httpx2'} & set(sys.modules)"
+        "assert not {'pydantic', 'pydantic_ai', 'openai', 'anthropic', 'httpx2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

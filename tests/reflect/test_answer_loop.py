@@ -20,7 +20,7 @@ def agent(iterations=6, **settings):
 
 
 def done(answer, *cited):
-    citations = [{"memory_id": id, "quote": quote} for id, quote in cited]
+    citations = [{"id": id, "quote": quote} for id, quote in cited]
     return Call("done", {"answer": answer, "citations": citations})
 
 
@@ -79,20 +79,20 @@ async def test_a_loop_that_will_not_answer_gives_way_to_quotations(scripted):
 
 
 @pytest.mark.parametrize(
-    "call",
+    ("call", "told"),
     [
-        Call("forget", {"id": "x"}),
-        Call("recall", {}),
-        Call("recall", "{not json"),
-        Call("recall", {"query": "billing", "since": "whenever"}),
-        Call("expand", {"id": ""}),
-        Call("done", {"answer": ["Kestrel"]}),
+        (Call("forget", {"id": "x"}), "Unknown tool"),
+        (Call("recall", {}), "Field required"),
+        (Call("recall", "{not json"), "Field required"),
+        (Call("recall", {"query": "billing", "since": "whenever"}), "whenever"),
+        (Call("expand", {"id": ""}), "No memory in scope"),
+        (Call("done", {"answer": ["Kestrel"]}), "valid string"),
     ],
 )
-async def test_a_bad_call_gets_an_error_and_the_loop_goes_on(scripted, call):
+async def test_a_bad_call_gets_an_error_and_the_loop_goes_on(scripted, call, told):
     scripted.play(call, GIVE_UP)
     assert (await agent().reflect(QUESTION)).made_by == "agentic"
-    assert scripted.requests[1].last.startswith("Error: ")
+    assert told in scripted.requests[1].last
 
 
 @pytest.mark.parametrize("scope", ["project:shop", "session:s1", "global"])
@@ -102,6 +102,7 @@ async def test_the_loop_cannot_leave_its_bank_or_scope(scripted, scope):
     scripted.play(
         Call("recall", {"query": "billing", "bank_id": "other", "scope": "all"}),
         Call("search_observations", {"query": "billing", "project": "blog"}),
+        [Call(tool, {"query": "billing"}) for tool in ("recall", "search_observations")],
         [Call("expand", {"id": id}) for id in hidden],
         done("A team.", *((id, OWNER) for id in hidden)),
     )
@@ -145,7 +146,7 @@ async def test_the_history_stays_within_the_context(scripted):
 
 @pytest.mark.parametrize("reply", [Status(400, "this model does not support tools"), "Hello."])
 async def test_a_model_without_tools_takes_the_single_pass(scripted, reply):
-    cited = [{"memory_id": await note(OWNER), "quote": OWNER}]
+    cited = [{"id": await note(OWNER), "quote": OWNER}]
     scripted.play(reply, {"answer": "Kestrel.", "citations": cited})
     result = await agent().reflect(QUESTION)
     assert (result.answer, result.made_by) == ("Kestrel.", "model")

@@ -1,9 +1,8 @@
 """Have a model rewrite a gist's title, decisions and open threads from its session."""
 
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.core.ids import bullet_id, digest
@@ -11,6 +10,7 @@ from backstory.core.records import (
     ARTEFACTS,
     DECISIONS,
     THREADS,
+    TITLE_CHARS,
     Record,
     Section,
     sections,
@@ -19,29 +19,27 @@ from backstory.core.records import (
 from backstory.core.sessions import Turn
 from backstory.core.strings import one_line
 from backstory.llm import Model, grounding
-from backstory.llm.grounding import Claim, Entry, Grounded
+from backstory.llm.grounding import Entry, Line, VerifiedLine
 from backstory.text.exchanges import firsthand, walk
 from backstory.text.sentences import sentences
 
 _DECISIONS, _THREADS, _HIGHLIGHTS = 8, 6, 2
 _SYSTEM = f"""\
 You write the gist of one session between a person ("You") and an AI agent, for whoever takes up \
-the work. {grounding.RULES}
+the work.
 The title names the subject in under ten words. Give up to {_DECISIONS} decisions and discoveries, \
 the most important first: causes, choices with their reasons, and the person's corrections. Leave \
 out routine edits, and what was reversed later. Give up to {_THREADS} open threads: only what was \
 plainly left undone at the end. An offer is none, and a false thread is worse than a missed one.
-Reply as JSON: {{"title": "…", "decisions": [LINE], "threads": [LINE]}}"""
-_MOST_CHARS = 60_000  # even where more would fit, so that the daily cap covers many sessions
-_TURN_CHARS = (8000, 4000, 2000, 1000, 500)
+Reply as JSON: {{"title": "…", "decisions": [LINE], "threads": [LINE]}}. {grounding.LINES}"""
+_MOST_BYTES = 60_000  # even where more would fit, so that the daily cap covers many sessions
 
 
-class _Rewrite(Struct, frozen=True):
-    """The gist of a session."""
-
-    title: str | None = None
-    decisions: list[Claim | str] | None = None
-    threads: list[Claim | str] | None = None
+@dataclass(frozen=True)
+class Gist:
+    decisions: list[Line]
+    title: str = ""
+    threads: list[Line] = field(default_factory=list)
 
 
 def may_rewrite(gist: Record) -> bool:
@@ -54,12 +52,11 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
     seal = gist.seal
     if seal is None or not may_rewrite(gist):
         return None
-    room = grounding.room_for_entries(min(model.room, _MOST_CHARS), _SYSTEM)
-    if not (entries := _fitted(list(_said(turns)), room)):
+    if not (entries := _entries(list(_said(turns)))):
         return None
-    reply = model.structured(_SYSTEM, grounding.framed(entries), _Rewrite)
-    decisions = [_line(line) for line in grounding.grounded(reply.decisions, entries)[:_DECISIONS]]
-    threads = [_line(line) for line in grounding.grounded(reply.threads, entries)[:_THREADS]]
+    reply = grounding.ask(model, _SYSTEM, entries, Gist, most=_MOST_BYTES)
+    decisions = [_line(line) for line in reply.lines(reply.value.decisions)[:_DECISIONS]]
+    threads = [_line(line) for line in reply.lines(reply.value.threads)[:_THREADS]]
     if not decisions and not threads:
         return None
 
@@ -70,7 +67,7 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
     threads += [line for line in before if split_citation(line)[1] in calls]
     written = {DECISIONS: _section("Decisions and discoveries", decisions)} if decisions else {}
     written[THREADS] = _section("Open threads", threads)
-    title = grounding.plain_title(reply.title) or gist.title
+    title = grounding.plain(reply.value.title, TITLE_CHARS).lstrip("# ") or gist.title
     body = _body(parts, written).replace(f"# {gist.title}\n", f"# {title}\n", 1)
     return replace(
         gist,
@@ -97,36 +94,20 @@ def _said(turns: Sequence[Turn]) -> Iterator[Turn]:
             yield turn
 
 
-def _fitted(said: list[Turn], room: int) -> list[Entry]:
-    """What gives way: remarks in mid-work, the middle of long turns, then that of the session."""
-    main = [
-        turn
-        for turn, following in zip(said, [*said[1:], None], strict=False)
-        if turn.role == "user" or turn.via or following is None or following.role == "user"
-    ]
-    for turns, limit in [(said, _TURN_CHARS[0]), *((main, limit) for limit in _TURN_CHARS)]:
-        entries = [_entry(turn, limit) for turn in turns]
-        if sum(len(entry.shown) for entry in entries) <= room:
-            return entries
-    kept = []
-    for entry in [entries[0], *entries[:0:-1]] if entries else []:
-        if (room := room - len(entry.shown)) < 0:
-            break
-        kept.append(entry)
-    return kept[:1] + kept[:0:-1]
+def _entries(said: list[Turn]) -> list[Entry]:
+    """Remarks in mid-work give way first. The opening and the latest turns stay longest."""
+    entries = []
+    for place, (turn, following) in enumerate(zip(said, [*said[1:], None], strict=False)):
+        speaker = one_line(turn.speaker or ("You" if turn.role == "user" else "Agent"), 24)
+        is_main = turn.role == "user" or turn.via or following is None or following.role == "user"
+        rank = len(said) - place if place else 0
+        entries.append(Entry(f"t{turn.number}", speaker, turn.text.strip(), rank, not is_main))
+    return entries
 
 
-def _entry(turn: Turn, limit: int) -> Entry:
-    text = turn.text.strip()
-    if len(text) > limit:
-        text = f"{text[: limit * 2 // 3]} […] {text[-limit // 3 :]}"
-    speaker = one_line(turn.speaker or ("You" if turn.role == "user" else "Agent"), 24)
-    # Indented, so that no line of it can pass for another turn.
-    return Entry(f"t{turn.number}", speaker, re.sub(r"\n(?=\[)", "\n ", text))
-
-
-def _line(line: Grounded) -> str:
-    return f'{line.text} ({line.entry.label}: "{line.quote}") [{line.entry.id}]'
+def _line(line: VerifiedLine) -> str:
+    first = line.quotations[0]
+    return f'{line.text} ({first.entry.label}: "{first.short}") [{first.entry.id}]'
 
 
 def _section(heading: str, lines: list[str]) -> Section:

@@ -11,8 +11,7 @@ from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.home.bank import Bank
-from backstory.llm import spending
-from backstory.llm.choice import choose
+from backstory.llm import configured_model, spending
 
 _NEARLY_ALL = 0.95
 
@@ -45,7 +44,7 @@ def _embed(banks: list[Bank]) -> str:
 def check_language_model(home: Home) -> Finding:
     """A call would cost the user something, so this goes by the settings and the usage file."""
     try:
-        choice = choose(home.settings)
+        choice = configured_model(home.path, home.settings)
     except InvalidInput as error:
         return Finding("model", "problem", str(error))
     if choice is None:

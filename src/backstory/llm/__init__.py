@@ -1,29 +1,6 @@
-"""The one wrapper around every call to a language model."""
+"""Language models and embeddings. What is imported here loads no provider's library."""
 
-from backstory.llm.interface import (
-    BadReply,
-    Message,
-    Model,
-    ModelUnavailable,
-    NoTools,
-    Reply,
-    Tool,
-    ToolCall,
-    ToolResult,
-)
+from backstory.llm.model import BadReply, Model, ModelUnavailable, NoTools, configured_model
 from backstory.llm.usage import spending
-from backstory.llm.wrapper import configured_model
 
-__all__ = [
-    "BadReply",
-    "Message",
-    "Model",
-    "ModelUnavailable",
-    "NoTools",
-    "Reply",
-    "Tool",
-    "ToolCall",
-    "ToolResult",
-    "configured_model",
-    "spending",
-]
+__all__ = ["BadReply", "Model", "ModelUnavailable", "NoTools", "configured_model", "spending"]

@@ -1,5 +1,6 @@
 """Run a coding client as a model, marked so that the run is never taken for a session."""
 
+import asyncio
 import json
 import os
 import re
@@ -12,11 +13,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
+from pydantic_ai import ModelMessage, ModelResponse, RequestUsage, TextPart
+from pydantic_ai.models.function import AgentInfo, FunctionModel
+
 from backstory.clients import CLIENTS, ClientFailed, Headless, Output
-from backstory.llm.choice import Choice
-from backstory.llm.exchange import Failure, Request, Response, timed_out
-from backstory.llm.interface import Reply
+from backstory.llm.model import Failure, Model
 from backstory.local.files import decode_output
+from backstory.local.layout import local
 from backstory.local.processes import OWN_CALL_MARKER, OWN_CALL_VARIABLE
 
 # These tie a client to the session that backstory itself may be running in.
@@ -26,48 +29,55 @@ _AT = "\N{FULLWIDTH COMMERCIAL AT}"
 _RETURNED_AT = re.compile(rf"{_AT}|\\u[fF]{{2}}20")
 
 
-def send(choice: Choice, request: Request, scratch: str) -> Response:
-    """`scratch` is private: clients read settings from the folders above the one they run in."""
-    command, word = CLIENTS[choice.model].headless, CLIENTS[choice.model].command
-    assert command  # `choose` accepts no other client
+def client_model(model: Model) -> FunctionModel:
+    async def request(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+        prompt = "\n\n".join([OWN_CALL_MARKER, info.instructions or "", *map(_text, messages)])
+        try:
+            return await _ask(model, prompt.replace("@", _AT))
+        except ClientFailed as error:
+            reason = "failed; check that the client works and is signed in"
+            raise Failure("lost", reason, str(error)) from None
+
+    return FunctionModel(request, model_name=model.name)
+
+
+def _text(message: ModelMessage) -> str:
+    if isinstance(message, ModelResponse):
+        return f"You replied:\n{message.text}"
+    return "\n\n".join(str(getattr(part, "content", "")) for part in message.parts)
+
+
+async def _ask(model: Model, prompt: str) -> ModelResponse:
+    command, word = CLIENTS[model.model].headless, CLIENTS[model.model].command
+    assert command  # `configured_model` accepts no other client
     if (program := shutil.which(word)) is None:
         raise Failure("final", f"needs `{word}` on PATH")
+    private = local(model.home, "")  # clients read settings from the folders above their own
     try:
-        with TemporaryDirectory("", "backstory-", scratch, ignore_cleanup_errors=True) as name:
+        with TemporaryDirectory("", "backstory-", private, ignore_cleanup_errors=True) as name:
             folder = Path(name).absolute()
             arguments = [os.path.abspath(program), *command.arguments(folder)]
             environment = {k: v for k, v in os.environ.items() if k not in _SESSION_VARIABLES}
             environment |= {**command.environment, OWN_CALL_VARIABLE: "1", "PWD": str(folder)}
             try:
-                result = _run(arguments, _prompt(request), folder, environment, choice.timeout)
+                result = await _run(arguments, prompt, folder, environment)
             finally:
                 if command.tidy:
                     command.tidy(folder)
-    except subprocess.TimeoutExpired:
-        raise timed_out(choice.timeout) from None
     except OSError as error:
         raise Failure("final", f"cannot run `{word}`", str(error)) from None
-    try:
-        return _response(command, *result)
-    except ClientFailed as error:
-        reason = "failed; check that the client works and is signed in"
-        raise Failure("lost", reason, str(error)) from None
+    return _response(command, *result)
 
 
-def _prompt(request: Request) -> str:
-    turns = [m if isinstance(m, str) else f"You replied:\n{m.text}" for m in request.messages]
-    return "\n\n".join([OWN_CALL_MARKER, request.system, *turns]).replace("@", _AT)
-
-
-def _run(
-    arguments: list[str], prompt: str, folder: Path, environment: dict[str, str], timeout: float
+async def _run(
+    arguments: list[str], prompt: str, folder: Path, environment: dict[str, str]
 ) -> tuple[int, str, str]:
     # Files, since a pipe stays open for as long as any of the client's children lives.
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
         stdin.write(prompt.encode(errors="replace"))
         stdin.seek(0)
-        with subprocess.Popen(
-            arguments,
+        process = await asyncio.create_subprocess_exec(
+            *arguments,
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
@@ -75,12 +85,13 @@ def _run(
             env=environment,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        ) as process:
-            try:
-                status = process.wait(timeout)
-            except BaseException:
-                _end_group(process.pid)
-                raise
+        )
+        try:
+            status = await process.wait()
+        except BaseException:  # the time is up, or the user has interrupted
+            _end_group(process.pid)
+            await process.wait()
+            raise
         stdout.seek(0)
         stderr.seek(0)
         return (
@@ -98,7 +109,7 @@ def _end_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def _response(command: Headless, status: int, stdout: str, stderr: str) -> Response:
+def _response(command: Headless, status: int, stdout: str, stderr: str) -> ModelResponse:
     parts = list(filter(None, map(command.read, _values(stdout))))
     if status != 0:
         for value in _values(stderr):
@@ -106,8 +117,12 @@ def _response(command: Headless, status: int, stdout: str, stderr: str) -> Respo
         raise ClientFailed((stderr.strip() or stdout.strip())[-250:] or f"exit status {status}")
     parts = parts or [Output(stdout)]
     text = next((part.text for part in reversed(parts) if part.text), "")
-    last, reply = parts[-1], Reply(_RETURNED_AT.sub("@", text))
-    return Response(reply, last.cut, last.input_tokens, last.output_tokens)
+    last = parts[-1]
+    return ModelResponse(
+        [TextPart(_RETURNED_AT.sub("@", text))],
+        usage=RequestUsage(input_tokens=last.input_tokens, output_tokens=last.output_tokens),
+        finish_reason="length" if last.cut else "stop",
+    )
 
 
 def _values(output: str) -> list[Any]:

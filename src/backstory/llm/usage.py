@@ -10,8 +10,7 @@ from msgspec import Struct
 
 from backstory.core.results import Spending
 from backstory.core.settings import Settings
-from backstory.llm.choice import model_name
-from backstory.llm.interface import ModelUnavailable
+from backstory.llm.model import ModelUnavailable, model_name
 from backstory.local.files import make_folder, read_file, write_file
 from backstory.local.layout import local
 
@@ -22,7 +21,7 @@ class _Day(Struct):
     tokens: int = 0
 
 
-class _Book(Struct):
+class _Totals(Struct):
     days: dict[str, _Day] = {}
     last_failure: str | None = None
     last_failure_at: datetime | None = None
@@ -33,13 +32,13 @@ class Usage:
         self._path, self._cap = local(home, "ledger.json"), cap
 
     def reserve(self, tokens: int) -> str:
-        """Book a call before it is made, so that calls at the same moment cannot pass the cap.
+        """Count a call before it is made, so that calls at the same moment cannot pass the cap.
 
-        Returns the day on which it is booked.
+        Returns the day on which it is counted.
         """
         today = _today()
-        with self._changing() as book:
-            day = book.days.setdefault(today, _Day())
+        with self._changing() as totals:
+            day = totals.days.setdefault(today, _Day())
             if day.tokens + tokens > self._cap:
                 raise ModelUnavailable(
                     f"The daily cap of {self._cap:,} tokens is reached: {day.tokens:,} are spent, "
@@ -52,51 +51,51 @@ class Usage:
 
     def correct(self, day: str, tokens: int) -> None:
         """Add what a call took beyond its reservation, or take back what it did not use."""
-        with self._changing() as book:
-            entry = book.days.setdefault(day, _Day())
+        with self._changing() as totals:
+            entry = totals.days.setdefault(day, _Day())
             entry.tokens = max(entry.tokens + tokens, 0)
 
     def fail(self, reason: str) -> None:
-        with self._changing() as book:
-            book.days.setdefault(_today(), _Day()).failed += 1
-            book.last_failure, book.last_failure_at = reason, _now()
+        with self._changing() as totals:
+            totals.days.setdefault(_today(), _Day()).failed += 1
+            totals.last_failure, totals.last_failure_at = reason, _now()
 
-    def read(self) -> _Book:
+    def read(self) -> _Totals:
         try:
-            return msgspec.json.decode(read_file(self._path) or b"{}", type=_Book)
+            return msgspec.json.decode(read_file(self._path) or b"{}", type=_Totals)
         except ValueError:
-            return _Book()
+            return _Totals()
 
     @contextmanager
-    def _changing(self) -> Iterator[_Book]:
+    def _changing(self) -> Iterator[_Totals]:
         from filelock import FileLock
 
         try:
             make_folder(os.path.dirname(self._path))
             with FileLock(f"{self._path}.lock", timeout=30, mode=0o600):
-                book = self.read()
-                yield book
-                write_file(self._path, msgspec.json.encode(book))
+                totals = self.read()
+                yield totals
+                write_file(self._path, msgspec.json.encode(totals))
         except OSError as error:
             raise ModelUnavailable(
-                f"Cannot keep the ledger at {self._path} ({error.strerror or error}), and no "
+                f"Cannot count usage in {self._path} ({error.strerror or error}), and no "
                 "model is used without it. Check the disk and the folder's permissions."
             ) from None
 
 
 def spending(home: str, settings: Settings) -> Spending:
-    book = Usage(home, settings.llm_daily_tokens).read()
-    today = book.days.get(_today(), _Day())
+    totals = Usage(home, settings.llm_daily_tokens).read()
+    today = totals.days.get(_today(), _Day())
     return Spending(
         model=model_name(settings),
         calls_today=today.calls,
         tokens_today=today.tokens,
-        calls=sum(day.calls for day in book.days.values()),
-        tokens=sum(day.tokens for day in book.days.values()),
-        failed_calls=sum(day.failed for day in book.days.values()),
+        calls=sum(day.calls for day in totals.days.values()),
+        tokens=sum(day.tokens for day in totals.days.values()),
+        failed_calls=sum(day.failed for day in totals.days.values()),
         daily_cap=settings.llm_daily_tokens,
-        last_failure=book.last_failure,
-        last_failure_at=book.last_failure_at,
+        last_failure=totals.last_failure,
+        last_failure_at=totals.last_failure_at,
     )
 
 

@@ -9,7 +9,6 @@ from backstory.core.strings import count, one_line, unframed
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.asked import holds_answer, study
-from backstory.reflect.answer.checking import NO_ANSWER
 from backstory.reflect.answer.excerpts import Excerpt, excerpts
 from backstory.reflect.answer.reading import ScopedReader
 
@@ -17,6 +16,7 @@ _HITS = 10
 _SESSIONS = 500
 _TITLES = 30
 
+NO_ANSWER = "Memory holds no answer to this."
 _SURE = "Quotations from memory:"
 _UNSURE = "Quotations from memory. They match loosely, and may not hold the answer:"
 

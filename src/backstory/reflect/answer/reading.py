@@ -12,7 +12,7 @@ from backstory.core.ids import parse_address
 from backstory.core.results import MemoryHit
 from backstory.core.sessions import Turn
 from backstory.core.strings import count, one_line
-from backstory.llm.citations import ids_in
+from backstory.llm.grounding import ids_in
 from backstory.recall.expand import expansion
 from backstory.recall.search import Finder
 from backstory.text.terms import terms

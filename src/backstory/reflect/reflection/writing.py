@@ -11,11 +11,10 @@ from backstory.core.results import Reflection
 from backstory.core.strings import count, one_line, printable, unframed
 from backstory.core.time import local
 from backstory.llm import Model, ModelUnavailable
-from backstory.llm.citations import keep_ids
+from backstory.llm.grounding import VerifiedLine, keep_ids
 from backstory.privacy.redact import redact
-from backstory.reflect.reflection import evidence, stages
+from backstory.reflect.reflection import by_model, evidence
 from backstory.reflect.reflection.inputs import InputSet
-from backstory.reflect.reflection.replies import Point
 from backstory.reflect.reflection.template import Template
 
 SECTION_CHARS = 20_000
@@ -29,11 +28,11 @@ def reflect(inputs: InputSet, template: Template, style: str, model: Model | Non
     if model is None:
         return _finish(inputs, template, style, {}, None)
     try:
-        points, abridged = stages.write(inputs, template, style, model)
+        sections, abridged = by_model.write(inputs, template, style, model)
     except ModelUnavailable as error:
         return _finish(inputs, template, style, {}, str(error))
     most = _BRIEF_POINTS if style == "brief" else None
-    written = {key: _listed(section[:most]) for key, section in points.items()}
+    written = {key: _listed(lines[:most]) for key, lines in sections.items()}
     remarks = ["The input was too long to read whole, so it was abridged throughout."] * abridged
     if missing := [part.slug for part in template.parts if part.slug not in written]:
         which = f" for {', '.join(missing)}" * bool(written)
@@ -77,9 +76,9 @@ def as_record(reflection: Reflection, inputs: InputSet, written_by: str, now: da
     )
 
 
-def _listed(points: list[Point]) -> str:
-    lines = [f"- {point.line}" for point in points]
-    if not any(point.citations for point in points):
+def _listed(points: list[VerifiedLine]) -> str:
+    lines = [f"- {by_model.cited(point)}" for point in points]
+    if not any(point.quotations for point in points):
         lines.append("\nUnsupported: no quotation backs this section.")
     return "\n".join(lines)
 

@@ -1,24 +1,27 @@
-"""Malformed output, failures, the ledger and the cap."""
+"""Malformed output, failures, usage and the cap."""
 
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 import support
-from msgspec import Struct
 from scripted_model import Call, Cut, Hang, Status
 
 from backstory.core.settings import Settings
-from backstory.llm import ModelUnavailable, NoTools, Tool, configured_model, spending, wrapper
-from backstory.llm import usage as ledger
+from backstory.llm import ModelUnavailable, NoTools, configured_model, requests, spending, usage
+from backstory.llm.grounding import ask_with_tools
 
-DONE = Tool("done", "Finish.", {"type": "object", "properties": {}})
 GOOD = {"text": "8443"}
 
 
-class Answer(Struct):
-    text: str = ""
-    parts: list["Answer"] = []
+@dataclass
+class Answer:
+    text: str
+
+
+def search(model):
+    return ask_with_tools(model, "System.", [], Answer, "Port?", iterations=1).value.text
 
 
 def model(**settings):
@@ -35,7 +38,12 @@ def spent():
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    monkeypatch.setattr(wrapper, "sleep", (pauses := []).append)
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    monkeypatch.setattr(requests, "sleep", sleep)
     return pauses
 
 
@@ -63,12 +71,12 @@ def test_json_is_found_wherever_the_model_puts_it(either, reply):
 @pytest.mark.parametrize(
     ("reply", "told"),
     [
-        ("It is 8443.", "no complete, valid JSON"),
-        ("", "no complete, valid JSON"),
-        ('{"parts": [{"text": "a part"}], "text": "84', "no complete, valid JSON"),
-        pytest.param("[" * 5000, "no complete, valid JSON", id="nested"),
-        ({"text": ["8443"]}, "Expected `str`"),
-        ({"port": "8443"}, "none of the fields text, parts"),
+        ("It is 8443.", "Invalid JSON"),
+        ("", "Invalid JSON"),
+        ('{"parts": [{"text": "a part"}], "text": "84', "Invalid JSON"),
+        pytest.param('{"a":' * 5000, "Invalid JSON", id="nested"),
+        ({"text": ["8443"]}, "text: Input should be a valid string"),
+        ({"port": "8443"}, "text: Field required"),
         (Cut('{"text": "84'), "shorter"),
     ],
 )
@@ -92,7 +100,7 @@ def test_there_is_only_one_repair(either, reply, why):
 def test_a_step_that_is_cut_off_is_not_passed_on(either):
     either.play(Cut("The port is 84"))
     with pytest.raises(ModelUnavailable, match=r"cut off.*llm_context_tokens"):
-        model().converse("System.", ["Port?"], [DONE])
+        search(model())
 
 
 def test_a_server_that_refuses_a_schema_is_asked_without_from_then_on(scripted):
@@ -104,8 +112,10 @@ def test_a_server_that_refuses_a_schema_is_asked_without_from_then_on(scripted):
 
 
 def test_a_server_that_cannot_force_a_tool_is_only_offered_it(scripted):
-    scripted.play(Status(400, "tool_choice must be auto"), Call("done", {}))
-    assert model().converse("System.", ["Port?"], [DONE], "done").calls
+    scripted.play(Status(400, "tool_choice must be auto"), Call("done", GOOD))
+
+    assert search(model()) == "8443"
+    assert [r.body["tool_choice"] for r in scripted.requests] == ["required", "auto"]
 
 
 @pytest.mark.parametrize(
@@ -116,10 +126,10 @@ def test_a_server_that_refuses_tools_still_gives_structured_replies(scripted, re
     scripted.play(refusal, GOOD)
     one = model()
 
-    with pytest.raises(NoTools):
-        one.converse("System.", ["Port?"], [DONE])
+    for _ in ("refused", "remembered"):
+        with pytest.raises(NoTools):
+            search(one)
 
-    assert not one.has_tools
     assert one.structured("System.", "Port?", Answer).text == "8443"
 
 
@@ -127,7 +137,7 @@ def test_a_retry_waits_as_long_as_the_server_asks(either, pauses):
     either.play(Status(429, headers={"Retry-After": "7"}), Status(503), GOOD)
 
     assert ask() == "8443"
-    assert pauses == [7, wrapper.PAUSES[1]]
+    assert pauses == [7, 2]
     assert (spent().calls, spent().failed_calls, spent().tokens) == (3, 2, 120)
 
 
@@ -210,13 +220,13 @@ def test_tokens_are_estimated_where_none_are_reported(scripted):
 def test_the_cap_stops_calls_until_the_next_day(scripted, monkeypatch):
     scripted.otherwise = GOOD
     with monkeypatch.context() as earlier:
-        earlier.setattr(ledger, "_today", lambda: "2020-01-01")
-        ask(llm_daily_tokens=200)
+        earlier.setattr(usage, "_today", lambda: "2020-01-01")
+        ask(llm_daily_tokens=130)
         with pytest.raises(ModelUnavailable, match=r"daily cap.*llm_daily_tokens"):
-            ask(llm_daily_tokens=200)
+            ask(llm_daily_tokens=130)
         assert len(scripted.requests) == 1
 
-    ask(llm_daily_tokens=200)
+    ask(llm_daily_tokens=130)
 
     assert (spent().calls_today, spent().tokens_today) == (1, 120)
     assert (spent().model, spent().calls, spent().tokens) == ("openai:scripted", 2, 240)
@@ -234,7 +244,7 @@ def test_processes_at_the_same_moment_share_the_cap(home):
     assert (spent().calls, spent().tokens) == (50, 500)
 
 
-def test_the_ledger_keeps_no_text_even_if_an_error_quotes_it(scripted):
+def test_the_usage_file_keeps_no_text_even_if_an_error_quotes_it(scripted):
     scripted.otherwise = lambda request: Status(400, f"Cannot take {request.last}")
 
     with pytest.raises(ModelUnavailable, match="quillwort"):
@@ -244,7 +254,7 @@ def test_the_ledger_keeps_no_text_even_if_an_error_quotes_it(scripted):
     assert not support.traces("quillwort")
 
 
-def test_a_damaged_ledger_starts_again(scripted, home):
+def test_a_damaged_usage_file_starts_again(scripted, home):
     support.write(home / "local" / "ledger.json", '{"days": [')
     scripted.play(GOOD)
 
@@ -255,7 +265,7 @@ def test_a_damaged_ledger_starts_again(scripted, home):
 def test_no_call_is_made_that_cannot_be_counted(scripted, home):
     support.write(home / "local", "a file")
 
-    with pytest.raises(ModelUnavailable, match="ledger"):
+    with pytest.raises(ModelUnavailable, match="Cannot count usage"):
         ask()
 
     assert not scripted.requests
