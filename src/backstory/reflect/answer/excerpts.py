@@ -10,7 +10,7 @@ from backstory.core.ids import CITATION
 from backstory.core.results import MemoryHit
 from backstory.core.strings import printable, shorten
 from backstory.recall.rank import RELEVANT
-from backstory.reflect.answer.asked import Asked, log_odds
+from backstory.reflect.answer.question import Question, log_odds
 from backstory.text.cues import cues_of
 from backstory.text.sentences import split
 from backstory.text.terms import terms
@@ -50,14 +50,14 @@ class Excerpt(Struct, frozen=True):
     worth: float = 0
 
 
-def excerpts(asked: Asked, hits: Sequence[MemoryHit]) -> list[Excerpt]:
+def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
     """At most one of each hit, the best first. The hits come best first too."""
-    found = [best for hit in hits if (best := _best(asked, hit))]
+    found = [best for hit in hits if (best := _best(question, hit))]
     found.sort(key=lambda excerpt: -excerpt.worth)
     chosen: list[Excerpt] = []
     for excerpt in found:
         own, hit = set(terms(excerpt.text)), excerpt.hit
-        is_related = hit.score >= min(RELEVANT, hits[0].score) or own & asked.subject
+        is_related = hit.score >= min(RELEVANT, hits[0].score) or own & question.subject
         # Two notes that differ in one word may be a rule and its correction.
         repeats = hit.type != "note" and any(
             len(own.intersection(terms(other.text))) >= _SAME * len(own)
@@ -69,10 +69,10 @@ def excerpts(asked: Asked, hits: Sequence[MemoryHit]) -> list[Excerpt]:
     return chosen[:_EXCERPTS]
 
 
-def _best(asked: Asked, hit: MemoryHit) -> Excerpt | None:
+def _best(question: Question, hit: MemoryHit) -> Excerpt | None:
     standing = _HIT * log_odds(hit.score)
     runs = (
-        Excerpt(hit, " ".join(run), who, standing + _worth(asked, run, who) + _CODE * is_code)
+        Excerpt(hit, " ".join(run), who, standing + _worth(question, run, who) + _CODE * is_code)
         for who, block, is_code in _blocks(hit)
         for run in _runs(block)
     )
@@ -120,19 +120,19 @@ def _runs(block: str) -> Iterator[list[str]]:
             return
 
 
-def _worth(asked: Asked, run: list[str], who: str) -> float:
+def _worth(question: Question, run: list[str], who: str) -> float:
     text = " ".join(run)
     own = set(terms(text))
     idle = sum(len(s) for s in run if s.endswith(("?", "？", ":")) or _NARRATION.match(s))
-    why = bool(_WHY.search(asked.query.text))
+    why = bool(_WHY.search(question.query.text))
     # A person's correction is the reason for what followed, though it seldom says "because".
     objects = why and who.startswith("user") and cues_of(run[0]) & {"dissent", "forbids"}
     return (
         # The same question, asked before, has every word and no answer.
         (idle < sum(map(len, run)))
-        * sum(share for term, share in asked.shares.items() if term in own)
-        + _NEW_WORDS * min(len(own - asked.shares.keys()) / _FULL_TERMS, 1)
+        * sum(share for term, share in question.shares.items() if term in own)
+        + _NEW_WORDS * min(len(own - question.shares.keys()) / _FULL_TERMS, 1)
         + _EXPLAINS * bool(why and _BECAUSE.search(text))
-        + _OBJECTS * bool(objects and asked.subject.intersection(terms(run[0])))
+        + _OBJECTS * bool(objects and question.subject.intersection(terms(run[0])))
         + _IDLE * idle / len(text)
     )

@@ -8,8 +8,8 @@ from backstory.core.results import Citation, MemoryHit, ReflectResult
 from backstory.core.strings import count, one_line, unframed
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
-from backstory.reflect.answer.asked import holds_answer, study
 from backstory.reflect.answer.excerpts import Excerpt, excerpts
+from backstory.reflect.answer.question import holds_answer, study
 from backstory.reflect.answer.reading import ScopedReader
 
 _HITS = 10
@@ -21,20 +21,22 @@ _SURE = "Quotations from memory:"
 _UNSURE = "Quotations from memory. They match loosely, and may not hold the answer:"
 
 
-def quoted_answer(reader: ScopedReader, question: str) -> ReflectResult:
-    query = parse_query(question, reader.finder.now)
+def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
+    query = parse_query(text, reader.finder.now)
     if query.only_period:
-        return _titles(reader.recall(question, _SESSIONS))
-    if not (hits := reader.recall(question, _HITS)):
+        return _titles(reader.recall(text, _SESSIONS))
+    if not (hits := reader.recall(text, _HITS)):
         return _result("", [])
     if hits[0].elected:
         return _curated(hits[0])
     timeless = replace(reader.where, since=None, until=None)
-    asked = study(query, reader.finder.store.search.postings(list(query.weights), timeless))
-    if not (hits := reader.at_first_hand(hits, asked.subject)):
+    question = study(query, reader.finder.store.search.postings(list(query.weights), timeless))
+    if not (hits := reader.at_first_hand(hits, question.subject)):
         return _result("", [])
-    reader.steps.append(f"best score {hits[0].score:.2f}; unknown words: {sorted(asked.unknown)}")
-    chosen = excerpts(asked, reader.with_replies(hits)) if holds_answer(asked, hits) else []
+    reader.steps.append(
+        f"best score {hits[0].score:.2f}; unknown words: {sorted(question.unknown)}"
+    )
+    chosen = excerpts(question, reader.with_replies(hits)) if holds_answer(question, hits) else []
     return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen)
 
 

@@ -28,7 +28,7 @@ _NAME_MISSING = -2.0
 _UNKNOWN = -4.5
 
 
-class Asked(Struct, frozen=True):
+class Question(Struct, frozen=True):
     query: Query
     shares: dict[str, float]  # how much of the question each term is
     subject: set[str]  # the terms that neither ask nor date
@@ -37,12 +37,12 @@ class Asked(Struct, frozen=True):
     passages: int  # in scope
 
 
-def study(query: Query, postings: Postings) -> Asked:
+def study(query: Query, postings: Postings) -> Question:
     subject = {term for term, weight in query.weights.items() if weight >= 1}
     # In Title Case or in capitals, a capital marks nothing.
     marked = re.search(r"\b[a-z]", query.text) or " " not in query.text.strip()
     names = {term for name in _NAME.findall(query.text) for term in terms(name)[:1] if marked}
-    return Asked(
+    return Question(
         query,
         Matches(query.weights, postings).shares,
         subject,
@@ -52,21 +52,21 @@ def study(query: Query, postings: Postings) -> Asked:
     )
 
 
-def holds_answer(asked: Asked, hits: Sequence[MemoryHit]) -> bool:
+def holds_answer(question: Question, hits: Sequence[MemoryHit]) -> bool:
     """A question about what never happened still matches in all but the words that name it."""
     held = [set(terms(f"{h.title} {h.speaker} {h.project} {h.text}")) for h in hits[:_BEST]]
-    missing, words = asked.names.difference(*held), len(asked.subject) or 1
-    covered = max(len(asked.subject & hit) for hit in held) / words
-    if asked.passages < _SMALL and not missing and covered >= 0.5:
+    missing, words = question.names.difference(*held), len(question.subject) or 1
+    covered = max(len(question.subject & hit) for hit in held) / words
+    if question.passages < _SMALL and not missing and covered >= 0.5:
         return True
-    period, at = asked.query.period, hits[0].occurred_at.timestamp()
+    period, at = question.query.period, hits[0].occurred_at.timestamp()
     evidence = (
         log_odds(hits[0].score)
         + _PER_WORD * max(min(words - _USUAL_WORDS, 4), -2)
         + _IN_PERIOD * bool(period and period.start <= at < period.end)
-        + _NAME_NOT_FIRST * bool(asked.names - held[0])
+        + _NAME_NOT_FIRST * bool(question.names - held[0])
         + _NAME_MISSING * bool(missing)
-        + _UNKNOWN * len(asked.unknown) / words * min(asked.passages / _WELL_READ, 1)
+        + _UNKNOWN * len(question.unknown) / words * min(question.passages / _WELL_READ, 1)
     )
     return evidence >= _ENOUGH
 
