@@ -76,7 +76,7 @@ def test_a_session_goes_to_the_named_project_else_to_where_it_ran_else_here(repo
     run("import", plain(tmp_path / "a.jsonl", (ANSWER, None), session="here"), cwd=repo)
     run("import", plain(tmp_path / "b.jsonl", (ANSWER, None), session="nowhere"))
     found = {hit["session_id"]: hit["project"] for hit in recall("half-even", "--type", "turn")}
-    assert found == {"named": "other", "ran": "gone", "here": "shop", "nowhere": "global"}
+    assert found == {"named": "other", "ran": "gone", "here": "shop", "nowhere": "home-folder"}
 
 
 @pytest.mark.folder_only

@@ -60,7 +60,7 @@ async def test_aliases_and_templates_pass_neither_way(server, bank, home, tmp_pa
     theirs = make_repo(tmp_path / "theirs" / bank, "https://git.example/larkspur/secret")
     run("import", Session(theirs).turn(PROMPT, ANSWER).path, env=server.env)
     store = Path(server.env["BACKSTORY_HOME"])
-    before = (store / "local" / "projects.json").read_bytes()
+    before = (store / "projects.json").read_bytes()
 
     mine = make_repo(tmp_path / "mine" / bank, "https://git.example/mine")
     Session(mine, "s2").turn("Plan the depot", "Done.").imported()
@@ -70,5 +70,5 @@ async def test_aliases_and_templates_pass_neither_way(server, bank, home, tmp_pa
     assert result.projects == [bank]
     assert "templates were left out" in result.remarks[0]
     assert not list(store.rglob("stop.md"))
-    assert (store / "local" / "projects.json").read_bytes() == before
+    assert (store / "projects.json").read_bytes() == before
     assert "larkspur" not in repr(contents((await memory.export(tmp_path)).path))

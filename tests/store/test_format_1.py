@@ -3,12 +3,29 @@
 Never make those files again. A new format gets a folder and a test of its own.
 """
 
+import json
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import pytest
-from support import Session, archived, ask, context, recall, recalled, run, traces
+from faults import changes, die, disturbed, forked, lose_privileges, needs_fork, read_only, saved
+from support import (
+    Session,
+    archived,
+    ask,
+    brief,
+    context,
+    edit,
+    recall,
+    recalled,
+    run,
+    traces,
+    write,
+)
+
+from backstory.privacy.tombstones import of_project
 
 KEPT = Path(__file__).parents[1] / "stores" / "format-1"
 SHOP = "--project", "shop"
@@ -62,3 +79,106 @@ def test_its_tombstones_of_every_kind_still_hold():
 def test_its_other_bank_is_read(home):
     shutil.copytree(KEPT / "store", home)
     assert recalled("tea", "--bank", "user-42") == ["The user likes tea."]
+
+
+# Upgrading
+
+
+def with_home_sessions(source, folder):
+    """A copy, as it would be had the shop's sessions run in the home folder."""
+    shutil.copytree(KEPT / source, folder)
+    for path in (*folder.glob("inbox/processed/*.json"), *folder.glob("sessions/*")):
+        edit(path, '"project":"shop"', '"project":"global"')
+        edit(path, "/srv/shop", "/home/someone")
+    for path in folder.glob("records/[gor]*"):
+        edit(path, '"project": "shop"', '"project": "global"')
+    for kind in ("gists", "observations", "reflects") if source == "store" else ():
+        (folder / "projects/shop" / kind).rename(folder / "projects/global" / kind)
+    return folder
+
+
+def assert_home_sessions_are_apart():
+    assert not recall("invoice totals checkout Redis", "--project", "blog")
+    assert recall("stale Redis key", "--project", "home-folder")
+    assert "British English" in context("--project", "blog")
+    for id in ("gspskc2vx4", "gyye0az0fg", "o104zg0zyc", "rhszxkah0f"):
+        assert ask("show", id)["project"] == "home-folder"
+    [deploy] = recall("deploy with Fabric", "--type", "note")
+    assert "Ansible" in deploy["text"]
+
+
+def test_what_cannot_be_rebuilt_leaves_the_local_folder(home):
+    shutil.copytree(KEPT / "store", home)
+    write(home / "local/sync/remote.json", '{"remote": "/srv/memory.git"}')
+    write(home / "local/tokens/a.json", "{}")
+    aliases = json.loads((home / "local/projects.json").read_bytes())
+    run("status")
+    shutil.rmtree(home / "local")
+    assert (home / "format").read_text() == "2\n"
+    assert json.loads((home / "projects.json").read_bytes()) == aliases
+    assert (home / "tokens/a.json").exists()
+    assert "/srv/memory.git" in run("status").stdout
+
+
+def test_home_sessions_leave_global_before_the_first_brief(home, repo):
+    with_home_sessions("store", home)
+    assert "checkout" not in brief(repo)
+    told = brief(repo)  # the first may not have waited for the upgrade
+    assert "British English" in told
+    assert "checkout" not in told
+    assert_home_sessions_are_apart()
+
+
+@pytest.mark.on_postgres
+def test_home_sessions_of_an_old_export_leave_global(tmp_path):
+    run("import", with_home_sessions("export", tmp_path / "export"))
+    assert_home_sessions_are_apart()
+
+
+def test_home_sessions_of_an_old_database_leave_global(tmp_path, database, monkeypatch):
+    import psycopg
+
+    monkeypatch.setenv("BACKSTORY_HOME", database)
+    edit(with_home_sessions("export", tmp_path / "export") / "backstory.json", "1", "2")
+    run("import", tmp_path / "export")
+    assert recall("Redis", "--project", "blog")
+    with psycopg.connect(database) as connection:
+        connection.execute("UPDATE backstory.banks SET format = 1")
+    assert_home_sessions_are_apart()
+
+
+def test_a_rule_that_was_accepted_in_global_still_holds_everywhere(home):
+    with_home_sessions("store", home)
+    accepted = {"change": "accepted", "id": "o104zg0zyc", "at": "2026-03-09T00:00:00Z"}
+    write(home / "logs/marks/other.jsonl", json.dumps(accepted) + "\n")
+    assert "o104zg0zyc" in run("rules", "--project", "blog").stdout
+
+
+def test_home_sessions_that_were_forgotten_with_global_stay_out(home):
+    shutil.copytree(KEPT / "store", home)
+    forgotten = of_project("global", datetime(2026, 3, 5, tzinfo=UTC))
+    write(home / "logs/forgotten/other.jsonl", msgspec.json.encode(forgotten) + b"\n")
+    session("letter", home.parent).turn("Draft the biopsy letter", "Done.").imported()
+    assert not traces("biopsy")
+
+
+@needs_fork
+def test_an_upgrade_can_be_cut_short_anywhere(home, tmp_path):
+    with_home_sessions("store", home)
+    restore = saved(tmp_path)
+    steps = len(changes("normalize"))
+    assert steps > 20
+    for step in range(steps):
+        restore()
+        disturbed(die, step, "normalize")
+        assert_home_sessions_are_apart()
+        assert (ask("status")["turns"], (home / "format").read_text()) == (13, "2\n")
+        assert "/srv/blog" in (home / "projects.json").read_text()
+
+
+@needs_fork
+def test_a_store_that_is_read_only_is_read_as_it_is(home):
+    shutil.copytree(KEPT / "store", home)
+    with read_only(home):
+        assert forked(lambda: lose_privileges() or test_all_of_it_is_read() or True)
+    assert (home / "format").read_text() == "1\n"

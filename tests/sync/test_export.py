@@ -218,7 +218,7 @@ def replacing(folder, old, new):
 @pytest.mark.parametrize(
     ("change", "told"),
     [
-        (replacing("backstory.json", b"1", b"2"), "has format 2.*upgrade backstory"),
+        (replacing("backstory.json", b"2", b"3"), "has format 3.*upgrade backstory"),
         (replacing("records/", b'"title"', b'"tilte"'), "is damaged.*title"),
         (replacing("records/", b'"id": "', b'"id": "../'), "is damaged.*its id"),
         (replacing("sessions/", b'"number":2', b'"number":1'), "is damaged.*out of order"),
@@ -280,7 +280,7 @@ def test_it_replaces_only_an_export_and_names_what_it_leaves_out(old):
 def test_a_store_of_a_newer_format_is_refused_untouched(old, new, command):
     old.capture("A note.")
     exported(old)
-    write(new.home / "format", "2\n")
+    write(new.home / "format", "3\n")
     assert "upgrade backstory" in new.run(*command, status=1).stderr
     assert [path.name for path in new.home.rglob("*")] == ["format"]
 

@@ -327,7 +327,7 @@ def test_a_damaged_file_in_the_remote_is_named_and_blocks_nothing(laptop, remote
 
 
 def test_a_remote_of_a_newer_format_is_refused_untouched(laptop, remote, tmp_path):
-    tampered(remote, tmp_path, "backstory.json", json.dumps({"format": 2}))
+    tampered(remote, tmp_path, "backstory.json", json.dumps({"format": 3}))
     before = output(remote, "rev-parse", BRANCH)
     laptop.capture("We deploy with Ansible.")
     assert "upgrade backstory" in laptop.run("sync", status=1).stderr

@@ -10,7 +10,7 @@ from backstory.core import time
 from backstory.core.filters import parse_scope
 from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
-from backstory.local.layout import GLOBAL
+from backstory.local.layout import GLOBAL, HOME_FOLDER
 from backstory.recall.search import Finder
 from backstory.store import Current, Store
 
@@ -26,8 +26,8 @@ def context(
 ) -> str:
     """The brief for a new session, ready for a prompt; empty if there is nothing to tell."""
     place, at = home.locate(bank_id, project), time.given_or_now(now).timestamp()
-    # A session in the home folder is told only what is global. A program may ask about all.
-    name = place.project or (GLOBAL if home.caller.checkout else None)
+    # A session in the home folder is told of no other project. A program may ask about all.
+    name = place.project or (HOME_FOLDER if home.caller.checkout else None)
     chars = home.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
 
     def brief(store: Store) -> str:
@@ -42,7 +42,7 @@ def context(
 def last_brief(home: Home, *, bank_id: str | None = None, project: str | None = None) -> str:
     """What the project's latest session was given."""
     place = home.locate(bank_id, project)
-    name = place.project or GLOBAL
+    name = place.project or HOME_FOLDER
     return place.bank.read(lambda store: store.files.last_brief(name) if store.files else "")
 
 

@@ -21,7 +21,7 @@ from backstory.cli.common import (
 )
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import HITS
-from backstory.local.layout import GLOBAL
+from backstory.local.layout import HOME_FOLDER
 
 if TYPE_CHECKING:
     from backstory.home import Place
@@ -206,7 +206,7 @@ def context(last: bool, project: str | None, bank: str | None, as_json: bool) ->
     from backstory.brief.operations import context, last_brief
 
     brief = (last_brief if last else context)(home := open_home(), bank_id=bank, project=project)
-    name = home.locate(bank, project).project or GLOBAL
+    name = home.locate(bank, project).project or HOME_FOLDER
     if as_json:
         print_json({"context": brief})
     elif brief:

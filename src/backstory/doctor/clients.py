@@ -15,7 +15,7 @@ from backstory.core.strings import one_line
 from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.local import files
-from backstory.local.layout import GLOBAL, Layout, find_home
+from backstory.local.layout import HOME_FOLDER, Layout, find_home
 from backstory.local.processes import OWN_CALL_VARIABLE
 from backstory.setup import Plan, installed_clients, plan_setup, wired
 from backstory.setup.receipt import read_receipt
@@ -107,7 +107,8 @@ def _probe(home: Home, command: list[str]) -> str | None:
             said = one_line(files.decode_output(done.stderr).strip().rpartition("\n")[2], 200)
             return f"Its hook {command[0]} ends with status {done.returncode}: {said}"
         if not os.path.exists(layout.open_session(session_id)):
-            return None if GLOBAL in home.settings.exclude else "Its hook runs, and queues nothing."
+            is_excluded = home.bank().policy.excludes_project(HOME_FOLDER)
+            return None if is_excluded else "Its hook runs, and queues nothing."
         deadline = time.monotonic() + WORKER_SECONDS
         while _events(layout, session_id):
             if time.monotonic() > deadline:

@@ -13,7 +13,7 @@ from backstory.core.filters import check_name
 from backstory.core.settings import load_settings
 from backstory.home.bank import Bank
 from backstory.local.config import choose_bank
-from backstory.local.layout import DEFAULT_BANK, GLOBAL, find_home
+from backstory.local.layout import DEFAULT_BANK, GLOBAL, HOME_FOLDER, find_home
 from backstory.local.projects import Projects
 from backstory.local.repository import Checkout
 from backstory.store.backend import open_backend
@@ -78,7 +78,7 @@ class Home:
         else:
             bank, usual = self.identify(bank_id, caller.checkout, create=create and not named)
             branch = caller.checkout.branch or None
-            if usual == GLOBAL and not caller.is_agent:
+            if usual == HOME_FOLDER and not caller.is_agent:
                 usual = None  # in the home folder, a person reads every project
         return Place(bank, project) if project or scope else Place(bank, usual, branch)
 

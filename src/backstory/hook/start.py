@@ -8,8 +8,8 @@ import time
 from backstory.brief.compose import cited_ids, compose
 from backstory.hook.call import HookCall, framed
 from backstory.local.config import BRIEF_CHARS
-from backstory.local.files import names_in, read_json, stamp, write_file
-from backstory.local.layout import GLOBAL, Layout
+from backstory.local.files import names_in, read_file, read_json, stamp, write_file
+from backstory.local.layout import FORMAT, GLOBAL, Layout
 from backstory.local.problems import announcement, log_problem
 from backstory.local.processes import start_worker
 
@@ -21,6 +21,7 @@ def start(call: HookCall) -> None:
     backlog = names_in(call.layout.pending, ".json")
     if (
         call.likely
+        or _is_old(call.layout)
         or any(name.endswith(call.event_suffix) for name in backlog)
         or _outdated(call.layout, call.project)
         or _outdated(call.layout, GLOBAL)
@@ -32,11 +33,13 @@ def start(call: HookCall) -> None:
 
     # If there is still doubt, no project's brief is better than another's.
     layout, project = call.layout, GLOBAL if call.likely else call.project
+    # Until a store is upgraded, `global` may hold the home folder's sessions.
+    shared = None if _is_old(layout) else read_json(layout.brief_cache(GLOBAL)).get("fragments")
     alarm, chars = announcement(layout), call.config.get("brief_chars", BRIEF_CHARS)
     brief = compose(
         project,
-        read_json(layout.brief_cache(project)).get("fragments"),
-        read_json(layout.brief_cache(GLOBAL)).get("fragments") if project != GLOBAL else None,
+        shared if project == GLOBAL else read_json(layout.brief_cache(project)).get("fragments"),
+        shared if project != GLOBAL else None,
         now=time.time(),
         chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
         branch=call.checkout.branch,
@@ -58,6 +61,10 @@ def start(call: HookCall) -> None:
         call.mark_open(True)
     except OSError as error:  # the reply is out, and there must be no second
         log_problem(call.home, f"{call.client} hook: {error}")
+
+
+def _is_old(layout: Layout) -> bool:
+    return (read_file(layout.format) or b"").strip() not in (b"", b"%d" % FORMAT)
 
 
 def _outdated(layout: Layout, project: str) -> bool:

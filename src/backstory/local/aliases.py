@@ -3,7 +3,7 @@
 import os
 
 from backstory.local.files import read_json
-from backstory.local.layout import GLOBAL, local
+from backstory.local.layout import GLOBAL, HOME_FOLDER, kept
 from backstory.local.repository import Checkout
 
 # A project's name -> "folders", "birthmarks", "remotes" or "roots" -> its aliases of that kind
@@ -14,7 +14,7 @@ _NAME_CHARS = 48  # at four bytes each, still a name that commands accept
 
 
 def read_aliases(home: str) -> Aliases:
-    return read_json(local(home, ALIASES_FILE))
+    return read_json(kept(home, ALIASES_FILE))
 
 
 def owner(aliases: Aliases, kind: str, alias: str) -> str | None:
@@ -24,7 +24,7 @@ def owner(aliases: Aliases, kind: str, alias: str) -> str | None:
 def recognise(aliases: Aliases, checkout: Checkout) -> str | None:
     """The project that this surely is. Doubtful cases need git, so the writer decides them."""
     if not checkout.main:
-        return GLOBAL
+        return HOME_FOLDER
     return (
         owner(aliases, "birthmarks", checkout.fingerprint)
         or owner(aliases, "remotes", checkout.remote)
@@ -51,5 +51,5 @@ def free_name(aliases: Aliases, checkout: Checkout) -> str:
     parts = [part.strip() for part in path.replace("\\", "/").split("/") if part.strip(".: ")]
     names = ["-".join(parts[-n:])[-_NAME_CHARS:] for n in range(1, min(len(parts), 3) + 1)]
     names += [f"{(names or ['project'])[0]}-{number}" for number in range(2, len(aliases) + 3)]
-    taken = {GLOBAL, *(name.lower() for name in aliases)}
+    taken = {GLOBAL, HOME_FOLDER, *(name.lower() for name in aliases)}
     return next(name for name in names if name.lower() not in taken)

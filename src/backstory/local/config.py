@@ -6,7 +6,7 @@ import json
 import os
 
 from backstory.local.files import decode, read_file, read_json, stamp, write_file
-from backstory.local.layout import DEFAULT_BANK, local
+from backstory.local.layout import DEFAULT_BANK, GLOBAL, HOME_FOLDER, local
 from backstory.local.repository import Checkout
 
 TYPE_CHECKING = False
@@ -70,7 +70,7 @@ def cached_config(home: str) -> dict[str, Any]:
 def first_match(entries: Iterable[str], project: str, checkout: Checkout) -> str | None:
     """The first entry that is the project's name, or a folder that holds the checkout."""
     for entry in entries:
-        if entry == project:
+        if entry == project or (entry, project) == (GLOBAL, HOME_FOLDER):
             return entry
         if os.path.isabs(folder := os.path.expanduser(entry)):
             prefix = os.path.join(os.path.realpath(folder), "")

@@ -3,8 +3,18 @@
 import os
 import zlib
 
+FORMAT = 2  # of a bank, and of its exports; store/upgrade.py brings an older one up to it
 DEFAULT_BANK = "default"
 GLOBAL = "global"  # the project of what holds in every project
+HOME_FOLDER = "home-folder"  # the project of the sessions in the home or the root folder
+
+# What cannot be rebuilt -> where format 1 had it, under `local`
+KEPT_FILES = {
+    "projects.json": "projects.json",
+    "setup.json": "setup.json",
+    "sync.json": os.path.join("sync", "remote.json"),
+    "tokens": "tokens",
+}
 
 _UNSAFE = '%/\\:*?"<>|'
 _DEVICES = {"con", "prn", "aux", "nul", "conin$", "conout$"}
@@ -22,6 +32,12 @@ def find_home(given: str | None = None) -> str:
 def local(home: str, name: str) -> str:
     """A file that belongs to this machine, and to no one bank."""
     return os.path.join(home, "local", name)
+
+
+def kept(folder: str, name: str) -> str:
+    """One of the KEPT_FILES of a home or a bank. It is in its old place until that is upgraded."""
+    path, old = os.path.join(folder, name), local(folder, KEPT_FILES[name])
+    return old if not os.path.exists(path) and os.path.exists(old) else path
 
 
 def folder_name(name: str, *, fold_safe: bool = False) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from backstory.local.aliases import Aliases, free_name, owner, recognise
 from backstory.local.files import decode_output
-from backstory.local.layout import GLOBAL
+from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Projects:
         name = _find(aliases, checkout, root)
         if name is None and not create:
             return free_name(aliases, checkout)
-        if name == GLOBAL or (name and not _learn(aliases, name, checkout, root)):
+        if name == HOME_FOLDER or (name and not _learn(aliases, name, checkout, root)):
             return name
 
         with self.table.changing_aliases() as aliases:

@@ -15,6 +15,7 @@ from backstory.core.sessions import Batch, Bookmark, Origin
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.home.writer import TURNS_PER_BATCH, Writer
+from backstory.local.layout import GLOBAL
 from backstory.local.repository import Checkout, canonical_remote, read_checkout
 from backstory.privacy.policy import check_may_write
 from backstory.retain.archive import Arrival
@@ -89,6 +90,8 @@ def route(
         checkout = Checkout(checkout.folder, checkout.main, remote=canonical_remote(origin.remote))
     if not (project or origin.client is None or origin.folder or checkout.main):
         project = UNSORTED
+    elif not (project or origin.folder or home.caller.checkout):
+        project = GLOBAL  # a program's, as with `retain_conversation`
     policy = home.bank_of(bank_id, None).policy
     # Naming another project does not lift the exclusion of the session's own.
     if (origin.folder or not project) and policy.excludes(checkout):

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from backstory.local.files import read_file, remove, write_file
-from backstory.local.layout import local
+from backstory.local.layout import kept
 
 _NAME = "setup.json"
 
@@ -35,9 +35,7 @@ class Site:
 def read_receipt(home: Path) -> dict[str, Site]:
     """The sites that setup wired, by hooks file. A lost or damaged receipt lists none."""
     try:
-        return msgspec.json.decode(
-            read_file(local(str(home), _NAME)) or b"{}", type=dict[str, Site]
-        )
+        return msgspec.json.decode(read_file(kept(str(home), _NAME)) or b"{}", type=dict[str, Site])
     except (OSError, ValueError):
         return {}
 
@@ -53,7 +51,7 @@ def discard(home: Path, site: Site) -> None:
 
 
 def _write(home: Path, sites: dict[str, Site]) -> None:
-    path = local(str(home), _NAME)
+    path = kept(str(home), _NAME)
     if sites:
         write_file(path, msgspec.json.encode(sites), durable=True)
     else:

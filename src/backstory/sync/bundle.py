@@ -3,7 +3,7 @@
     backstory.json          the format
     projects.json           each project's aliases
     logs/forgotten.jsonl    tombstones
-    logs/status changes.jsonl        status changes
+    logs/marks.jsonl        status changes
     records/ID.json         a record
     sessions/ID.jsonl       a session, then its turns
     templates/NAME.md
@@ -27,9 +27,8 @@ from backstory.core.records import Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.statuses import StatusChange
 from backstory.local.aliases import Aliases
-from backstory.local.layout import folder_name
+from backstory.local.layout import FORMAT, folder_name
 
-FORMAT = 1
 FILE_BYTES = 1_000_000_000  # a file is read whole
 
 MANIFEST = "backstory.json"
@@ -86,7 +85,7 @@ class Bundle:
     def manifest(self) -> Manifest:
         with self._decoding(MANIFEST) as data:
             manifest = msgspec.json.decode(data, type=Manifest)
-        if manifest.format != FORMAT:
+        if not 1 <= manifest.format <= FORMAT:
             raise UnreadableFile(
                 f"{self.where} has format {manifest.format}, and this backstory reads format "
                 f"{FORMAT}. Nothing was changed; upgrade backstory to use it."

@@ -14,7 +14,7 @@ from backstory.core.results import Exported, ImportResult, conflict_remark
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.local.files import make_folder, names_in, read_file, write_file
-from backstory.local.layout import folder_name
+from backstory.local.layout import FORMAT, folder_name
 from backstory.privacy.policy import check_may_write
 from backstory.store import Store
 from backstory.sync import bundle
@@ -52,7 +52,7 @@ def export(home: Home, path: str | os.PathLike[str], *, bank_id: str | None = No
 
 def _files(bank: Bank, store: Store, counts: Counter[str]) -> Iterator[tuple[str, bytes]]:
     """Writers go on meanwhile. Records are read first, so that none cites a missing turn."""
-    yield bundle.MANIFEST, bundle.encode(bundle.Manifest(bundle.FORMAT))
+    yield bundle.MANIFEST, bundle.encode(bundle.Manifest(FORMAT))
     records = store.records(Filter(), EVERY)
     counts.update(records=len(records), sessions=0, turns=0)
     projects = {record.project for record in records}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from backstory.core.ids import digest
 from backstory.core.sessions import Tombstone
 from backstory.local.aliases import Aliases, owner
-from backstory.local.layout import GLOBAL
+from backstory.local.layout import GLOBAL, HOME_FOLDER
 from backstory.privacy.tombstones import is_for, salted
 
 _Known = dict[str, list[str]]
@@ -24,8 +24,8 @@ def pair(
 
     What they know of a project is added to our `aliases`. Pairs made `before` stand.
     """
-    ours = {name: aliases.get(name, {}) for name in {*aliases, *held, *before.values()} - {GLOBAL}}
-    names = {GLOBAL: GLOBAL}
+    ours = {name: aliases.get(name, {}) for name in {*aliases, *held, *before.values()}}
+    names = {GLOBAL: GLOBAL, HOME_FOLDER: HOME_FOLDER}
 
     def join(is_same: Callable[[str, str], object]) -> None:
         for their in sorted(theirs.keys() - names.keys()):
@@ -53,7 +53,7 @@ def pair(
         names[their] = _free(their, {*ours, *names.values()})
     for our in sorted(set(held) - set(names.values()), key=lambda name: (name in names, name)):
         names[_free(our, names)] = our
-    for their in theirs.keys() - {GLOBAL}:
+    for their in theirs.keys() - {GLOBAL, HOME_FOLDER}:
         _learn(aliases, names[their], theirs[their])
     return names
 

@@ -14,9 +14,10 @@ from backstory.distill.operations import refresh_derived
 from backstory.forget.plan import ForgetPlan, plan_forgetting
 from backstory.home.bank import Bank
 from backstory.local.aliases import Aliases
-from backstory.store import Store
+from backstory.local.layout import FORMAT
+from backstory.store import Store, upgrade
 from backstory.store.tombstone_filter import TombstoneFilter
-from backstory.sync.bundle import Bundle
+from backstory.sync.bundle import MANIFEST, Bundle
 from backstory.sync.incoming import IncomingBundle
 from backstory.sync.merge import Merger
 from backstory.sync.pairing import pair, translated
@@ -67,12 +68,19 @@ class Receiver:
             )
 
         merged = bank.read(merge)
+        if MANIFEST in self._bundle.names and self._bundle.manifest().format < FORMAT:
+            bank.read(self._upgrade)
         distilled = {
             id: old for id, (old, _) in self._plan.records.items() if old.type in REFRESHED_TYPES
         }
         refresh_derived(bank, sorted({record.project for record in distilled.values()}))
         merged.tombstones, merged.forgotten = len(self._new), len(self._plan.ids - distilled.keys())
         return merged
+
+    def _upgrade(self, store: Store) -> None:
+        with self._bank.writer(store).batch():
+            for step in upgrade.MERGE_STEPS:
+                step(store)
 
     def _check_first_meeting(self, store: Store) -> None:
         """Starting afresh on one machine, long ago, must not wipe the history of a newcomer."""

@@ -13,6 +13,7 @@ from backstory.core.ids import digest
 from backstory.core.results import Merged, Synced, Traffic, conflict_remark
 from backstory.home import Home
 from backstory.home.bank import Bank
+from backstory.local.layout import FORMAT
 from backstory.local.problems import log_problem
 from backstory.store import Store
 from backstory.store.folder.sync_state import Link, SyncState
@@ -198,7 +199,7 @@ class Round:
                 return ours, False
 
             def changes() -> Iterator[tuple[str, bytes | None]]:
-                manifest = bundle.Manifest(bundle.FORMAT, merge_base.revision + 1)
+                manifest = bundle.Manifest(FORMAT, merge_base.revision + 1)
                 yield bundle.MANIFEST, bundle.encode(manifest)
                 yield from small.items()
                 yield from ((name, ours.content(store, name)) for name in changed)

@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from backstory.local.aliases import ALIASES_FILE, Aliases, read_aliases
 from backstory.local.files import make_folder, write_file
-from backstory.local.layout import local
+from backstory.local.layout import kept, local
 
 
 class AliasFile:
@@ -17,13 +17,17 @@ class AliasFile:
     def aliases(self) -> Aliases:
         return read_aliases(self._home)
 
-    @contextmanager
-    def changing_aliases(self) -> Iterator[Aliases]:
+    def locked(self) -> AbstractContextManager[object]:
         from filelock import FileLock
 
-        path = local(self._home, ALIASES_FILE)
+        path = local(self._home, f"{ALIASES_FILE}.lock")
         make_folder(os.path.dirname(path))
-        with FileLock(f"{path}.lock", mode=0o600):
+        return FileLock(path, mode=0o600)
+
+    @contextmanager
+    def changing_aliases(self) -> Iterator[Aliases]:
+        with self.locked():
             yield (aliases := self.aliases())
             if aliases != self.aliases():
+                path = kept(self._home, ALIASES_FILE)
                 write_file(path, json.dumps(aliases, indent=1).encode(), durable=True)

@@ -10,13 +10,17 @@ from filelock import FileLock, Timeout
 
 from backstory.core.errors import StoreError
 from backstory.local import files
-from backstory.local.layout import Layout, local
+from backstory.local.layout import Layout, kept
 from backstory.store.serving import Token
 
 
 class FolderTokens:
     def __init__(self, home: str) -> None:
-        self._folder = local(home, "tokens")
+        self._home = home
+
+    @property
+    def _folder(self) -> str:
+        return kept(self._home, "tokens")
 
     def put(self, hash: str, token: Token) -> None:
         files.write_file(self._path(hash), msgspec.json.encode(token), durable=True)

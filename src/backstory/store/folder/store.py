@@ -15,9 +15,10 @@ from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local import files
-from backstory.local.layout import GLOBAL, Layout
+from backstory.local.layout import FORMAT, GLOBAL, Layout
 from backstory.store.base import Log, State, Store
 from backstory.store.folder import database
+from backstory.store.folder.aliases import AliasFile
 from backstory.store.folder.archive import Archive, append_log, read_log
 from backstory.store.folder.hook_files import HookFiles
 from backstory.store.folder.inbox import FolderInbox
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FORMAT = 1
 _RESCAN_SECONDS = 5  # a long run of batches need not list every file before each
 
 
@@ -88,26 +88,44 @@ class FolderStore(Store):
     def _check_format(self) -> None:
         if os.path.isfile(self._layout.home):
             raise NotADirectoryError("a file is in the folder's place")
-        found = files.decode_output(files.read_file(self._layout.format) or b"").strip()
-        if found not in ("", str(FORMAT)):
+        if (found := self._format()) not in ("", "1", str(FORMAT)):
             raise StoreError(
                 f"The store at {self._layout.root} has format {found[:20]}, and this backstory "
                 f"reads format {FORMAT}. It is untouched; upgrade backstory to use it."
             )
+
+    def _format(self) -> str:
+        return files.decode_output(files.read_file(self._layout.format) or b"").strip()
+
+    def _write_format(self) -> None:
+        files.write_file(self._layout.format, b"%d\n" % FORMAT, durable=True)
+
+    def _upgrade(self) -> None:
+        from backstory.store import upgrade
+
+        with AliasFile(self._layout.home).locked():
+            upgrade.move_kept_files(self._layout)
+        durable, self._durable = self._durable, True
+        for step in upgrade.STEPS:
+            step(self)
+        self._durable = durable
+        self._file_indexer.touched.update(self.search.projects(), [GLOBAL])
+        self._later(self._write_format)
 
     # Writing
 
     @contextmanager
     def writing(self, wait: float | None = None) -> Iterator[set[str]]:
         # With no index there is nothing to read meanwhile, so there is no giving up.
-        wait = wait if self._indexed else None
         try:
-            with self._writing(wait) as touched:
+            with self._writing(wait if self._indexed else None) as touched:
                 yield touched
         except Exception as error:
             if wait is None or not database.is_own_failure(error) or database.is_damage(error):
                 raise
             self._attach(database.open_anywhere(self._layout.index))
+            if not self._indexed:  # and none can be written, so this reader has one in memory
+                self._index_files()
             raise Busy(f"Cannot write to {self._layout.root}: {error}.") from error
 
     @contextmanager
@@ -144,7 +162,7 @@ class FolderStore(Store):
 
     def _begin(self, interrupted: bool) -> sqlite3.Connection:
         if not files.read_file(self._layout.format):
-            files.write_file(self._layout.format, b"%d\n" % FORMAT, durable=True)
+            self._write_format()
         # Opened again, since another writer may have replaced the file.
         self._attach(None)
         found = None if self._rebuild else database.open_to_read(self._layout.index)
@@ -159,6 +177,8 @@ class FolderStore(Store):
         elif time.monotonic() - self._scanned > _RESCAN_SECONDS:
             self._file_indexer.take_in(self._file_indexer.changed_paths())
             self._scanned = time.monotonic()
+        if self._format() != str(FORMAT):
+            self._upgrade()
         return db
 
     def _later(self, step: Callable[[], None]) -> None:
@@ -166,6 +186,8 @@ class FolderStore(Store):
         self._on_commit.append(step)
 
     def is_behind(self) -> bool:
+        if self._format() not in ("", str(FORMAT)):
+            return True
         if not self._indexed:
             return bool(self._archive.ids() or self._record_files.stamps())
         return os.path.exists(self._layout.unfinished) or bool(self._file_indexer.changed_paths())
@@ -179,11 +201,14 @@ class FolderStore(Store):
         self._catch_up()
         self._later(self._prune_vectors)
 
-    def _catch_up(self) -> None:
+    def _index_files(self) -> None:
         """Index whatever the files hold and the index does not."""
         self._index_archive()
         self._file_indexer.take_in(self._file_indexer.changed_paths())
         self._index_archive()  # a gist can stand in for its session's lost header
+
+    def _catch_up(self) -> None:
+        self._index_files()
         self._file_indexer.touched.update(self.search.projects())
         for name in files.names_in(self._layout.briefs, ".json"):
             path = os.path.join(self._layout.briefs, name)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from backstory.local.files import read_file, write_file
-from backstory.local.layout import Layout
+from backstory.local.layout import Layout, kept
 
 
 class Link(Struct, frozen=True):
@@ -32,7 +32,11 @@ class SyncState:
         self.merge_base = os.path.join(folder, "agreement.json")
         self.lock = os.path.join(folder, "sync.lock")
         self.queue_lock = os.path.join(folder, "queue.lock")
-        self._link = os.path.join(folder, "remote.json")
+        self._root = layout.root
+
+    @property
+    def _link(self) -> str:
+        return kept(self._root, "sync.json")
 
     def link(self) -> Link | None:
         with suppress(ValueError):

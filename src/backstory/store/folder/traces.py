@@ -7,7 +7,7 @@ from contextlib import suppress
 from backstory.core.nested import strings_within
 from backstory.local import files
 from backstory.local.aliases import ALIASES_FILE
-from backstory.local.layout import GLOBAL, Layout, local
+from backstory.local.layout import GLOBAL, Layout, kept
 from backstory.store.base import quotes
 
 
@@ -37,7 +37,7 @@ def files_holding(layout: Layout, holds: Callable[[str], bool]) -> list[str]:
     tops = (layout.projects, layout.record_folders(GLOBAL)[-1], layout.processed)
     paths = [os.path.join(at, n) for top in tops for at, _, names in os.walk(top) for n in names]
     found = []
-    for path in filter(os.path.isfile, (*sorted(paths), local(layout.home, ALIASES_FILE))):
+    for path in filter(os.path.isfile, (*sorted(paths), kept(layout.home, ALIASES_FILE))):
         with suppress(OSError):
             name, text = os.path.basename(path), files.read_file(path) or b""
             if holds(name) or holds(name.replace("-", " ")) or holds(files.decode(text, "replace")):

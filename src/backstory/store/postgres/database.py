@@ -19,6 +19,7 @@ from psycopg.pq import Format
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from backstory.core.errors import InvalidInput, StoreError
+from backstory.local.layout import FORMAT
 from backstory.store.interface import Busy
 from backstory.store.postgres.migrations import SCHEMA_CHANGED, VERSION, migrate
 from backstory.text import terms
@@ -195,9 +196,9 @@ class Tables:
         """Only a write makes a bank. Looking first spends no number on one that exists."""
         if not self._writer:
             self.execute(
-                "INSERT INTO backstory.banks (name, indexed) SELECT ?, ? WHERE backstory.bank() = 0"
-                " ON CONFLICT DO NOTHING",
-                [self._bank, terms.VERSION],
+                "INSERT INTO backstory.banks (name, indexed, format) SELECT ?, ?, ?"
+                " WHERE backstory.bank() = 0 ON CONFLICT DO NOTHING",
+                [self._bank, terms.VERSION, FORMAT],
             )
 
     @contextmanager

@@ -137,9 +137,13 @@ _SERVING = """
         INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION backstory.note_change();
 """
 
+# Of what a bank holds. Its next writer takes the steps of store/upgrade.py.
+_FORMAT = "ALTER TABLE backstory.banks ADD format integer NOT NULL DEFAULT 1"
+
 MIGRATIONS = [
     _BANKS,
     _SERVING,
+    _FORMAT,
 ]
 VERSION = len(MIGRATIONS)
 

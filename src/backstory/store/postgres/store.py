@@ -19,7 +19,9 @@ from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local.aliases import Aliases
+from backstory.local.layout import FORMAT
 from backstory.privacy.redact import redact
+from backstory.store import upgrade
 from backstory.store.base import Log, Store, quotes
 from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database, Tables
@@ -31,6 +33,7 @@ T = TypeVar("T")
 _encode = msgspec.json.encode
 _event = msgspec.json.Decoder(Event)
 _turn = msgspec.json.Decoder(Turn)
+_THIS_BANK = "number = backstory.bank()"
 _TURNS_AT_ONCE = 500
 
 
@@ -61,7 +64,7 @@ class PostgresStore(Store):
         with self._db.writing(wait):
             self._drop_caches()
             if self.is_behind():
-                self.reindex()
+                self._catch_up()
             self._db.execute("SAVEPOINT event")
             yield set()
             if self._scrubbed:
@@ -69,8 +72,18 @@ class PostgresStore(Store):
                 self._scrubbed = False
 
     def is_behind(self) -> bool:
-        query = "SELECT indexed FROM backstory.banks WHERE number = backstory.bank()"
-        return self._db.value(query) not in (None, terms.VERSION)
+        query = "SELECT indexed != ? OR format < ? FROM backstory.banks WHERE " + _THIS_BANK
+        return bool(self._db.value(query, terms.VERSION, FORMAT))
+
+    def _catch_up(self) -> None:
+        query = "SELECT indexed, format FROM backstory.banks WHERE " + _THIS_BANK
+        [(indexed, format)] = self._db.execute(query)
+        if indexed != terms.VERSION:
+            self.reindex()
+        if format < FORMAT:
+            for step in upgrade.STEPS:
+                step(self)
+            self._db.execute("UPDATE backstory.banks SET format = ? WHERE " + _THIS_BANK, [FORMAT])
 
     def is_own_failure(self, error: Exception) -> bool:
         return isinstance(error, psycopg.Error | StoreError) and not isinstance(error, REFUSALS)
