@@ -78,6 +78,14 @@ async def test_the_model_may_say_that_memory_holds_no_answer(scripted, note):
     assert (result.answer, result.answered) == ("Memory does not say when.", False)
 
 
+async def test_the_schema_asks_for_citations_but_a_bare_abstention_needs_no_repair(scripted, note):
+    scripted.play({"answer": None, "answered": False})
+    result = await Memory().reflect(QUESTION)
+    assert (result.made_by, result.answered) == ("model", False)
+    schema = scripted.requests[0].body["response_format"]["json_schema"]["schema"]
+    assert schema["required"] == ["answer", "citations"]
+
+
 async def test_no_model_is_called_when_nothing_matches(scripted):
     assert not (await Memory().reflect(QUESTION)).answered
     assert not scripted.requests

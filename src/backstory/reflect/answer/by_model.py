@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from backstory.core.errors import InvalidInput
 from backstory.core.results import Citation, MemoryHit, ReflectResult
@@ -35,6 +36,9 @@ _HIT_BYTES = 2500  # worse hits are left out before a better one is cut shorter 
 
 @dataclass(frozen=True)
 class Answer:
+    # A server that enforces the schema lets a weak model skip whatever is not required.
+    __pydantic_config__: ClassVar = {"json_schema_extra": {"required": ["answer", "citations"]}}
+
     answer: str = ""
     answered: bool = True
     citations: list[Quote] = field(default_factory=list)
