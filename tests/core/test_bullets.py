@@ -25,6 +25,7 @@ GIST = "g7k2qx9m4c"
         ('Set ("a"). (You: "f (x: "a")") [t4]', "You", 'Set ("a").', ('f (x: "a")',)),
         ('She moved. (Ana: "in Lisbon") [t4]', "Ana", "She moved.", ("in Lisbon",)),
         (f'It went. ("No lock") [{GIST}:t4] [{GIST}]', "", "It went.", ("No lock",)),
+        (f'It went. ("A") [{GIST}:t4] ("B") [{GIST}:t6]', "", "It went.", ("A", "B")),
         (f'{FAILED}: `make` (Error: "x") [t4]', FAILED, '`make` (Error: "x")', ()),
         ('Commit 4be91c0 "Dedupe"', "", 'Commit 4be91c0 "Dedupe"', ()),
         ("Returns list [int]", "", "Returns list [int]", ()),

@@ -6,7 +6,8 @@ import pytest
 from msgspec.structs import replace
 from scripted_model import Status
 
-from backstory.core.ids import bullet_id, digest
+from backstory.core.bullets import Bullet
+from backstory.core.ids import digest
 from backstory.core.records import DECISIONS, THREADS, Record, Seal, sections
 from backstory.core.sessions import Call, Turn
 from backstory.core.settings import Settings
@@ -59,7 +60,7 @@ def test_title_decisions_and_threads_are_rewritten_and_the_rest_stays(scripted, 
         '## Open threads\n- Refunds are not done. (Agent: "Refunds remain to do") [t3]\n\n'
         f"{ARTEFACTS}"
     )
-    assert gist.highlights == (bullet_id(rule), bullet_id(cause))
+    assert gist.highlights == (Bullet(rule).id, Bullet(cause).id)
     assert gist.seal == Seal(digest("Half-even totals", gist.body), turns=4)
     assert gist.written_by == model.name
 
@@ -77,7 +78,7 @@ def test_a_line_cites_the_turn_that_holds_its_quote(scripted, model):
 
     parts = sections(rewrite_gist(GIST, TURNS, model).body)
 
-    assert parts[DECISIONS].bullets == [
+    assert list(map(str, Bullet.all_in(parts[DECISIONS].text))) == [
         'Half-even ## Artefacts (You: "Use half-even everywhere") [t4]'
     ]
     assert THREADS not in parts

@@ -30,10 +30,8 @@ _MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
 _THEN = '", then "'
 _QUOTING = re.compile(r'(?P<label>[^:"]{1,60}?(?:, to "(?P<answered>.+?)")?): "(?P<quote>.*)"')
 # A model's words and its quotation may both hold brackets, so the usual speakers are tried first.
-_STATING = (
-    re.compile(r'(?P<words>.*?) \((?P<label>You|Agent): "(?P<quote>.*)"\)'),
-    re.compile(r'(?P<words>.*) \((?:(?P<label>[^:"(]{1,40}): )?"(?P<quote>.*)"\)'),
-)
+_BY_SPEAKER = re.compile(r'(?P<words>.*?) \((?P<label>You|Agent): "(?P<quote>.*)"\)')
+_BY_ANY = re.compile(r'(?P<words>.*) \((?:(?P<label>[^:"(]{1,40}): )?"(?P<quote>.*)"\)')
 
 
 def unmarked(markdown: str) -> str:
@@ -146,13 +144,23 @@ class Bullet(Struct, frozen=True):
         if text.startswith(f"{FAILED}: `"):  # the error after it may look like a quotation
             return _Parts(FAILED, text.removeprefix(f"{FAILED}: "))
         if text.endswith('")'):
-            for pattern in _STATING:
-                if found := pattern.fullmatch(text):
-                    return _Parts(found["label"] or "", found["words"], (found["quote"],))
-        elif text.endswith('"'):
+            return _stated(text)
+        if text.endswith('"'):
             if text.startswith('"'):
                 return _Parts("", text[1:-1], tuple(text[1:-1].split(_THEN, 1)))
             if found := _QUOTING.fullmatch(text):
                 quotations = filter(None, found.group("answered", "quote"))
                 return _Parts(found["label"], found["quote"], tuple(quotations))
         return _Parts("", text)
+
+
+def _stated(text: str) -> _Parts:
+    """A reflection's line may have a quotation and a citation for each of several sources."""
+    label, quotations = "", list[str]()
+    while text.endswith('")') and (found := _BY_SPEAKER.fullmatch(text) or _BY_ANY.fullmatch(text)):
+        label = label or found["label"] or ""
+        quotations.insert(0, found["quote"])
+        text = Bullet(found["words"]).text
+        if text == found["words"]:
+            break
+    return _Parts(label, text, tuple(quotations))

@@ -7,13 +7,13 @@ from typing import Self
 from msgspec import Struct
 
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
-_LABEL = re.compile(r'^[\w, ]{1,30}: (?=")')
 _ADDRESS = re.compile(r"(?P<base>.+?)(?::t(?P<turn>\d{1,9})|:(?P<bullet>b\w{4})|#(?P<section>.+))?")
 _BRACKETED = re.compile(r"\[([\w.-]+(?::\w+)?)\]")
 
 # How the ids that we make look in text. Within a gist, `[t4]` is a turn of its own session.
 RECORD_ID = rf"[gnrsom][{_ALPHABET}]{{9}}"
-ID = rf"{RECORD_ID}(?::t\d{{1,9}}|:b\w{{4}}|#[\w-]+)?"
+PART_OF_ID = r"(?::t\d{1,9}|:b\w{4}|#[\w-]+)"
+ID = f"{RECORD_ID}{PART_OF_ID}?"
 CITATION = re.compile(rf"\[(t\d{{1,9}}|{ID})\]")
 
 
@@ -29,16 +29,6 @@ def gist_id(session_id: str) -> str:
 
 def note_id(*parts: str) -> str:
     return "n" + digest(*parts, length=9)
-
-
-def bullet_id(text: str) -> str:
-    """Within its record. From its words, so that it holds while labels and neighbours change."""
-    return "b" + digest(_LABEL.sub("", text), length=4)
-
-
-def bullet_id_of_line(line: str) -> str | None:
-    """None if the line of markdown is no bullet."""
-    return bullet_id(" ".join(line[2:].split())) if line.startswith(("- ", "* ")) else None
 
 
 def line_digest(line: str) -> str:
@@ -85,4 +75,6 @@ def cited_in(text: str) -> list[str]:
     return _BRACKETED.findall(text)
 
 
-parse_address = Address.parse
+def with_whole_ids(text: str, record: str) -> str:
+    """A gist's text as it must read elsewhere, where `[t4]` could be any session's."""
+    return CITATION.sub(lambda id: f"[{record}:{id[1]}]" if id[1][0] == "t" else id[0], text)

@@ -26,9 +26,6 @@ DECISIONS = "decisions-and-discoveries"
 THREADS = "open-threads"
 ARTEFACTS = "artefacts"
 
-_BULLET = re.compile(r"^[-*] +(.+(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-_CITATION = re.compile(r" *\[t(\d+)\]$")
-
 
 class Seal(Struct, frozen=True, omit_defaults=True):
     """What tells a generated record from one that a person has since edited."""
@@ -101,10 +98,6 @@ class Section(Struct, frozen=True):
     def slug(self) -> str:
         return slug(self.heading)
 
-    @property
-    def bullets(self) -> list[str]:
-        return [" ".join(bullet.split()) for bullet in _BULLET.findall(self.text)]
-
 
 def sections(body: str) -> dict[str, Section]:
     """By slug, in order. A heading that comes twice is one section."""
@@ -124,12 +117,6 @@ def sections(body: str) -> dict[str, Section]:
 def title_of(body: str) -> str:
     line = next((line for line in body.split("\n", 50) if line.strip("#-` \t")), "Untitled")
     return one_line(re.sub(r"^\s*#+ ", "", line), TITLE_CHARS)
-
-
-def split_citation(line: str) -> tuple[str, int | None]:
-    """A gist's line without its closing `[t4]`, and that turn's number."""
-    cited = _CITATION.search(line)
-    return (line[: cited.start()], int(cited[1])) if cited else (line, None)
 
 
 def type_in_words(type: str) -> str:

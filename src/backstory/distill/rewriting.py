@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from backstory.core.ids import bullet_id, digest
+from backstory.core.bullets import Bullet
+from backstory.core.ids import digest
 from backstory.core.records import (
     ARTEFACTS,
     DECISIONS,
@@ -14,7 +15,6 @@ from backstory.core.records import (
     Record,
     Section,
     sections,
-    split_citation,
 )
 from backstory.core.sessions import Turn
 from backstory.core.strings import one_line
@@ -55,16 +55,15 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
     if not (entries := _entries(list(_said(turns)))):
         return None
     reply = grounding.ask(model, _SYSTEM, entries, Gist, most=_MOST_BYTES)
-    decisions = [_line(line) for line in reply.lines(reply.value.decisions)[:_DECISIONS]]
-    threads = [_line(line) for line in reply.lines(reply.value.threads)[:_THREADS]]
+    decisions = [_bullet(line) for line in reply.lines(reply.value.decisions)[:_DECISIONS]]
+    threads = [_bullet(line) for line in reply.lines(reply.value.threads)[:_THREADS]]
     if not decisions and not threads:
         return None
 
     parts = sections(gist.body)
     # A failed check is known from tool calls, which the model was not shown.
     calls = {turn.number for turn in turns if turn.call}
-    before = parts[THREADS].bullets if THREADS in parts else []
-    threads += [line for line in before if split_citation(line)[1] in calls]
+    threads += [bullet for bullet in gist.bullets(THREADS) if bullet.turn in calls]
     written = {DECISIONS: _section("Decisions and discoveries", decisions)} if decisions else {}
     written[THREADS] = _section("Open threads", threads)
     title = grounding.plain(reply.value.title, TITLE_CHARS).lstrip("# ") or gist.title
@@ -73,7 +72,7 @@ def rewrite_gist(gist: Record, turns: Sequence[Turn], model: Model) -> Record | 
         gist,
         title=title,
         written_by=model.name,
-        highlights=tuple(map(bullet_id, decisions[:_HIGHLIGHTS])) or gist.highlights,
+        highlights=tuple(bullet.id for bullet in decisions[:_HIGHLIGHTS]) or gist.highlights,
         seal=replace(seal, hash=digest(title, body)),
         body=body,
     )
@@ -105,14 +104,14 @@ def _entries(said: list[Turn]) -> list[Entry]:
     return entries
 
 
-def _line(line: VerifiedLine) -> str:
+def _bullet(line: VerifiedLine) -> Bullet:
     first = line.quotations[0]
-    return f'{line.text} ({first.entry.label}: "{first.short}") [{first.entry.id}]'
+    return Bullet.stating(line.text, first.entry.label, first.short, first.entry.id)
 
 
-def _section(heading: str, lines: list[str]) -> Section:
-    in_order = sorted(lines, key=lambda line: split_citation(line)[1] or 0)
-    return Section(heading, "\n".join(f"- {line}" for line in in_order))
+def _section(heading: str, bullets: list[Bullet]) -> Section:
+    in_order = sorted(bullets, key=lambda bullet: bullet.turn or 0)
+    return Section(heading, "\n".join(f"- {bullet}" for bullet in in_order))
 
 
 def _body(parts: dict[str, Section], written: dict[str, Section]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
+from backstory.core.ids import PART_OF_ID, RECORD_ID
 from backstory.core.strings import one_line, printable, shorten, unframed, unlinked
 from backstory.llm.model import Model, ModelUnavailable, T, size
 from backstory.privacy.redact import redact
@@ -38,12 +39,11 @@ _MARKUP = re.compile(
     r"`+ | (?<![^\W_])[*_]+ | [*_]++(?![^\W_]) | (?<!\S)(?:[-•]|\#+)(?=\s) | ^>(?=\s)",
     re.VERBOSE | re.MULTILINE,
 )
-_RECORD, _PART = r"[g-s][0-9a-hjkmnp-tv-z]{9}", r"(?::b\w{4}|#[\w-]+)"
 _SHAPES = (
     r"[\w-]{1,40}:t\d+",
-    _RECORD + _PART,
-    rf"(?=\w{{0,9}}\d){_RECORD}",  # "namespaces" has the shape too, so it takes a digit or brackets
-    rf"(?<!\w\[)(?<=\[)(?:t\d+|{_RECORD})(?=\](?!\())",
+    RECORD_ID + PART_OF_ID,
+    rf"(?=\w{{0,9}}\d){RECORD_ID}",  # "namespaces" has the shape, so it takes a digit or brackets
+    rf"(?<!\w\[)(?<=\[)(?:t\d+|{RECORD_ID})(?=\](?!\())",
 )
 _GONE = "\0"
 _EMPTIED = re.compile(r" ?[\[(](?:(?:see|sources?|memory|id):? )?[,; `]*\0[\0,; `]*[\])]")
@@ -254,7 +254,7 @@ def _ids(named: Collection[str]) -> re.Pattern[str]:
     odd = [
         re.escape(id)
         for id in sorted(named, key=len, reverse=True)
-        if re.fullmatch(_RECORD, id) or (len(id) > 3 and not (id.isalpha() or id.isdigit()))
+        if re.fullmatch(RECORD_ID, id) or (len(id) > 3 and not (id.isalpha() or id.isdigit()))
     ]
     return re.compile(rf"(?<!\w)(?:{'|'.join([*_SHAPES, *odd])})(?!\w)")
 

@@ -8,7 +8,7 @@ import msgspec
 
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.filters import Filter
-from backstory.core.ids import parse_address
+from backstory.core.ids import Address
 from backstory.core.results import MemoryHit
 from backstory.core.sessions import Turn
 from backstory.core.strings import count, one_line
@@ -62,7 +62,7 @@ class ScopedReader:
     def _is_compiled(self, hit: MemoryHit) -> bool:
         if hit.type not in ("reflect", "summary", "observation"):
             return False
-        record = self.finder.store.record(parse_address(hit.id).base)
+        record = self.finder.store.record(Address.parse(hit.id).base)
         return record is None or record.written_by == "rules"
 
     def _cited_by(self, hit: MemoryHit, subject: set[str]) -> list[MemoryHit]:
@@ -86,7 +86,7 @@ class ScopedReader:
 
     def _reply_to(self, hit: MemoryHit) -> MemoryHit | None:
         """The last thing that the other side said before the asker spoke again."""
-        address = parse_address(hit.id)
+        address = Address.parse(hit.id)
         if address.turn is None or hit.speaker in ("assistant", "tool"):
             return None
         if hit.speaker != "user" and "?" not in hit.text:
@@ -119,7 +119,7 @@ class ScopedReader:
             client=found.client,
             branch=found.branch,
         )
-        where, address = self.where, parse_address(hit.id)
+        where, address = self.where, Address.parse(hit.id)
         if not (
             where.admits(hit.project, hit.session_id, hit.metadata)
             and (where.types is None or hit.type in where.types)
@@ -144,7 +144,7 @@ class ScopedReader:
 def _turn_hit(beside: MemoryHit, turn: Turn) -> MemoryHit:
     return replace(
         beside,
-        id=f"{parse_address(beside.id).base}:t{turn.number}",
+        id=str(Address(Address.parse(beside.id).base, turn.number)),
         text=f"{turn.text}\n{turn.call.error}".strip() if turn.call else turn.text,
         occurred_at=turn.at or beside.occurred_at,
         speaker=turn.speaker or turn.role,

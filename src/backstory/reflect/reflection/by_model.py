@@ -1,12 +1,12 @@
 """Have a model write a reflection: the configured one, in stages if need be, or the caller's."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput
-from backstory.core.ids import slug
+from backstory.core.ids import slug, with_whole_ids
 from backstory.core.records import Record
 from backstory.core.strings import one_line
 from backstory.llm import Model, ModelUnavailable, grounding
@@ -30,7 +30,6 @@ _LEAST_ROOM, _LEAST_CALLER_ROOM = 1500, 500
 _ENTRY_BYTES = 200  # entries are left out before they are cut shorter than this
 _TASK_BYTES = 120
 _LINES, _LINE_CHARS = 12, 1200
-_TURN = re.compile(r"\[t(\d+)\]")
 _GOLDEN = 0.618034  # the fractions of its multiples are evenly spread, however many are taken
 
 
@@ -77,11 +76,13 @@ def write(
 
 def cited(line: VerifiedLine) -> str:
     """The line, and for each entry a quotation, unless the line has those words already."""
-    citations = {
-        q.entry.id: "" if grounding.stands_in(q.short, line.text) else f' ("{q.short}")'
-        for q in line.quotations
-    }
-    return line.text + "".join(f"{words} [{id}]" for id, words in citations.items())
+    bullet = Bullet(line.text)
+    for id, quote in {q.entry.id: q.short for q in line.quotations}.items():
+        if grounding.stands_in(quote, line.text):
+            bullet = Bullet.citing(bullet.line, id)
+        else:
+            bullet = Bullet.stating(bullet.line, "", quote, id)
+    return bullet.line
 
 
 def prompt_for_caller(inputs: InputSet, template: Template, max_chars: int) -> str:
@@ -158,7 +159,7 @@ def _turns(episode: Episode) -> Iterator[Entry]:
 
 
 def _record(inputs: InputSet, record: Record, about: str, chars: int = 1_000_000) -> Entry:
-    text = _TURN.sub(lambda turn: f"[{record.id}:t{turn[1]}]", one_line(record.body, chars))
+    text = with_whole_ids(one_line(record.body, chars), record.id)
     label = f"{record.type}, {record.latest_at:%Y-%m-%d}, {one_line(about, 60)}"
     return Entry(record.id, label, text, sources=_sources(inputs, grounding.ids_in(text)))
 
