@@ -3,13 +3,15 @@
     Agent: "The lock is gone." [t4]                        by rules
     You, to "Shall I add a limit?": "Later." [t4]          by rules, with what was answered
     "/review", then "Look at the lock." [t1]               a gist's opening request
-    The lock was dropped. (Agent: "lock is gone") [t4]     by a model
+    The lock was dropped. [t4] [t6]                        by a model; its record keeps the evidence
+    The lock was dropped. (Agent: "lock is gone") [t4]     by a model, with the evidence in line
     3 Mar 2026, Agent: "The lock is gone." [g7k2qx9m4c:t4] outside its gist
 
 A person may have edited it, so the line is kept as written and its parts are read from that.
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -24,7 +26,7 @@ AWAITING = "Agent, awaiting your choice"
 FAILED = "Last run failed"
 
 _ITEM = re.compile(r"^[-*] +(.+(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-_TURN = re.compile(r"\[t(\d+)\]$")
+_TURN = re.compile(r"\[t(\d+)\]")
 _NOT_IN_ID = re.compile(r'^[\w, ]{1,30}: (?=")')  # ids are on disk, so this never changes
 _MARKS = re.compile(r"\[t\d+\]|^- [\w, ]{1,30}: ", re.MULTILINE)
 _THEN = '", then "'
@@ -48,6 +50,7 @@ class _Parts(NamedTuple):
 class Bullet(Struct, frozen=True):
     line: str  # without its dash
     record: str = ""  # the id of the record that holds it
+    evidence: tuple["Bullet", ...] = ()  # the quotations behind a model's words, kept out of sight
 
     @classmethod
     def citing(cls, text: str, source: int | str | Address | None) -> Self:
@@ -63,6 +66,12 @@ class Bullet(Struct, frozen=True):
     def stating(cls, words: str, label: str, quote: str, source: int | str | Address) -> Self:
         """A model's own words, with the quotation that bears them out."""
         return cls.citing(f"{words} ({cls.quoting(label, quote, None)})", source)
+
+    @classmethod
+    def resting_on(cls, words: str, evidence: Sequence["Bullet"]) -> Self:
+        """A model's own words in a gist. It cites the turns that its evidence quotes."""
+        turns = sorted({turn for quotation in evidence for turn in quotation.turns})
+        return cls(" ".join([words, *(f"[t{turn}]" for turn in turns)]), evidence=tuple(evidence))
 
     @classmethod
     def parse(cls, markdown: str, record: str = "") -> Self | None:
@@ -92,9 +101,12 @@ class Bullet(Struct, frozen=True):
 
     @property
     def turn(self) -> int | None:
-        """The turn of its own session that it cites."""
-        cited = _TURN.search(self.line)
-        return int(cited[1]) if cited else None
+        """The last turn of its own session that it cites."""
+        return max(self.turns, default=None)
+
+    @property
+    def turns(self) -> list[int]:
+        return list(map(int, _TURN.findall(self.line, len(self.text))))
 
     @property
     def source(self) -> Address:
@@ -103,7 +115,8 @@ class Bullet(Struct, frozen=True):
 
     @property
     def cites(self) -> list[Address]:
-        return [self.source] if self.turn else list(map(Address.parse, cited_in(self.line)))
+        own = [Address(self.record, turn) for turn in self.turns]
+        return own or list(map(Address.parse, cited_in(self.line)))
 
     @property
     def text(self) -> str:
@@ -137,10 +150,12 @@ class Bullet(Struct, frozen=True):
     @property
     def is_stated(self) -> bool:
         """Whether its words are a model's, and only borne out by its quotation."""
-        return bool(self.quotations) and self.text.endswith(")")
+        return bool(self.quotations) and (bool(self.evidence) or self.text.endswith(")"))
 
     def _parts(self) -> _Parts:
         text = self.text
+        if self.evidence:
+            return _Parts("", text, tuple(quotation.words for quotation in self.evidence))
         if text.startswith(f"{FAILED}: `"):  # the error after it may look like a quotation
             return _Parts(FAILED, text.removeprefix(f"{FAILED}: "))
         if text.endswith('")'):

@@ -15,6 +15,9 @@ from backstory.core.strings import one_line
 RecordType = Literal["gist", "note", "reflect", "summary", "observation", "mental_model"]
 RECORD_TYPES: tuple[RecordType, ...] = get_args(RecordType)
 
+# A command is a project's usual one for a kind of check. Only format 1 made the last two.
+ObservationKind = Literal["rule", "pitfall", "fact", "command", "preference", "convention"]
+
 DISTILLED_TYPES = ("summary", "observation")  # unasked, and made again if they are lost
 REFRESHED_TYPES = (*DISTILLED_TYPES, "mental_model")  # distillation keeps these up to date
 DERIVED_TYPES = ("reflect", *REFRESHED_TYPES)
@@ -24,6 +27,8 @@ TITLE_CHARS = 80
 OPENING = "opening-request"
 DECISIONS = "decisions-and-discoveries"
 THREADS = "open-threads"
+STOPPED = "where-it-stopped"
+EVIDENCE = "evidence"  # of an observation
 ARTEFACTS = "artefacts"
 
 
@@ -34,6 +39,7 @@ class Seal(Struct, frozen=True, omit_defaults=True):
     turns: int = 0  # the last turn that the body covers
     kept_chars: int = 0  # the body is the person's up to here...
     kept_turns: int = 0  # ...and that part covers the session up to this turn
+    learned: int = 0  # the last turn that a model has read
     of: str = ""  # a digest of what a distilled record was made from
 
 
@@ -51,11 +57,14 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sources: tuple[str, ...] = ()
     superseded_by: str | None = None
     supersedes: dict[str, str] = {}  # the id of a record or a bullet -> the reason
-    kind: Literal["fact", "preference", "convention", "rule", "command"] | None = None  # observed
+    kind: ObservationKind | None = None
     sessions: int | None = None  # in how many an observation was made
+    triggers: tuple[str, ...] = ()  # parts of a command, an error or a path that call for it
+    files: tuple[str, ...] = ()  # that an observation is about, from the project's folder
     query: str | None = None  # a mental model's standing question
     metadata: dict[str, Any] = {}
     highlights: tuple[str, ...] = ()  # the bullets that a brief quotes, best first
+    quotations: dict[str, tuple[str, ...]] = {}  # the id of a model's bullet -> its evidence
     seal: Seal | None = None
     body: str
 
@@ -77,7 +86,19 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def bullets(self, section: str | None = None) -> list[Bullet]:
         """Those of the section with this slug, or all."""
         parts = (part for key, part in sections(self.body).items() if section in (None, key))
-        return [bullet for part in parts for bullet in Bullet.all_in(part.text, self.id)]
+        found = [bullet for part in parts for bullet in Bullet.all_in(part.text, self.id)]
+        return list(map(self._with_evidence, found)) if self.quotations else found
+
+    def _with_evidence(self, bullet: Bullet) -> Bullet:
+        evidence = (Bullet(line, self.id) for line in self.quotations.get(bullet.id, ()))
+        return Bullet(bullet.line, self.id, tuple(evidence))
+
+    @property
+    def statement(self) -> str:
+        """What an observation says. A person may have changed its first paragraph, or its title."""
+        first = " ".join(self.body.partition("\n## ")[0].split()).removeprefix("# ")
+        is_retitled = self.seal is not None and self.seal.hash == digest(first, self.body)
+        return self.title if is_retitled or not first else first
 
     @property
     def own_lines(self) -> list[str]:

@@ -30,6 +30,7 @@ class Gist(Struct, frozen=True):
     threads: tuple[Bullet, ...]
     artefacts: tuple[Bullet, ...]
     highlights: tuple[str, ...]  # the ids of the best decisions, best first
+    stopped: tuple[Bullet, ...] = ()  # the last request, the last answer, what is not committed
 
 
 class Message(Struct, array_like=True):

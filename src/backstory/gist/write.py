@@ -90,6 +90,7 @@ def _record(
         "opening": str(gist.opening) if gist.opening and not kept else None,
         "decisions": list(map(str, gist.decisions)),
         "threads": list(map(str, gist.threads)),
+        "stopped": list(map(str, gist.stopped)),
         "artefacts": list(map(str, gist.artefacts)),
         "project": session.project,
         "session_id": session.id,

@@ -138,7 +138,8 @@ class TombstoneFilter:
         reasons = {id: "" if has_text(why) else why for id, why in record.supersedes.items()}
         branch = None if has_text(record.branch) else record.branch
         rest = replace(record, supersedes=reasons, branch=branch)
-        if not has_text((record.title, record.body, record.query, record.metadata)):
+        unseen = (record.query, record.metadata, record.quotations, record.triggers, record.files)
+        if not has_text((record.title, record.body, unseen)):
             return rest
         if record.type == "gist":
             rest = replace(rest, metadata=self._entries(record.metadata, began))
@@ -193,9 +194,17 @@ def trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
         opening = sections(record.body).get(OPENING)
         if goes(record.title) or (opening and goes(opening.text)):
             rest = retitled(record, UNTITLED)
-    body = "\n".join(line for line in _LINE.split(rest.body) if not goes(line)).strip("\n")
+    # A model's bullet goes with any of its evidence, and the evidence with its bullet.
+    lines = [(line, b.id if (b := Bullet.parse(line)) else "") for line in _LINE.split(rest.body)]
+    kept = [
+        pair for pair in lines if not any(map(goes, (pair[0], *rest.quotations.get(pair[1], ()))))
+    ]
+    body = "\n".join(line for line, _ in kept).strip("\n")
     if not body.strip():
         return None
+    rest = replace(
+        rest, quotations={id: rest.quotations[id] for _, id in kept if id in rest.quotations}
+    )
     is_first_line = record.type == "note" and record.title == title_of(record.body)
     rest = replace(rest, body=body, title=title_of(body) if is_first_line else rest.title)
     return resealed(rest, record)
