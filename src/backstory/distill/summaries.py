@@ -26,10 +26,8 @@ from backstory.distill.grouping import (
     salient,
 )
 from backstory.gist.artefacts import is_supporting
-from backstory.gist.decisions import weigh
 from backstory.llm import BadReply, Model, ModelUnavailable, grounding
 from backstory.llm.grounding import Entry, Line, VerifiedLine
-from backstory.text.sentences import sentences
 from backstory.text.topics import overlap
 
 _ASKED = "+"  # ends a seal's digest once a model has answered, however poorly: it is asked once
@@ -327,12 +325,11 @@ def _fitting(lines: Iterable[str], room: int) -> list[str]:
 
 def _weight(bullet: Bullet, centre: dict[str, float]) -> float:
     words = bullet.words
-    weight = max(map(weigh, sentences(words)), default=0)
     on_topic = sum(centre.get(term, 0) for term in sorted(salient(words)))
     # Months later, how things were left matters more than a fault that was mended.
     outdated = bullet.label.endswith(OVERTAKEN) or bool(_PASSING.search(words))
     listing = min(words.count("; "), 3) * 0.5 + min(words.count("`"), 8) * 0.1
-    return min(weight, 5) + 4 * min(on_topic, 0.6) - 1.5 * outdated - listing - len(words) / 300
+    return 4 * min(on_topic, 0.6) - 1.5 * outdated - listing - len(words) / 300
 
 
 def _chosen(ranked: list[tuple[Reading, str, str]], room: int) -> list[str]:

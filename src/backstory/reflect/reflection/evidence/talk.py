@@ -11,7 +11,6 @@ from backstory.core.ids import Address
 from backstory.core.records import DECISIONS
 from backstory.core.strings import count, one_line
 from backstory.core.time import local
-from backstory.gist.decisions import weigh
 from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
@@ -46,7 +45,6 @@ _MANNERS: dict[Manner, str] = {
 }
 
 _FOUND = {"cause", "insight", "fault", "measure"}
-_NO_FINDING = {"hedge", "relayed", "refers", "stumble", "chore", "points", "change"}
 _ADMITS = re.compile(
     r"(?i)\b(?:you're (?:absolutely )?right|you are right|good catch|my (?:mistake|bad)|"
     r"i was wrong|i (?:missed|forgot|misread|misunderstood|overlooked|assumed|should have))\b"
@@ -209,10 +207,6 @@ def discoveries(inputs: InputSet) -> list[Finding]:
                 found.append(Finding(text, [id], 5 + ("cause" in cues)))
             elif inputs.single and cues & {"reason", "limit", "choice"} and "change" not in cues:
                 found.append(Finding(text, [id], 1))
-        for id, who, s in _said(episode) if inputs.single else ():
-            salient = s.cues & _FOUND and not s.cues & _NO_FINDING and is_statement(s)
-            if who == "Agent" and salient and (weight := weigh(s)) >= 3:
-                found.append(Finding(f"Agent: {quote(s.text, 360)}", [id], weight))
     found = distinct(found)
     # The gist's reasons and constraints only stand in where no cause was found.
     found = [finding for finding in found if finding.weight > 1] or found[:2]
@@ -271,7 +265,7 @@ def mentions(inputs: InputSet, heading: str) -> list[Finding]:
     wanted = {term for word in heading.split() if topic(word) for term in terms(word)}
     wanted = wanted or set(terms(heading))
     found = [
-        Finding(f"{who}: {quote(s.text, 300)}", [id], 3 * len(shared) + weigh(s) / 3)
+        Finding(f"{who}: {quote(s.text, 300)}", [id], len(shared))
         for episode in inputs.episodes
         for id, who, s in _said(episode, wanted)
         if (shared := wanted.intersection(terms(s.text))) and "narration" not in s.cues
