@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import Session, capture, configure, hook, run
+from support import Session, capture, configure, hook
 
 PROMPT = "Why is the staging proxy port refusing connections?"
 FACTS = [
@@ -55,12 +55,3 @@ def test_past_the_deadline_it_adds_nothing(repo):
     configure("recall_on_prompt = true\nrecall_on_prompt_seconds = 0.001")
     capture(FACTS[0], cwd=repo)
     assert reminder(repo) == ""
-
-
-def test_setup_wires_the_prompt_hook_only_when_it_is_on(home):
-    settings = home.parent / ".claude" / "settings.json"
-    run("setup", "--yes", "--client", "claude-code")
-    assert "UserPromptSubmit" in settings.read_text()
-    configure("")
-    run("setup", "--yes", "--client", "claude-code")
-    assert "UserPromptSubmit" not in settings.read_text()

@@ -32,14 +32,15 @@ def test_what_a_client_will_run_can_be_read_back(client, tmp_path):
 
 
 def test_cursor_gets_a_version_plain_hooks_and_a_server_that_knows_the_workspace(home):
-    plan_setup(["cursor"], home, on_prompt=True).apply()
+    plan_setup(["cursor"], home).apply()
 
     settings = read(".cursor/hooks.json")
     assert settings["version"] == 1
     assert all(
-        [set(hook) for hook in hooks] == [{"command", "timeout"}]
+        [set(hook) - {"matcher"} for hook in hooks] == [{"command", "timeout"}]
         for hooks in settings["hooks"].values()
     )
+    assert settings["hooks"]["postToolUse"][0]["matcher"] == "Shell|Write"
     assert read(".cursor/mcp.json")["mcpServers"]["backstory"]["args"][-1] == "${workspaceFolder}"
 
     settings["hooks"]["stop"].append(theirs := {"command": "say done"})

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import stat
 import subprocess
 import tomllib
@@ -66,9 +67,12 @@ def test_each_client_gets_its_own_events_and_timeouts(home):
     def timeouts(path):
         return {event: g["hooks"][0]["timeout"] for event, [g] in read(path)["hooks"].items()}
 
-    assert timeouts(CLAUDE) == {"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10}
-    assert timeouts(CODEX) == {"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 3}
-    assert timeouts(GEMINI) == {"SessionStart": 10000, "AfterAgent": 10000, "SessionEnd": 10000}
+    shared = {"SessionStart": 10, "Stop": 10, "PreCompact": 10, "UserPromptSubmit": 10}
+    shared |= {"PreToolUse": 3, "SubagentStart": 3}
+    assert timeouts(CLAUDE) == shared | {"SessionEnd": 10, "PostToolUseFailure": 3}
+    assert timeouts(CODEX) == shared | {"SessionEnd": 3, "PostToolUse": 3}
+    slow = dict.fromkeys(["SessionStart", "AfterAgent", "SessionEnd", "BeforeAgent"], 10000)
+    assert timeouts(GEMINI) == slow | {"AfterTool": 3000}
     assert all(command.endswith(" gemini") for command in commands(GEMINI))
 
 
@@ -92,8 +96,10 @@ def test_the_memory_tools_are_visible_and_allowed(home):
 def test_a_plan_says_what_it_would_do_and_writes_nothing(home):
     plan = plan_setup(["codex", "codex"], home)
 
+    events = "SessionStart, Stop, PreCompact, SessionEnd, "
+    events += "UserPromptSubmit, PreToolUse, PostToolUse, SubagentStart"
     assert [(change.client, change.path, change.summary) for change in plan.changes] == [
-        ("codex", CODEX.absolute(), ["add hooks: SessionStart, Stop, PreCompact, SessionEnd"]),
+        ("codex", CODEX.absolute(), [f"add hooks: {events}"]),
         ("codex", CONFIG.absolute(), ["add the MCP server backstory"]),
     ]
     assert "approve" in plan.notes[0]
@@ -326,16 +332,30 @@ def test_going_back_to_the_default_home_drops_the_other(home, tmp_path):
     assert snapshot() == before
 
 
-def test_the_prompt_hook_comes_and_goes(home):
-    plan_setup(ALL, home).apply()
-    before = snapshot()
+def test_hooks_are_appended_to_older_wiring_so_that_codexs_approvals_hold(home):
+    plan_setup(["codex"], home).apply()
+    hooks = read(CODEX)["hooks"]
+    older = {event: [*hooks[event], THEIRS] for event in ("SessionStart", "Stop", "SessionEnd")}
+    write(CODEX, {"hooks": older | {"PreToolUse": [THEIRS]}})
 
-    plan_setup(ALL, home, on_prompt=True).apply()
-    assert "UserPromptSubmit" in read(CODEX)["hooks"]
-    assert "BeforeAgent" in read(GEMINI)["hooks"]
+    plan_setup(["codex"], home).apply()
 
+    assert read(CODEX)["hooks"] == hooks | older | {"PreToolUse": [THEIRS, *hooks["PreToolUse"]]}
+
+
+@pytest.mark.parametrize(
+    ("path", "event", "tools", "others"),
+    [
+        (CLAUDE, "PreToolUse", ["Bash", "Edit", "Write"], ["Read", "Grep"]),
+        (CLAUDE, "PostToolUseFailure", ["Bash"], ["Read", "Edit"]),
+        (CODEX, "PreToolUse", ["Bash", "apply_patch"], ["update_plan"]),
+        (GEMINI, "AfterTool", ["run_shell_command", "replace"], ["read_file", "mcp_x_replace"]),
+    ],
+)
+def test_tool_hooks_run_only_for_commands_and_edits(home, path, event, tools, others):
     plan_setup(ALL, home).apply()
-    assert snapshot() == before
+    [group] = read(path)["hooks"][event]
+    assert [tool for tool in tools + others if re.search(group["matcher"], tool)] == tools
 
 
 def test_repeated_and_unwanted_hooks_of_ours_are_dropped(home):

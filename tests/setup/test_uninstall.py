@@ -24,11 +24,11 @@ def read(path):
 
 def assert_restored(home, path, text):
     write(path, text)
-    plan = plan_setup(ALL, home, on_prompt=True)
+    plan = plan_setup(ALL, home)
     plan.apply()
     assert plan.problems == []
     assert "backstory" in read(path)
-    assert plan_setup(ALL, home, on_prompt=True).changes == []
+    assert plan_setup(ALL, home).changes == []
     plan_uninstall(home).apply()
     assert read(path) == text
     assert plan_uninstall(home).changes == []
@@ -112,8 +112,8 @@ def test_edits_made_since_setup_are_kept(home):
 def test_their_allow_rule_outlasts_a_later_setup_that_changes_something(home):
     text = '{"permissions": {"allow": ["mcp__backstory"]}, "hooks": {"UserPromptSubmit": []}}'
     write(CLAUDE, text)
-    for on_prompt in (False, True, False):
-        plan_setup(ALL, home, on_prompt=on_prompt).apply()
+    for _ in range(2):
+        plan_setup(ALL, home).apply()
     plan_uninstall(home).apply()
     assert read(CLAUDE) == text
 

@@ -60,7 +60,7 @@ def test_setup_then_uninstall_restores_the_bytes(home, data, bom, newline):
     for path, text in texts.items():
         write(path, text)
 
-    plan = plan_setup(ALL, home, on_prompt=data.draw(st.booleans()))
+    plan = plan_setup(ALL, home)
     plan.apply()
     assert plan.problems == []
     assert tomllib.loads(CONFIG.read_text("utf-8-sig"))["mcp_servers"]["backstory"]["args"]

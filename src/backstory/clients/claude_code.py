@@ -354,8 +354,20 @@ CLIENT = Client(
     history=matching("projects/*/*.jsonl"),
     hooks=Hooks(
         file="settings.json",
-        events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
-        prompt_event="UserPromptSubmit",
+        events={
+            "SessionStart": 10,
+            "Stop": 10,
+            "PreCompact": 10,
+            "SessionEnd": 10,
+            "UserPromptSubmit": 10,
+            "PreToolUse": 3,
+            "PostToolUseFailure": 3,
+            "SubagentStart": 3,
+        },
+        matchers={
+            "PreToolUse": "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit",
+            "PostToolUseFailure": "Bash|PowerShell",
+        },
         has_shell_field=True,  # or it takes Git Bash, where that is installed
         off=(("disableAllHooks",), True),
         allow_rule="mcp__backstory",

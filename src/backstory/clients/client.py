@@ -19,8 +19,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
     # An event lists groups of hooks, or just hooks; or the file is a script that runs them.
     layout: Literal["groups", "list"] | Path = "groups"
     events: Mapping[str, int]  # each with its timeout in seconds
-    prompt_event: str
-    prompt_timeout: int = 10
+    matchers: Mapping[str, str] = {}  # the tools that an event is limited to, as a pattern
     units_per_second: int = 1  # of the client's `timeout` field
     has_shell_field: bool = False  # on Windows, a hook must say that it is meant for PowerShell
     version: int | None = None  # which the file must state

@@ -275,9 +275,17 @@ CLIENT = Client(
     history=matching("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"),
     hooks=Hooks(
         file="hooks.json",
-        # Codex grants SessionEnd three seconds at most.
-        events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 3},
-        prompt_event="UserPromptSubmit",
+        events={
+            "SessionStart": 10,
+            "Stop": 10,
+            "PreCompact": 10,
+            "SessionEnd": 3,  # the most that Codex grants
+            "UserPromptSubmit": 10,
+            "PreToolUse": 3,
+            "PostToolUse": 3,  # after a failure too
+            "SubagentStart": 3,
+        },
+        matchers={"PreToolUse": "Bash|apply_patch", "PostToolUse": "Bash"},
         off=(("features", "hooks"), False),
     ),
     server=Server(

@@ -165,8 +165,10 @@ CLIENT = Client(
             "stop": 10,
             "preCompact": 10,
             "sessionEnd": 10,
+            "postToolUse": 3,
+            "postToolUseFailure": 3,
         },
-        prompt_event="beforeSubmitPrompt",
+        matchers={"postToolUse": "Shell|Write", "postToolUseFailure": "Shell"},
         version=1,
     ),
     server=Server(

@@ -207,8 +207,14 @@ CLIENT = Client(
     hooks=Hooks(
         file="settings.json",
         # Not PreCompress: it fires before every model request, compaction or not.
-        events={"SessionStart": 10, "AfterAgent": 10, "SessionEnd": 10},
-        prompt_event="BeforeAgent",
+        events={
+            "SessionStart": 10,
+            "AfterAgent": 10,
+            "SessionEnd": 10,
+            "BeforeAgent": 10,
+            "AfterTool": 3,
+        },
+        matchers={"AfterTool": "^(run_shell_command|write_file|replace)$"},
         units_per_second=1000,
         off=(("hooksConfig", "enabled"), False),
     ),

@@ -331,8 +331,14 @@ CLIENT = Client(
     hooks=Hooks(
         file="plugins/backstory.js",
         layout=Path(__file__).parent / "opencode_plugin.js",
-        events={"SessionStart": 10, "Stop": 10, "PreCompact": 10, "SessionEnd": 10},
-        prompt_event="UserPromptSubmit",
+        events={
+            "SessionStart": 10,
+            "Stop": 10,
+            "PreCompact": 10,
+            "SessionEnd": 10,
+            "UserPromptSubmit": 10,
+            "PostToolUse": 3,
+        },
     ),
     server=Server(
         file=_settings_file,

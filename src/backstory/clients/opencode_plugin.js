@@ -44,13 +44,25 @@ function hook(event, session, fields) {
     .catch(() => "")
 }
 
+// A command or an edit, in Claude Code's words; nothing for any other tool.
+function toolCall(tool, input) {
+  if (tool === "bash" || tool === "shell")
+    return { tool_name: "Bash", tool_input: { command: input?.command } }
+  if (tool === "edit" || tool === "write")
+    return { tool_name: "Edit", tool_input: { file_path: input?.filePath ?? input?.path } }
+  if (tool === "apply_patch" || tool === "patch")
+    return { tool_name: "apply_patch", tool_input: { command: input?.patchText } }
+}
+
 // What both versions of OpenCode share. `describe` gives OpenCode's record of a session.
 function follow(describe) {
   const sessions = new Map() // by id, those that ran here; undefined for a subagent's
   const meet = (id) => {
     if (!sessions.has(id)) {
       const ours = (info) =>
-        info.parentID ? undefined : { id, folder: info.directory ?? info.location.directory }
+        info.parentID
+          ? undefined
+          : { id, folder: info.directory ?? info.location.directory, reminders: [] }
       sessions.set(id, describe(id).then(ours).catch(() => void sessions.delete(id)))
     }
     const session = sessions.get(id)
@@ -65,11 +77,17 @@ function follow(describe) {
       const session = await meet(id)
       if (!session) return []
       session.brief ??= hook("SessionStart", session, { source: session.source ?? "startup" })
-      return [await session.brief, await session.reminder].filter(Boolean)
+      return (await Promise.all([session.brief, ...session.reminders])).filter(Boolean)
     },
     async prompted(id, prompt) {
       const session = await meet(id)
-      if (session) session.reminder = hook("UserPromptSubmit", session, { prompt })
+      session?.reminders.push(hook("UserPromptSubmit", session, { prompt }))
+    },
+    // Resolves to what should follow the tool's output, if anything.
+    async used(id, tool, input, output, exit_code) {
+      const call = toolCall(tool, input)
+      if (!call) return ""
+      return hook("PostToolUse", await meet(id), { ...call, tool_response: { output, exit_code } })
     },
     async stopped(id) {
       await hook("Stop", await sessions.get(id))
@@ -78,7 +96,7 @@ function follow(describe) {
       const session = await meet(id)
       await hook("PreCompact", session)
       // Not once it has ended: word of that can come after the next request.
-      if (session) Object.assign(session, { brief: undefined, source: "compact" })
+      if (session) Object.assign(session, { brief: undefined, reminders: [], source: "compact" })
     },
     async end() {
       await Promise.all([...sessions.values()].map(async (s) => hook("SessionEnd", await s)))
@@ -103,6 +121,10 @@ export default {
         const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
         await sessions.prompted(sessionID, typed.map((part) => part.text).join("\n"))
       },
+      async "tool.execute.after"({ sessionID, tool, args }, result) {
+        const text = await sessions.used(sessionID, tool, args, result?.output, result?.metadata?.exit)
+        if (text && result) result.output += `\n\n${text}`
+      },
       "experimental.session.compacting": ({ sessionID }) => sessions.compacting(sessionID),
       async event({ event: { type, properties } }) {
         if (type === "session.idle") await sessions.stopped(properties.sessionID)
@@ -112,7 +134,7 @@ export default {
   },
 
   // OpenCode 2
-  async setup({ session, event }) {
+  async setup({ session, tool, event }) {
     if (!session?.hook) return // late releases of version 1 call this too, with less
     const sessions = follow((sessionID) => session.get({ sessionID }))
     await session.hook("context", async ({ sessionID, system }) => {
@@ -120,6 +142,13 @@ export default {
     })
     await session.hook("prompt", ({ sessionID, prompt }) => sessions.prompted(sessionID, prompt.text))
     await session.hook("compaction", ({ sessionID }) => sessions.compacting(sessionID))
+    await tool?.hook("execute.after", async (call) => {
+      const { content, metadata } = call.result ?? {}
+      if (!Array.isArray(content)) return
+      const output = content.map((part) => part.text ?? "").join("\n")
+      const text = await sessions.used(call.sessionID, call.tool, call.input, output, metadata?.exit)
+      if (text) call.result = { ...call.result, content: [...content, { type: "text", text }] }
+    })
     const ending = new AbortController()
     const listen = async () => {
       for await (const { type, data } of event.subscribe({ signal: ending.signal })) {

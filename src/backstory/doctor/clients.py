@@ -77,7 +77,7 @@ def _setup(name: str) -> str:
 
 
 def _plan(home: Home, name: str) -> Plan:
-    return plan_setup([name], Path(home.path), on_prompt=home.settings.recall_on_prompt)
+    return plan_setup([name], Path(home.path))
 
 
 def _rewire(home: Home, name: str) -> str:

@@ -66,7 +66,7 @@ class Entries:
                     return file.path
         return None
 
-    def add(self, home: Path | None, on_prompt: bool) -> None:
+    def add(self, home: Path | None) -> None:
         """`home` is None for the default one, which needs no mention."""
         if not self._present():  # Whatever is there now is the user's, whatever a receipt says.
             self.site.found.clear()
@@ -74,12 +74,8 @@ class Entries:
             self.site.made_folders = list(map(str, missing))
             self._read()
             self.hooks.take_stock()
-        wiring = self.client.hooks
-        events = dict(wiring.events)
-        if on_prompt:
-            events[wiring.prompt_event] = wiring.prompt_timeout
         with self.hooks.file.blamed():
-            self.hooks.add(home, events)
+            self.hooks.add(home, self.client.hooks.events)
         with self.server.file.blamed():
             self.server.add(home)
 
@@ -162,12 +158,13 @@ class HookEntries:
             # Codex ties approval to a hook's position, so ours goes last and then never moves.
             if keys is None:
                 hook = {**fields, "timeout": seconds * wiring.units_per_second}
+                matcher = {"matcher": wiring.matchers[event]} if event in wiring.matchers else {}
                 keys = ("hooks", event, len(document.get(("hooks", event), [])))
                 if wiring.layout == "groups":
-                    document.put(keys, {"hooks": [{"type": "command", **hook}]})
+                    document.put(keys, {**matcher, "hooks": [{"type": "command", **hook}]})
                     keys = (*keys, "hooks", 0)
                 else:
-                    document.put(keys, hook)
+                    document.put(keys, hook | matcher)
                 added.append(event)
             for field, value in fields.items():
                 if document.get((*keys, field)) != value:

@@ -38,8 +38,7 @@ class Installation:
         for name in self.others:
             _refuse_slip(name)
         self.snippet = snippet(named_home(Path(home.path)))
-        on_prompt = home.settings.recall_on_prompt
-        self.plan = plan_setup(self.clients, Path(home.path), on_prompt=on_prompt)
+        self.plan = plan_setup(self.clients, Path(home.path))
         self.history = {
             name: files
             for name in self.clients

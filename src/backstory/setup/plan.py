@@ -102,14 +102,14 @@ def named_home(home: Path) -> Path | None:
     return None if home.resolve() == (Path.home() / ".backstory").resolve() else home.absolute()
 
 
-def plan_setup(clients: Sequence[str], home: Path, *, on_prompt: bool = False) -> Plan:
+def plan_setup(clients: Sequence[str], home: Path) -> Plan:
     """Plan to wire `clients` to the store at `home`. Raises InvalidInput for an unknown name."""
     for name in clients:
         if name not in CLIENTS:
             raise InvalidInput(f"Unknown client {name!r}. Choose from {', '.join(CLIENTS)}.")
     home = home.expanduser().absolute()
     named = named_home(home)
-    plan = Plan(home, lambda entries: entries.add(named, on_prompt), removing=False)
+    plan = Plan(home, lambda entries: entries.add(named), removing=False)
     for name in dict.fromkeys(clients):
         site = site_of(name)
         if entries := plan._include(site):
