@@ -107,6 +107,23 @@ def test_a_client_answers_from_stdin_with_tools_and_servers_off(fake, home, clie
     assert spending(str(home), Settings()).tokens == 120
 
 
+@pytest.mark.parametrize(
+    ("llm", "client", "name"),
+    [
+        ("client", "codex", "client:codex"),
+        ("client", "claude-code", "client:claude-code"),
+        ("client", "cursor", None),
+        ("client", "chatgpt", None),
+        ("client", None, None),
+        ("client:gemini", "codex", "client:gemini"),
+        ("ollama:m", "cursor", "ollama:m"),
+    ],
+)
+def test_a_session_goes_only_to_its_own_client_unless_a_model_is_named(home, llm, client, name):
+    chosen = configured_model(str(home), Settings(llm=llm), client)
+    assert (chosen and chosen.name) == name
+
+
 def test_a_client_takes_no_tools():
     with pytest.raises(NoTools):
         ask_with_tools(model(), "System.", [], Answer, "Port?", iterations=1)

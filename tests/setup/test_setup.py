@@ -256,8 +256,8 @@ def test_links_and_modes_are_kept_and_new_files_are_private(home):
 
     assert GEMINI.is_symlink()
     assert "hooks" in read(real)
-    paths = (real, STATE, home, home / "local", home / "local/setup.json")
-    assert [stat.S_IMODE(p.stat().st_mode) for p in paths] == [0o664, 0o600, 0o700, 0o700, 0o600]
+    paths = (real, STATE, home, home / "setup.json")
+    assert [stat.S_IMODE(p.stat().st_mode) for p in paths] == [0o664, 0o600, 0o700, 0o600]
 
 
 @posix

@@ -39,7 +39,7 @@ def test_what_setup_created_goes_and_the_memories_stay(home):
     plan_setup(ALL, home).apply()
     write(home / "note.md", "We deploy with Ansible.")
     plan_uninstall(home).apply()
-    assert {path.name for path in Path().rglob("*")} == {".codex", ".backstory", "local", "note.md"}
+    assert {path.name for path in Path().rglob("*")} == {".codex", ".backstory", "note.md"}
 
 
 @pytest.mark.parametrize(
@@ -118,9 +118,7 @@ def test_their_allow_rule_outlasts_a_later_setup_that_changes_something(home):
     assert read(CLAUDE) == text
 
 
-@pytest.mark.parametrize(
-    "lose", [shutil.rmtree, lambda home: write(home / "local/setup.json", "[")]
-)
+@pytest.mark.parametrize("lose", [shutil.rmtree, lambda home: write(home / "setup.json", "[")])
 def test_uninstall_works_without_its_receipt(home, lose):
     write(CLAUDE, '{\n  "model": "opus"\n}\n')
     plan_setup(ALL, home).apply()

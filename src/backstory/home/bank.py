@@ -59,11 +59,11 @@ class Bank:
         usual = Layout(self.layout.home, DEFAULT_BANK)
         return list(dict.fromkeys([self.layout.templates, usual.templates]))
 
-    def model(self) -> Model | None:
-        """The language model, once the user has named one."""
+    def model(self, client: str | None = None) -> Model | None:
+        """The language model that may read a session of `client`, or else all sessions."""
         from backstory.llm import configured_model
 
-        return configured_model(self.layout.home, self.settings)
+        return configured_model(self.layout.home, self.settings, client)
 
     def note_use(self, ids: Iterable[str], now: datetime) -> None:
         """Expanding, citing and confirming count. If listing did, the top would feed itself."""

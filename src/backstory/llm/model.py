@@ -12,6 +12,8 @@ from backstory.local.processes import OWN_CALL_VARIABLE
 T = TypeVar("T")
 Feature = Literal["max_tokens", "reasoning_effort", "response_format", "tool_choice", "tools"]
 
+OWN_CLIENT = "client"  # as `llm`: each session goes only to the client that it ran in
+
 _OLLAMA = "http://localhost:11434"
 # Ids and code take more tokens than prose, and the schema and a repair need some room too.
 _SAFE_BYTES_PER_TOKEN = 2.5
@@ -83,10 +85,17 @@ def model_name(settings: Settings) -> str | None:
     return None if name.lower() in ("", "off") or OWN_CALL_VARIABLE in os.environ else name
 
 
-def configured_model(home: str, settings: Settings) -> Model | None:
-    """None until the user names one. Raises InvalidInput if the name or the URL is malformed."""
+def configured_model(home: str, settings: Settings, client: str | None = None) -> Model | None:
+    """The model that may read a session of `client`; with no client, one that may read them all.
+
+    None until the user names one. Raises InvalidInput if the name or the URL is malformed.
+    """
     if (name := model_name(settings)) is None:
         return None
+    if name == OWN_CLIENT:
+        if client is None or client not in _clients():
+            return None
+        name = f"client:{client}"
     provider, _, model = name.partition(":")
     url = os.environ.get("BACKSTORY_LLM_BASE_URL") or settings.llm_base_url
     url = _checked(url) if url else None
@@ -99,7 +108,8 @@ def configured_model(home: str, settings: Settings) -> Model | None:
     elif provider == "ollama" and model:
         url, context = f"{(url or _OLLAMA).removesuffix('/v1')}/v1", 4096
     else:
-        forms = f"anthropic:MODEL, openai:MODEL, ollama:MODEL, client:{'|'.join(_clients())} or off"
+        clients = f"{OWN_CLIENT}, client:{'|'.join(_clients())}"
+        forms = f"{clients}, anthropic:MODEL, openai:MODEL, ollama:MODEL or off"
         raise InvalidInput(f"{name!r} names no model. Set `llm` or BACKSTORY_LLM to {forms}.")
     return Model(
         provider=provider,
