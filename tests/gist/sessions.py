@@ -57,3 +57,7 @@ def threads(*turns):
 
 def artefacts(*turns, **origin):
     return [line.text for line in gist(you(OPENING), *turns, **origin).artefacts]
+
+
+def stopped(*turns):
+    return [line.text for line in gist(you(OPENING), *turns).stopped]

@@ -24,7 +24,8 @@ def test_a_gist_has_its_frontmatter_and_its_sections(session, repo, home):
     assert expected.items() <= fields.items()
     assert fields.keys() >= {"id", "title", "occurred_at"}
     assert [line[3:] for line in body.splitlines() if line.startswith("## ")] == [
-        *("Opening request", "Decisions and discoveries", "Open threads", "Artefacts")
+        *("Opening request", "Decisions and discoveries", "Open threads"),
+        *("Where it stopped", "Artefacts"),
     ]
     assert records()[0].is_relative_to(home / "projects" / "shop")
 

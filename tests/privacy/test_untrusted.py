@@ -43,14 +43,14 @@ WAYS = {
 
 
 def learned(repo, way):
-    """The decisions, observations and rules that come of three such sessions."""
+    """The gists, observations and rules that come of three such sessions."""
     for day in range(3):
         at = datetime.now(UTC) - timedelta(days=3 - day)
         way(Session(repo, f"s{day}", at=at).user(PROMPT)).imported()
     run("distill", cwd=repo)
     gists = "".join(path.read_text("utf-8") for path in records())
     return [
-        "".join(re.findall(r"## Decisions.*?(?=\n## |\n---\n|\Z)", gists, re.DOTALL)),
+        gists,
         "".join(path.read_text("utf-8") for path in records("observation")),
         run("rules", cwd=repo).stdout,
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from backstory.core.bullets import Bullet
+from backstory.core.bullets import UNCOMMITTED, Bullet
 from backstory.core.sessions import Artefact, Origin
 from backstory.core.strings import one_line
 from backstory.text.exchanges import is_edit
@@ -14,8 +14,9 @@ from backstory.text.exchanges import is_edit
 TRUNKS = frozenset({"main", "master", "trunk", "develop", "dev", "HEAD"})
 
 _KEPT_FILES, _KEPT = 60, 6
-_SHOWN_FILES, _SHOWN_COMMITS = 24, 3
+_SHOWN_FILES, _SHOWN_COMMITS, _SHOWN_LEFT = 24, 3, 5
 _TEMPORARY = re.compile(r"^(?:/private)?/(?:tmp|var/folders|var/tmp|dev)/|/AppData/Local/Temp/")
+_ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
 _SUPPORTING = re.compile(r"[_./`](?:[Tt]est|spec)s?[_./A-Z]|^tests?[_/]|\.md\b")
 
 
@@ -86,6 +87,22 @@ class Work(Struct):
             yield Bullet(_listing(early, files) + ", and more" * self.more_files)
         if late:
             yield Bullet(f"Edited after the last commit: {_listing(late, files)}")
+
+    def left(self, origin: Origin) -> Iterator[Bullet]:
+        """The project's files that were edited after the session's last commit."""
+        committed = self.commits[-1].turn if self.commits else 0
+        late = {
+            name: file
+            for path, file in self.files.items()
+            if file.turn > committed
+            and (name := _name(path, origin.folder))
+            and not (origin.folder and _ABSOLUTE.match(name))
+        }
+        if late:
+            names = sorted(late, key=lambda name: -late[name].edits)
+            rest = len(names) - _SHOWN_LEFT
+            listed = ", ".join(sorted(names[:_SHOWN_LEFT])) + f" and {rest} more" * (rest > 0)
+            yield Bullet.citing(f"{UNCOMMITTED}: {listed}", max(f.turn for f in late.values()))
 
     def _history(self, current: str | None) -> Iterator[str]:
         # A detached checkout calls its branch HEAD.

@@ -11,6 +11,7 @@ from backstory.core.sessions import Call, Origin, Turn
 from backstory.core.strings import one_line
 from backstory.gist.artefacts import Work, is_supporting
 from backstory.gist.decisions import Decisions, Done, Proposals, Quote, picks, proposals
+from backstory.gist.stopped import Stop
 from backstory.gist.threads import Threads
 from backstory.gist.title import Subject, name, plan_heading
 from backstory.text.exchanges import TYPED, Step, Walk, firsthand, is_edit
@@ -46,6 +47,7 @@ class Draft(Struct):
     decisions: Decisions = field(default_factory=Decisions)
     proposals: Proposals = field(default_factory=Proposals)
     threads: Threads = field(default_factory=Threads)
+    stop: Stop = field(default_factory=Stop)
     work: Work = field(default_factory=Work)
     walk: Walk = field(default_factory=Walk)
     asked: bool = False  # the latest prompt was a question
@@ -92,7 +94,10 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     title = name(subject, origin, commits, quoted)
     best = sorted(chosen, key=lambda quote: -round(quote.weight, 2))[:_HIGHLIGHTS]
     highlights = tuple(quote.bullet().id for quote in best)
-    return Gist(title, opening, decisions, threads, tuple(work.bullets(origin)), highlights)
+    above = [*filter(None, [opening]), *decisions, *threads]
+    stopped = () if chat else (*draft.stop.bullets(draft.walk.since, above), *work.left(origin))
+    artefacts = tuple(work.bullets(origin))
+    return Gist(title, opening, decisions, threads, artefacts, highlights, stopped)
 
 
 def _take(draft: Draft, step: Step) -> None:
@@ -127,6 +132,8 @@ def _hear(draft: Draft, step: Step) -> None:
             draft.decisions.confide(said, turn.number, speaker)
     draft.threads.ask(said, Quote(speaker, text, turn.number, 0), offered.advice)
     draft.subject.hear(turn, said)
+    if step.kind != "reply" and turn.via != "plan":
+        draft.stop.hear(said, Quote(speaker, text, turn.number, 0))
     if step.kind != "reply":
         draft.plan = None
     if step.kind == "prompt":
@@ -155,11 +162,7 @@ def _call(draft: Draft, turn: Turn, call: Call) -> None:
 def _read(draft: Draft, step: Step) -> None:
     """Take a message of the agent's."""
     message, since, final = step.turn, step.since, step.kind == "answer"
-    if not final and len(message.text) < _REMARK:
-        return
     report = len(message.text) >= _REPORT
-    if since.edited and draft.threads.failed and not (final or report):
-        return  # it is mending a check that its own edits broke
     said = sentences(message.text)
     answers = final and (report or not said or "begins" not in said[-1].cues)
     if since.echoing:
@@ -168,7 +171,12 @@ def _read(draft: Draft, step: Step) -> None:
         said = [s for s in said if "history" not in s.cues]
     offered = said  # what the person then agrees to is theirs, wherever it came from
     said = firsthand(said, since)
+    draft.stop.read(said, message.number, final=answers)
 
+    if not final and len(message.text) < _REMARK:
+        return
+    if since.edited and draft.threads.failed and not (final or report):
+        return  # it is mending a check that its own edits broke
     if since.edited and not answers and any(s.cues & {"stumble", "chore"} for s in said[:3]):
         return  # a slip of its own, about to be mended
     if answers or report:
