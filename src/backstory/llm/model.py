@@ -108,8 +108,8 @@ def configured_model(home: str, settings: Settings, client: str | None = None) -
     elif provider == "ollama" and model:
         url, context = f"{(url or _OLLAMA).removesuffix('/v1')}/v1", 4096
     else:
-        clients = f"{OWN_CLIENT}, client:{'|'.join(_clients())}"
-        forms = f"{clients}, anthropic:MODEL, openai:MODEL, ollama:MODEL or off"
+        clients = f"client:{'|'.join(_clients())}"
+        forms = f"{OWN_CLIENT}, anthropic:MODEL, openai:MODEL, ollama:MODEL, {clients} or off"
         raise InvalidInput(f"{name!r} names no model. Set `llm` or BACKSTORY_LLM to {forms}.")
     return Model(
         provider=provider,
