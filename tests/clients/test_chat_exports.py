@@ -89,6 +89,8 @@ def test_a_message_that_was_edited_since_the_last_export_is_added(app):
     run("import", export(app(PROMPT, ANSWER, "And Sunday?", "It is shut.")))
     run("import", export(app(PROMPT, ANSWER, "And Monday?", "At six.")))
     assert archived("c1")[2:] == ["And Sunday?", "It is shut.", "And Monday?", "At six."]
+    assert not recall("Sunday", "--type", "turn")
+    assert recall("Monday", "--type", "turn")
 
 
 @both_apps
@@ -283,3 +285,27 @@ def test_a_format_with_no_reader_is_refused_by_name_with_the_way_in(name):
     for given in (path, path.parent):
         [complaint] = run("import", given, status=1).stderr.splitlines()
         assert all(part in complaint for part in (name, kind, "plain format", '"session"'))
+
+
+def test_a_paste_is_the_prompt_if_nothing_was_typed():
+    paste = {"attachments": [{"file_name": "paste.txt", "extracted_content": PROMPT}]}
+    assert texts(claude_ai(paste, ANSWER)) == [PROMPT, ANSWER]
+    assert texts(claude_ai(paste | {"text": "Answer this."})) == ["Answer this.", PROMPT]
+
+
+@both_apps
+def test_the_answer_to_a_picture_is_kept(app):
+    assert texts(app("", ANSWER)) == [ANSWER]
+
+
+def test_a_research_report_is_read_from_its_widget():
+    state = json.dumps({"report_message": message("assistant", ANSWER)})
+    widget = message("tool", "", metadata={"chatgpt_sdk": {"widget_state": state}})
+    assert texts(chatgpt(PROMPT, widget)) == [PROMPT, ANSWER]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_manifest_is_answered_with_what_to_download(indent):
+    manifest = {"data_files": [{"export_url": "https://example.com/conversations-000.zip"}]}
+    path = write(Path.home() / "manifest-1.json", json.dumps(manifest, indent=indent))
+    assert "Download the zips" in run("import", path, status=1).stderr

@@ -61,6 +61,13 @@ def read(tmp_path):
         user("<system-reminder>Use the task list.</system-reminder>"),
         user("<local-command-stdout>Bye</local-command-stdout>"),
         user("<task-notification><status>completed</status></task-notification>\nRead the file."),
+        user("Check the build again.", promptSource="system"),
+        user("Follow this skill.", sourceToolUseID="t"),
+        user("Unknown skill: deploy"),
+        user("PostToolUse:Edit hook feedback:\nRun the formatter."),
+        user('<teammate-message teammate_id="a">{"type": "idle"}</teammate-message>'),
+        user("<backstory-rules>\nUse tabs.\n</backstory-rules>"),
+        user([{"type": "tool_result", "content": [{"type": "tool_reference"}]}, "Tool loaded."]),
         user("A peer says hello.", origin={"kind": "peer"}),
         user("<command-name>/compact</command-name><command-args>be brief</command-args>"),
         user('<backstory project="shop">\nStaging is on 8443.\n</backstory>'),
@@ -80,6 +87,17 @@ def test_what_the_client_wrote_is_no_turn_and_no_damage(read, line):
     [
         ("<ide_opened_file>a.py</ide_opened_file>Fix it.", None, "Fix it."),
         ("Why is <system-reminder> in the log?", None, "Why is <system-reminder> in the log?"),
+        ("<system_instruction>\nStay in the workspace.\n</system_instruction>\nGo", None, "Go"),
+        (
+            f"See ![a](data:image/png;base64,{'aB3/' * 99}).",
+            None,
+            "See ![a](data:image/png;base64,…).",
+        ),
+        (
+            '<scheduled-task name="a">\nCheck the queue.\n</scheduled-task>',
+            "command",
+            "Check the queue.",
+        ),
         ("/etc/hosts is wrong", None, "/etc/hosts is wrong"),
         ("[Request interrupted by user]", "interruption", ""),
         (
@@ -302,3 +320,87 @@ def test_a_made_up_uuid_joins_no_sessions(read):
 def test_a_session_that_opens_under_anothers_id_keeps_its_own(read, name, copied):
     opening = [user("Go", sessionId="parent"), *[assistant("Old", sessionId="parent")] * copied]
     assert read(*opening, assistant("Done"), name=name).origin.session_id == "s1"
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "<harbour_setup>\nKeep to the workspace that was made for you.\n</harbour_setup>",
+        "<instructions>\nYou are inside an app\n</instructions>",
+        '<app-context v="2">branch: main</app-context>',
+        '<context ref="file:///shop/a.md">\n# Notes\n</context>',
+    ],
+)
+@pytest.mark.parametrize("layout", ["{}\n\nFix it.", "Fix it.\n{}"])
+def test_a_hosts_block_is_kept_apart_from_the_prompt(read, block, layout):
+    batch = read(user(layout.format(block)))
+    assert said(batch) == [("user", None, "Fix it."), ("assistant", "context", block)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<project>\n  <version>1</version>\n</project>\nWhy does this not build?",
+        "<build_config>\n  <pre-commit-hook>lint</pre-commit-hook>\n</build_config>\nIs it valid?",
+        "<div>\nWe ship to every country in Europe.\n</div>\nCentre this.",
+        "<error_log>\nE042 at db.py:7\n</error_log>\nWhy?",
+        "<task_brief>\nMove the totals to the new ledger.\n</task_brief>",
+        "Shorten this:\n<system_prompt>\nYou are a helpful guide to the town.\n</system_prompt>",
+        "Parse it.\n```xml\n<user_action>click</user_action>\n```",
+    ],
+)
+def test_markup_that_the_person_pasted_is_theirs(read, text):
+    assert said(read(user(text))) == [("user", None, text)]
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_a_queued_notice_is_not_the_persons(read, order):
+    notice = attached("The build has ended.")
+    notice["attachment"]["commandMode"] = "task-notification"
+    lines = [queue("enqueue", "The build has ended."), queue("remove"), notice]
+    assert said(read(user("Go"), *(lines[n] for n in order))) == [("user", None, "Go")]
+
+
+@pytest.mark.parametrize(
+    ("folder", "notice"),
+    [
+        ("workflows/wf_1/", "<task-notification><task-id>w1</task-id><result>Done.</result>"),
+        ("", '<teammate-message teammate_id="a">\nDone.\n</teammate-message>'),
+    ],
+)
+def test_the_work_of_a_workflow_or_a_teammate_is_kept_as_theirs(read, folder, notice):
+    edit = call("Edit", {"file_path": "/shop/a.py"}, isSidechain=True)
+    read(*edit, name=f"s1/subagents/{folder}agent-a1")
+    assert said(read(user("Go"), user(notice), user(notice)))[1:] == [
+        ("tool", "subagent", "a.py"),
+        ("assistant", "subagent", "Done."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entrypoint", "prompts", "automated"),
+    [
+        ("cli", ["Go"], False),
+        ("sdk-cli", ["Go"], True),
+        ("sdk-cli", ["Go", "Go"], True),
+        ("sdk-ts", ["Go", "Now the docs"], False),
+        ("claude-desktop", ["<scheduled-task>Go</scheduled-task>"], True),
+    ],
+)
+def test_a_run_that_no_person_joined_is_automated(read, entrypoint, prompts, automated):
+    lines = [user(prompt, entrypoint=entrypoint) for prompt in prompts]
+    assert read(*lines).origin.automated is automated
+
+
+def test_the_latest_recap_is_kept_redacted_and_bounded(read):
+    summary = user(f"Summary:\nUsed {TOKEN}. {'More. ' * 2000}Next, tests.", isCompactSummary=True)
+    recap = read(user("Go"), summary).origin.recap
+    assert (recap[:4], recap[-12:]) == ("Used", "Next, tests.")
+    assert TOKEN not in recap
+    assert len(recap) <= 4000
+    away = {
+        "type": "system",
+        "subtype": "away_summary",
+        "content": "Done. (disable recaps in /config)",
+    }
+    assert read(user("Go"), summary, away).origin.recap == "Done."

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support import ask, json_lines, run, write
 
 from backstory.clients import read_transcript
 from backstory.core.sessions import Artefact
@@ -178,3 +179,49 @@ def test_the_oldest_files_have_bare_items(read):
     )
     assert [turn.text for turn in batch.turns] == ["Why?"]
     assert (batch.origin.folder, batch.skipped) == ("/shop", 0)
+
+
+@pytest.mark.parametrize(
+    ("fields", "automated"),
+    [
+        ({"source": "cli"}, False),
+        ({"source": "exec"}, True),
+        ({"thread_source": "automation"}, True),
+    ],
+)
+def test_a_headless_or_scheduled_run_is_automated(read, fields, automated):
+    assert read(header(**fields), event("user_message", message="Go")).origin.automated is automated
+
+
+def test_a_subagents_edits_and_report_are_kept_with_its_parent(tmp_path):
+    child = [
+        header(id="c3", source={"subagent": {}}, forked_from_id="c1"),
+        event("patch_apply_end", call_id="copied", changes={"/shop/old.py": {}}),
+        event("task_started", turn_id="c4"),
+        event("patch_apply_end", call_id="own", changes={"/shop/a.py": {}}),
+    ]
+    write(tmp_path / "sessions/2026/03/02/rollout-c3.jsonl", json_lines(child))
+    report = item("agent_message", author="/root/a", content="Sender: a\nPayload:\nFixed.")
+    lines = [header(), event("sub_agent_activity", agent_thread_id="c3"), report, report]
+    path = write(tmp_path / "sessions/2026/03/01/rollout-c1.jsonl", json_lines(lines))
+    [batch] = read_transcript(path)
+    assert [(t.via, t.text) for t in batch.turns] == [("subagent", "a.py"), ("subagent", "Fixed.")]
+
+
+def test_a_session_takes_its_latest_name_from_the_index(tmp_path):
+    names = [("c1", "First"), ("c1", "Rounding"), ("c2", "Other")]
+    index = json_lines({"id": id, "thread_name": name} for id, name in names)
+    write(tmp_path / "session_index.jsonl", index)
+    path = write(tmp_path / "sessions/2026/03/01/rollout-c1.jsonl", json_lines([header()]))
+    assert next(read_transcript(path)).origin.title == "Rounding"
+
+
+def test_import_says_what_it_left_out(tmp_path):
+    for number in range(3):
+        lines = [header(id=f"c{number}", source={"subagent": {}} if number else "cli")]
+        write(tmp_path / f"old/rollout-{number}.jsonl", json_lines(lines))
+    packed = write(tmp_path / "old/rollout-3.jsonl.zst", b"\x28\xb5\x2f\xfd")
+    printed = run("import", tmp_path / "old").stdout
+    assert "Left out 2 sessions of subagents" in printed
+    assert "Left out 1 session: nothing was said" in printed
+    assert "zstd -d" in ask("import", tmp_path / "old")["unreadable"][str(packed)]

@@ -140,3 +140,16 @@ def test_the_server_serves_the_workspace_wherever_it_is_started(repo, is_open):
     capture("Money is integer cents.", cwd=repo)
     with serving(Path.home(), "--folder", repo if is_open else "${workspaceFolder}") as client:
         assert ("integer cents" in client.call("recall", query="money")) == is_open
+
+
+def test_turns_that_an_edited_prompt_replaced_are_rewound(repo):
+    opening = [asked(PROMPT), said("assistant", ANSWER)]
+    for prompt in ("Cache it in Memcached.", "Page through the rows."):
+        run("import", transcript(repo, *opening, asked(prompt), said("assistant", "Done.")))
+    assert archived("c1")[2:] == [
+        "Cache it in Memcached.",
+        "Done.",
+        "Page through the rows.",
+        "Done.",
+    ]
+    assert not ask("recall", "Memcached", cwd=repo)["hits"]

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from support import json_lines, write
 
 from backstory.clients import read_transcript
 from backstory.core.sessions import Artefact
@@ -57,10 +58,11 @@ def test_only_what_was_typed_is_the_persons(read):
     assert [turn.text for turn in batch.turns] == ["Go", "See @a.py", "And @b.py"]
 
 
-def test_snapshots_and_rewinds_neither_repeat_nor_remove_turns(read):
+def test_a_snapshot_repeats_no_turn_and_a_rewind_removes_none(read):
     history = [message(str(n), "user", f"Step {n}") for n in range(200)]
     batch = read(HEADER, *history[:-1], {"$set": {"messages": history}}, {"$rewindTo": "3"})
     assert [turn.text for turn in batch.turns] == [line["content"] for line in history]
+    assert [turn.rewound for turn in batch.turns] == [False] * 3 + [True] * 197
     assert batch.skipped == 0
 
 
@@ -75,3 +77,19 @@ def test_an_old_chat_is_one_object_and_is_read_whole(read):
 def test_a_subagents_chat_yields_nothing(read, indent):
     chat = HEADER | {"kind": "subagent", "messages": [message("1", "user", "Count")]}
     assert read(chat, indent=indent) is None
+
+
+def test_a_subagents_edits_are_taken_from_its_own_chat(read, tmp_path):
+    edit = call("replace", "success", file_path="/shop/a.py")
+    work = [{"sessionId": "g2", "kind": "subagent"}, message("1", "gemini", "", toolCalls=[edit])]
+    write(tmp_path / "chats/g1/g2.jsonl", json_lines(work))
+    done = call("invoke_agent", "success", "Subagent 'a' finished.\nResult:\nFixed.")
+    turns = read(HEADER, message("m", "gemini", "", toolCalls=[done])).turns
+    assert [turn.text for turn in turns if turn.via == "subagent"] == ["a.py", "Fixed."]
+
+
+def test_what_a_hook_adds_to_a_tools_output_is_not_kept(read):
+    added = "<hook_context>&lt;backstory&gt;\nerror: use -j1\n&lt;/backstory&gt;</hook_context>"
+    failed = call("run_shell_command", "success", f"no rule\nExit Code: 2\n{added}", command="make")
+    [turn] = read(HEADER, message("m", "gemini", "", toolCalls=[failed])).turns
+    assert turn.call.error == "no rule"

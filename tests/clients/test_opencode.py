@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support import archived, ask, gist, hook, run, settle, write
+from support import archived, ask, gist, hook, recalled, run, settle, write
 
 from backstory.clients import read_transcript
 
@@ -247,3 +247,40 @@ def test_the_plugin_captures_and_briefs_and_never_fails(session, repo, installed
     assert briefed[0].startswith("Theirs.")
     assert ("a cent off" in briefed[-1]) == installed
     assert subagent == ["Theirs."]
+
+
+def test_reverted_turns_are_rewound_even_once_they_are_deleted(session):
+    session.turn().say("user", "Cache it in Memcached.")
+    run("import", database())
+    session.undo().turn("Page through the rows.", "Done.")
+    run("import", database())
+    run("import", database())
+    assert archived("ses_1")[2:] == ["Cache it in Memcached.", "Page through the rows.", "Done."]
+    assert not recalled("Memcached", "--scope", "all")
+
+
+def test_a_revert_holds_until_it_is_taken_back():
+    messages = [
+        message("user", text(words), id=f"m{n}", time={"created": next(CLOCK)})
+        for n, words in enumerate([PROMPT, "Cache it in Memcached."])
+    ]
+    for info in ({}, {"revert": {"messageID": "m1"}}, {}):
+        exported(*messages, **info)
+        run("import", "export.json")
+        assert bool(recalled("Memcached", "--scope", "all")) == (not info)
+        assert len(archived("ses_1")) == 2
+
+
+def test_a_subagents_edits_are_taken_from_its_own_session(repo):
+    def answer(session, part):
+        session.say("assistant", "")
+        sql("INSERT INTO part VALUES (?, ?, ?)", next(CLOCK), session.last, json.dumps(part))
+
+    parent, child = Stored(1, repo), Stored(1, repo, "ses_2", parent="ses_1")
+    answer(child, tool("edit", {"filePath": str(repo / "a.py")}))
+    answer(
+        parent,
+        tool("task", {"description": "Fix"}, output="Done.", metadata={"sessionId": "ses_2"}),
+    )
+    assert ask("import", database())["subagent_sessions"] == 1
+    assert archived("ses_1") == ["Fix", "a.py", "Done."]

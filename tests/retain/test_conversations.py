@@ -1,5 +1,7 @@
 """Conversations that a program hands over, once or many times."""
 
+import random
+
 import pytest
 from support import archived, gist, traces
 
@@ -38,6 +40,47 @@ async def test_sending_again_adds_only_what_is_new(sent, kept, timed):
     for texts in sent.split():
         await Memory().retain_conversation(messages(texts.strip("-"), timed=timed), session_id="s")
     assert "".join(archived("s")) == kept
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ("hQyB hRyC", "hQyBhRyC"),
+        ("gA gB gC", "gAgBgC"),
+        ("sG sD sG", "sGsDsG"),
+        ("y N y", "yNy"),
+        ("aAyBcC aAcCyB", "aAyBcCyB"),
+        ("aAbBcC acCdD", "aAbBcCdD"),
+        ("aAbB aAbC aAbCdD", "aAbBCdD"),
+        ("aAb aAXb", "aAbX"),
+    ],
+)
+async def test_words_that_are_said_again_are_kept(sent, kept):
+    for texts in sent.split():
+        await Memory().retain_conversation(messages(texts), session_id="s")
+    assert "".join(archived("s")) == kept
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize("window", [20, 6, 4, 2], ids=["whole", "wide", "narrow", "added"])
+async def test_a_conversation_is_kept_exactly_however_it_is_sent(window, timed):
+    memory = Memory()
+    for seed in range(8):
+        chance, texts = random.Random(seed), ""
+        while len(texts) < 20:
+            exchange = chance.choice("yng") + chance.choice("DOK")
+            # With no times, an exchange that repeats one just before it could be a retry.
+            texts += exchange if timed or exchange not in texts[-6:] else ""
+        whole = messages(texts)
+        for minute, message in enumerate(whole if timed else ()):
+            message["timestamp"] = f"2026-03-01T10:{minute:02}:00Z"
+        for end in range(2, 21, 2):
+            for _ in range(chance.choice([1, 1, 2])):
+                part = whole[max(end - window, 0) : end]
+                await memory.retain_conversation(part, session_id=f"s{seed}")
+        assert "".join(archived(f"s{seed}")) == texts
 
 
 async def test_sessions_that_say_the_same_stay_apart():

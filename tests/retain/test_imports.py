@@ -1,14 +1,16 @@
 """Importing history."""
 
+import json
 import os
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from support import (
     Session,
     archived,
     ask,
+    context,
     edit,
     finish,
     json_lines,
@@ -19,6 +21,8 @@ from support import (
     spawn,
     write,
 )
+
+from backstory.clients import read_transcript
 
 pytestmark = pytest.mark.on_postgres
 
@@ -133,3 +137,55 @@ def test_times_are_instants_in_any_zone(tmp_path):
         [hit] = recall("depot", "--type", "turn", option, "2026-03-01T18:00Z")
         assert hit["text"] == text
         assert datetime.fromisoformat(hit["occurred_at"]) == datetime.fromisoformat(at)
+
+
+def array(path, *texts):
+    roles = ("user", "assistant")
+    return write(
+        path, json.dumps([{"role": roles[n % 2], "content": t} for n, t in enumerate(texts)])
+    )
+
+
+def counted():
+    status = ask("status")
+    return status["sessions"], status["turns"]
+
+
+def test_arrays_of_messages_are_told_apart_by_their_words(tmp_path):
+    north, south = ("hi", "Hello.", "Book Oslo", "Done."), ("hi", "Hello.", "Cancel Lima", "Done.")
+    run("import", array(tmp_path / "a/messages.json", *north), "--project", "north")
+    run("import", array(tmp_path / "b/messages.json", *south), "--project", "south")
+    run("import", array(tmp_path / "copy.json", *north))
+    assert counted() == (2, 8)
+    run("import", array(tmp_path / "a/messages.json", *north, "Thanks"))
+    assert counted() == (2, 9)
+    run("import", array(tmp_path / "a/messages.json", "hi", "Hello.", "Rent a car"))
+    assert counted() == (3, 12)
+    [hit] = recall("Oslo", "--type", "turn", "--project", "north")
+    run("forget", hit["session_id"], "--yes")
+    assert ask("import", array(tmp_path / "c.json", *north, "Thanks"))["excluded_sessions"] == 1
+
+
+def test_an_array_that_is_stored_under_its_files_name_is_not_doubled(tmp_path):
+    path = array(tmp_path / "messages.json", PROMPT, ANSWER)
+    named = {"session": next(read_transcript(path)).origin.session_id}
+    lines = [message | named for message in json.loads(path.read_bytes())]
+    run("import", write(tmp_path / "stored.jsonl", json_lines(lines)))
+    run("import", path)
+    assert counted() == (1, 2)
+
+
+def test_a_prompt_that_is_stored_with_its_preamble_is_not_doubled(repo, tmp_path):
+    prompt = f"<system_instruction>\nStay in the workspace.\n</system_instruction>\n{PROMPT}"
+    run("import", plain(tmp_path / "stored.jsonl", (prompt, None), session="s1"))
+    Session(repo).user(prompt).imported()
+    assert counted() == (1, 1)
+
+
+def test_automated_runs_do_not_crowd_a_person_out_of_the_brief(repo):
+    Session(repo, at=datetime.now().astimezone() - timedelta(days=1)).turn(PROMPT, ANSWER)
+    for number in range(14):
+        Session(repo, f"r{number}").user(f"Check queue {number}.", entrypoint="sdk-cli")
+    run("import")
+    assert PROMPT in context(cwd=repo)
+    assert recalled("queue 13", cwd=repo)

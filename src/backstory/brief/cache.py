@@ -25,6 +25,7 @@ _NOTES = 60
 _MODELS = 5
 _SUMMARIES = 12
 _LATEST_GISTS = 12
+_LATEST_RUNS = 3  # beside a person's sessions
 _BRANCHES = 20
 _LINE_CHARS = 240
 _WRITERS = {"user": "you"}
@@ -34,10 +35,12 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
     """The brief cache of a project, or of all, and the ids of the records that they quote."""
     view, projects = Current(store), (project,) if project else None
     notes = view.records(Filter(projects=projects, types=("note",)), _NOTES)
-    latest = view.records(Filter(projects=projects, types=("gist",)), _LATEST_GISTS)
+    latest = _latest_gists(view, projects)
     of_branches = view.latest_of_branches(project, _BRANCHES) if project else []
-    by_id = {gist.id: gist for gist in latest + of_branches}
-    gists = sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
+    by_id = {gist.id: gist for gist in latest + [g for g in of_branches if not g.automated]}
+    gists = sorted(
+        by_id.values(), key=lambda gist: (not gist.automated, gist.latest_at), reverse=True
+    )
     counts = store.search.counts(project)
     models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
     summaries = view.records(Filter(projects=projects, types=("summary",)), EVERY)
@@ -58,6 +61,18 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
         "gist_count": counts.get("gist", 0),
     }
     return brief_cache, [record.id for record in rules + models + notes + gists]
+
+
+def _latest_gists(view: Current, projects: tuple[str, ...] | None) -> list[Record]:
+    """A person's sessions, however many automated runs have followed them, and a few of those."""
+    limit = _LATEST_GISTS
+    while True:
+        gists = view.records(Filter(projects=projects, types=("gist",)), limit)
+        attended = [gist for gist in gists if not gist.automated][:_LATEST_GISTS]
+        if len(attended) == _LATEST_GISTS or len(gists) < limit:
+            runs = [gist for gist in gists if gist.automated]
+            return attended + runs[: _LATEST_RUNS if attended else _LATEST_GISTS]
+        limit *= 8
 
 
 def _accepted_rules(store: Store, project: str | None) -> list[Record]:

@@ -107,6 +107,15 @@ def imported(result: ImportResult) -> str:
     if result.excluded_sessions:
         sessions = count(result.excluded_sessions, "session")
         lines.append(f"Left out {sessions}: forgotten, or excluded by the config.")
+    if result.subagent_sessions:
+        lines.append(
+            f"Left out {count(result.subagent_sessions, 'session')} of subagents: their reports, "
+            "edits and commands are imported with the session that started them."
+        )
+    if result.empty_sessions:
+        lines.append(f"Left out {count(result.empty_sessions, 'session')}: nothing was said.")
+    if result.paused_turns:
+        lines.append(f"Left out {count(result.paused_turns, 'turn')}: capture was paused.")
     return "\n".join(lines)
 
 

@@ -14,7 +14,7 @@ from backstory.clients.reader import BATCH_TURNS, Chat
 from backstory.clients.table import APPS
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
-from backstory.core.sessions import Batch, Origin, Turn
+from backstory.core.sessions import Batch, Origin, Turn, context_turn
 from backstory.core.strings import count, encodable, printable
 
 MAX_UNPACKED = 20 << 30  # bytes, of the files that are read in one zip
@@ -43,7 +43,7 @@ def holds_conversations(path: PurePath) -> bool:
 
 
 def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
-    """A session for each conversation in which the person said something."""
+    """A session for each conversation in which the person sent something."""
     origin, skipped, remark = None, 0, ""
     for number, (found, fault, *_) in enumerate(items, 1):
         if fault == CUT_SHORT:
@@ -59,7 +59,7 @@ def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
             if chat.strangers:
                 fault = fault or f"the sender of {count(chat.strangers, 'message')} is unknown"
             for batch in _batches(chat, name):
-                origin = batch.origin
+                origin = batch.origin if batch.turns else origin
                 yield batch
         if fault:
             skipped += 1
@@ -74,12 +74,18 @@ def read_export(items: Iterable[Item], where: str) -> Iterator[Batch]:
 def _batches(chat: Chat, client: str) -> Iterator[Batch]:
     turns: list[Turn] = []
     at = moment(chat.started)
-    for role, text, stamp in chat.messages:
+    for role, text, stamp, pasted in chat.messages:
         # An answer is often stamped a moment before its question.
         at = max(filter(None, (at if turns else None, moment(stamp))), default=at)
-        if text := prose(text):
-            turns.append(Turn(role=role, text=text, at=at))
-    if not (opening := next((turn for turn in turns if turn.role == "user"), None)):
+        text, pasted = prose(text), prose(pasted)
+        if text or pasted:
+            turns.append(Turn(role=role, text=text or pasted, at=at))
+        if text and pasted:
+            turns.append(context_turn(pasted, at))
+    # A prompt may be only a picture, and the answer is still worth keeping.
+    opening = next((turn for turn in turns if turn.role == "user"), turns[0] if turns else None)
+    if opening is None or all(said.role != "user" for said in chat.messages):
+        yield Batch(origin=Origin(session_id="", is_chat=True), turns=[], from_start=True)
         return
     origin = Origin(
         session_id=string(chat.id).strip() or f"{client}-{digest(opening.text, str(opening.at))}",
@@ -88,7 +94,12 @@ def _batches(chat: Chat, client: str) -> Iterator[Batch]:
         title=title_of(chat.title),
     )
     for start in range(0, len(turns), BATCH_TURNS):
-        yield Batch(origin=origin, turns=turns[start : start + BATCH_TURNS], from_start=not start)
+        yield Batch(
+            origin=origin,
+            turns=turns[start : start + BATCH_TURNS],
+            from_start=not start,
+            lacks_rewound=True,
+        )
 
 
 def read_zip(file: IO[bytes], where: str) -> Iterator[Batch]:

@@ -28,6 +28,7 @@ def read(entry: dict[str, Any]) -> Chat:
     if leaf not in nodes:
         leaf = max(reversed(nodes), key=lambda key: _written(nodes[key]), default="")
     shown = [m for node in branch(nodes, leaf, "parent") if (m := fields(node.get("message")))]
+    shown = [each for message in shown for each in (message, _report(message)) if each]
     return Chat(
         id=entry.get("conversation_id") or entry.get("id"),
         title=entry.get("title"),
@@ -40,6 +41,13 @@ def read(entry: dict[str, Any]) -> Chat:
 def _written(node: dict[str, Any]) -> float:
     at = moment(fields(node.get("message")).get("create_time"))
     return at.timestamp() if at else 0
+
+
+def _report(message: dict[str, Any]) -> dict[str, Any]:
+    """Deep research writes its report into the state of a widget."""
+    state = fields(fields(message.get("metadata")).get("chatgpt_sdk")).get("widget_state")
+    report = fields(fields(parse(state) if isinstance(state, str) else state).get("report_message"))
+    return report and {"author": {"role": "assistant"}} | report
 
 
 def _said(message: dict[str, Any]) -> Said | None:

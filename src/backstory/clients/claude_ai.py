@@ -11,6 +11,7 @@ from backstory.clients.reader import Chat, Chats, Said, branch, fenced, fields
 from backstory.core.sessions import Role
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}
+_PASTE = re.compile(r"(?:paste[\w -]{0,30}(?:\.txt)?)?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"(?:```\n)?This block is not supported on your current device yet\.(?:\n```)?"
 )
@@ -34,11 +35,21 @@ def read(entry: dict[str, Any]) -> Chat:
         title=entry.get("name"),
         started=entry.get("created_at"),
         messages=[
-            Said(role, _text(message), message.get("created_at"))
+            Said(role, _text(message), message.get("created_at"), _pasted(message))
             for message in messages
             if (role := _ROLES.get(string(message.get("sender"))))
         ],
         strangers=sum(string(message.get("sender")) not in _ROLES for message in messages),
+    )
+
+
+def _pasted(message: dict[str, Any]) -> str:
+    """A long paste becomes an attachment with no name of its own. Uploaded files are left out."""
+    listed = message.get("attachments")
+    return "\n\n".join(
+        string(attachment.get("extracted_content"))
+        for attachment in map(fields, listed if isinstance(listed, list) else ())
+        if _PASTE.fullmatch(string(attachment.get("file_name")))
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from contextlib import suppress
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,14 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.json_entries import UNDECODABLE, TranscriptFile, parse, string, text_of
-from backstory.clients.message_text import NOTIFICATIONS, inside, title_of, typed_text
+from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.message_text import NOTIFICATIONS, inside, recap_of, title_of, typed_text
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.sessions import Call, Via
 
 _BOOKKEEPING = frozenset(
     {
-        *("system", "file-history-snapshot", "file-history-delta", "attribution-snapshot"),
+        *("file-history-snapshot", "file-history-delta", "attribution-snapshot"),
         *("last-prompt", "mode", "permission-mode", "tag", "cost-state", "tools-used"),
         *("agent-name", "agent-color", "agent-setting", "worktree-state", "content-replacement"),
         *("api-request", "api-request-blob", "api-request-route", "api-request-shape"),
@@ -40,6 +40,10 @@ _REFUSALS = ("The user doesn't want to", "[Request interrupted by user", "Permis
 _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\n\nNote: |\Z)", re.S)
 _CLARIFY = "The user wants to clarify these questions."  # the client's words, given as a reason
 _REPORT_FOOTER = re.compile(r"^agentId: \w+ \(", re.M)
+
+_TEAMMATE = re.compile(r"<teammate-message\b[^<>]{0,1000}>")
+_AGENT_ID = re.compile(r"[\w-]{1,100}")
+_PLACES = 8  # how many of the lines before a prompt a rewind may go back to
 
 
 # The parts of a line that are read. The decoder passes over all the rest.
@@ -76,13 +80,19 @@ class Progress(Struct, rename="camel", gc=False):
 class Attachment(Struct, rename="camel", gc=False):
     type: str = ""
     prompt: Any = None
+    command_mode: Any = None
     origin: Any = None
     is_meta: bool | None = None
 
 
 class Line(Struct, rename="camel", gc=False):
     type: str = ""
+    subtype: Any = None
     uuid: str | None = None
+    parent_uuid: Any = ""  # None on the first line
+    entrypoint: Any = None
+    prompt_source: Any = None
+    source_tool: Any = msgspec.field(default=None, name="sourceToolUseID")
     session_id: str | None = None
     timestamp: Any = None
     cwd: str | None = None
@@ -107,6 +117,10 @@ class Line(Struct, rename="camel", gc=False):
 
 class ClaudeState(State, omit_defaults=True):
     leaf: str | None = None  # the latest message's uuid
+    # Checksums of the latest lines' uuids, back to the last prompt, answer or result.
+    places: list[int] = msgspec.field(default_factory=list)
+    is_linked: bool = False  # its lines name their parents
+    fork: int | None = None  # the checkpoint that the latest lines branch off from
     named: bool = False  # the title is one that the person chose
     # What was typed in mid-turn and still waits; None stands for a notice of the client's.
     queue: list[tuple[str, Via | None] | None] = msgspec.field(default_factory=list)
@@ -127,18 +141,25 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             case {"type": "summary", "leafUuid": _} | {"type": "file-history-snapshot"}:
                 return True
             case {"type": str(kind), "sessionId": _}:
-                return kind in _BOOKKEEPING or kind in ("progress", "queue-operation", "attachment")
+                read = ("system", "progress", "queue-operation", "attachment")
+                return kind in _BOOKKEEPING or kind in read
         return False
 
     def read(self, line: Line) -> None:
         state = self.state
+        if line.uuid and not line.is_sidechain and line.type != "progress":
+            self._follow_parent(line, checksum(line.uuid))
         match line.type:
+            case "system":
+                if line.subtype == "away_summary" and not line.is_sidechain:
+                    state.recap = recap_of(string(line.content)) or state.recap
             case "user" | "assistant" if line.message:
                 self._message(line, line.message)
             case "progress":
                 data = line.data
                 if data and isinstance(data.message, Nested) and data.message.message:
-                    self.is_new(f"agent {data.agent_id}")  # its own file would repeat these
+                    # Its own file would repeat these.
+                    state.subagents[f"agent-{data.agent_id}"] = sys.maxsize, 0
                     self._subagent(line, data.message.message)
             case "queue-operation":
                 self._queue(line)
@@ -146,7 +167,9 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                 note = line.attachment
                 if note and note.type == "queued_command" and not line.is_sidechain:
                     self.clock(line.timestamp)
-                    self._typed(text_of(note.prompt), note.origin, note.is_meta, attached=True)
+                    is_notice = note.command_mode not in (None, "prompt", "bash")
+                    by_client = bool(note.is_meta or is_notice or _is_not_human(note.origin))
+                    self._typed(text_of(note.prompt), by_client, attached=True)
             case "custom-title" | "ai-title" | "summary":
                 # A summary is filed in whichever session was open, and mostly describes another.
                 summary = line.summary if state.leaf and line.leaf_uuid == state.leaf else None
@@ -160,6 +183,29 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                         self.add("tool", link.note, call=call)
             case kind:
                 self.skipped += kind not in _BOOKKEEPING
+
+    def _follow_parent(self, line: Line, key: int) -> None:
+        """Lines form a tree. A prompt that branches off before an earlier one replaces it."""
+        state = self.state
+        parent = checksum(string(line.parent_uuid))  # 0 for none
+        if state.places and parent == state.places[-1]:
+            state.is_linked = True
+        elif line.type != "assistant" and (
+            parent or (line.parent_uuid is None and state.is_linked)
+        ):
+            state.fork = self.find_checkpoint(parent)
+        is_work = line.type == "assistant" or bool(line.message and _has_result(line.message))
+        if is_work or line.is_compact_summary or line.subtype == "compact_boundary":
+            state.places, state.fork = [], None
+        elif line.type == "user" and line.message and _is_prompt(line, line.message):
+            # A line that is only written again has the key that it had before.
+            if self.find_checkpoint(~key) is None:
+                if state.fork is not None:
+                    state.places = state.checkpoints[state.fork].keys[1:]
+                self.rewind(state.fork)
+                self.checkpoint(~key, *dict.fromkeys([*state.places, parent]))
+            state.places, state.fork = [], None
+        state.places = [*state.places, key][-_PLACES:]
 
     def _message(self, line: Line, message: Message) -> None:
         state = self.state
@@ -177,8 +223,10 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                     self._result(block, line)
                 elif block.text:
                     texts.append(block.text)
+            if line.is_compact_summary:
+                state.recap = recap_of("\n".join(texts)) or state.recap
             if texts:
-                self._typed("\n".join(texts), line.origin, line.is_meta or line.is_compact_summary)
+                self._typed("\n".join(texts), _is_by_client(line, message))
         elif message.model != "<synthetic>" and not line.is_api_error_message:
             state.echoes.clear()
             for block in message.blocks:
@@ -192,6 +240,10 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         state = self.state
         if state.leaf is None and _UUID.fullmatch(line.uuid or ""):
             state.lineage = line.uuid
+        if state.leaf is None:
+            state.is_headless = string(line.entrypoint).startswith(("sdk-", "claude-code-github"))
+        if isinstance(line.origin, dict) and line.origin.get("kind") == "human":
+            state.is_attended |= line.entrypoint in ("sdk-ts", "sdk-py")
         state.leaf = line.uuid or ""
         state.folder = state.folder or line.cwd or None
         if line.git_branch and line.git_branch != "HEAD":
@@ -202,19 +254,22 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             if state.settled or line.type == "assistant" or not state.session_id:
                 state.session_id = line.session_id
 
-    def _typed(self, text: str, origin: Any, is_meta: bool | None, attached: bool = False) -> None:
+    def _typed(self, text: str, by_client: bool, attached: bool = False) -> None:
         state = self.state
         dequeued, state.dequeued = state.dequeued, False
         if text.startswith(NOTIFICATIONS):
             return self._notification(text)
+        if _TEAMMATE.match(text):
+            return self._teammates(text)
         if text.startswith("<bash-input>"):
             return self.begin("!", "Bash", inside("bash-input", text))
         if text.startswith("<bash-std") and (pending := state.pending.pop("!", None)):
             output = f"{inside('bash-stdout', text)}\n{inside('bash-stderr', text)}"
             return self.finish(pending, "ok", output)
-        by_client = is_meta or (isinstance(origin, dict) and origin.get("kind", "human") != "human")
-        if by_client or not (typed := typed_text(text)):
-            return None
+        if by_client:
+            return self._disown(text) if attached else None
+        if not (typed := typed_text(text)):
+            return self.prompt(text)
         if attached and typed in state.queue:
             state.queue[state.queue.index(typed)] = None
         elif not attached and not dequeued and typed[1] != "interruption":
@@ -226,8 +281,21 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         if (mark := checksum(typed[0])) in state.echoes:
             state.echoes.remove(mark)
         else:
-            self.add("user", *typed)
+            self.prompt(text)
         return None
+
+    def _disown(self, text: str) -> None:
+        """The queue does not say whose its words are, and the line that does comes after it."""
+        state = self.state
+        if not (typed := typed_text(text)):
+            return
+        if typed in state.queue:
+            state.queue[state.queue.index(typed)] = None
+        elif checksum(typed[0]) in state.echoes:
+            state.echoes.remove(checksum(typed[0]))
+            places = [n for n, turn in enumerate(self.turns) if (turn.text, turn.via) == typed]
+            if places:
+                del self.turns[places[-1]]
 
     def _queue(self, line: Line) -> None:
         """Words typed in mid-turn count when the agent gets them, which is on `remove`.
@@ -284,13 +352,22 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             self.finish(pending, "ok", output)
             if pending.name in ("Task", "Agent") and not output.startswith("Async agent launched"):
                 if isinstance(details := parse(line.tool_use_result), dict):
-                    self._sidecar(string(details.get("agentId")))
+                    self._read_agent(string(details.get("agentId")))
                 self.report(_REPORT_FOOTER.split(output)[0])
 
     def _notification(self, text: str) -> None:
-        if report := inside("result", text):
-            self._sidecar(inside("task-id", text))
-            self.report(report)
+        self._read_agent(inside("task-id", text))
+        self.read_subagents(sorted(self._agents.glob("workflows/*/agent-*.jsonl")))
+        self.report(inside("result", text))
+
+    def _teammates(self, text: str) -> None:
+        self.state.is_headless |= not self.state.prompted and not self.state.given + len(self.turns)
+        files = sorted(self._agents.glob("agent-*.jsonl"))
+        self.read_subagents(file for file in files if not file.name.startswith("agent-acompact"))
+        for message in _TEAMMATE.split(text):
+            said = message.partition("</teammate-message>")[0].strip()
+            if not isinstance(parse(said), dict):  # which is a signal, such as that it is idle
+                self.report(said)
 
     def _subagent(self, line: Line, message: Message) -> None:
         for block in message.blocks:
@@ -300,18 +377,40 @@ class ClaudeReader(Reader[ClaudeState, Line]):
                 self.clock(line.timestamp)
                 self._result(block, line)
 
-    def _sidecar(self, agent: str) -> None:
-        """Take a finished subagent's edits and commands from its own file, if it has one."""
-        if not agent.isalnum() or not self.is_new(f"agent {agent}"):
-            return
-        path = self.path.parent / self.path.stem / "subagents" / f"agent-{agent}.jsonl"
-        now = self.state.at
-        with suppress(OSError), path.open("rb") as file:
-            for data, _ in TranscriptFile(file).lines(0):
-                with suppress(*UNDECODABLE):
-                    line = self.decoder.decode(data)
-                    self._subagent(line, line.message or Message())
-        self.state.at = now
+    @property
+    def _agents(self) -> Path:
+        return self.path.parent / self.path.stem / "subagents"
+
+    def _read_agent(self, agent: str) -> None:
+        if _AGENT_ID.fullmatch(agent):
+            self.read_subagents([self._agents / f"agent-{agent}.jsonl"])
+
+
+def _has_result(message: Message) -> bool:
+    return any(block.type == "tool_result" for block in message.blocks)
+
+
+def _is_not_human(origin: Any) -> bool:
+    return isinstance(origin, dict) and origin.get("kind", "human") != "human"
+
+
+def _is_by_client(line: Line, message: Message) -> bool:
+    """Words beside a result are the person's comment on a call, but no one approves a search."""
+    return bool(
+        line.is_meta
+        or line.is_compact_summary
+        or line.source_tool
+        or line.prompt_source == "system"
+        or _is_not_human(line.origin)
+        or any(b'"tool_reference"' in bytes(block.content) for block in message.blocks)
+    )
+
+
+def _is_prompt(line: Line, message: Message) -> bool:
+    if _is_by_client(line, message):
+        return False
+    typed = typed_text("\n".join(block.text for block in message.blocks if block.text))
+    return typed is not None and typed[1] != "interruption"
 
 
 def _headless_arguments(_: Path) -> list[str]:

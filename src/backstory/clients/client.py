@@ -66,6 +66,7 @@ class Container(Struct, frozen=True, kw_only=True):
 
     recognises: Callable[[bytes], bool]  # given the file's first bytes
     read: Callable[[Path, str | None, Cursor | None], Iterator[Batch]]  # all, or the one named
+    count_subagents: Callable[[Path], int]
 
 
 class Format(Struct, frozen=True, kw_only=True):

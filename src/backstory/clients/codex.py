@@ -7,6 +7,7 @@ import json
 import re
 import tomllib
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ from backstory.clients.client import (
 )
 from backstory.clients.json_entries import parse, string, text_of
 from backstory.clients.message_text import inside, title_of
-from backstory.clients.reader import Reader, State, remember
-from backstory.local.files import decode
+from backstory.clients.reader import REMEMBERED, Reader, State, fields, remember
+from backstory.local.files import decode, decode_output
 
 _BOOKKEEPING = re.compile(
     r"turn_context|compacted|world_state|token_\w+|task_(started|complete)|turn_(started|complete)"
@@ -43,6 +44,7 @@ _SCRIPTED = re.compile(
     r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`)"""
 )
 _REFUSED = re.compile(r"(?:rejected|aborted) by user")
+_THREAD_ID = re.compile(r"[\w-]{1,100}")
 _CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
 _FEATURES = (
     *("apps", "browser_use", "computer_use", "goals", "hooks", "image_generation", "memories"),
@@ -52,6 +54,8 @@ _FEATURES = (
 
 class CodexState(State, omit_defaults=True):
     started: bool = False
+    is_copying: bool = False  # a forked subagent's file opens with its parent's history
+    children: list[str] = msgspec.field(default_factory=list)  # the ids of its subagents
     paginated: bool = False  # every command and edit has an event
     # A running process, or a call that polls or scripts one -> its key in `pending`.
     waiting: dict[str, str] = msgspec.field(default_factory=dict)
@@ -94,6 +98,15 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
             case _ if "record_type" not in entry:
                 self._item(entry)
 
+    def end(self) -> None:
+        """A session's name is in a file of its own, where the last line about it counts."""
+        roots = (p.parent for p in self.path.absolute().parents if p.name.endswith("sessions"))
+        if (root := next(roots, None)) and self.state.session_id:
+            with suppress(OSError):
+                index = root / "session_index.jsonl"
+                name = _names(index, index.stat().st_mtime_ns).get(self.state.session_id)
+                self.state.title = title_of(name) or self.state.title
+
     def _header(self, header: dict[str, Any]) -> None:
         state = self.state
         if state.started:  # a fork repeats its parent's
@@ -104,9 +117,10 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         state.lineage = string(header.get("forked_from_id")) or own
         state.folder = string(header.get("cwd")) or None
         state.paginated = header.get("history_mode") == "paginated"
-        state.is_subagent = isinstance(source := header.get("source"), dict) and (
-            "subagent" in source
-        )
+        source = header.get("source")
+        state.is_subagent |= isinstance(source, dict) and "subagent" in source
+        state.is_copying = state.is_subagent and bool(header.get("forked_from_id"))
+        state.is_headless = source == "exec" or header.get("thread_source") == "automation"
         if isinstance(git := header.get("git"), dict):
             state.branch = string(git.get("branch")) or None
             state.remote = _CREDENTIALS.sub("", string(git.get("repository_url"))[:2000]) or None
@@ -115,7 +129,16 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         folder = self.state.folder
         match event:
             case {"type": "user_message" | "UserMessage"}:
-                self.prompt(text_of(event.get("message") or event.get("content")))
+                self._prompt(text_of(event.get("message") or event.get("content")))
+            case {"type": "thread_rolled_back", "num_turns": int(turns)} if turns > 0:
+                self.rewind(-turns)
+            case {"type": "task_started", "turn_id": str(turn)} if self.state.is_copying:
+                if turn >= (self.state.session_id or ""):  # ids begin with their time
+                    self.state.is_copying, self.turns = False, []
+            case {"new_thread_id": str(child)} | {"agent_thread_id": str(child)}:
+                self._spawned(child)
+            case {"type": "CollabAgentToolCall", "agents_states": dict(statuses)}:
+                self._reports(statuses)
             case {"type": "agent_message" | "AgentMessage"}:
                 self.say("assistant", text_of(event.get("message") or event.get("content")))
             case {"type": "Plan", "text": str(plan)}:
@@ -145,6 +168,14 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
                 self._reports(statuses)
             case _:
                 self.skipped += not _BOOKKEEPING.fullmatch(string(event.get("type")))
+
+    def _prompt(self, text: str) -> None:
+        self.checkpoint()
+        if text.startswith("<codex_delegation>"):  # from the agent of another session
+            self.state.is_headless |= not self.state.prompted
+            self.report(inside("input", text))
+        else:
+            self.prompt(text)
 
     def _ended(self, event: dict[str, Any], described: tool_calls.Pending | None) -> None:
         key = string(event.get("call_id") or event.get("id"))
@@ -179,6 +210,14 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
             case {"type": "function_call" | "custom_tool_call", "name": str(name)}:
                 given = item.get("arguments") or item.get("input")
                 self._call(key, name, (parse(given) or given) if isinstance(given, str) else given)
+            case {"type": "agent_message", "author": str(), "content": content}:
+                self._read_children()
+                self.report(text_of(content).partition("\nPayload:\n")[2])
+            case {"type": "message", "role": "user", "content": content}:
+                if (text := text_of(content)).startswith("<subagent_notification>"):
+                    notice = fields(parse(inside("subagent_notification", text)))
+                    child = string(notice.get("agent_id") or notice.get("agent_path"))
+                    self._reports({child: notice.get("status")})
             case {"type": "local_shell_call"}:
                 self._call(key, "local_shell", item.get("action"))
             case {"type": "function_call_output" | "custom_tool_call_output"}:
@@ -219,6 +258,8 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
                 case {"answers": dict()} as result if pending.name == "request_user_input":
                     self.say("user", tool_calls.answers(result), "answer")
                     return
+                case {"agent_id": str(child)} if pending.name == "spawn_agent":
+                    self._spawned(child)
                 case {"status": dict(statuses)} if pending.name in ("wait", "wait_agent"):
                     self._reports(statuses)
                     return
@@ -231,9 +272,31 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         self.finish(pending, "failed" if any(codes) or unstarted else "ok", output)
 
     def _reports(self, statuses: dict[str, Any]) -> None:
+        for child in statuses:
+            self._spawned(child)
+        self._read_children()
         for status in statuses.values():
-            if isinstance(status, dict):
-                self.report(string(status.get("completed")))
+            self.report(string(fields(status).get("completed")))
+
+    def _spawned(self, child: str) -> None:
+        if _THREAD_ID.fullmatch(child) and child not in self.state.children:
+            self.state.children = [*self.state.children, child][-REMEMBERED:]
+
+    def _read_children(self) -> None:
+        """Each has a file of its own, in the folder of the day on which it started."""
+        folder = self.path.absolute().parent
+        roots = [parent for parent in folder.parents if parent.name == "sessions"]
+        for child in self.state.children:
+            found = list(folder.glob(f"*{child}.jsonl"))
+            if roots and not found:
+                found = list(roots[0].glob(f"*/*/*/*{child}.jsonl"))
+            self.read_subagents(found[:1])
+
+
+@lru_cache(maxsize=1)
+def _names(index: Path, _modified: int) -> dict[str, object]:
+    entries = (fields(parse(line)) for line in decode_output(index.read_bytes()).split("\n"))
+    return {string(entry.get("id")): entry.get("thread_name") for entry in entries}
 
 
 def _headless_arguments(_: Path) -> list[str]:
@@ -272,7 +335,13 @@ CLIENT = Client(
     resume="resume",
     dotfolder=".codex",
     moved_by={"CODEX_HOME": ""},
-    history=matching("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"),
+    history=matching(
+        *(
+            f"{folder}/**/rollout-*.{ending}"
+            for folder in ("sessions", "archived_sessions")
+            for ending in ("jsonl", "jsonl.zst")
+        )
+    ),
     hooks=Hooks(
         file="hooks.json",
         events={

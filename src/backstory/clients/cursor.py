@@ -39,6 +39,7 @@ _THOUGHTS = re.compile(r"^\[REDACTED\]$", re.MULTILINE)  # stands where the mode
 class CursorReader(Reader[State, dict[str, Any]]):
     state_type = State
     decoder = msgspec.json.Decoder(dict[str, Any])
+    deletes_rewound = True
 
     @staticmethod
     def recognises(entry: dict[str, Any]) -> bool:
@@ -54,6 +55,8 @@ class CursorReader(Reader[State, dict[str, Any]]):
             case {"role": "user", "message": {"content": content}}:
                 self._prompt(text_of(content))
             case {"role": "assistant", "message": {"content": content}}:
+                if self.path.parent.name == self.path.stem:  # it has a folder of its own
+                    self.read_subagents(sorted(self.path.parent.glob("subagents/*.jsonl")))
                 self.say("assistant", _THOUGHTS.sub("", text_of(content)))
                 for block in content if isinstance(content, list) else ():
                     match block:
@@ -68,7 +71,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
     def _open(self) -> None:
         self.state.session_id = clean(self.path.stem)
         self.state.is_subagent = self.path.parent.name == "subagents"
-        if slug := self._slug():
+        if not self.state.folder and (slug := self._slug()):
             self.state.folder = _find_folder(slug)
 
     def _slug(self) -> str | None:

@@ -14,9 +14,10 @@ _SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last t
 # What the chat apps put beside the conversations of an export.
 _COMPANION = re.compile(
     r"(?:users?|user_settings|projects|memories|sora|shopping|group_chats|library_files"
-    r"|message_feedback|model_comparisons|shared_conversations|(?:export_)?manifest"
+    r"|message_feedback|model_comparisons|shared_conversations|(?:export_)?manifest(?:-.*)?"
     r"|conversation_asset_file_names)\.json"
 )
+_MANIFEST = re.compile(r'\A\s*[{\[][\s\S]*"(?:data_files|export_url|download_url)"\s*:')
 _FORKED = re.compile(r'"(?:forked_from_id": ?"|forkedFrom": ?\{)')
 _SESSION = re.compile(r'"sessionId": ?"([0-9a-f-]{36})"')
 _FORK_HEAD = 1 << 16
@@ -61,7 +62,7 @@ def _is_candidate(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix == ".txt":
         return bool(kind_of(_head(path, HEAD)))
-    return suffix in _SUFFIXES or path.match("opencode*.db")
+    return suffix in _SUFFIXES or path.match("opencode*.db") or path.match("rollout-*.jsonl.zst")
 
 
 def is_fork(path: Path) -> bool:
@@ -82,6 +83,15 @@ def _head(path: Path, size: int) -> str:
 
 
 def refuse(path: Path, head: str, readable: list[str]) -> UnreadableFile:
+    if _MANIFEST.search(head) or (path.match("manifest-*.json") and "https://" in head):
+        return UnreadableFile(
+            f"Cannot read {path}: it is the manifest of a Claude.ai export, which holds only "
+            "links. Download the zips that it lists, and import the one with the conversations."
+        )
+    if path.suffix == ".zst":
+        return UnreadableFile(
+            f"Cannot read {path}: it is compressed. Unpack it with `zstd -d`, and import that."
+        )
     if kind := kind_of(head):
         reason = f"it is {kind}, which backstory has no reader for"
     else:

@@ -24,7 +24,7 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import moment, parse, string, text_of
-from backstory.clients.message_text import clean, title_of
+from backstory.clients.message_text import clean, title_of, typed_text, without_hooks
 from backstory.clients.reader import Reader, State, checksum, remember
 from backstory.local.files import NotText, decode
 
@@ -69,8 +69,10 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
                 self._message(entry)
             case {"$set": dict(fields)} | ({"sessionId": _} as fields):
                 self._fields(fields)
-            case {"$patch": _} | {"$rewindTo": _}:
-                pass  # these change what the model is shown, not what was said and done
+            case {"$rewindTo": key}:
+                self.rewind(self.find_checkpoint(checksum(string(key))))
+            case {"$patch": _}:
+                pass  # it changes what the model is shown, not what was said and done
             case _:
                 self.skipped += 1
 
@@ -103,9 +105,15 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             self._find_folder()
         self.clock(message.get("timestamp"))
         key = string(message.get("id"))
+        is_new = key not in self.state.texts
         text = self._unread(key, text_of(message.get("displayContent") or message.get("content")))
+        if is_new and key and text:
+            self.checkpoint(checksum(key))
         match message.get("type"):
             case "user":
+                # Only a headless run puts the context of its start inside its prompt.
+                if text.startswith("<hook_context>") and not self.state.prompted:
+                    self.state.is_headless = typed_text(text) is not None
                 self.prompt(text)
             case "gemini":
                 self.say("assistant", text)
@@ -140,6 +148,7 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
                 output = string(response.get("error") or response.get("output"))
             case _:
                 output = string(call.get("resultDisplay"))
+        output = without_hooks(output)
         if outcome == "ok" and pending.action in ("run", "memory") and _FAILED.search(output):
             outcome = "failed"
         output = _WRAPPING.sub("", output) if pending.needs_output or outcome != "ok" else ""
@@ -149,6 +158,8 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             return
         self.finish(pending, outcome, output)
         if output.lstrip().startswith("Subagent '"):
+            if name := Path(self.state.session_id or "").name:
+                self.read_subagents(sorted((self.path.parent / name).glob("*.jsonl")))
             report = output.partition("\nResult:\n")[2]
             fields = parse(report)
             self.report(

@@ -17,7 +17,7 @@ from backstory.clients.json_entries import (
     string,
     text_of,
 )
-from backstory.clients.message_text import clean, prose, typed_text
+from backstory.clients.message_text import clean, prose, typed_text, without_hooks
 from backstory.clients.reader import BATCH_CHARS, BATCH_TURNS, remember
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import digest
@@ -89,8 +89,8 @@ def is_message(entry: dict[str, Any]) -> bool:
 def read_array(
     items: Iterable[Item], opening: list[dict[str, Any]], path: Path, session_id: str | None
 ) -> Iterator[Batch]:
-    """Messages that give no session belong to one that is named after the file."""
-    # Many such files are called messages.json, so the first words are in the name too.
+    """Messages that give no session belong to one whose id the importer chooses."""
+    # This id is where a store of format 1 has it.
     first = next((message for message in opening if message.get("role") == "user"), opening[0])
     name = f"{encodable(path.stem)}-{digest(ascii(first), length=4)}"
     return _batches(items, path, "message", session_id, name)
@@ -108,6 +108,7 @@ def _batches(
         held = sessions[name]
         made = Batch(
             origin=Origin(session_id=name),
+            is_unnamed=name == default,
             turns=held.turns,
             from_start=held.is_first,
             skipped=skipped,
@@ -208,6 +209,6 @@ class _Conversation:
 
     def _finish(self, key: object, output: object, failed: bool, at: datetime | None) -> None:
         if pending := self.pending.pop(string(key), None):
-            text = clean(text_of(output))
+            text = clean(without_hooks(text_of(output)))
             call = tool_calls.finish(pending, "failed" if failed else "ok", text)
             self.turns.append(Turn(role="tool", text=pending.text, at=at, call=call))

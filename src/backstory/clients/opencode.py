@@ -7,7 +7,7 @@ database holds every session, and OpenCode may be writing to it.
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,6 +48,9 @@ _PATIENCE = 2  # seconds, for a lock
 class OpenCodeReader(Reader[State, dict[str, Any]]):
     state_type = State
     decoder = msgspec.json.Decoder(dict[str, Any])
+    deletes_rewound = True
+    messages_of: Callable[[str], list[Any]] | None = None  # of another session in its database
+    _reverted = ""  # the first of the messages that are undone, and go at the next prompt
 
     @staticmethod
     def recognises(entry: dict[str, Any]) -> bool:
@@ -63,6 +66,10 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
         self.describe(entry["info"])
         for message in entry["messages"]:
             self.message(message)
+        self.end()
+
+    def end(self) -> None:
+        self.rewind(0)
 
     def describe(self, session: dict[str, Any]) -> None:
         state, title = self.state, string(session.get("title"))
@@ -71,6 +78,12 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
         folder = session.get("directory") or _at(session, "location", "directory")
         state.folder = string(folder) or None
         state.title = None if _UNTITLED.match(title) else title_of(title)
+        self._reverted = string(_at(session, "revert", "messageID"))
+        # `opencode run` has no one to ask.
+        rules = session.get("permission")
+        state.is_headless |= isinstance(rules, list) and any(
+            (_at(rule, "permission"), _at(rule, "action")) == ("question", "deny") for rule in rules
+        )
 
     def message(self, message: Any) -> None:
         match message:
@@ -89,6 +102,8 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
                 self.skipped += 1
                 return
         self.clock(_at(info, "time", "created"))
+        if self._reverted and info.get("id") == self._reverted:
+            self.checkpoint()
         if self.state.lineage is None and self.state.at:  # a fork's copies keep their times
             self.state.lineage = f"opencode {self.state.at.isoformat()}"
         if role == "user":
@@ -130,8 +145,22 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
             self.say("user", refusal[1] or "", "rejection")
             return
         self.finish(pending, "failed" if failed or _at(state, "metadata", "exit") else "ok", output)
-        if name in ("task", "subagent") and not failed:
-            self.report(_TASK_NOTES.sub("", output))
+        if name in ("task", "subagent"):
+            about = state.get("metadata")
+            self._read_child(string(_at(about, "sessionId") or _at(about, "sessionID")))
+            self.report("" if failed else _TASK_NOTES.sub("", output))
+
+    def _read_child(self, id: str) -> None:
+        if not re.fullmatch(r"\w{1,100}", id):
+            return
+        if self.messages_of is None:
+            self.read_subagents([self.path.with_name(f"{id}.json")])
+            return
+        child = OpenCodeReader(self.path)
+        child.state.folder, child.state.is_subagent = self.state.folder, True
+        for message in self.messages_of(id):
+            child.message(message)
+        self.take_work(id, 0, child.turns)
 
 
 def _at(value: Any, *keys: str) -> Any:
@@ -202,6 +231,16 @@ def read_database(path: Path, only: str | None, cursor: Cursor | None) -> Iterat
         ) from None
 
 
+def count_subagents(path: Path) -> int:
+    children: set[tuple[str]] = set()
+    for version in (_VERSION_1, _VERSION_2):
+        # It may lack the table. Damage is reported when its sessions are read.
+        with suppress(sqlite3.Error, UnicodeDecodeError), closing(_connect(path)) as database:
+            query = f"SELECT id FROM {version.sessions} WHERE parent_id IS NOT NULL"
+            children.update(database.execute(query))
+    return len(children)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     # Reading a closed database takes journal files beside it, unless it is called immutable.
     can_change = os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists()
@@ -215,21 +254,21 @@ def _sessions(
     database: sqlite3.Connection, tables: set[str], only: str | None
 ) -> list[tuple[_Tables, dict[str, Any]]]:
     """Oldest first. Version 2 copies the sessions of version 1, and the copy used last counts."""
-    rows = [
-        (version, *row)
-        for version in (_VERSION_1, _VERSION_2)
-        if version.sessions in tables
-        for row in database.execute(
-            "SELECT id, directory, title, CAST(time_created AS INT), CAST(time_updated AS INT) "
-            f"FROM {version.sessions} WHERE parent_id IS NULL {'AND id = ?' if only else ''}",
-            [only] if only else [],
-        )
-    ]
-    latest = {row[1]: row for row in sorted(rows, key=lambda row: row[5] or 0)}
-    return [
-        (version, {"id": str(id), "directory": folder, "title": title})
-        for version, id, folder, title, *_ in sorted(latest.values(), key=lambda row: row[4] or 0)
-    ]
+    sessions = []
+    for version in (_VERSION_1, _VERSION_2):
+        if version.sessions in tables:
+            rows = database.execute(
+                "SELECT *, CAST(time_created AS INT) AS created, CAST(time_updated AS INT) AS used "
+                f"FROM {version.sessions} WHERE parent_id IS NULL {'AND id = ?' if only else ''}",
+                [only] if only else [],
+            )
+            columns = [column for column, *_ in rows.description]
+            sessions += [(version, dict(zip(columns, row, strict=True))) for row in rows]
+    for _, session in sessions:
+        session["id"] = str(session["id"])
+        session |= {key: parse(string(session.get(key))) for key in ("revert", "permission")}
+    latest = {each[1]["id"]: each for each in sorted(sessions, key=lambda s: s[1]["used"] or 0)}
+    return sorted(latest.values(), key=lambda each: each[1]["created"] or 0)
 
 
 class _Reading:
@@ -248,7 +287,7 @@ class _Reading:
         self._read = self._last = 0
 
     def resume(self, cursor: Cursor | None) -> None:
-        if cursor is None or cursor.reader != _NAME:
+        if cursor is None or cursor.reader != _NAME or self._session["revert"]:
             return
         last = self._rows(cursor.offset - 1, limit=1).fetchone()
         if last and checksum(str(last[0])) == cursor.fingerprint:  # or turns were undone
@@ -259,6 +298,7 @@ class _Reading:
     def batches(self, *, with_cursor: bool) -> Iterator[Batch]:
         reader, from_start = self._reader, not self._read
         reader.describe(self._session)
+        reader.messages_of = self._messages_of
         for id, message in self._finished():
             reader.message(message)
             self._read, self._last = self._read + 1, checksum(id)
@@ -267,7 +307,15 @@ class _Reading:
             if reader.is_full:
                 yield self._batch(from_start, with_cursor)
                 from_start = False
+        reader.end()
+        if self._session["revert"]:  # which can be taken back, so the next reading must be whole
+            self._last = 0
         yield self._batch(from_start, with_cursor)
+
+    def _messages_of(self, id: str) -> list[Any]:
+        path = self._reader.path
+        other = _Reading(self._database, self._version, {"id": id}, self._has_parts, path)
+        return [message for _, message in other._finished()]
 
     def _rows(self, offset: int, limit: int = -1) -> sqlite3.Cursor:
         query = f"{self._version.messages} LIMIT ? OFFSET ?"
@@ -283,7 +331,7 @@ class _Reading:
             info = parse(str(data))
             if not isinstance(info, dict):
                 info = {}
-            parts = self._parts(id)
+            info["id"], parts = str(id), self._parts(id)
             if kind is None:
                 message, kind = {"info": info, "parts": parts}, info.get("role")
             else:
@@ -322,7 +370,9 @@ CLIENT = Client(
     name=_NAME,
     title="OpenCode",
     reader=OpenCodeReader,
-    container=Container(recognises=is_database, read=read_database),
+    container=Container(
+        recognises=is_database, read=read_database, count_subagents=count_subagents
+    ),
     command="opencode",
     resume="--session",
     dotfolder=".config/opencode",

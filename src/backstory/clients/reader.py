@@ -3,25 +3,46 @@
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstory.clients import tool_calls
-from backstory.clients.json_entries import UNDECODABLE, moment, salvage, string
-from backstory.clients.message_text import clean, prose, typed_text
+from backstory.clients.json_entries import UNDECODABLE, TranscriptFile, moment, salvage, string
+from backstory.clients.message_text import clean, is_scheduled, prose, read_prompt, without_hooks
 from backstory.clients.tool_calls import Outcome, Pending
-from backstory.core.sessions import Batch, Call, Cursor, Origin, Role, Turn, Via
+from backstory.core.sessions import (
+    Batch,
+    Call,
+    Cursor,
+    Origin,
+    Rewind,
+    Role,
+    Turn,
+    Via,
+    context_turn,
+)
 from backstory.core.strings import encodable
 from backstory.local.processes import OWN_CALL_MARKER
 
 BATCH_TURNS = 2000
 BATCH_CHARS = 2 << 20
 REMEMBERED = 64  # of anything that a reader's state lists
+CHECKPOINTS = 500
+
+
+class Checkpoint(Struct, array_like=True):
+    """A place that the person can go back to."""
+
+    keys: list[int]  # checksums of the ids by which the client may name it
+    position: int  # how many turns came before it
+    first: Rewind | None = None  # the turn that came after it
 
 
 class State(Struct, omit_defaults=True):
@@ -33,10 +54,18 @@ class State(Struct, omit_defaults=True):
     branch: str | None = None
     remote: str | None = None
     title: str | None = None
+    recap: str | None = None
     lineage: str | None = None
     at: datetime | None = None  # the latest time, for entries that have none
     is_subagent: bool = False
     prompted: bool = False  # the first prompt has been read
+    opening: int | None = None  # its checksum
+    is_headless: bool = False  # a program started the session
+    is_attended: bool = False  # a person has taken part all the same, as through a host app
+    given: int = 0  # turns in earlier batches
+    checkpoints: list[Checkpoint] = []
+    # A subagent -> the size of its transcript when last read, and the calls taken from it.
+    subagents: dict[str, tuple[int, int]] = {}
     pending: dict[str, Pending] = {}
     seen: list[int] = []  # checksums of recent things that a client may write twice
 
@@ -52,6 +81,7 @@ class Reader(ABC, Generic[S, E]):
     state_type: type[S]
     decoder: msgspec.json.Decoder[E]
     id_at_end: ClassVar[bool] = False  # the first entries may carry another session's id
+    deletes_rewound: ClassVar[bool] = False  # the client takes such turns out of the transcript
 
     def __init__(self, path: Path, state: str = "{}") -> None:
         self.path = path
@@ -59,6 +89,8 @@ class Reader(ABC, Generic[S, E]):
         self.turns: list[Turn] = []
         self.size = 0  # characters in the turns
         self.skipped = 0
+        self.rewinds: list[Rewind] = []
+        self.is_whole = state == "{}"  # this reading began at the start
 
     @staticmethod
     @abstractmethod
@@ -68,6 +100,9 @@ class Reader(ABC, Generic[S, E]):
     @abstractmethod
     def read(self, entry: E) -> None:
         """Take one entry, adding to `turns`, or to `skipped` if its type is unknown."""
+
+    def end(self) -> None:
+        """Take what the client keeps outside the transcript, once that is read."""
 
     def feed(self, line: bytes) -> None:
         try:
@@ -103,6 +138,7 @@ class Reader(ABC, Generic[S, E]):
         from_start: bool,
         position: tuple[int, int] | None = None,
         remark: str | None = None,
+        is_document: bool = False,
     ) -> Batch:
         """The turns since the last batch. `position` is its cursor's offset and fingerprint."""
         state, cursor = self.state, None
@@ -117,8 +153,11 @@ class Reader(ABC, Generic[S, E]):
             branch=state.branch,
             remote=state.remote,
             title=state.title,
+            recap=state.recap,
             lineage=state.lineage,
+            automated=state.is_headless and not state.is_attended,
         )
+        state.given += len(self.turns)
         if position:
             offset, fingerprint = position
             saved = msgspec.json.encode(state).decode()
@@ -128,10 +167,12 @@ class Reader(ABC, Generic[S, E]):
             turns=self.turns,
             from_start=from_start,
             cursor=cursor,
+            rewinds=tuple(self.rewinds),
+            lacks_rewound=self.is_whole and (self.deletes_rewound or is_document),
             skipped=self.skipped,
             remark=remark,
         )
-        self.turns, self.size, self.skipped = [], 0, 0
+        self.turns, self.rewinds, self.size, self.skipped = [], [], 0, 0
         return batch
 
     def clock(self, stamp: object) -> None:
@@ -139,20 +180,80 @@ class Reader(ABC, Generic[S, E]):
 
     def add(self, role: Role, text: str, via: Via | None = None, call: Call | None = None) -> None:
         """Add a turn whose text is already clean."""
-        if role == "user" and not self.state.prompted:
-            self.state.prompted = True
+        state = self.state
+        if role == "user" and not state.prompted:
+            state.prompted, state.opening = True, checksum(text)
             # A client that backstory ran as its model counts as backstory's subagent.
-            self.state.is_subagent |= text.startswith(OWN_CALL_MARKER)
-        self.turns.append(Turn(role=role, text=text, at=self.state.at, via=via, call=call))
-        self.size += len(text)
+            state.is_subagent |= text.startswith(OWN_CALL_MARKER)
+        elif role == "user" and text:  # a schedule may send the same words again
+            state.is_attended |= checksum(text) != state.opening
+        self._keep(Turn(role=role, text=text, at=state.at, via=via, call=call))
+
+    def _keep(self, turn: Turn) -> None:
+        for checkpoint in reversed(self.state.checkpoints):
+            if checkpoint.first:
+                break
+            checkpoint.first = Rewind(checksum(turn.text), turn.at)
+        self.turns.append(turn)
+        self.size += len(turn.text)
 
     def say(self, role: Role, text: str, via: Via | None = None) -> None:
         if text := prose(text):
             self.add(role, text, via)
 
     def prompt(self, text: str) -> None:
-        if found := typed_text(text):
-            self.add("user", *found)
+        self.state.is_headless |= is_scheduled(text) and not self.state.prompted
+        prompt = read_prompt(text)
+        if prompt.text or prompt.via:
+            self.add("user", prompt.text, prompt.via)
+        for block in prompt.context:
+            self._keep(context_turn(block, self.state.at))
+
+    def checkpoint(self, *keys: int) -> None:
+        state = self.state
+        state.checkpoints.append(Checkpoint(list(keys), state.given + len(self.turns)))
+        del state.checkpoints[:-CHECKPOINTS]
+
+    def find_checkpoint(self, key: int) -> int | None:
+        places = reversed(list(enumerate(self.state.checkpoints)))
+        return next((index for index, place in places if key in place.keys), None)
+
+    def rewind(self, index: int | None) -> None:
+        """Mark all that has come since a checkpoint."""
+        state = self.state
+        if index is None or not (undone := state.checkpoints[index:]):
+            return
+        del state.checkpoints[index:]
+        start = max(undone[0].position - state.given, 0)
+        self.turns[start:] = [replace(turn, rewound=True) for turn in self.turns[start:]]
+        if undone[0].first:
+            self.rewinds.append(undone[0].first)
+            state.recap = None
+
+    def read_subagents(self, paths: Iterable[Path]) -> None:
+        """Take the edits and commands that are new in subagents' own transcripts."""
+        for path in () if self.state.is_subagent else paths:
+            with suppress(OSError):
+                size = path.stat().st_size
+                if path.is_file() and size > self.state.subagents.get(path.stem, (0, 0))[0]:
+                    self.take_work(path.stem, size, self._read_subagent(path))
+
+    def _read_subagent(self, path: Path) -> list[Turn]:
+        reader = type(self)(path)
+        reader.state.folder, reader.state.is_subagent = self.state.folder, True
+        with path.open("rb") as file:
+            source = TranscriptFile(file)
+            document = source.document()
+            for line in [document] if document else (line for line, _ in source.lines(0)):
+                reader.feed(line)
+        return reader.turns
+
+    def take_work(self, subagent: str, size: int, turns: list[Turn]) -> None:
+        calls = [turn for turn in turns if turn.call and turn.call.action in ("run", "edit")]
+        _, taken = self.state.subagents.get(subagent, (0, 0))
+        self.state.subagents[subagent] = size, len(calls)
+        for turn in calls[taken:]:
+            self._keep(replace(turn, via="subagent", at=turn.at or self.state.at))
 
     def report(self, text: str) -> None:
         """Add a subagent's report, which can arrive by more than one way."""
@@ -176,6 +277,7 @@ class Reader(ABC, Generic[S, E]):
             remember(self.state.pending, call_id, pending)
 
     def finish(self, pending: Pending, outcome: Outcome, output: str = "") -> None:
+        output = without_hooks(output)
         call = tool_calls.finish(pending, outcome, output)
         self.add("tool", pending.text, "subagent" if pending.by_subagent else None, call)
         if pending.action == "run" and not pending.by_subagent:
@@ -200,6 +302,7 @@ class Said(NamedTuple):
     role: Role
     text: str
     stamp: object
+    pasted: str = ""  # long text that the app made an attachment of
 
 
 class Chat(NamedTuple):

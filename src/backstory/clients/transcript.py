@@ -2,6 +2,7 @@
 
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -22,6 +23,10 @@ _DETECTION_ELEMENTS = 20
 _TAIL = 1 << 20
 
 
+class _OfSubagent(Exception):
+    """The file is a subagent's, and is read with the session that started it."""
+
+
 def read_transcript(
     path: Path,
     *,
@@ -29,19 +34,37 @@ def read_transcript(
     session_id: str | None = None,
     cursor: Cursor | None = None,
     spool: tuple[Path, int] | None = None,
+    left_out: Counter[str] | None = None,
 ) -> Iterator[Batch]:
     """The turns of a file, in batches of bounded size; the last batch may have none.
 
     `session_id` overrides the file's own. `cursor` is that of an earlier batch, and is ignored if
     the file has been rewritten since. `spool` is a copy of the file's bytes from an offset on,
     which is read instead if it reaches further. Empty files and subagents' yield nothing.
+    `left_out` counts the sessions that give no turns, as "subagent" or "empty".
 
     Raises UnreadableFile if the file cannot be read or its format is unknown.
     """
     if client is not None and client not in READERS:
         raise InvalidInput(f"No client is named {client!r}. Use one of: {', '.join(READERS)}.")
+    left_out = Counter() if left_out is None else left_out
+    for batch in _open(path, client, session_id, cursor, spool, left_out):
+        if batch.from_start and not batch.turns:
+            left_out["empty"] += 1
+        if batch.turns or not batch.origin.is_chat or batch.skipped:
+            yield batch
+
+
+def _open(
+    path: Path,
+    client: str | None,
+    session_id: str | None,
+    cursor: Cursor | None,
+    spool: tuple[Path, int] | None,
+    left_out: Counter[str],
+) -> Iterator[Batch]:
     try:
-        if contained := _read_container(path, cursor):
+        if contained := _read_container(path, cursor, left_out):
             yield from contained
             return
         actual, base = spool if spool and _reaches_further(spool, path) else (path, 0)
@@ -49,13 +72,17 @@ def read_transcript(
             raise UnreadableFile(f"Cannot read {path}: it is not a regular file. Name a file.")
         with actual.open("rb", buffering=1 << 16) as file:
             yield from _read(TranscriptFile(file, base), path, client, session_id, cursor)
+    except _OfSubagent:
+        left_out["subagent"] += 1
     except OSError as error:
         raise UnreadableFile(
             f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
         ) from error
 
 
-def _read_container(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None:
+def _read_container(
+    path: Path, cursor: Cursor | None, left_out: Counter[str]
+) -> Iterator[Batch] | None:
     """None unless the path names a file of many sessions, or one session in such a file."""
     file, session = (path.parent, path.name) if path.parent.is_file() else (path, None)
     if not file.is_file():
@@ -63,7 +90,10 @@ def _read_container(path: Path, cursor: Cursor | None) -> Iterator[Batch] | None
     with file.open("rb") as stream:
         start = stream.read(4096)
     found = (row.container for row in FORMATS if row.container and row.container.recognises(start))
-    return next((container.read(file, session, cursor) for container in found), None)
+    if (container := next(found, None)) is None:
+        return None
+    left_out["subagent"] += 0 if session else container.count_subagents(file)
+    return container.read(file, session, cursor)
 
 
 def _reaches_further(spool: tuple[Path, int], path: Path) -> bool:
@@ -155,12 +185,13 @@ def _stream(
             first = f"line {number}{counted}, the first that is damaged"
             remark = encodable(f"{reader.path}: Skipped {first}: {fault}.")
         if reader.state.is_subagent:
-            return
+            raise _OfSubagent
         if reader.is_full:
             if reader.id_at_end and not (session_id or reader.state.settled):
                 reader.state.session_id = _id_at_end(source, reader)
             yield batch()
             from_start = False
+    reader.end()
     yield batch()
 
 
@@ -185,8 +216,9 @@ def _read_document(
         raise _refusal(source, path)
     reader = READERS[name](path)
     reader.feed(data)
-    if not reader.state.is_subagent:
-        yield reader.take_batch(name, session_id, from_start=True)
+    if reader.state.is_subagent:
+        raise _OfSubagent
+    yield reader.take_batch(name, session_id, from_start=True, is_document=True)
 
 
 def _detect(source: TranscriptFile, path: Path) -> str | None:

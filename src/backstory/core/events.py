@@ -31,6 +31,7 @@ class Progress(_Event, frozen=True, kw_only=True):
     transcript: str = ""
     spool: tuple[str, int] | None = None  # the hook's copy of it, and the offset that starts at
     last: bool = False
+    continued: bool = False  # another hook sent the agent back to work after its answer
 
 
 class Stop(Progress, frozen=True, kw_only=True, tag="stop"):

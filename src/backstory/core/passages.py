@@ -24,7 +24,7 @@ class Passage(Struct, frozen=True, kw_only=True):
     at: float
     turn: int | None = None
     role: str | None = None
-    via: str | None = None  # the turn's, or "failed" for a command that did
+    via: str | None = None  # the turn's, or "rewound", or "failed" for a command that did
     speaker: str | None = None
     section: str | None = None
     context: str = ""  # found by search as well, but not shown: a title, a heading or a speaker

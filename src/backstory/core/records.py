@@ -54,6 +54,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     session_id: str | None = None
     client: str | None = None
     branch: str | None = None
+    automated: bool = False  # a gist's session was a scheduled or headless run
     sources: tuple[str, ...] = ()
     superseded_by: str | None = None
     supersedes: dict[str, str] = {}  # the id of a record or a bullet -> the reason

@@ -210,6 +210,9 @@ class ImportResult:
     records: int = 0  # those that an export added or changed
     skipped_lines: int = 0  # damaged, or of an unknown type
     excluded_sessions: int = 0  # by the config, or because they were forgotten
+    subagent_sessions: int = 0  # whose work is kept with the session that started them
+    empty_sessions: int = 0  # nothing was said in them
+    paused_turns: int = 0  # said while capture was paused
     projects: list[str] = field(default_factory=list)  # those that gained turns, the latest last
     moved_sessions: int = 0  # from another project to the one that was named
     remarks: list[str] = field(default_factory=list)  # on how files were read

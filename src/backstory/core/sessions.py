@@ -14,6 +14,7 @@ Via = Literal[
     "interruption",  # user: stopped the agent; the text is empty
     "plan",  # assistant: a plan put up for approval; user: a plan pasted as the prompt
     "subagent",  # assistant: a subagent's report; tool: a call that a subagent made
+    "context",  # assistant: sent in the person's name but not typed, as a hook's feedback is
     "forgotten",  # assistant, whoever spoke: an empty turn, so that the others keep their numbers
 ]
 
@@ -51,12 +52,29 @@ class Turn(Struct, frozen=True, kw_only=True, omit_defaults=True):
     speaker: str | None = None  # a name, in conversations that have them
     via: Via | None = None  # None for an ordinary message
     call: Call | None = None
+    rewound: bool = False  # the person went back to before it
 
     def __post_init__(self) -> None:
         if self.at is not None and self.at.tzinfo is None:
             raise ValueError(f"{self.at} has no time zone, so it cannot be ordered")
         if (self.role == "tool") != (self.call is not None):
             raise ValueError("a tool's turn, and no other, has a call")
+
+    @property
+    def stands(self) -> bool:
+        """Whether it is part of the conversation, from which conclusions may be drawn."""
+        return not self.rewound and self.via != "context"
+
+    @property
+    def words(self) -> tuple[str, str, str]:
+        """Who said what. Context keeps the role under which its transcript has it."""
+        if self.via == "context":
+            return "user", "", self.text.strip()
+        return self.role, self.speaker or "", self.text.strip()
+
+
+def context_turn(text: str, at: datetime | None) -> Turn:
+    return Turn(role="assistant", speaker="context", via="context", text=text, at=at)
 
 
 class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -69,7 +87,16 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     branch: str | None = None
     remote: str | None = None  # without credentials
     title: str | None = None  # the client's own
+    recap: str | None = None  # the client's own latest summary of it
     lineage: str | None = None  # shared with its forks, which open with copies of its turns
+    automated: bool = False  # a schedule, a script or an agent started it, and no person joined in
+
+
+class Rewind(Struct, frozen=True):
+    """The person went back to before a turn, which an earlier reading may have archived."""
+
+    checksum: int  # of that turn's text
+    at: datetime | None
 
 
 class Cursor(Struct, frozen=True, kw_only=True):
@@ -88,6 +115,9 @@ class Batch(Struct, frozen=True, kw_only=True):
     turns: list[Turn]
     from_start: bool  # read from the session's beginning, so some may be archived already
     cursor: Cursor | None = None  # None where a format is always read whole
+    rewinds: tuple[Rewind, ...] = ()
+    lacks_rewound: bool = False  # of a whole reading, in a format that deletes what is rewound
+    is_unnamed: bool = False  # its file gives the session no id, so the origin's is made up
     skipped: int = 0  # damaged or unknown lines met since the previous batch
     remark: str | None = None  # what the person should know about how the file was read
 
@@ -100,6 +130,7 @@ class Session(Struct, frozen=True, kw_only=True, omit_defaults=True):
     turns: int = 0
     inherited: int = 0  # leading turns of its transcript that belong to the session it forked
     stopped: bool = False  # until then, its gist is written with the pre_compact template
+    in_parts: bool = False  # a program has sent it a part at a time
     live: bool = False  # hooks have reported it, but not its end
     metadata: dict[str, Any] = {}
 

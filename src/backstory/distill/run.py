@@ -80,7 +80,7 @@ class Run:
             ):
                 continue
             try:
-                new = rewrite_gist(gist, list(self._store.turns(gist.id)), model)
+                new = rewrite_gist(gist, [t for t in self._store.turns(gist.id) if t.stands], model)
             except BadReply:
                 new = None
             except ModelUnavailable as error:

@@ -62,6 +62,8 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
     """Take a session's next turns into its draft, which is changed in place and returned."""
     for turn in turns:
         draft.turns = turn.number
+        if not turn.stands:
+            continue
         if turn.role == "assistant" and not (turn.via or turn.speaker):
             turn = replace(turn, text=abridge(turn.text))  # the walk may hold it, in the draft
         for step in draft.walk.take(turn):

@@ -119,6 +119,7 @@ def _record(
         session_id=session.id,
         client=origin.client,
         branch=origin.branch,
+        automated=origin.automated,
         metadata=record.metadata | session.metadata,
         highlights=gist.highlights,
         seal=replace(seal, hash=digest(title, body), turns=session.turns),

@@ -107,7 +107,9 @@ class Writer:
             case StatusChanged(mark=change, reason=reason):
                 self.change_status(change, reason)
             case Conversation(batch=batch, project=project, at=at, metadata=metadata):
-                arrival = Arrival(project=project, at=time.from_timestamp(at), metadata=metadata)
+                arrival = Arrival(
+                    project=project, at=time.from_timestamp(at), metadata=metadata, is_sent=True
+                )
                 self.archiver.add(batch, Bookmark(session_id=batch.origin.session_id), arrival)
             case Forget(tombstones=tombstones):
                 self.forget(plan_forgetting(self.store, tombstones))

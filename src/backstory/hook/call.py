@@ -96,6 +96,7 @@ class HookCall:
                 "at": time.time(),
                 "transcript": transcript,
                 "last": last,
+                "continued": self.payload.get("stop_hook_active") is True,
             }
             if not self.paused:  # or the worker takes only what was said before the pause
                 event |= {

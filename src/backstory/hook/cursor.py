@@ -39,6 +39,7 @@ def translate(payload: dict[str, object], folder: str) -> dict[str, object]:
         "transcript_path": payload.get("transcript_path") or _find_transcript(folder, session),
         "prompt": payload.get("prompt"),
         "last_assistant_message": payload.get("text"),
+        "stop_hook_active": bool(payload.get("loop_count")),
     }
 
 

@@ -19,7 +19,7 @@ from backstory.local.repository import Checkout, read_checkout
 from backstory.privacy.redact import also_redacting, redact
 
 _LONGEST_TURN_SECONDS = 3600
-_UNDATED_STATE = ("title", "pending", "queue")  # words that a reader holds on to
+_UNDATED_STATE = ("title", "recap", "pending", "queue")  # words that a reader holds on to
 
 
 def check_may_write(caller: Caller) -> None:
@@ -92,7 +92,7 @@ class CapturePolicy:
             cursor = replace(cursor, state=json.dumps(state))
         return replace(
             batch,
-            origin=replace(batch.origin, title=None),
+            origin=replace(batch.origin, title=None, recap=None),
             turns=[turn for turn in kept if turn.at],
             cursor=cursor,
         )

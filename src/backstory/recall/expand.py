@@ -126,8 +126,10 @@ def _told(turn: Turn, *, whole: bool) -> str:
         text = "\n".join(filter(None, (text if whole else one_line(text, 160), call.error)))
     elif turn.via == "forgotten":
         who = "(forgotten)"
-    elif turn.via:
+    elif turn.via and turn.via != who:
         who += f" ({turn.via})"
+    if turn.rewound:
+        who += " (rewound)"
     return f"{'▶ ' * whole}[t{turn.number}] {who}: {text}".rstrip(": ")
 
 

@@ -118,6 +118,8 @@ class Finder:
             best, source = choice.passages[0], choice.source
             hit = hits.passage_hit(self.bank, choice.passages, source, choice.score)
             said = remarks(statuses, hit.id, hit.type, hit.text, source)
+            if best.via == "rewound":
+                said.append("The person rewound the session to before this turn.")
             title = hit.title and statuses.title(source.id, hit.title)
             hit = dataclasses.replace(hit, title=title, remarks=said)
             if explain:

@@ -20,6 +20,8 @@ def as_it_stands(
     store: Reader, query: Query, where: Filter, passage: Passage, source: Source
 ) -> Iterator[tuple[Passage, Source]]:
     """What the passage gives way to, and what is left of it."""
+    if passage.via == "rewound":
+        return
     statuses = store.statuses()
     id = str(Address(source.id, passage.turn))
     old, rest = [id], ""

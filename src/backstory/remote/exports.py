@@ -78,5 +78,8 @@ def _add(result: ImportResult, more: ImportResult) -> None:
     result.turns += more.turns
     result.records += more.records
     result.excluded_sessions += more.excluded_sessions
+    result.subagent_sessions += more.subagent_sessions
+    result.empty_sessions += more.empty_sessions
+    result.paused_turns += more.paused_turns
     result.projects += [name for name in more.projects if name not in result.projects]
     result.remarks += more.remarks

@@ -8,12 +8,13 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from backstory.core.ids import gist_id
-from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn
+from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn, context_turn
 from backstory.gist.templating import Templates
-from backstory.gist.write import is_written, write_gist
+from backstory.gist.write import is_written, write_gist, write_gist_anew
 from backstory.privacy.policy import CapturePolicy
-from backstory.retain import repeats
+from backstory.retain import repeats, rewinds
 from backstory.store import Store
+from backstory.store.tombstone_filter import is_untouched
 
 
 class Arrival(Struct, frozen=True, kw_only=True):
@@ -25,6 +26,7 @@ class Arrival(Struct, frozen=True, kw_only=True):
     stopped: bool = True
     live: bool | None = None  # None leaves it as it was
     metadata: dict[str, Any] = {}
+    is_sent: bool = False  # by a program, which may send a whole conversation or a part of it
 
 
 def extend(
@@ -45,9 +47,11 @@ def extend(
         latest = max(latest, at)  # times can run backwards
         numbered.append(replace(turn, number=number, at=at))
 
-    # A session keeps its first folder, but takes the latest branch and title.
+    # A session keeps its first folder, but takes the latest branch, title and recap.
     known = {key: value for key, value in asdict(session.origin).items() if value}
-    fresh = {"title": origin.title, "branch": (arrival.branch or origin.branch) if turns else None}
+    known.pop("automated", None)  # a person may have joined in since
+    branch = (arrival.branch or origin.branch) if turns else None
+    fresh = {"title": origin.title, "recap": origin.recap, "branch": branch}
     session = replace(
         session,
         origin=replace(origin, **known | {key: value for key, value in fresh.items() if value}),
@@ -65,6 +69,7 @@ class Archiver:
 
     def __init__(self, store: Store, templates: Templates, policy: CapturePolicy) -> None:
         self._store, self._templates, self._policy = store, templates, policy
+        self.paused_turns = 0  # how many it has left out
 
     def resume(self, transcript: str, session_id: str | None = None) -> Bookmark | None:
         """The transcript's bookmark, if the archive still holds all that it stands for."""
@@ -92,7 +97,20 @@ class Archiver:
         session = self._session(batch.origin, arrival)
         if (allowed := self._allowed(session, batch, arrival)) is None:
             return 0
-        new, inherited = repeats.new_turns(self._store, session, allowed, bookmark)
+        if session and (allowed.rewinds or allowed.lacks_rewound):
+            turns = list(self._store.turns(gist_id(session.id)))
+            if (marked := rewinds.marked(turns, allowed)) != turns:
+                session = replace(session, origin=replace(session.origin, recap=None))
+                self._revise(session, marked)
+        if session and batch.origin.client is None and not bookmark.read:
+            new, is_part = repeats.new_messages(
+                self._store, session, allowed, bookmark, is_sent=arrival.is_sent
+            )
+            if is_part and not session.in_parts:
+                self._store.append(session := replace(session, in_parts=True), ())
+            inherited = 0
+        else:
+            new, inherited = repeats.new_turns(self._store, session, allowed, bookmark)
         self._extend(session, allowed.origin, new, arrival, inherited)
         return len(new)
 
@@ -108,14 +126,33 @@ class Archiver:
         outline = _outline(session, origin, said, arrival)
         if self._store.admits(outline):
             said = self._store.forgotten.turns(outline, said)
-            self._extend(
-                session, origin, repeats.beyond_transcript(self._store, session, said), arrival
-            )
+            new = repeats.beyond_transcript(self._store, session, said)
+            self._extend(session, replace(origin, automated=outline.origin.automated), new, arrival)
+
+    def take_as_feedback(self, session_id: str, until: datetime, typed: str) -> None:
+        """Make context of the last prompt by then, unless it is the first or the `typed` one."""
+        if (session := self._store.session(id := gist_id(session_id))) is None:
+            return
+        turns = list(self._store.turns(id))
+        sent = [t for t in turns if t.words[0] == "user" and t.at and t.at <= until]
+        if sent[1:] and (last := sent[-1]).via is None and last.text != typed:
+            feedback = replace(context_turn(last.text, last.at), number=last.number)
+            self._revise(session, [feedback if turn is last else turn for turn in turns])
+
+    def _revise(self, session: Session, turns: list[Turn]) -> None:
+        """Store turns whose standing has changed. The gist goes first: a crash then repeats all."""
+        id = gist_id(session.id)
+        self._store.put_state("draft", id, b"")
+        if (gist := self._store.record(id)) and is_untouched(gist):
+            write_gist_anew(self._store, self._templates, gist, session, turns)
+        self._store.rewrite(session, turns)
 
     def _allowed(self, session: Session | None, batch: Batch, arrival: Arrival) -> Batch | None:
         """Without what was said in a pause or has been forgotten; None if that is all of it."""
         if batch.origin.client or arrival.live is not None:  # captured, not handed over
+            given = len(batch.turns)
             batch = self._policy.outside_pauses(batch, arrival.at.timestamp())
+            self.paused_turns += given - len(batch.turns)
         forgotten = self._store.forgotten
         outline = _outline(session, batch.origin, batch.turns, arrival)
         if not self._store.admits(outline):

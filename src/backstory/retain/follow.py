@@ -1,5 +1,6 @@
 """Follow a live session: read on in its transcript when a hook says that it has gone on."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,6 +23,8 @@ from backstory.retain.archive import Archiver, Arrival
 from backstory.store import Store
 
 _KEPT_AHEAD = 200
+# Clients that record a hook's feedback as a prompt, and how late their times can be.
+_FEEDBACK_AS_PROMPT = {"gemini": timedelta(), "cursor": timedelta(minutes=1)}
 
 
 class Follower:
@@ -49,6 +52,9 @@ class Follower:
             return
         origin = Origin(session_id=event.session_id, client=event.client, folder=checkout.folder)
         self._archiver.add_exchange(origin, said, arrival)
+        if event.continued and (slack := _FEEDBACK_AS_PROMPT.get(event.client)) is not None:
+            typed = next((turn.text for turn in said if turn.role == "user"), "")
+            self._archiver.take_as_feedback(event.session_id, arrival.at + slack, typed)
 
     def _read_on(self, event: Stop | PreCompact, arrival: Arrival) -> bool:
         """False if the session began in an excluded project, and has only wandered out of it."""

@@ -1,15 +1,18 @@
 """Import transcripts, conversations and exports. Their sessions may go to several banks."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstory.clients import CLIENTS, files_in, is_fork, read_transcript
 from backstory.core import time
 from backstory.core.errors import InvalidInput, UnreadableFile
+from backstory.core.ids import gist_id
 from backstory.core.results import ImportResult
 from backstory.core.sessions import Batch, Bookmark, Origin
 from backstory.home import Home
@@ -18,6 +21,7 @@ from backstory.home.writer import TURNS_PER_BATCH, Writer
 from backstory.local.layout import GLOBAL
 from backstory.local.repository import Checkout, canonical_remote, read_checkout
 from backstory.privacy.policy import check_may_write
+from backstory.retain import repeats
 from backstory.retain.archive import Arrival
 from backstory.store import IndexDamaged
 from backstory.sync.export import restore
@@ -122,6 +126,7 @@ class _Importer:
         self._waiting_turns = 0
         self._grown: set[str] = set()
         self._excluded: set[str] = set()
+        self._left_out: Counter[str] = Counter()
         self._result = ImportResult()
 
     def run(self, paths: Iterable[Path]) -> ImportResult:
@@ -165,19 +170,28 @@ class _Importer:
                 on_progress("Importing", done, total)
         self._apply()
         result.sessions, result.excluded_sessions = len(self._grown), len(self._excluded)
+        result.subagent_sessions = self._left_out["subagent"]
+        result.empty_sessions = self._left_out["empty"]
+        result.paused_turns = sum(writer.archiver.paused_turns for writer in self.writers.values())
         return result
 
     def _read(self, path: Path, modified: float, *, resume: bool = True) -> None:
         transcript = os.path.realpath(path)
         saved = self._usual.archiver.resume(transcript) if resume else None
+        saved = saved if saved and saved.cursor else None
         bookmarks = {saved.session_id: saved} if saved else {}
-        for batch in read_transcript(path, cursor=saved.cursor if saved else None):
+        cursor, chosen = saved.cursor if saved else None, None
+        for batch in read_transcript(path, cursor=cursor, left_out=self._left_out):
             self._result.skipped_lines += batch.skipped
             if batch.remark and batch.remark not in self._result.remarks:
                 self._result.remarks.append(batch.remark)
+            route = self._route(batch.origin)
+            if batch.is_unnamed and batch.from_start and batch.turns and route:
+                chosen = self._identify(batch, transcript, *route)
+            if batch.is_unnamed and chosen:
+                batch = replace(batch, origin=replace(batch.origin, session_id=chosen))
             session_id = batch.origin.session_id
             bookmark = bookmarks.setdefault(session_id, Bookmark(session_id=session_id))
-            route = self._route(batch.origin)
             if route is None or route[0].archiver.is_forgotten(session_id):
                 self._excluded.add(session_id)
                 continue
@@ -191,6 +205,24 @@ class _Importer:
             batches.append(_PendingBatch(batch, arrival, transcript, bookmark))
             self._waiting_turns += 10  # a session has a cost of its own
             self._waiting_turns += sum(1 + len(t.text) // _CHARS_PER_TURN for t in batch.turns)
+
+    def _identify(self, batch: Batch, transcript: str, writer: Writer, project: str) -> str:
+        """A conversation with no id is known by its words, wherever and however it is saved."""
+        own, *shorter = ids = repeats.possible_ids(batch.turns)
+        waiting = {each.bookmark.session_id for each in self._waiting.get(writer, ())}
+        if not waiting.isdisjoint(ids):
+            self._apply()
+        before = writer.store.bookmark(transcript)
+        surer = [own, *([before.session_id] if before else []), batch.origin.session_id]
+        for id in dict.fromkeys(surer + shorter):
+            if writer.archiver.is_forgotten(id):
+                return id
+            session = writer.store.session(gist_id(id))
+            # Elsewhere, a shorter one may be another that begins alike.
+            may_be = session is not None and (id in surer or session.project == project)
+            if may_be and (id == own or repeats.is_version(writer.store, id, batch.turns)):
+                return id
+        return own
 
     def _apply(self) -> None:
         waiting, self._waiting, self._waiting_turns = self._waiting, {}, 0
@@ -206,7 +238,7 @@ class _Importer:
                         pending.batch, pending.bookmark, pending.arrival
                     ):
                         self._count(pending, added)
-                    if pending.bookmark.cursor:
+                    if pending.bookmark.cursor or pending.batch.is_unnamed:
                         writer.store.put_bookmark(pending.transcript, pending.bookmark)
 
     def _count(self, pending: _PendingBatch, turns: int) -> None:

@@ -7,8 +7,10 @@ and counted: the second "yes" of a session is not a repeat of the first.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice, takewhile
+from itertools import takewhile
+from operator import eq
 
+from backstory.clients.message_text import clean, read_prompt
 from backstory.core.ids import digest, gist_id
 from backstory.core.sessions import Batch, Bookmark, Session, Turn
 from backstory.privacy.tombstones import salted
@@ -16,6 +18,9 @@ from backstory.store import Store
 
 _RECENT_TURNS = 500  # how far a transcript may have run ahead of a hook's event
 _JOINED_TURNS = 100
+# How many opening messages show that a conversation is being sent again: an exchange, or three
+# where its sender is known to send parts.
+_OPENING, _OPENING_OF_PARTS = 2, 6
 
 
 def new_turns(
@@ -25,10 +30,6 @@ def new_turns(
 
     Moves the bookmark on, as if the new turns were now archived.
     """
-    if session and batch.origin.client is None and not bookmark.read:
-        opening = islice(store.turns(gist_id(session.id)), 1)
-        if list(map(_mark, opening)) != list(map(_mark, batch.turns[:1])):
-            return _continuation(store, session, batch.turns), 0
     if batch.from_start:
         bookmark.read, bookmark.archived, bookmark.ahead = 0, 0, []
     inherited = session.inherited if session else bookmark.read + _copied(store, batch)
@@ -36,7 +37,11 @@ def new_turns(
     archived = session.turns if session else 0
     ahead = Counter(bookmark.ahead)
     if archived > bookmark.archived:
-        ahead.update(map(_mark, store.turns(gist_id(bookmark.session_id), bookmark.archived)))
+        unread = store.turns(gist_id(bookmark.session_id), bookmark.archived)
+        if batch.lacks_rewound:  # so the same words, said later, are no repeat of those
+            given = {(turn.words, turn.at) for turn in batch.turns}
+            unread = (turn for turn in unread if not turn.rewound or (turn.words, turn.at) in given)
+        ahead.update(map(_mark, unread))
     if ahead:
         new = [turn for turn in new if not _take(ahead, _mark(turn))]
     bookmark.cursor, bookmark.ahead = batch.cursor, list(ahead.elements())
@@ -50,27 +55,117 @@ def beyond_transcript(store: Store, session: Session | None, turns: Sequence[Tur
     if session is None or not turns:
         return list(turns)
     recent = list(store.turns(gist_id(session.id), max(session.turns - _RECENT_TURNS, 0)))
-    said = {(turn.role, turn.text.strip()) for turn in recent}
+    said = {turn.words for turn in recent if not turn.rewound}
     # A hook may give as one answer what the transcript gives as several messages.
     answers = (t.text for t in recent[-_JOINED_TURNS:] if t.role == "assistant" and not t.via)
     if turns[-1].role == "assistant" and _joined(answers).endswith(_joined([turns[-1].text])):
         turns = turns[:-1]
-    return [turn for turn in turns if (turn.role, turn.text.strip()) not in said]
+    return [turn for turn in turns if turn.words not in said]
 
 
 def _joined(texts: Iterable[str]) -> str:
     return "".join("".join(texts).split())
 
 
-def _continuation(store: Store, session: Session, turns: Sequence[Turn]) -> list[Turn]:
-    """For a conversation that is sent not whole, but as a window or as just what was added."""
-    archived = list(store.turns(gist_id(session.id)))
-    old, given = list(map(_mark, archived)), list(map(_mark, turns))
-    if all(turn.at for turn in turns):
-        timed = {(mark, turn.at) for turn, mark in zip(archived, old, strict=True)}
-        return [t for t, mark in zip(turns, given, strict=True) if (mark, t.at) not in timed]
-    overlaps = (n for n in range(min(len(old), len(given)), 0, -1) if old[-n:] == given[:n])
-    return list(turns[next(overlaps, 0) :])
+def new_messages(
+    store: Store, session: Session, batch: Batch, bookmark: Bookmark, *, is_sent: bool
+) -> tuple[list[Turn], bool]:
+    """For a conversation that may come whole, as a window, or as just what was added.
+
+    Gives the new turns, and whether they came as a part. In doubt, a turn is new.
+    """
+    archived, turns = list(store.turns(gist_id(session.id))), batch.turns
+    mark = _plain_mark if is_sent else _mark  # the latter is too slow for every message
+    marks = old = list(map(mark, archived))
+    given = list(map(mark, turns))
+    is_timed = all(turn.at for turn in turns)
+    # A sender may stamp the whole history anew each time.
+    if is_timed and not (len(old) > _OPENING + 1 and given[: len(old)] == old and given != old):
+        old, given = _with_times(archived, old), _with_times(turns, given)
+    else:
+        is_timed = False
+    shared = _shared(old, given)
+    start = 0  # where in the archive the given turns begin
+    if is_timed and _times_tell(archived, turns):
+        known = _in_any_order(old, given)
+    elif shared >= min(len(old), _OPENING_OF_PARTS if session.in_parts else _OPENING):
+        known = _in_resent(old, given, shared)
+    elif not is_sent and (found := _find(given, old)) is not None:  # a file, imported again
+        start, known = found, [True] * len(given)
+    else:
+        # A window may keep the first message, which sets the task.
+        overlap = _overlap(old, given)
+        if shared == 1 and (pinned := _overlap(old, given[1:])) >= max(overlap, _OPENING):
+            overlap = pinned + 1
+        start, known = len(old), [index < overlap for index in range(len(given))]
+    new = [turn for turn, is_known in zip(turns, known, strict=True) if not is_known]
+    # The rest of a long file is matched as a transcript's is.
+    bookmark.ahead = marks[start + sum(known) :] if any(known) else []
+    bookmark.read, bookmark.archived = len(turns), session.turns + len(new)
+    return new, is_sent and bool(new) and start == len(old)
+
+
+def _with_times(turns: Sequence[Turn], marks: list[str]) -> list[str]:
+    return [f"{mark} {t.at and t.at.timestamp()}" for t, mark in zip(turns, marks, strict=True)]
+
+
+def _times_tell(archived: Sequence[Turn], given: Sequence[Turn]) -> bool:
+    """Whether times are fine enough that each side says only one thing at each of them."""
+    said = {(turn.role, turn.at): turn.words for turn in given}
+    return len(said) == len(given) and all(
+        said.get((turn.role, turn.at), turn.words) == turn.words for turn in archived
+    )
+
+
+def _in_any_order(old: list[str], given: list[str]) -> list[bool]:
+    counts = Counter(old)
+    return [_take(counts, mark) for mark in given]
+
+
+def _in_resent(old: list[str], given: list[str], shared: int) -> list[bool]:
+    """Which are archived, of a history that may have been trimmed, edited or added to."""
+    end = found = 0
+    while end < len(given) and found < len(old):
+        found, end = found + (given[end] == old[found]), end + 1
+    if found < len(old):  # not all of the archive is there: where is its end?
+        ends = (n for n in range(shared + 1, len(given) + 1) if given[n - 1] == old[-1])
+        runs = {n: _shared(reversed(old), reversed(given[:n])) for n in ends}
+        end = max(runs, key=runs.__getitem__, default=0)
+        if runs.get(end, 0) < _OPENING:
+            end = len(list(takewhile(bool, _in_any_order(old, given))))
+    return _in_any_order(old, given[:end]) + [False] * (len(given) - end)
+
+
+def _shared(one: Iterable[str], other: Iterable[str]) -> int:
+    return len(list(takewhile(bool, map(eq, one, other))))
+
+
+def _find(run: list[str], marks: list[str]) -> int | None:
+    starts = (index for index, mark in enumerate(marks) if [mark] == run[:1])
+    return next((index for index in starts if marks[index : index + len(run)] == run), None)
+
+
+def _overlap(old: list[str], given: list[str]) -> int:
+    lengths = range(min(len(old), len(given)), 0, -1)
+    return next((n for n in lengths if old[-n] == given[0] and old[-n:] == given[:n]), 0)
+
+
+def possible_ids(turns: Sequence[Turn]) -> list[str]:
+    """The id of a conversation that has none of its own, and then those it had while shorter."""
+    ids, running = [], ""
+    for words in _with_times(turns, list(map(_mark, turns))):
+        running = digest(running, words, length=16)
+        ids.append(f"messages-{running}")
+    return ids[::-1]
+
+
+def is_version(store: Store, id: str, turns: Sequence[Turn]) -> bool:
+    """Whether the turns are an archived session's, as it was earlier or as it has gone on."""
+    archived = list(store.turns(gist_id(id)))
+    pairs = zip(archived, turns, strict=False)
+    if all(old.via == "forgotten" or _mark(old) == _mark(new) for old, new in pairs):
+        return True
+    return all(_in_any_order(list(map(_mark, archived)), list(map(_mark, turns))))
 
 
 def _copied(store: Store, batch: Batch) -> int:
@@ -92,8 +187,16 @@ def _copied(store: Store, batch: Batch) -> int:
     return len(list(takewhile(is_copy, batch.turns)))
 
 
+def _plain_mark(turn: Turn) -> str:
+    return digest(*turn.words, length=12)
+
+
 def _mark(turn: Turn) -> str:
-    return digest(turn.role, turn.speaker or "", turn.text.strip(), length=12)
+    """Of its words as they would be read today, since they may have been archived long ago."""
+    role, speaker, text = turn.words
+    if turn.role == "user" and (text.startswith(("<", "#")) or text.endswith(">")):
+        text = read_prompt(text).text or text
+    return digest(role, speaker, clean(text), length=12)
 
 
 def _take(counts: Counter[str], mark: str) -> bool:

@@ -37,6 +37,7 @@ class Current:
 
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
         turns, replaced = self._store.turns(id, after), self._statuses.replaced
+        turns = (turn for turn in turns if turn.stands)
         if not self._statuses.has_changes(id):
             return turns
         return (turn for turn in turns if str(Address(id, turn.number)) not in replaced)

@@ -130,7 +130,7 @@ class SqlIndexer(ABC):
         edits: list[tuple[str, str, int, int]] = []
         for turn in turns:
             lanes[turn_lane(turn)] += turn_passages(turn)
-            if turn.call:
+            if turn.call and not turn.rewound:
                 paths = [made.name for made in turn.call.artefacts if made.kind == "file"]
                 edits += [(path.rpartition("/")[2], path, source, turn.number) for path in paths]
         self._db.executemany(

@@ -58,7 +58,7 @@ class TombstoneFilter:
         began, origin = session.started_at, session.origin
         spoilt = [
             name
-            for name in ("title", "branch", "folder", "remote")
+            for name in ("title", "recap", "branch", "folder", "remote")
             if self._has_text(getattr(origin, name), began)
         ]
         origin = replace(origin, **dict.fromkeys(spoilt))

@@ -51,8 +51,10 @@ class IncomingBundle:
     ) -> tuple[Session, list[Turn]]:
         """the tombstone filter is left to the writer, which knows the latest tombstones."""
         known = set(self._store.turns(id))
-        title = session.origin.title
-        origin = replace(session.origin, title=title and redact(title))
+        title, recap = session.origin.title, session.origin.recap
+        origin = replace(
+            session.origin, title=title and redact(title), recap=recap and redact(recap)
+        )
         session = replace(session, origin=origin, metadata=redact_within(session.metadata))
         return session, [turn if turn in known else _redacted_turn(turn) for turn in turns]
 

@@ -123,15 +123,16 @@ def merge_turns(leader: Sequence[Turn], follower: Sequence[Turn]) -> list[Turn]:
     unmatched, rest = dict(merged), []
     for turn in follower:
         if (other := merged.get(turn.number)) and _is_same(turn, other):
-            merged[turn.number] = max(other, turn, key=_redactions)
+            best = max(other, turn, key=lambda each: (_redactions(each), each.via == "context"))
+            merged[turn.number] = replace(best, rewound=other.rewound or turn.rewound)
             del unmatched[turn.number]
         else:
             rest.append(turn)
     # A session that went on in both stores. Turns are counted: a second "yes" is no repeat.
-    spare, last = Counter(map(_words, unmatched.values())), max(merged, default=0)
+    spare, last = Counter(turn.words for turn in unmatched.values()), max(merged, default=0)
     for turn in rest:
-        spare[_words(turn)] -= 1
-        if spare[_words(turn)] < 0:
+        spare[turn.words] -= 1
+        if spare[turn.words] < 0:
             last = max(last + 1, turn.number)
             merged[last] = replace(turn, number=last)
     return list(merged.values())
@@ -139,13 +140,9 @@ def merge_turns(leader: Sequence[Turn], follower: Sequence[Turn]) -> list[Turn]:
 
 def _is_same(one: Turn, other: Turn) -> bool:
     """One store may redact more than another."""
-    return _words(one) == _words(other) or (
+    return one.words == other.words or (
         (one.role, one.at) == (other.role, other.at) and _redactions(one) + _redactions(other) > 0
     )
-
-
-def _words(turn: Turn) -> tuple[object, ...]:
-    return turn.role, turn.speaker, turn.text.strip()
 
 
 def _redactions(turn: Turn) -> int:

@@ -17,7 +17,7 @@ _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"\n", r"(?<=[.!?])\s+|(?<=[ã€‚ï¼
 
 
 def turn_lane(turn: Turn) -> int:
-    return ASIDE if turn.call or turn.via == "subagent" else TALK
+    return ASIDE if turn.call or turn.via in ("subagent", "context") else TALK
 
 
 def turn_passages(turn: Turn) -> list[Passage]:
@@ -29,6 +29,7 @@ def turn_passages(turn: Turn) -> list[Passage]:
         command = f"$ {turn.text[:PASSAGE_CHARS]}"
         texts = [f"{command}\n{turn.call.error}" if turn.call.error else command]
     at = turn.at.timestamp()
+    failed = turn.call and turn.call.outcome == "failed"
     passages = [
         Passage(
             type="turn",
@@ -36,7 +37,7 @@ def turn_passages(turn: Turn) -> list[Passage]:
             at=at,
             turn=turn.number,
             role=turn.role,
-            via="failed" if turn.call and turn.call.outcome == "failed" else turn.via,
+            via="rewound" if turn.rewound else "failed" if failed else turn.via,
             speaker=turn.speaker,
             context=turn.speaker or "",
         )
