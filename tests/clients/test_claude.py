@@ -344,6 +344,7 @@ def test_a_hosts_block_is_kept_apart_from_the_prompt(read, block, layout):
         "<build_config>\n  <pre-commit-hook>lint</pre-commit-hook>\n</build_config>\nIs it valid?",
         "<div>\nWe ship to every country in Europe.\n</div>\nCentre this.",
         "<error_log>\nE042 at db.py:7\n</error_log>\nWhy?",
+        "<error_message>\nTypeError: x is undefined\n</error_message>\nWhy?",
         "<task_brief>\nMove the totals to the new ledger.\n</task_brief>",
         "Shorten this:\n<system_prompt>\nYou are a helpful guide to the town.\n</system_prompt>",
         "Parse it.\n```xml\n<user_action>click</user_action>\n```",

@@ -19,6 +19,7 @@ from support import (
     records,
     run,
     spawn,
+    traces,
     write,
 )
 
@@ -189,3 +190,25 @@ def test_automated_runs_do_not_crowd_a_person_out_of_the_brief(repo):
     run("import")
     assert PROMPT in context(cwd=repo)
     assert recalled("queue 13", cwd=repo)
+
+
+@pytest.mark.folder_only
+def test_a_recap_is_stored_until_its_words_are_forgotten(repo):
+    recap = {"type": "system", "subtype": "away_summary", "content": "Next is quillwort."}
+    Session(repo).turn("Plant the quillwort.", ANSWER).turn(PROMPT, ANSWER).append(
+        json_lines([recap])
+    ).imported()
+    assert traces("Next is quillwort")
+    run("forget", "--matching", "quillwort", "--yes", cwd=repo)
+    assert not traces("quillwort")
+
+
+@pytest.mark.folder_only
+def test_a_session_that_met_a_pause_keeps_no_recap(repo):
+    session = Session(repo).turn(PROMPT, ANSWER)
+    run("pause")
+    session.at = datetime.now().astimezone()
+    recap = {"type": "system", "subtype": "away_summary", "content": "Next is quillwort."}
+    session.user("Plant the quillwort.").append(json_lines([recap]))
+    assert "Left out 1 turn: capture was paused" in run("import", session.path).stdout
+    assert not traces("quillwort")

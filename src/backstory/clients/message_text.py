@@ -32,7 +32,7 @@ _OPENING_TAG = re.compile(r"<([A-Za-z][\w-]{0,60})(\s[^<>]{0,500})?>")
 _CLOSING_TAG = re.compile(r"</([A-Za-z][\w-]{0,60})>\Z")
 _NOTICE_NAME = re.compile(
     r"system(?:[-_].+)?|heartbeat|preamble"
-    r"|.+[-_](?:notification|notice|reminder|event|message|feedback|context|preamble)s?"
+    r"|.+[-_](?:notification|notice|reminder|event|context|preamble)s?|.*hook[-_]feedback"
 )
 _SENTENCE = re.compile(r"(?:\w[,']? ){1,2}(?:[^\W\d]{1,30},? ){3}[^\W\d]{1,30}[.:](?:\s|\Z)|。")
 _EDGE_BLOCKS = 20
