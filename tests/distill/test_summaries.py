@@ -1,6 +1,5 @@
-"""Rolling gists up by topic and period."""
+"""Rolling gists up by period."""
 
-import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,13 +8,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from scripted_model import Status
 
-from backstory.core.ids import gist_id
-from backstory.core.records import Record
+from backstory.core.ids import digest, gist_id
+from backstory.core.records import Record, Seal
 from backstory.core.settings import Settings
 from backstory.distill.summaries import summarize
 from backstory.llm import configured_model
-
-pytestmark = pytest.mark.on_postgres_if_asked
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 ROUNDING = "Totals round half-even because the ledger does."
@@ -43,8 +40,8 @@ def gist(number, topic="invoices", days=None):
     )
 
 
-def history(*topics, each=6):
-    return [gist(number, topic) for topic in topics for number in range(each)]
+def week(number=0, topic="invoices", sessions=6):
+    return [gist(100 * number + n, topic, days=7 * number + n % 7) for n in range(sessions)]
 
 
 def after(gists, existing=(), model=None):
@@ -52,7 +49,11 @@ def after(gists, existing=(), model=None):
     changed = summarize("shop", gists, existing, model)
     now = list({summary.id: summary for summary in [*existing, *changed]}.values())
     assert summarize("shop", gists[::-1], now[::-1], model) == []
-    return now
+    return sorted(now, key=lambda summary: (summary.occurred_at, summary.id))
+
+
+def without_rounding(gists):
+    return [replace(g, body=g.body.replace(f'- Agent: "{ROUNDING}" [t4]', "")) for g in gists]
 
 
 @pytest.fixture
@@ -66,148 +67,149 @@ def reply(quote="round half-even because the ledger does"):
     return {"topic": "How invoices round", "work": [], "decisions": [true, false, "Unquoted."]}
 
 
-@pytest.mark.folder_only
-def test_a_summary_names_its_topic_and_period_and_cites_its_gists():
-    invoices, login = sorted(after(history("invoices", "login")), key=lambda s: s.title)
+def test_a_summary_is_named_by_its_period_and_cites_its_gists():
+    invoices, login = after(week() + week(1, "login"))
 
-    assert re.fullmatch(r"Invoice rounding.* \(3–8 Mar 2025\)", invoices.title)
-    assert "Login tokens" in login.title
-    assert re.fullmatch(r"s\w{9}", invoices.id)
-    assert invoices.sources == tuple(g.id for g in history("invoices"))
+    assert (invoices.title, login.title) == ("3–8 Mar 2025", "10–15 Mar 2025")
+    assert invoices.sources == tuple(g.id for g in week())
     assert (invoices.occurred_at, invoices.updated_at) == (START, gist(5).occurred_at)
-    assert re.search(rf'Mar 2025, Agent: "{ROUNDING}" \[g\w{{9}}:t4\]', invoices.body)
+    assert all(f"{g.title} [{g.id}]" in invoices.body for g in week())
+    assert f'3 Mar 2025, Agent: "{ROUNDING}" [{gist(0).id}:t4]' in invoices.body
     assert invoices.body.count(ROUNDING) == 1
     assert "billing/round.py, billing/tax.py" in invoices.body
     assert "#10" in invoices.body
     assert "zebras" not in invoices.body
 
 
-@pytest.mark.folder_only
-def test_fewer_than_five_gists_give_none():
-    assert after([]) == after(history("invoices", each=4)) == []
+@pytest.mark.parametrize(
+    ("days", "titles"),
+    [
+        ([], []),
+        ([0, 1, 2, 3], []),
+        ([0, 1, 7, 8, 14, 15], ["3–18 Mar 2025"]),
+        ([0] * 15 + [1] * 5, ["3 Mar 2025", "4 Mar 2025"]),
+        ([0] * 5 + [21], ["3 Mar 2025"]),
+        ([0] * 5 + [21, 40], ["3–24 Mar 2025"]),
+    ],
+)
+def test_quiet_weeks_are_joined_and_busy_ones_cut(days, titles):
+    assert [s.title for s in after([gist(n, days=day) for n, day in enumerate(days)])] == titles
 
 
-@pytest.mark.folder_only
-def test_a_topic_that_returns_months_later_gets_another_summary():
-    later = [gist(number, days=200 + number) for number in range(6, 12)]
-    assert len(after(history("invoices") + later, after(history("invoices")))) == 2
-
-
-@pytest.mark.folder_only
-def test_a_new_session_changes_only_its_topic_s_summary():
-    gists = history(*TOPICS)
-    before = after(gists)
-
-    [changed] = summarize("shop", [*gists, gist(7, "login")], before, None)
-
-    assert changed.id in [summary.id for summary in before if "Login" in summary.title]
-    assert changed.sources[-1] == gist(7, "login").id
-
-
-@given(st.lists(st.tuples(st.sampled_from(list(TOPICS)), st.integers(-20, 120)), max_size=30))
-def test_as_sessions_arrive_ids_hold_and_summaries_stay_within_a_fifth(sessions):
+@given(st.lists(st.integers(0, 3) | st.integers(-20, 60), max_size=45))
+def test_sessions_give_the_same_summaries_one_by_one_as_all_at_once(days):
     gists, summaries = [], []
-    for number, (topic, days) in enumerate(sessions):
-        gists.append(gist(number, topic, days))
+    for number, day in enumerate(days):
+        gists.append(gist(number, list(TOPICS)[number % 3], day))
         summaries = after(gists, summaries)
-        sources = [id for summary in summaries for id in summary.sources]
-        assert len(summaries) <= len(gists) // 5
-        assert len(sources) == len(set(sources))
-        assert all(summary.sources and not summary.superseded_by for summary in summaries)
+
+    sources = [id for summary in summaries for id in summary.sources]
+    assert summaries == after(gists)
+    assert len(summaries) <= len(gists) // 5
+    assert len(sources) == len(set(sources))
 
 
-@pytest.mark.folder_only
-def test_chats_with_nothing_in_common_are_summed_up_too():
-    titles = ["Pottery class", "Lisbon trip", "Puppy adoption", "Marathon training", "东京旅行"]
-    chats = [replace(gist(n), title=t, body=f"# {t}", branch=None) for n, t in enumerate(titles)]
-
-    [summary] = after(chats)
-
-    assert "and more" in summary.title
-    assert all(title in summary.body for title in titles)
-
-
-@pytest.mark.folder_only
-def test_chats_that_open_with_greetings_are_named_by_what_recurs():
-    body = '# Hey!\n\n## Decisions and discoveries\n- You: "My pottery class has a kiln." [t2]'
-    [summary] = after([replace(gist(n), title="Hey!", body=body, branch=None) for n in range(5)])
-    assert summary.title == "Pottery, class, kiln (3–7 Mar 2025)"
-
-
-@pytest.mark.folder_only
 def test_a_bullet_or_a_gist_that_is_gone_leaves_the_summary():
-    gists = history("invoices")
-    [before] = after(gists)
-    left = [replace(g, body=g.body.replace(f'- Agent: "{ROUNDING}" [t4]', "")) for g in gists[1:]]
+    [before] = after(week())
 
-    [summary] = after(left, [before])
+    [summary] = after(without_rounding(week()[1:]), [before])
 
     assert summary.id == before.id
-    assert gists[0].id not in summary.sources
+    assert gist(0).id not in summary.sources
     assert "half-even" not in summary.body
 
 
-@pytest.mark.folder_only
 def test_a_summary_without_gists_keeps_none_of_their_words():
-    [summary] = after([], after(history("invoices")))
+    [summary] = after([], after(week()))
     assert summary.sources == ()
     assert "nvoice" not in summary.title + summary.body
 
 
-@pytest.mark.folder_only
-def test_a_summary_of_one_gist_is_absorbed():
-    before = after(history("invoices", "login"))
-
-    now = after([*history("login"), gist(0)], before)
-
-    absorbed, heir = sorted(now, key=lambda summary: len(summary.sources))
-    assert absorbed.superseded_by == heir.id
-    assert gist(0).id in heir.sources
+@pytest.mark.parametrize("change", [{"body": "Mine."}, {"superseded_by": "n123456789"}])
+def test_an_edited_or_superseded_summary_is_left_alone_and_gets_no_twin(change):
+    gists = week() + week(1) + week(2)
+    first, second, third = after(gists)
+    assert summarize("shop", gists, [first, replace(second, **change), third], None) == []
 
 
-@pytest.mark.folder_only
-def test_an_edited_summary_is_left_alone_and_gets_no_twin():
-    [summary] = after(history("invoices"))
-    edited = replace(summary, body=summary.body + "\nMine.")
-    assert summarize("shop", history("invoices", each=10)[1:], [edited], None) == []
+def test_a_summary_by_topic_gives_way_unless_it_was_edited():
+    def by_topic(id, gists):
+        title, body, sources = "Invoices and more", "# Invoices", tuple(g.id for g in gists)
+        seal = Seal(digest(title, body), of="abcdefghjk+")
+        return replace(
+            gists[0], id=id, type="summary", title=title, body=body, sources=sources, seal=seal
+        )
+
+    edited = replace(by_topic("s222222222", week(1)), body="Mine.")
+
+    now = after(week() + week(1), [by_topic("s111111111", week()), edited])
+
+    new, kept = (summary for summary in now if summary.sources)
+    assert (new.title, kept) == ("3–8 Mar 2025", edited)
 
 
-@pytest.mark.folder_only
-def test_a_superseded_summary_stays_so_and_still_loses_what_is_forgotten():
-    [summary] = after(history("invoices"))
-    [summary] = after(history("invoices")[1:], [replace(summary, superseded_by="n123456789")])
-    assert summary.superseded_by == "n123456789"
-    assert gist(0).id not in summary.body
-
-
-@pytest.mark.folder_only
-def test_a_model_s_lines_are_kept_only_with_a_true_quote(scripted, model):
+def test_a_model_s_lines_need_a_true_quote_which_is_kept_out_of_sight(scripted, model):
     scripted.play(reply())
 
-    [summary] = after(history("invoices"), model=model)
+    [summary] = after(week(), model=model)
 
     assert (summary.title, summary.written_by) == ("How invoices round (3–8 Mar 2025)", model.name)
-    assert f'the ledger does") [{gist(0).id}:t4]' in summary.body
-    assert "Floats" not in summary.body
-    assert "Unquoted" not in summary.body
+    [line] = summary.bullets("decisions-and-discoveries")
+    assert line.line == f"Rounding follows the ledger. [{gist(0).id}:t4]"
+    assert line.quoted == "round half-even because the ledger does"
     assert "zebras" not in scripted.requests[0].text
-    assert summarize("shop", history("invoices"), [summary], None) == []
+    assert summarize("shop", week(), [summary], None) == []
 
 
-@pytest.mark.folder_only
+def test_a_model_is_not_asked_before_the_week_is_over(scripted, model):
+    today = [replace(g, occurred_at=datetime.now(UTC).replace(microsecond=0)) for g in week()]
+
+    [summary] = after(today, model=model)
+
+    assert (summary.written_by, scripted.requests) == ("rules", [])
+
+
+def test_a_model_is_asked_again_only_once_much_has_changed(scripted, model):
+    scripted.otherwise, summaries, calls = reply(), [], []
+    for sessions in range(5, 11):
+        summaries = after(week(sessions=sessions), summaries, model)
+        calls.append(len(scripted.requests))
+        assert "Rounding follows the ledger." in summaries[0].body
+        assert summaries[0].title.startswith("How invoices round")
+        assert len(summaries[0].sources) == sessions
+
+    assert calls == [1, 1, 1, 2, 2, 2]
+
+
+def test_a_model_s_line_goes_with_the_bullet_that_it_rests_on(scripted, model):
+    scripted.play(reply())
+    first, *rest = week()
+
+    [summary] = after([*without_rounding([first]), *rest], after(week(), model=model), model)
+
+    assert (summary.title, summary.quotations) == ("3–8 Mar 2025", {})
+    assert "follows the ledger" not in summary.body
+    assert len(scripted.requests) == 1
+
+
+def test_of_an_imported_history_a_model_sums_up_only_the_latest_periods(scripted, model):
+    scripted.otherwise = reply()
+    after([g for number in range(12) for g in week(number)], model=model)
+    assert len(scripted.requests) == 3
+
+
 def test_a_model_that_proves_nothing_is_not_asked_again(scripted, model):
     scripted.play(reply("words that nobody said"))
 
-    [summary] = after(history("invoices"), model=model)
+    [summary] = after(week(), model=model)
 
     assert summary.written_by == "rules"
     assert ROUNDING in summary.body
     assert len(scripted.requests) == 1
 
 
-@pytest.mark.folder_only
 def test_quotation_stands_in_for_a_failed_model_until_a_later_run(scripted, model):
-    gists = history("invoices", "login")
+    gists = week() + week(1, "login")
     scripted.play(Status(401))
     quoted = summarize("shop", gists, [], model)
     assert [summary.written_by for summary in quoted] == ["rules", "rules"]
