@@ -1,5 +1,6 @@
 import pytest
-from support import ask, brief, capture, edit, recall, records, run, traces
+from scripted_model import Status
+from support import Session, ask, brief, capture, edit, recall, records, run, traces
 
 pytestmark = pytest.mark.on_postgres_if_asked
 
@@ -94,3 +95,51 @@ def test_forgetting_reaches_a_line_that_a_person_changed(note, repo):
     run("supersede", note, "--by", capture("We deploy with Nix.", cwd=repo), "--reason", "slow")
     run("forget", note, "--yes")
     assert traces("Ansible") == []
+
+
+def test_with_no_language_model_it_quotes_no_turn_and_says_that_it_has_nothing(repo):
+    Session(repo).turn("How do we deploy the preview?", "I will deploy it in a minute.").imported()
+
+    made = model("create", "deploys", "--query", QUESTION, repo=repo)
+
+    assert made["text"].endswith("No note or observation answers this yet.")
+    assert made["sources"] == []
+    assert not any(hit["elected"] for hit in recall(QUESTION, cwd=repo))
+
+
+def test_with_no_language_model_it_states_an_observation_until_that_is_declined(repo):
+    for id in ("one", "two"):
+        session = Session(repo, id).turn(f"Tidy the branch {id}", "I amended the last commit.")
+        session.turn("No, never amend commits.", "Understood.").imported()
+    run("distill", cwd=repo)
+    [rule] = ask("rules", cwd=repo)["rules"]
+
+    made = model("create", "history", "--query", "Do we amend commits?", repo=repo)
+    assert made["sources"] == [rule["id"]]
+    run("rules", "decline", rule["id"])
+    assert model("refresh", "history", repo=repo)["sources"] == []
+
+
+@pytest.fixture
+def answered(note, repo, scripted):
+    """A language model takes over from the notes, and newer evidence then outdates its answer."""
+    quote = {"id": note, "quote": "deploy with Ansible"}
+    scripted.play({"answer": "Ansible ships each release.", "citations": [quote]})
+    assert ask("distill", cwd=repo)["mental_models"] == 1
+    capture("We now deploy with Nix.", cwd=repo)
+    return model("show", "deploys", repo=repo)
+
+
+def test_a_failed_refresh_keeps_the_old_answer_and_says_why(answered, repo, scripted):
+    scripted.otherwise = Status(401)
+
+    assert "keeps its old answer" in run("mental-model", "refresh", "deploys", cwd=repo).stderr
+    assert "keeps its old answer" in ask("distill", cwd=repo)["why"]
+    assert model("show", "deploys", repo=repo) == answered
+    assert "Ansible ships" in answered["text"]
+    assert answered["outdated_by"]
+
+
+def test_forgetting_something_else_leaves_a_language_model_s_answer(answered, repo):
+    run("forget", capture("The office plants need water.", cwd=repo), "--yes")
+    assert model("show", "deploys", repo=repo) == answered

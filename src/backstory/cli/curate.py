@@ -202,6 +202,8 @@ def create(name: str, query: str, project: str | None, bank: str | None, as_json
 
     model = create_mental_model(open_home(), name, query, bank_id=bank, project=project)
     print_result(model, as_json, _whole(model))
+    if model.why:
+        tell(model.why)
 
 
 @mental_model.command("list")
@@ -235,6 +237,8 @@ def refresh(name: str, project: str | None, bank: str | None, as_json: bool) -> 
 
     model = refresh_mental_model(open_home(), name, bank_id=bank, project=project)
     print_result(model, as_json, _whole(model))
+    if model.why:
+        tell(model.why)
 
 
 @mental_model.command()

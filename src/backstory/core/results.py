@@ -167,6 +167,7 @@ class MentalModel:
     sources: list[str]
     refreshed_at: datetime
     outdated_by: str | None  # the id of newer evidence, or of a source that no longer holds
+    why: str | None = None  # why the language model did not answer, when it was just asked
 
 
 @dataclass(slots=True, kw_only=True)

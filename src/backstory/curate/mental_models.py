@@ -1,5 +1,7 @@
 """Create, list and refresh mental models: curated answers to standing questions."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from backstory.core import time
@@ -65,7 +67,10 @@ def create_mental_model(
 def refresh_mental_model(
     home: Home, name: str, *, bank_id: str | None = None, project: str | None = None
 ) -> MentalModel:
-    """Answer its question again, keeping what a person wrote in it."""
+    """Answer its question again, keeping what a person wrote in it.
+
+    If the language model fails, the old answer stays and `why` gives the reason.
+    """
     place = home.locate(bank_id, project)
     id = _named(place, name).id
     record = place.bank.read(lambda store: store.record(id))
@@ -78,11 +83,12 @@ def _refresh(bank: Bank, record: Record, before: Record | None) -> MentalModel:
 
     check_may_write(bank.caller)  # before a model is paid for
     model, agentic = bank.model(), bank.settings.agentic_reflect
-    new = bank.read(
+    new, why = bank.read(
         lambda store: refreshed(record, Finder.of(bank, store, time.now()), model, agentic)
     )
     bank.submit(Revised(record=new, before=before))
-    return _described(bank, [_named(Place(bank, record.project), record.id)])[0]
+    [described] = _described(bank, [_named(Place(bank, record.project), record.id)])
+    return dataclasses.replace(described, why=why)
 
 
 def _records(place: Place) -> list[Record]:

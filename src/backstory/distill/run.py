@@ -61,9 +61,11 @@ class Run:
         self._result.observations += written["observation"]
         self._result.summaries += written["summary"]
         for record in self._records("mental_model"):
-            if not record.superseded_by and _needs_refresh(record, finder()):
-                new = mental_models.refreshed(record, finder(), model, loop)
-                self._result.mental_models += self._write([(new, record)])["mental_model"]
+            if not record.superseded_by and mental_models.needs_refresh(record, finder(), model):
+                new, why = mental_models.refreshed(record, finder(), model, loop)
+                self._result.why = why or self._result.why
+                if new != record:
+                    self._result.mental_models += self._write([(new, record)])["mental_model"]
         schedule.note_run(self._store, self._project, finder().now)
 
     def _rewrite_gists(self, model: Model) -> None:
@@ -165,9 +167,3 @@ class Run:
 def _changes(records: Sequence[Record], existing: Sequence[Record]) -> list[Change]:
     before = {record.id: record for record in existing}
     return [(record, before.get(record.id)) for record in records]
-
-
-def _needs_refresh(model: Record, finder: Finder) -> bool:
-    """Forgetting a source takes out all that was generated."""
-    emptied = not any(map(model.is_generated, model.body.split("\n")))
-    return emptied or finder.outdated_by(model) is not None

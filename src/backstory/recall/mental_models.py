@@ -17,7 +17,7 @@ from backstory.recall.query import Query
 from backstory.store import Reader
 from backstory.text.terms import STOP_TERMS, terms
 
-EVIDENCE_TYPES = ("note", "gist", "turn")
+EVIDENCE_TYPES = ("note", "observation", "gist", "turn")
 _OTHER_ASKING = re.compile(r"\b(?:why|who|when)\b")
 _MODEL_CHARS = 2500
 _BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model

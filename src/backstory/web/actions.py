@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from backstory.core.errors import InvalidInput
+from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import Address
 from backstory.core.strings import shorten
 from backstory.curate.mental_models import create_mental_model, refresh_mental_model
@@ -56,7 +56,8 @@ def create_model(page: Page, name: Field, query: Field) -> Response:
 
 @router.post("/mental-models/refresh")
 def refresh_model(page: Page, id: Field, back: Field = "/mental-models") -> Response:
-    refresh_mental_model(page.home, id)
+    if why := refresh_mental_model(page.home, id).why:
+        raise BackstoryError(why)
     return page.done("refreshed", back)
 
 
