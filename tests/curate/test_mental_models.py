@@ -2,6 +2,8 @@ import pytest
 from scripted_model import Status
 from support import Session, ask, brief, capture, edit, recall, records, run, traces
 
+from backstory import Memory
+
 pytestmark = pytest.mark.on_postgres_if_asked
 
 QUESTION = "How do we deploy?"
@@ -143,3 +145,15 @@ def test_a_failed_refresh_keeps_the_old_answer_and_says_why(answered, repo, scri
 def test_forgetting_something_else_leaves_a_language_model_s_answer(answered, repo):
     run("forget", capture("The office plants need water.", cwd=repo), "--yes")
     assert model("show", "deploys", repo=repo) == answered
+
+
+async def test_one_that_is_made_for_all_projects_reads_them_all():
+    memory = Memory()
+    shop = await memory.retain("We deploy with Ansible.", project="shop")
+    made = await memory.create_mental_model("deploys", QUESTION)
+    assert made.sources == [shop.id]
+
+    blog = await memory.retain("We deploy with Nix.", project="blog")
+    assert (await memory.mental_model("deploys")).outdated_by == blog.id
+    own = await memory.create_mental_model("ours", QUESTION, project="blog")
+    assert own.sources == [blog.id]

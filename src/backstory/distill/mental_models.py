@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from backstory.core.filters import parse_scope
 from backstory.core.ids import Address, digest, line_digest, slug
 from backstory.core.records import Record, Seal
 from backstory.core.settings import AgenticReflect
 from backstory.core.strings import one_line, unframed
 from backstory.llm import Model, ModelUnavailable
 from backstory.privacy.redact import redact
-from backstory.recall.mental_models import EVIDENCE_TYPES
+from backstory.recall.mental_models import evidence_of
 from backstory.recall.rank import RELEVANT
 from backstory.recall.search import Finder
 from backstory.reflect.answer.by_model import model_answer
@@ -45,8 +44,7 @@ def refreshed(
     record: Record, finder: Finder, model: Model | None, agentic: AgenticReflect
 ) -> tuple[Record, str | None]:
     """The record, and why the model did not answer. If it failed, the old answer stays."""
-    where = replace(parse_scope(None, record.project), types=EVIDENCE_TYPES)
-    reader, question = ScopedReader(finder, where, []), record.query or record.title
+    reader, question = ScopedReader(finder, evidence_of(record), []), record.query or record.title
     if model is None or not reader.recall(question, 1):
         return _from_statements(record, reader, question), None
     try:

@@ -12,15 +12,22 @@ from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.results import MemoryHit
 from backstory.core.strings import shorten
+from backstory.local.layout import GLOBAL
 from backstory.recall import hits, rank
 from backstory.recall.query import Query
 from backstory.store import Reader
 from backstory.text.terms import STOP_TERMS, terms
 
-EVIDENCE_TYPES = ("note", "observation", "gist", "turn")
+_EVIDENCE_TYPES = ("note", "observation", "gist", "turn")
 _OTHER_ASKING = re.compile(r"\b(?:why|who|when)\b")
 _MODEL_CHARS = 2500
 _BEARS_ON_IT = 0.5  # the score of a newer memory that outdates a model
+
+
+def evidence_of(model: Record) -> Filter:
+    """One that holds in all projects is answered from all."""
+    project = None if model.project == GLOBAL else model.project
+    return replace(parse_scope(None, project), types=_EVIDENCE_TYPES)
 
 
 def elect(
@@ -71,10 +78,6 @@ def outdated_by(
     for source in model.sources:
         if source in store.statuses().replaced or Address.parse(source).base in store.tombstones():
             return source
-    where = Filter(
-        projects=parse_scope(None, model.project).projects,
-        since=model.latest_at + timedelta(microseconds=1),
-        types=EVIDENCE_TYPES,
-    )
+    where = replace(evidence_of(model), since=model.latest_at + timedelta(microseconds=1))
     newer = search(model.query or model.title, where)
     return next((h.id for h in newer if h.score >= _BEARS_ON_IT and h.speaker != "tool"), None)
