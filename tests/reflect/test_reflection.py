@@ -278,7 +278,7 @@ def test_a_standup_tells_outcomes_and_no_details_of_code(repo):
 
     assert len(sections["done"].splitlines()) == 2
     assert "- Round VAT once" in sections["done"]
-    assert '- "Added a signature check' in sections["done"]
+    assert "- Added a signature check" in sections["done"]
     assert "Decimal" not in sections["decided"]
 
 
@@ -295,3 +295,51 @@ def test_a_plan_is_either_done_or_not_started(repo):
     doer = Session(repo, "doer", at=ago(days=1)).user(f"Implement the following plan:\n\n{plan}")
     edit(doer).assistant("Done.").imported()
     assert mentions() == ["done"]
+
+
+@pytest.mark.parametrize(
+    ("correction", "stands"),
+    [
+        ("No, don't use a Redis lock, it won't survive a failover.", True),
+        ("No, the handler commits before replying to Stripe.", False),
+        ("No, that is not the root cause.", False),
+    ],
+)
+def test_a_root_cause_stands_unless_a_correction_speaks_of_it(repo, correction, stands):
+    cause = "The root cause is that the handler commits after replying to Stripe."
+    session = Session(repo).turn("Customers are charged twice.", f"{cause} I can add a Redis lock.")
+    edit(session.user(correction)).assistant("I added a unique index on event ids.").imported()
+
+    assert (cause in reflect(repo)["sections"]["key-discoveries"]) == stands
+
+
+def test_corrections_that_share_words_make_no_pattern(repo):
+    session = Session(repo).turn("Tidy the invoice page.", "Tidied.")
+    session.turn("No, the invoice page header is too tall.", "Shortened.")
+    session.turn("No, the invoice page footer is missing.", "Added.").imported()
+
+    assert reflect(repo)["sections"]["recurring-patterns"].startswith("No evidence")
+
+
+def test_a_refusal_is_a_lesson_in_any_language(repo):
+    session = Session(repo).user("請求書の丸め処理を直してください。")
+    bash(session, "git push --force", REFUSED, failed=True)
+    session.turn("共有ブランチには強制プッシュしないでください。", "承知しました。").imported()
+
+    assert "強制プッシュ" in reflect(repo)["sections"]["learning-opportunities"]
+
+
+@pytest.mark.folder_only
+def test_a_busy_weeks_standup_is_short_and_has_ids_only_when_saved(repo):
+    for n in range(30):
+        session = Session(repo, f"s{n}").user(f"Work on ticket {n}.")
+        subject = " ".join(f"{chr(97 + n % 26)}{chr(97 + n // 26)}x{c}" for c in "abcdefghijkl")
+        bash(edit(session), "git commit -am x", f"[main 12345{n:02}] {subject}")
+    run("import", session.path.parent)
+
+    result = reflect(repo, "--since", "7d", "--template", "standup", "--save")
+
+    assert 250 < len(result["text"].split()) < 300
+    assert re.search(r"^- And \d+ more\.$", result["text"], re.M)
+    assert "[g" not in result["text"]
+    assert "[g" in ask("show", result["id"])["text"]

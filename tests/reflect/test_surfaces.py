@@ -1,6 +1,7 @@
 """Reflect as a session, a framework and the store meet it."""
 
 import inspect
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import Session, ask, capture, hook, records, run, serving, traces
@@ -52,6 +53,15 @@ def test_a_reflection_is_on_the_callers_session_if_that_is_known(repo, monkeypat
         assert "Reflection: Rework" in client.request("tools/call", **call)["content"][0]["text"]
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "own")
     assert "pager" in ask("reflect", cwd=repo)["sections"]["opening-intent"]
+
+
+@pytest.mark.folder_only
+def test_after_clear_a_reflection_is_on_the_new_session(repo, monkeypatch):
+    old = Session(repo, "old", at=datetime.now(UTC) - timedelta(hours=1))
+    old.turn("Rework the pager so that it wraps", "It wraps now.").hook("SessionEnd")
+    Session(repo, "new").turn("Speed up the nightly exporter", "It is quicker.").hook()
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "old")
+    assert "exporter" in ask("reflect", cwd=repo)["sections"]["opening-intent"]
 
 
 @pytest.mark.folder_only

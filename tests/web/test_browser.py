@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import PATIENCE, capture, context, recalled, traces
 
 from backstory.curate.threads import threads
+from backstory.retain.operations import retain
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 OFFLINE = [
@@ -167,7 +168,8 @@ def test_forgetting_shows_what_goes_and_waits_for_a_yes(page, example):
     assert traces("failover") == []
 
 
-def test_a_mental_model_and_a_reflection_are_made_and_read(page, example):
+def test_a_mental_model_and_a_reflection_are_made_and_read(page, bank, example):
+    retain(bank, "We use no Redis lock, as it would not survive a failover.", project="billing")
     page.goto("mental-models?project=billing")
     page.get_by_label("Name").fill("locks")
     page.get_by_label("Question").fill("Why no Redis lock?")

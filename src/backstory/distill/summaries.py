@@ -95,7 +95,7 @@ def summarize(
 def _periods(project: str, gists: list[Record], taken: Collection[str]) -> dict[str, list[Record]]:
     """By id, oldest first. Each quarter starts afresh, so that a change to one moves no other."""
     in_order = sorted(gists, key=lambda gist: (gist.occurred_at, gist.id))
-    found = {}
+    found: dict[str, list[Record]] = {}
     for quarter, its_gists in itertools.groupby(in_order, _quarter):
         periods = _weeks(its_gists)
         if len(periods[-1]) < _FEWEST:

@@ -9,9 +9,11 @@ import msgspec
 
 from backstory.core import time
 from backstory.core.events import PreCompact, Reflect
-from backstory.core.filters import Filter, check_query
+from backstory.core.filters import EVERY, Filter, check_query
 from backstory.core.ids import digest, gist_id
+from backstory.core.records import Record
 from backstory.core.results import Reflection, ReflectResult
+from backstory.core.sessions import Session
 from backstory.home import Home, Place
 from backstory.privacy.policy import check_may_write
 from backstory.recall.filters import make_filter
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from backstory.reflect.reflection import InputSet
 
 PROMPT_CHARS = 60_000
+_RECENT = 20  # sessions
 NO_MODEL = "No model is configured, so the evidence is quoted."
 
 
@@ -93,11 +96,22 @@ def reflect_session(
             made = made if model else replace(made, why=made.why or NO_MODEL)
     if not save:
         return made
-    record = reflection.as_record(made, inputs, writer, now)
+    record = reflection.as_record(made, inputs, chosen, writer, now)
+    if model and writer == "rules" and (old := bank.read(lambda store: _by_model(store, record))):
+        return replace(made, why=f"Nothing was saved, and the reflection {old} stays. {made.why}")
     if record.id in bank.read(lambda store: store.tombstones()):  # saved anew
         record = msgspec.structs.replace(record, id=f"r{digest(str(record), length=9)}")
     bank.submit(Reflect(record=record))
     return replace(made, id=record.id)
+
+
+def _by_model(store: Store, like: Record) -> str | None:
+    """The id of a saved reflection on the same subject that a model wrote."""
+    saved = Current(store).records(Filter(projects=(like.project,), types=("reflect",)), EVERY)
+    # A session's title may have changed since, so only the template's name is compared.
+    title = like.title.partition(":")[0] if like.session_id else like.title
+    same = (r for r in saved if r.session_id == like.session_id and r.title.startswith(title))
+    return next((record.id for record in same if record.written_by != "rules"), None)
 
 
 def reflection_prompt(
@@ -151,8 +165,21 @@ def _session(store: Reader, where: Filter, callers: str | None) -> str | None:
         return None
     own = store.session(gist_id(callers)) if callers else None
     if own and (where.projects is None or own.project in where.projects):
-        return gist_id(own.id)
+        return gist_id((own if own.live else _successor(store, own) or own).id)
     # The project's own latest, though its scope also holds what is global.
     projects = where.projects and where.projects[:1]
     latest = store.records(Filter(projects=projects, types=("gist",)), 1)
     return latest[0].id if latest else None
+
+
+def _successor(store: Reader, ended: Session) -> Session | None:
+    """After /clear, an MCP server still has the id of the session that started it."""
+    gists = store.records(Filter(projects=(ended.project,), types=("gist",)), _RECENT)
+    later = (
+        session
+        for session in filter(None, (store.session(gist.id) for gist in gists))
+        if session.live
+        and session.origin.client == ended.origin.client
+        and session.started_at >= ended.updated_at
+    )
+    return min(later, key=lambda session: session.started_at, default=None)

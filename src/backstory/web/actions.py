@@ -15,7 +15,7 @@ from backstory.curate.threads import close_thread, reopen_thread
 from backstory.forget.operations import PlanChanged, forget
 from backstory.recall.browse import Stretch
 from backstory.recall.operations import recall
-from backstory.reflect.operations import reflect_session
+from backstory.reflect.operations import NO_MODEL, reflect_session
 from backstory.web.page import Field, Page, from_our_pages, writer
 
 router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])
@@ -63,7 +63,9 @@ def refresh_model(page: Page, id: Field, back: Field = "/mental-models") -> Resp
 
 @router.post("/reflections")
 def save_reflection(page: Page, since: Field = "") -> Response:
-    reflect_session(page.home, since=since or None, save=True, project=page.project)
+    made = reflect_session(page.home, since=since or None, save=True, project=page.project)
+    if made.made_by == "quotation" and made.why != NO_MODEL:
+        raise BackstoryError(f"Only quotations were saved. {made.why}" if made.id else made.why)
     return page.done("reflected", _within(page, "/reflections"))
 
 

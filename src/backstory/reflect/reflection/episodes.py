@@ -1,6 +1,5 @@
 """A session as a reflection reads it: each prompt, with what the agent did about it."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -16,22 +15,15 @@ from backstory.text import exchanges
 from backstory.text.exchanges import TYPED, is_edit, typed_part
 from backstory.text.sentences import Sentence, sentences
 
-Manner = Literal["plan", "command", "correction", "paste", "question", "go-ahead", "instruction"]
+Manner = Literal["plan", "command", "correction", "paste", "question", "short", "instruction"]
 
-_POLITE = re.compile(r"(?:\w+[,:]? ){0,2}?(?:can|could|would|will|shall) (you|we)\b", re.I)
-_TELL_ME = re.compile(r"\b(?:explain|understand|tell me)\b", re.I)
-_OBJECTS = re.compile(
-    r"(?:\w+[,.!]* ){0,2}?(?:wait|hang on|hold on|stop)\b(?! (?:for|until|the|hook))"
-    r"|.{0,80}?\b(?:why did you|i (?:said|meant|told you|asked)|you (?:forgot|missed|didn't|broke)"
-    r"|(?:that|this|it)(?:'s| is) (?:not (?:it|right|correct|what)|no good|wrong)"
-    r"|(?:is|are|it's) still (?:not|failing|broken|wrong))\b",
-    re.I,
-)
+_SHORT = 3  # words
 
 
 @dataclass(kw_only=True)
 class Exchange(exchanges.Exchange):
     session: str
+    after_stop: bool  # the person had interrupted the agent, or refused a call
 
     @property
     def id(self) -> str:
@@ -56,30 +48,21 @@ class Exchange(exchanges.Exchange):
 
     @cached_property
     def questions(self) -> list[Sentence]:
-        """A polite "Can you…?" is a request, and so is "Can we…?" if the agent went and did it."""
-        acted = bool(self.made) or any(call.action == "run" for call in self.calls)
-
-        def requests(text: str) -> bool:
-            polite = _POLITE.match(text)
-            return bool(polite and (acted or polite[1] == "you") and not _TELL_ME.search(text))
-
-        return [s for s in self.said if s.question and not requests(s.text)]
+        """If the agent changed something, "Can you…?" was a request."""
+        return [] if self.made else [s for s in self.said if s.question]
 
     @cached_property
     def manner(self) -> Manner:
-        via, text = self.prompt.via, self.prompt.text
-        cues = self.said[0].cues if self.said else set()
+        via, said = self.prompt.via, self.said
         if via == "plan" or via == "command":
             return via
-        objects = cues & {"dissent", "forbids"} and "momentary" not in cues
-        if via == "rejection" or (self.follows and (objects or _OBJECTS.match(text))):
+        objects = self.follows and said and said[0].cues & {"dissent", "forbids"}
+        is_short = self.follows and sum(s.words for s in said) <= _SHORT
+        if via == "rejection" or (objects and not is_short):  # a bare no turns down an offer
             return "correction"
-        if len(text) > TYPED:
+        if len(self.prompt.text) > TYPED:
             return "paste"
-        if self.questions:
-            return "question"
-        agrees = re.match(r"(?i)y(es|eah|ep|up)?\b|ok|sure|go\b|continue|(option )?\d\b", text)
-        return "go-ahead" if (agrees or "assent" in cues) and len(text) < 40 else "instruction"
+        return "question" if self.questions else "short" if is_short else "instruction"
 
 
 @dataclass(frozen=True)
@@ -116,6 +99,11 @@ class Episode:
         number = turn.number if isinstance(turn, Turn) else turn
         return str(Address(self.id, number or None))
 
+    @property
+    def by_model(self) -> bool:
+        """Whether a model wrote its gist, whose title and lines then stand alone."""
+        return self.gist is not None and self.gist.written_by != "rules"
+
     def bullets(self, section: str) -> list[Bullet]:
         """The gist's, but for those from before the period."""
         found = self.gist.bullets(section) if self.gist else []
@@ -125,7 +113,11 @@ class Episode:
     @cached_property
     def exchanges(self) -> list[Exchange]:
         found = exchanges.exchanges(self.turns)
-        return [Exchange(x.prompt, x.follows, x.turns, session=self.id) for x in found]
+        stops = [False, *(exchange.stopped for exchange in found)]
+        return [
+            Exchange(x.prompt, x.follows, x.turns, session=self.id, after_stop=stopped)
+            for x, stopped in zip(found, stops, strict=False)
+        ]
 
     @cached_property
     def calls(self) -> list[tuple[Turn, Call]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from backstory.core.errors import NotFound
-from backstory.core.filters import Filter
+from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.sessions import Turn
@@ -32,6 +32,7 @@ class InputSet:
     earlier: tuple[Episode, ...] = ()  # other sessions of the scope, newest first
     opened: tuple[Record, ...] = ()  # by the session's own calls
     briefed: tuple[Record, ...] = ()
+    learned: tuple[Record, ...] = ()  # the observations that rest on these sessions
     capped: bool = False  # the period holds more sessions than these
 
     @property
@@ -46,7 +47,8 @@ class InputSet:
         own, earlier = (
             [e.gist for e in group if e.gist] for group in (self.episodes, self.earlier)
         )
-        return {record.id: record for record in (*own, *self.opened, *self.briefed, *earlier)}
+        found = (*own, *self.opened, *self.briefed, *self.learned, *earlier)
+        return {record.id: record for record in found}
 
     @property
     def sources(self) -> list[str]:
@@ -76,7 +78,11 @@ def gather_input(store: Reader, where: Filter, session: str | None, briefed: lis
         if episodes := list(_episodes(store, found[:SESSIONS], where)):
             oldest_first = tuple(sorted(episodes, key=lambda episode: episode.at))
             return InputSet(
-                where=where, single=False, episodes=oldest_first, capped=len(found) > SESSIONS
+                where=where,
+                single=False,
+                episodes=oldest_first,
+                learned=_learned(store, where, {episode.id for episode in episodes}),
+                capped=len(found) > SESSIONS,
             )
         if latest := store.records(replace(gists, since=None, until=None), 1):
             raise NotFound(
@@ -105,6 +111,7 @@ def gather_input(store: Reader, where: Filter, session: str | None, briefed: lis
         earlier=tuple(_episodes(store, others, where)),
         opened=_records(store, _opened(store, turns), session),
         briefed=_records(store, briefed, session),
+        learned=_learned(store, where, {session}),
     )
 
 
@@ -115,6 +122,16 @@ def _episodes(store: Reader, gists: list[Record], where: Filter) -> Iterator[Epi
             turns = _turns(store, gist.id, where) if left > 0 else ()
             left -= len(turns)
             yield Episode(gist.id, store.session(gist.id), gist, turns)
+
+
+def _learned(store: Reader, where: Filter, sessions: set[str]) -> tuple[Record, ...]:
+    verdicts = store.statuses().rules
+    return tuple(
+        record
+        for record in store.records(replace(where, types=("observation",), since=None), EVERY)
+        if any(Address.parse(id).base in sessions for id in record.sources)
+        and not (record.id in verdicts and verdicts[record.id].change == "declined")
+    )
 
 
 def _turns(store: Reader, id: str, where: Filter) -> tuple[Turn, ...]:

@@ -18,6 +18,7 @@ _OURS = Path(__file__).with_name("templates")
 _FOR_GISTS = ("stop", "pre_compact")  # they share the user's folder
 _NAME = re.compile(r"\w[\w. -]{0,99}")
 _MARKER = re.compile(r"<!--\s*evidence:(.*?)-->", re.I | re.S)
+_WORDS = re.compile(r"<!--\s*words:\s*(\d{1,6})\s*-->", re.I)
 _COMMENT = re.compile(r"<!--.*?-->", re.S)
 
 
@@ -37,6 +38,7 @@ class Template:
     title: str
     preface: str  # for a model, on all the sections
     parts: tuple[Part, ...]
+    words: int | None = None  # if it is for pasting: its text stays under so many, and has no ids
 
     def styled(self, style: str) -> "Template":
         """With only the sections that the style asks for."""
@@ -86,7 +88,10 @@ def _parse(name: str, path: Path, text: str) -> Template:
     first, _, rest = top.partition("\n")
     title, preface = (first[2:], rest) if first.startswith("# ") else (name.capitalize(), top)
     parts = tuple(_part(path, section) for section in found.values())
-    return Template(name, one_line(title, 60), preface.strip(), parts)
+    words = _WORDS.search(text)
+    return Template(
+        name, one_line(title, 60), preface.strip(), parts, int(words[1]) if words else None
+    )
 
 
 def _part(path: Path, section: Section) -> Part:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput
 from backstory.core.ids import digest, slug
 from backstory.core.records import Record
@@ -15,7 +17,7 @@ from backstory.llm.grounding import VerifiedLine, keep_ids
 from backstory.privacy.redact import redact
 from backstory.reflect.reflection import by_model, evidence
 from backstory.reflect.reflection.inputs import InputSet
-from backstory.reflect.reflection.template import Template
+from backstory.reflect.reflection.template import Part, Template
 
 SECTION_CHARS = 20_000
 _BRIEF_POINTS = 2
@@ -57,14 +59,18 @@ def from_sections(sections: Mapping[str, str], inputs: InputSet, template: Templ
         raise InvalidInput(f"There is nothing to save. Give text for some of {', '.join(known)}.")
     missing = ", ".join(key for key in known if key not in written)
     why = f"No text was given for {missing}, so the evidence is quoted." if missing else None
-    return _finish(inputs, template, "full", written, why)
+    return _finish(inputs, replace(template, words=None), "full", written, why)
 
 
-def as_record(reflection: Reflection, inputs: InputSet, written_by: str, now: datetime) -> Record:
+def as_record(
+    reflection: Reflection, inputs: InputSet, template: Template, written_by: str, now: datetime
+) -> Record:
+    """With the ids that a text for pasting leaves out, since `forget` goes by them."""
+    body = _text(reflection.title, template, reflection.sections)
     session = inputs.episodes[0].session if inputs.single else None
     subjects = [episode.id for episode in inputs.episodes]
     return Record(
-        id="r" + digest(inputs.project, reflection.text, *subjects, length=9),
+        id="r" + digest(inputs.project, body, *subjects, length=9),
         type="reflect",
         title=reflection.title,
         project=inputs.project,
@@ -72,7 +78,7 @@ def as_record(reflection: Reflection, inputs: InputSet, written_by: str, now: da
         written_by=written_by,
         session_id=session.id if session else None,
         sources=tuple(reflection.sources),
-        body=reflection.text,
+        body=body,
     )
 
 
@@ -86,23 +92,55 @@ def _listed(points: list[VerifiedLine]) -> str:
 def _finish(
     inputs: InputSet, template: Template, style: str, written: dict[str, str], why: str | None
 ) -> Reflection:
-    sections = {
-        part.slug: _harmless(
-            written.get(part.slug) or evidence.section(inputs, part.kinds, part.heading, style)
-        )
-        for part in template.parts
-    }
+    def found(part: Part) -> str:
+        if template.words and style == "full":
+            return evidence.ranked(inputs, part.kinds, part.heading)
+        return evidence.section(inputs, part.kinds, part.heading, style)
+
+    sections = {p.slug: _harmless(written.get(p.slug) or found(p)) for p in template.parts}
     title = _harmless(one_line(f"{template.title}: {_subject(inputs)}", 160))
-    body = [f"## {part.heading}\n{sections[part.slug]}" for part in template.parts]
+    shown = sections
+    if template.words:
+        headings = _text(title, template, dict.fromkeys(sections, _more(1)))
+        sections = _within(sections, template.words - 1 - len(headings.split()))
+        shown = {key: "\n".join(map(_uncited, text.split("\n"))) for key, text in sections.items()}
     return Reflection(
         sections=sections,
         sources=inputs.sources,
         id=None,
         title=title,
-        text="\n\n".join([f"# {title}", *body]),
+        text=_text(title, template, shown),
         made_by="model" if written else "quotation",
         why=why,
     )
+
+
+def _text(title: str, template: Template, sections: Mapping[str, str]) -> str:
+    body = [f"## {p.heading}\n{sections[p.slug]}" for p in template.parts if p.slug in sections]
+    return "\n\n".join([f"# {title}", *body])
+
+
+def _within(sections: dict[str, str], words: int) -> dict[str, str]:
+    """Lines go from the end of the longest section. The first section has a double share."""
+    lines = {key: text.split("\n") for key, text in sections.items()}
+    sizes = {key: [len(_uncited(line).split()) for line in each] for key, each in lines.items()}
+    first = next(iter(sections))
+    while sum(map(sum, sizes.values())) > max(words, 0):
+        sizes[max(sizes, key=lambda key: sum(sizes[key]) / (1 + (key == first)))].pop()
+    for key, each in lines.items():
+        if left_out := sum(line.startswith("- ") for line in each[len(sizes[key]) :]):
+            each[len(sizes[key]) :] = [_more(left_out)]
+    return {key: "\n".join(each) for key, each in lines.items()}
+
+
+def _more(lines: int) -> str:
+    return f"- And {lines} more."
+
+
+def _uncited(line: str) -> str:
+    if (bullet := Bullet.parse(line)) is None:
+        return line
+    return f"- {bullet.words if bullet.is_stated else bullet.text}"
 
 
 def _subject(inputs: InputSet) -> str:

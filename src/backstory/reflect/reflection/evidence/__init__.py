@@ -10,7 +10,7 @@ from backstory.reflect.reflection.inputs import InputSet
 
 _LINES = {"brief": 1, "full": 7}
 _ALONE = 20  # lines of a section that is asked for by name
-_LINE_CHARS, _BRIEF_CHARS = 600, 150
+_LINE_CHARS, _PASTED_CHARS, _BRIEF_CHARS = 600, 200, 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +31,10 @@ KINDS = {
     "corrections": Kind(work.corrections, "corrections"),
     "interruptions": Kind(work.interruptions, "interruptions or rejections", "rejections"),
     "failures": Kind(work.failures, "failed commands", "failed errors"),
-    "patterns": Kind(work.patterns, "repeated errors, corrections or rework", "recurring"),
+    "patterns": Kind(work.patterns, "repeated errors or rework", "recurring"),
     "rework": Kind(work.rework, "files edited over and over"),
     "tooling": Kind(work.tooling, "repeated commands, chores or missing tools", "automation"),
-    "learning": Kind(talk.learning, "stated rules, explanations or conceded mistakes", "lessons"),
+    "learning": Kind(talk.learning, "lessons, corrections or ways round an error", "lessons"),
     "done": Kind(work.done, "finished work", "shipped wins progress", length=5),
     "decided": Kind(work.decided, "decisions", "decisions", length=2),
     "open": Kind(work.left_open, "open threads", "next todo blockers blocked", length=2),
@@ -54,11 +54,17 @@ def best(found: Sequence[Finding], most: int) -> list[Finding]:
     return [found[place] for place in sorted(places)]
 
 
-def line(finding: Finding, *, brief: bool = False) -> str:
-    text = one_line(finding.text, _BRIEF_CHARS if brief else _LINE_CHARS)
+def line(finding: Finding, *, brief: bool = False, chars: int = _LINE_CHARS) -> str:
+    text = one_line(finding.text, _BRIEF_CHARS if brief else chars)
     if text.endswith("…"):
         text += "".join(mark for mark in '`"' if text.count(mark) % 2)
     return f"- {text} {' '.join(f'[{id}]' for id in finding.cited[: 1 if brief else None])}"
+
+
+def ranked(inputs: InputSet, kinds: Sequence[str], heading: str) -> str:
+    """All the lines, the best first and each of them short, for a text that is cut to length."""
+    found = sorted(findings(inputs, kinds, heading), key=lambda finding: -finding.weight)
+    return "\n".join(line(finding, chars=_PASTED_CHARS) for finding in found) or "None."
 
 
 def section(inputs: InputSet, kinds: Sequence[str], heading: str, style: str) -> str:

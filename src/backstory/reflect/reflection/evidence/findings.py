@@ -11,23 +11,16 @@ from backstory.core.strings import one_line
 from backstory.reflect.reflection.episodes import Episode, Exchange
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.text.commands import program
-from backstory.text.sentences import Sentence, sentences
+from backstory.text.sentences import sentences
 from backstory.text.topics import overlap, topic
 
 _CITED = 4
-_VERDICT = re.compile(r"(?:Yes|No|Correct|Not \w+)[,.!: —-]")
-_FILLER = {"narration", "offer", "status"}
 
 Run = tuple[str, Turn, Call]  # with the turn's id
 
-_SAYS_NOTHING = re.compile(
-    r"=== RUN|--- PASS|(?:\S+ )?ERROR task failed|FAIL(?:\s|$)|Exit code|Error Trace|\S+:\d+:$"
-    r"|.*Sibling tool call|ok\s"
-)
-_TELLS = re.compile(
-    r"(?i)fail|error|fatal|panic|conflict|cannot|not allowed|not found|no such|undefined"
-)
-_LINT_RULE = re.compile(r":\d+:.* \(([a-z]\w{3,})\)$")
+# What programs print, whatever language the person speaks.
+_SAYS_NOTHING = re.compile(r"=== RUN|--- PASS|FAIL(?:\s|$)|Exit code|.*Sibling tool call|ok\s")
+_TELLS = re.compile(r"(?i)fail|error|fatal|panic|conflict|cannot|not found|no such|undefined")
 _PLACE = re.compile(r"^(?:\[\S+\] )?\S+?:\d+(?::\d+)?:? | \([\d.]+m?s\)")
 
 
@@ -76,20 +69,14 @@ def asked(exchange: Exchange, limit: int = 180) -> str:
 
 
 def reply(exchange: Exchange) -> tuple[str, str] | None:
-    """The first thing that the final answer states, and its id."""
+    """How the final answer begins, and its id."""
     if (answer := exchange.answer) is None:
         return None
-    id = str(Address(exchange.session, answer.number))
-    if _VERDICT.match(first := answer.text.strip().partition("\n")[0].replace("**", "")):
-        return first, id  # `sentences` would drop the yes
-    statements = [s for s in sentences(answer.text)[:4] if is_statement(s) and topic(s.text)]
-    # Prose answers; the first item of a list is only a part of the answer.
-    statements.sort(key=lambda s: (bool(s.marker), len(topic(s.text)) < 3))
-    return (statements[0].text, id) if statements else None
-
-
-def is_statement(sentence: Sentence) -> bool:
-    return sentence.quotable and not sentence.question and not sentence.cues & _FILLER
+    prose = [s.text for s in sentences(answer.text)[:4] if s.whole and not s.question]
+    # A first sentence such as "No." or "Done." needs the next.
+    ends = (n for n, text in enumerate(prose, 1) if len(topic(text)) > 2)
+    words = " ".join(prose[: next(ends, 1)])
+    return (words, str(Address(exchange.session, answer.number))) if words else None
 
 
 def distinct(findings: Sequence[Finding], most: int = 60) -> list[Finding]:
@@ -114,7 +101,7 @@ def runs(episodes: Iterable[Episode]) -> dict[str, list[Run]]:
 def complaint(error: str) -> str:
     """The line of an error that says most."""
     lines = [line for line in error.splitlines() if not _SAYS_NOTHING.match(line)]
-    salient = (line for line in lines if _TELLS.search(line) or _LINT_RULE.search(line))
+    salient = (line for line in lines if _TELLS.search(line))
     return next(salient, lines[0] if lines else "")
 
 
@@ -124,7 +111,5 @@ def errors(episodes: Iterable[Episode]) -> dict[str, list[Run]]:
     for episode in episodes:
         for turn, call in episode.calls:
             if line := complaint(call.error):
-                rule = _LINT_RULE.search(line)
-                key = f"({rule[1]})" if rule else _PLACE.sub("", line)[:80]
-                found[key].append((episode.cite(turn), turn, call))
+                found[_PLACE.sub("", line)[:80]].append((episode.cite(turn), turn, call))
     return found

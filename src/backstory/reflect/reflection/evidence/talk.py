@@ -1,6 +1,5 @@
 """Evidence from what was said: the opening, prompts, questions, the course, and what was learnt."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import SequenceMatcher
@@ -19,7 +18,6 @@ from backstory.reflect.reflection.evidence.findings import (
     complaint,
     distinct,
     exchanges,
-    is_statement,
     quote,
     reply,
     runs,
@@ -27,12 +25,15 @@ from backstory.reflect.reflection.evidence.findings import (
 from backstory.reflect.reflection.inputs import InputSet
 from backstory.text.commands import bare
 from backstory.text.cues import cues_of
-from backstory.text.exchanges import is_edit, is_stop
+from backstory.text.exchanges import firsthand, is_edit, is_stop, walk
 from backstory.text.sentences import Sentence, sentences
 from backstory.text.terms import terms
-from backstory.text.topics import topic
+from backstory.text.topics import overlap, topic
 
+_ALIKE = 0.7  # the share of a failed command that the variant which worked keeps
 _PAUSE = 30 * 60  # seconds without a turn that count as time away
+_FAILED_THEN_WORKED = ("run", "failed", "run", "ok")
+_OF_CAUSES = topic("wrong root cause reason diagnosis")
 _PROSE = (".md", ".rst", ".txt")
 _MANNERS: dict[Manner, str] = {
     "plan": "written plan",
@@ -40,24 +41,9 @@ _MANNERS: dict[Manner, str] = {
     "correction": "correction",
     "paste": "long or pasted message",
     "question": "question",
-    "go-ahead": "short go-ahead",
+    "short": "short message",
     "instruction": "instruction",
 }
-
-_FOUND = {"cause", "insight", "fault", "measure"}
-_ADMITS = re.compile(
-    r"(?i)\b(?:you're (?:absolutely )?right|you are right|good catch|my (?:mistake|bad)|"
-    r"i was wrong|i (?:missed|forgot|misread|misunderstood|overlooked|assumed|should have))\b"
-)
-_RULE = re.compile(
-    r"(?i)\b(?:from now on|in future|remember (?:to|that)|on purpose|by convention|i prefer"
-    r"|(?:we|you|please|should) (?:always|never))\b|^(?:always|never(?! mind))\b"
-)
-_WONDERS = re.compile(r"(?i)\b(?:help me understand|i don't understand|how does .{3,60} work)\b")
-_MISUSE = re.compile(
-    r"(?i)unknown (?:flag|option|command|json field)|unrecognized|invalid option|usage:"
-    r"|no matches found|command not found|no (?:such )?task|missing script|no rule to make"
-)
 
 
 def opening(inputs: InputSet) -> Iterator[Finding]:
@@ -103,7 +89,8 @@ def questions(inputs: InputSet) -> Iterator[Finding]:
                     yield Finding(text, [episode.cite(before), episode.cite(turn)], 4)
         for exchange, following in pairwise(episode.exchanges):
             last = exchange.answer and exchange.answer.text.strip().rpartition("\n")[2]
-            if last and last.endswith("?") and following.manner in ("go-ahead", "correction"):
+            asks = last and last.endswith(("?", "？")) and len(topic(last)) > 3
+            if last and asks and following.manner in ("short", "correction"):
                 text = f"Agent: {quote(last)} You: {asked(following, 100)}"
                 yield Finding(text, [episode.cite(exchange.answer), following.id], 1)
 
@@ -113,8 +100,7 @@ def _question(exchange: Exchange) -> Finding:
     if len(exchange.prompt.text) <= 180:  # what leads up to it may be what "this" means
         question = exchange.prompt.text
     text, weight = f"You: {quote(question)}", min(len(topic(question)), 6)
-    # After edits, the final answer reports on those, and seldom on the question.
-    if not exchange.made and (answer := reply(exchange)):
+    if answer := reply(exchange):
         return Finding(
             f"{text} Agent: {quote(answer[0], 220)}", [exchange.id, answer[1]], weight + 2
         )
@@ -199,65 +185,83 @@ def _outcome(exchange: Exchange) -> str:
 
 
 def discoveries(inputs: InputSet) -> list[Finding]:
+    """A gist by rules has few lines, and prefers outcomes, so causes are sought in the turns."""
     found = []
     for episode in inputs.episodes:
-        for bullet in episode.bullets(DECISIONS):
-            text, id, cues = bullet.text, str(bullet.source), cues_of(bullet.quoted)
-            if "cause" in cues or (cues & _FOUND and "change" not in cues):
-                found.append(Finding(text, [id], 5 + ("cause" in cues)))
-            elif inputs.single and cues & {"reason", "limit", "choice"} and "change" not in cues:
-                found.append(Finding(text, [id], 1))
+        lines = episode.bullets(DECISIONS)
+        if episode.by_model:
+            found += [Finding(line.text, [str(line.source)], 3) for line in lines]
+            continue
+        causes = list(_causes(episode))
+        told = [line for line in lines if inputs.single and "reason" in cues_of(line.words)]
+        found += causes or [Finding(line.text, [str(line.source)], 1) for line in told[:2]]
     found = distinct(found)
-    # The gist's reasons and constraints only stand in where no cause was found.
-    found = [finding for finding in found if finding.weight > 1] or found[:2]
     return sorted(found, key=_turn) if inputs.single else found
 
 
-def learning(inputs: InputSet) -> Iterator[Finding]:
-    for episode in inputs.episodes:
-        for exchange in episode.exchanges:
-            for s in exchange.said:
-                if _RULE.search(s.text) and not s.question and s.words > 3:
-                    yield Finding(
-                        f"A rule you had to state: {quote(s.text, 220)}", [exchange.id], 5
-                    )
-                    break
-                if "lesson" in s.cues or _WONDERS.search(s.text):
-                    text = f"You needed this explained: {asked(exchange, 140)}"
-                    answer = reply(exchange)
-                    yield Finding(text, [exchange.id, *(answer[1:] if answer else [])], 3)
-                    break
-            # Only its first words answer the person; a later "good catch" is for a reviewer.
-            first = next((t for t in exchange.turns if t.role == "assistant" and not t.via), None)
-            if first and (admitted := _admission(first.text)):
-                text = f"You: {asked(exchange, 120)} The agent conceded: {quote(admitted, 220)}"
-                weight = 3.5 + (exchange.manner == "correction")
-                yield Finding(text, [exchange.id, episode.cite(first)], weight)
-        yield from _misuses(episode)
-
-
-def _admission(message: str) -> str | None:
-    """What the agent owned up to, which follows the "You're right" rather than being it."""
-    if not _ADMITS.search(message[:200]):
-        return None
-    said = [s for s in sentences(message)[:2] if is_statement(s) and not s.marker]
-    told = (s.text for s in said if len(topic(s.text)) > 3)
-    return next(told, None)
-
-
-def _misuses(episode: Episode) -> Iterator[Finding]:
-    """A command that was called wrongly, and the form that worked straight after."""
-    commands = [(turn, call) for turn, call in episode.calls if call.action == "run"]
-    for place, (turn, call) in enumerate(commands):
-        if not _MISUSE.search(call.error):
+def _causes(episode: Episode) -> Iterator[Finding]:
+    """A correction reverses a cause only if it speaks of it, or of nothing else."""
+    corrections = [x for x in episode.exchanges if x.manner == "correction"]
+    prompts = [x.prompt.number for x in episode.exchanges]
+    for step in walk(episode.turns):
+        if step.kind not in ("answer", "remark") or step.since.recalled:
             continue
-        for later, tried in commands[place + 1 : place + 3]:
-            alike = SequenceMatcher(None, bare(turn.text)[:150], bare(later.text)[:150]).ratio()
-            if tried.outcome == "ok" and 0.7 < alike < 1:
-                text = f"{code(turn.text)} failed with {quote(complaint(call.error), 80)}; "
-                ids = [episode.cite(turn), episode.cite(later)]
-                yield Finding(f"{text}next, {code(later.text, 120)} worked", ids, 4.5)
-                break
+        if step.kind == "remark" and step.since.edited:  # a slip of its own, being mended
+            continue
+        number, said = step.turn.number, firsthand(sentences(step.turn.text), step.since)
+        following = next((n for n in prompts if n > number), None)
+        for sentence, after in pairwise([*said, None]):
+            if sentence is None or "cause" not in sentence.cues or sentence.question:
+                continue
+            cause = after if len(topic(sentence.text)) < 3 else sentence  # "Found the bug."
+            if cause is None or not cause.quotable or cause.cues & {"hedge", "narration"}:
+                continue
+            if not any(
+                overlap(x.prompt.text[:400], cause.text) > 0.5
+                or (x.prompt.number == following and len(topic(x.prompt.text) - _OF_CAUSES) < 2)
+                for x in corrections
+                if x.prompt.number > number
+            ):
+                text = f"Agent: {quote(cause.text, 360)}"
+                yield Finding(text, [episode.cite(number)], 2 + (step.kind == "answer"))
+            break
+
+
+def learning(inputs: InputSet) -> list[Finding]:
+    found = [Finding(record.statement, [record.id], 6) for record in inputs.learned]
+    for episode in inputs.episodes:
+        for before, exchange in pairwise(episode.exchanges):
+            refused = any(t.call and t.call.outcome == "rejected" for t in before.turns[-2:])
+            if not (exchange.manner == "correction" or refused) or exchange.questions:
+                continue
+            if len(topic(exchange.prompt.text[:400])) > 2:
+                text, ids = f"You had to say {asked(exchange)}", [exchange.id]
+                if answer := _first_words(exchange):
+                    text += f" Agent: {quote(answer.text, 220)}"
+                    ids.append(episode.cite(exchange.turns[0]))
+                found.append(Finding(text, ids, 4 + (exchange.manner == "correction")))
+        found += _ways_round(episode)
+    return distinct(found)
+
+
+def _first_words(exchange: Exchange) -> Sentence | None:
+    first = exchange.turns[0] if exchange.turns else None
+    said = sentences(first.text)[:2] if first and first.role == "assistant" else []
+    return next((s for s in said if s.quotable and "narration" not in s.cues), None)
+
+
+def _ways_round(episode: Episode) -> Iterator[Finding]:
+    """A command that failed, and the variant that worked straight after, with no edit between."""
+    for (turn, call), (later, tried) in pairwise(episode.calls):
+        if (call.action, call.outcome, tried.action, tried.outcome) != _FAILED_THEN_WORKED:
+            continue
+        forms = bare(turn.text), bare(later.text)
+        if max(map(len, forms)) > 120 or not (error := complaint(call.error)):
+            continue
+        if _ALIKE < SequenceMatcher(None, *forms).ratio() < 1:
+            text = f"{code(forms[0], 120)} failed with {quote(error, 80)}; "
+            ids = [episode.cite(turn), episode.cite(later)]
+            yield Finding(f"{text}next, {code(forms[1], 120)} worked", ids, 4.5)
 
 
 def mentions(inputs: InputSet, heading: str) -> list[Finding]:

@@ -3,14 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from math import log2
-from pathlib import PurePath
 
 from backstory.core.bullets import OVERTAKEN, UNSTARTED, Bullet
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.sessions import Turn
-from backstory.core.strings import count, one_line
+from backstory.core.strings import count
 from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
@@ -21,8 +19,8 @@ from backstory.reflect.reflection.evidence.findings import (
     distinct,
     errors,
     exchanges,
-    is_statement,
     quote,
+    reply,
     runs,
     sessions,
     times,
@@ -31,110 +29,82 @@ from backstory.reflect.reflection.inputs import InputSet
 from backstory.text.commands import bare
 from backstory.text.cues import cues_of
 from backstory.text.exchanges import is_edit, is_stop
-from backstory.text.sentences import sentences
 from backstory.text.topics import overlap, topic
 
 _TITLE = re.compile(r"""(?:--title|-t)[ =](["'])((?:\\.|[^\\\n])+?)\1""")
-# One identifier in place of another is an edit, which the team need not hear of.
-_OF_CODE = re.compile(
-    r"^(?:The )?`|^The fix|\b[Uu]pdated\b|`.+`.+`|(?:instead of|rather than) (?:\w+ )?`"
-)
-_SUBJECTS = 3
-
+_SUBJECTS = 2
 _OFTEN = 3
-_COMPARED = 300  # corrections, each with every other
-_MISSING = re.compile(
-    r"command not found|: not found|not recognized as|No module named|not installed"
-)
-# What a person carries to the agent, or asks of it, that needs no judgement.
-_CHORES = {
-    "asked for a commit, a push or a PR": re.compile(
-        r"(?i)^(?:\S+ ){0,3}?(?:commit|push|(?:open|create|raise) (?:a |the )?(?:draft )?pr)\b"
-        r"(?: (?:this|it|that|and|then|please|the changes)\b[^?]{0,50}|[,.!].{0,50}|)\??$"
-    ),
-    "asked for the tests or the linter to be run": re.compile(
-        r"(?i)^(?:\S+ ){0,3}?(?:(?:re-?)?run|fix) (?:the |all )?(?:tests|lint\w*)\b.{0,40}$"
-    ),
-    "pasted review feedback": re.compile(
-        r"(?i)\b(?:low|medium|high) severity\b|\b(?:got|more|another|this) (?:pr |review )?feedback"
-    ),
-    "pasted the output of a failure": re.compile(
-        r"--- FAIL|^FAILED |Traceback \(most|^panic: |\.\w{1,4}:\d+:\d+: |npm ERR", re.M
-    ),
-}
+_MISSING = re.compile(r"command not found|: not found|not recognized as|No module named")
 
 
-def done(inputs: InputSet) -> Iterator[Finding]:
+def done(inputs: InputSet) -> list[Finding]:
+    found = []
     for group in _pieces(inputs):
         made = [(e.cite(turn), a) for e in group for turn, call in e.calls for a in call.artefacts]
         files = {a.name for _, a in made if is_edit(a)}
-        commits = {a.note or a.name: id for id, a in made if a.kind == "commit"}
+        commits = {a.note: id for id, a in made if a.kind == "commit" and a.note}
         prs = sorted({f"PR #{a.name}" for _, a in made if a.kind == "pr"})
-        facts = [f"{count(len(files), 'file')} edited"] * bool(files)
-        facts += [count(len(commits), "commit")] * bool(commits) + prs
-        # A title may only name the question; a commit says what came of it.
-        told = {a.note: id for id, a in made if a.kind == "commit" and a.note}
         busiest = sorted(group, key=lambda e: -sum(len(call.artefacts) for _, call in e.calls))
-        if told := told or dict(filter(None, map(_outcome, busiest))):
-            shown = list(told)[: _SUBJECTS if commits else 2]
-            facts = [code(group[0].branch), *facts] if group[0].branch else facts
-            text = "; ".join(shown) + f" ({', '.join(facts)})" * bool(facts)
-            weight = len(files) ** 0.5 + 2 * len(commits) ** 0.5 + 3 * len(prs)
-            yield Finding(text, [told[words] for words in shown], weight)
+        outcomes = dict(filter(None, map(_outcome, busiest)))
+        # A title by rules may only name the question; a commit says what came of it.
+        told = (busiest[0].by_model and outcomes) or commits or outcomes
+        if shown := list(told)[: _SUBJECTS if told is commits else 1]:
+            text = "; ".join(shown) + f" ({', '.join(prs)})" * bool(prs)
+            weight = len(files) ** 0.5 + 4 * len(commits) ** 0.5 + 5 * len(prs)
+            found.append(Finding(text, [told[words] for words in shown], weight))
+    return distinct(found, len(found))
 
 
 def _outcome(episode: Episode) -> tuple[str, str] | None:
-    """What a session without a commit's subject achieved, and its id; None if it did nothing."""
-    if not episode.turns:
-        return (episode.title, episode.id) if episode.bullets(ARTEFACTS) else None
-    worked = [x for x in episode.exchanges if any(a.kind != "branch" for a in x.made)]
-    if worked and worked[0] is episode.exchanges[0] and worked[0].manner == "plan":
-        return episode.title, episode.id
-    # A client may report no calls at all, and then only the agent's word is left.
-    for exchange in (
-        sorted(worked, key=lambda x: -len(x.made)) if episode.calls else episode.exchanges
-    ):
-        for said in sentences(exchange.answer.text)[:8] if exchange.answer else ():
-            reports = "change" in said.cues or (worked and "state" in said.cues)
-            if reports and is_statement(said) and len(topic(said.text)) >= 4:
-                return quote(said.text), episode.cite(exchange.answer)
-    planned = any(
-        thread.label == UNSTARTED and overlap(thread.words, episode.title) > 0.7
-        for thread in episode.bullets(THREADS)
-    )
-    asks = bool(episode.exchanges) and episode.exchanges[0].manner == "question"
-    if worked and (planned or asks):
-        files = dict.fromkeys(PurePath(a.name).name for x in worked for a in x.made if is_edit(a))
-        return (f"Edited {', '.join(map(code, list(files)[:3]))}", episode.id) if files else None
-    return (episode.title, episode.id) if worked else None
+    """What a session achieved, and its id; None if it changed nothing."""
+    worked = [x for x in episode.exchanges if any(map(is_edit, x.made))]
+    if not episode.turns:  # they were not read
+        made = any(not line.line.startswith("Branch ") for line in episode.bullets(ARTEFACTS))
+        return (episode.title, episode.id) if made else None
+    if not episode.calls:  # a client may report none, and then only the agent's word is left
+        replies = filter(None, map(reply, episode.exchanges))
+        return next((told for told in replies if "change" in cues_of(told[0])), None)
+    if not worked:
+        return None
+    planned = any(thread.label == UNSTARTED for thread in episode.bullets(THREADS))
+    if not episode.by_model:
+        asks = any(sentence.question for sentence in episode.exchanges[0].said)
+        if asks or planned:
+            return reply(max(worked, key=lambda exchange: len(exchange.made)))
+    return episode.title, episode.id
 
 
 def decided(inputs: InputSet) -> list[Finding]:
     found = []
     for episode in inputs.episodes:
+        best = episode.gist.highlights if episode.gist else ()
         for bullet in episode.bullets(DECISIONS):
-            label, words = bullet.label, bullet.quoted
-            cues = cues_of(words)
+            label, words = bullet.label, bullet.words
             by_person = label in ("You", "Agreed") or label.startswith("Asked")
-            chose = (
-                "choice" in cues and not cues & {"tests", "chore"} and not _OF_CODE.search(words)
-            )
-            if (by_person or chose) and OVERTAKEN not in label:
-                weight = 2 * by_person + 1.5 * ("choice" in cues) + ("reason" in cues)
-                weight += min(len(topic(words)), 10) / 5 - 2 * len(cues & {"change", "errand"})
-                found.append(_about(bullet, episode, inputs, weight))
+            # One identifier in place of another is an edit, which the team need not hear of.
+            chose = "choice" in cues_of(words) and words.count("`") < 4
+            if (episode.by_model or by_person or chose) and OVERTAKEN not in label:
+                weight = 2 * episode.by_model + by_person + chose + (bullet.id in best)
+                weight_of_words = min(len(topic(words)), 10) / 5
+                found.append(Finding(words, [str(bullet.source)], weight + weight_of_words))
     return distinct(found)
 
 
-def left_open(inputs: InputSet) -> Iterator[Finding]:
+def left_open(inputs: InputSet) -> list[Finding]:
     """A later session on the branch has probably seen to an earlier one's threads."""
+    found = []
     for group in _pieces(inputs):
         for episode in group:
-            for bullet in episode.bullets(THREADS):
-                put_off = "postponed" in cues_of(bullet.quoted)
-                if (put_off or episode is group[-1]) and not _taken_up(bullet, episode, inputs):
+            for place, bullet in enumerate(episode.bullets(THREADS)):
+                if bullet.label.endswith("unanswered"):  # more often, its transcript ends early
+                    continue
+                lasts = episode.by_model or "postponed" in cues_of(bullet.words)
+                if (lasts or episode is group[-1]) and not _taken_up(bullet, episode, inputs):
+                    says_who = bullet.label in ("", "You", "Agent")
+                    text = bullet.words if says_who else f"{bullet.label}: {bullet.words}"
                     days = (inputs.episodes[-1].at - episode.at).days
-                    yield _about(bullet, episode, inputs, 4 * put_off - days)
+                    found.append(Finding(text, [str(bullet.source)], 4 * lasts - days - 2 * place))
+    return distinct(found)
 
 
 def _taken_up(thread: Bullet, episode: Episode, inputs: InputSet) -> bool:
@@ -171,19 +141,11 @@ def _pieces(inputs: InputSet) -> list[list[Episode]]:
     return list(groups.values())
 
 
-def _about(bullet: Bullet, episode: Episode, inputs: InputSet, weight: float) -> Finding:
-    text = bullet.text if inputs.single else f"{one_line(episode.title, 60)} — {bullet.text}"
-    return Finding(text, [str(bullet.source)], weight)
-
-
 def corrections(inputs: InputSet) -> Iterator[Finding]:
-    for before, exchange in pairwise(exchanges(inputs)):
-        # After a stop, it is told with the stop.
-        if exchange.manner == "correction" and not before.stopped:
-            answers = before.answer and before.answer.text.rstrip().endswith("?")
-            if not answers or len(exchange.prompt.text) > 30:  # a bare no to an offer is none
-                weight = 4 + min(len(exchange.prompt.text), 100) / 50 - bool(answers)
-                yield Finding(f"You corrected: {asked(exchange, 220)}", [exchange.id], weight)
+    for exchange in exchanges(inputs):
+        if exchange.manner == "correction" and not exchange.after_stop:  # or it is told with that
+            weight = 4 + min(len(exchange.prompt.text), 100) / 50
+            yield Finding(f"You corrected: {asked(exchange, 220)}", [exchange.id], weight)
 
 
 def interruptions(inputs: InputSet) -> Iterator[Finding]:
@@ -242,7 +204,6 @@ def _action(turn: Turn) -> str:
 
 def patterns(inputs: InputSet) -> Iterator[Finding]:
     yield from _errors(inputs)
-    yield from _corrections(inputs)
     yield from rework(inputs)
 
 
@@ -264,13 +225,11 @@ def _errors(inputs: InputSet) -> Iterator[Finding]:
     before = errors(inputs.earlier)
     for key, group in errors(inputs.episodes).items():
         ids, others = [run[0] for run in group], [run[0] for run in before.get(key, [])]
-        # A linter's rule covers many different slips, so it takes more to make a pattern.
-        if len(ids) + len(others) < 2 + key.startswith("(") or not (inputs.single or across(ids)):
+        if len(ids) + len(others) < 2 or not (inputs.single or across(ids)):
             continue
         call = group[0][2]
         tool = "A command" if call.action == "run" else call.name
         what = f"{tool} failed with {quote(complaint(call.error), 120)}"
-        what = f"The lint rule {code(key[1:-1])} failed" if key.startswith("(") else what
         text = f"{what} {times(len(ids))}{across(ids)}{_earlier(others)}"
         # A slip with the client's own tools costs one call; a command's error costs more.
         weight = (len(ids) + len(others)) ** 0.7 * (2 if call.action == "run" else 1)
@@ -278,26 +237,10 @@ def _errors(inputs: InputSet) -> Iterator[Finding]:
             yield Finding(text, [*ids, *others[:1]], weight)
 
 
-def _corrections(inputs: InputSet) -> Iterator[Finding]:
-    own, others = (
-        [e for episode in group for e in episode.exchanges if e.manner == "correction"]
-        for group in (inputs.episodes, inputs.earlier)
-    )
-    left = [e for e in [*own[-_COMPARED:], *others] if len(topic(e.prompt.text[:300])) > 1]
-    while left and any(left[0] is exchange for exchange in own):
-        first, *left = left
-        same = [e for e in left if overlap(first.prompt.text[:300], e.prompt.text[:300]) >= 0.6]
-        if same:
-            left = [e for e in left if all(e is not other for other in same)]
-            ids = [first.id, *(exchange.id for exchange in same)]
-            text = f"You corrected one subject {times(len(ids))}{across(ids)}"
-            yield Finding(f"{text}: {asked(first)} and {asked(same[-1])}", ids, 6 + len(ids))
-
-
 def tooling(inputs: InputSet) -> Iterator[Finding]:
     before = _chores(inputs.earlier)
     for chore, ids in _chores(inputs.episodes).items():
-        if len(ids) > 1 or len(before[chore]) >= _OFTEN:
+        if len(ids) >= _OFTEN or len(before[chore]) >= _OFTEN:
             text = f"You {chore} {times(len(ids))}{across(ids)}{_earlier(before[chore])}"
             yield Finding(text, [*ids, *before[chore][:1]], 4 + len(ids))
     for group in errors(inputs.episodes).values():
@@ -324,12 +267,16 @@ def _commands(inputs: InputSet) -> Iterator[Finding]:
 
 
 def _chores(episodes: Iterable[Episode]) -> dict[str, list[str]]:
+    """Requests that came in the very same words, or that led to nothing but version control."""
     found: dict[str, list[str]] = defaultdict(list)
-    for exchange in (e for episode in episodes for e in episode.exchanges if e.manner != "plan"):
-        for chore, pattern in _CHORES.items():
-            if pattern.search(exchange.prompt.text[:2000].strip()):
-                found[chore].append(exchange.id)
-                break
+    for exchange in (e for episode in episodes for e in episode.exchanges):
+        kinds, text = {artefact.kind for artefact in exchange.made}, exchange.prompt.text
+        if exchange.manner in ("plan", "command"):
+            continue
+        if kinds & {"commit", "push", "pr"} and "file" not in kinds:
+            found["sent a prompt that led only to a commit, a push or a PR"].append(exchange.id)
+        elif exchange.manner == "instruction" and len(text) <= 180 and len(topic(text)) > 1:
+            found[f"typed {quote(text)}"].append(exchange.id)
     return found
 
 
