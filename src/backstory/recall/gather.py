@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from heapq import nlargest
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -107,14 +108,14 @@ class Gathered(Struct, frozen=True):
 def gather(
     store: Reader, query: Query, where: Filter, vector_query: VectorQuery | None, limit: int
 ) -> Gathered:
-    search, terms = store.search, list(query.weights)
+    search = store.search
     # Rarity is taken over all time, or a period with one session would make its subject common.
     timeless = replace(where, since=None, until=None, types=None, section=None)
-    postings = search.postings(terms, timeless)
+    postings = postings_of(store, query, timeless)
     matches = Matches(query.weights, postings)
 
     def by_words(within: Filter, count: int) -> list[int]:
-        found = postings if within == timeless else search.postings(terms, within)
+        found = postings if within == timeless else postings_of(store, query, within)
         return matches.best(found.passages, count)
 
     best = by_words(where, max(_BY_WORDS, 2 * limit))
@@ -137,6 +138,16 @@ def gather(
     openings = {first_id(id >> SOURCE_SHIFT, RECORD) for id in passages}
     cosines = vector_query.cosines(_around(passages) | openings) if vector_query else None
     return Gathered(passages, sources, matches, cosines)
+
+
+def postings_of(store: Reader, query: Query, where: Filter) -> Postings:
+    """Where each of the query's terms occurs, with whichever ending."""
+    found = store.search.postings([*query.weights, *chain(*query.stems.values())], where)
+    merged = {term: found.passages[term] for term in query.weights}
+    for term, stems in query.stems.items():
+        if others := [id for stem in stems for id in found.passages[stem]]:
+            merged[term] = sorted({*merged[term], *others})
+    return Postings(merged, found.sizes)
 
 
 def in_period(query: Query, where: Filter) -> Filter | None:

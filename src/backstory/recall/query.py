@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from backstory.text.terms import STOP_TERMS, query_terms, terms, words
+from backstory.text.terms import (
+    SPACED_WORD,
+    STOP_TERMS,
+    UNSPACED,
+    other_stems,
+    query_terms,
+    terms,
+    words,
+)
 
 if TYPE_CHECKING:
     from backstory.text.dates import Period
@@ -54,6 +62,7 @@ _HINT_OF_TIME = re.compile(
 class Query(Struct, frozen=True, kw_only=True):
     text: str
     weights: dict[str, float]  # its terms
+    stems: dict[str, tuple[str, ...]]  # what else stands for a term, in other languages
     pairs: list[tuple[str, str]]  # those that follow one another
     literal: str  # the query itself, if it is long enough to be a quotation: an error, a command
     period: "Period | None"
@@ -68,7 +77,7 @@ def matching_spans(query: str, text: str) -> list[tuple[int, int]]:
     asked = set(terms(query))
     asked = asked - STOP_TERMS or asked
     # A character at a time where there are no spaces; that pattern is slow to compile.
-    word = r"\w+" if query.isascii() else r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+    word = r"\w+" if query.isascii() else f"(?:[{UNSPACED}]|{SPACED_WORD})"
     found = re.finditer(word + r"(?:['’]\w+|\+\+)?", text)
     return [match.span() for match in found if not asked.isdisjoint(terms(match[0]))]
 
@@ -82,7 +91,11 @@ def parse_query(text: str, now: datetime) -> Query:
     dating = set(terms(period.words)) if period else set()
     every: dict[str, float] = {}
     sequence = []
-    for found in filter(None, map(query_terms, words(text))):
+    stems: dict[str, tuple[str, ...]] = {}
+    for word in words(text):
+        found = query_terms(word)
+        if len(found) == 1 and len(stems) < 2 * MAX_TERMS:
+            stems[found[0]] = other_stems(word)
         sequence += found if len(found) < 3 else found[1:]
         for place, term in enumerate(found):
             minor = term in dating or term in _ASKING_TERMS
@@ -98,6 +111,7 @@ def parse_query(text: str, now: datetime) -> Query:
     return Query(
         text=text,
         weights=weights,
+        stems={term: stems.get(term, ()) for term in weights},
         pairs=list(dict.fromkeys(pairwise(term for term in sequence if term in weights))),
         literal=text.strip(" \"'`").casefold() if len(words(text)) > 1 else "",
         period=period,

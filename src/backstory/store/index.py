@@ -30,7 +30,7 @@ from backstory.core.passages import (
 from backstory.core.records import Record
 from backstory.core.sessions import Session, Turn
 from backstory.text.passages import record_passages, turn_lane, turn_passages
-from backstory.text.terms import spaced_terms
+from backstory.text.terms import index_terms
 
 if TYPE_CHECKING:
     import numpy as np
@@ -208,7 +208,7 @@ def _span(source: int, lane: int) -> tuple[int, int]:
 
 
 def passage_terms(context: str, text: str) -> str:
-    return spaced_terms(f"{context} {text}")
+    return index_terms(f"{context} {text}")
 
 
 def _json(metadata: Mapping[str, object]) -> str | None:

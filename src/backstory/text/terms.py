@@ -1,24 +1,38 @@
 """Turn text into search terms, the same way for every back end and for queries.
 
 An identifier counts whole and in parts. Scripts written without spaces count as single characters
-and as pairs. Case, accents and English endings are dropped.
+and as pairs. Case and optional marks are dropped, and so are the endings of a script's likeliest
+language. A passage in another language is indexed by that language's stems as well. A query is too
+short to tell its language, so it asks for the stems of every one.
 """
 
 import re
-import threading
 import unicodedata
+from functools import lru_cache
 
-import Stemmer
+from backstory.text.languages import languages_of, stem_as, written_like
 
-VERSION = 2  # raise it with any change here, so that indexes are rebuilt
+VERSION = 3  # raise it with any change here or in languages.py, so that indexes are rebuilt
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_WORD = rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"  # slow to compile
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# To `\w` these are no part of a word.
+_MARKS = (
+    "\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0610-\u061a"
+    "\u064b-\u065f\u0670\u06d6-\u06ed\u0711\u0730-\u074a\u07a6-\u07b0\u0900-\u0963\u0966-\u0dff"
+    "\u0f71-\u0fbc\u1ab0-\u1aff\u1dc0-\u1dff"
+)
+SPACED_WORD = rf"[^\W{UNSPACED}](?:[^\W{UNSPACED}]|[{_MARKS}])*"  # slow to compile
+_WORD = rf"[{UNSPACED}]+|{SPACED_WORD}(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"
 _ASCII_WORD = re.compile(r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?", re.ASCII)  # the same, but quicker
-_UNSPACED_RANGES = list(zip(_UNSPACED[::3], _UNSPACED[2::3], strict=True))
-_ACCENT = re.compile("[\u0300-\u036f]")
-_FOLDED = {"’": "'", "đ": "d", "Đ": "D", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
-_UNDECOMPOSED = re.compile(f"[{''.join(_FOLDED)}]")
+_UNSPACED_RANGES = list(zip(UNSPACED[::3], UNSPACED[2::3], strict=True))
+_INVISIBLE = re.compile("[\u00ad\u0640\u200c\u200d]")  # and Arabic's stretching stroke
+# Unicode's combining classes of accents, nuktas and vowel points. The rest spell the word.
+_OPTIONAL_MARKS = frozenset([1, 7, *range(10, 37), *range(200, 241)])
+_FOLDED = str.maketrans(
+    dict(zip("đðøłħıىیکة", "ddolhiييكه", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
+)
+_OTHER_STEM = "·"  # keeps those stems apart from English words
+_SHORTEST_STEM = 3
 _PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
 _LONGEST = 64
@@ -38,16 +52,11 @@ written:write indices:index
 """
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
-_stemmer = Stemmer.Stemmer("english", 0)
-_stemming = threading.Lock()  # a Stemmer is not safe to share
-
 
 def words(text: str) -> list[str]:
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
-        text = _UNDECOMPOSED.sub(lambda match: _FOLDED[match[0]], text)
-        text = unicodedata.normalize("NFC", text)
-        if not all(char.isascii() or not char.isalnum() for char in set(text)):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("’", "'")
+        if any(unicodedata.category(char)[0] in "LMN" for char in set(text) if char > "\x7f"):
             return re.findall(_WORD, text)
     return _ASCII_WORD.findall(text)
 
@@ -56,12 +65,30 @@ def _is_unspaced(word: str) -> bool:
     return not word.isascii() and any(low <= word[0] <= high for low, high in _UNSPACED_RANGES)
 
 
-def spaced_terms(text: str) -> str:
-    return " ".join(map(_known.__getitem__, words(text)))
+def index_terms(text: str) -> str:
+    """With spaces between them."""
+    found = words(text)
+    spaced = " ".join(map(_known.__getitem__, found))
+    if languages := languages_of(found):
+        return " ".join([spaced, *(s for word in found for s in other_stems(word, languages))])
+    return spaced
 
 
 def terms(text: str) -> list[str]:
-    return spaced_terms(text).split()
+    return " ".join(map(_known.__getitem__, words(text))).split()
+
+
+@lru_cache(maxsize=50_000)
+def other_stems(word: str, among: frozenset[str] | None = None) -> tuple[str, ...]:
+    """The word's stems in the less likely languages of its script, or in some of them."""
+    if not _SHORTEST_STEM <= len(word) <= _LONGEST or not word[0].isalpha() or "'" in word:
+        return ()
+    languages = [name for name in written_like(word)[1:] if among is None or name in among]
+    spellings = {word.lower(), _unmarked(word)}
+    stems = {_unmarked(stem_as(name, each)) for name in languages for each in spellings}
+    # Where the language is a guess, short stems would join words that have nothing in common.
+    shortest = _SHORTEST_STEM + 2 * (among is not None and len(languages) > 5)
+    return tuple(sorted(_OTHER_STEM + stem for stem in stems if len(stem) >= shortest))
 
 
 def query_terms(word: str) -> list[str]:
@@ -72,8 +99,22 @@ def query_terms(word: str) -> list[str]:
 
 def stem(word: str) -> str:
     """Of one word in lower case."""
-    with _stemming:
-        return str(_stemmer.stemWord(_BASE_FORMS.get(word, word)))
+    if word.isascii():
+        return stem_as("english", _BASE_FORMS.get(word, word))
+    language = written_like(word)[0]
+    if language == "russian":  # й is a letter of its own, and many endings have it
+        word = "й".join(map(_unmarked, word.split("й")))
+    elif language != "arabic":  # whose stemmer reads the marks, and drops them
+        word = _unmarked(word)
+    return _unmarked(stem_as(language, word))
+
+
+def _unmarked(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    parts = unicodedata.normalize("NFD", word.casefold())
+    kept = "".join(char for char in parts if unicodedata.combining(char) not in _OPTIONAL_MARKS)
+    return unicodedata.normalize("NFC", kept).translate(_FOLDED)
 
 
 def _terms_of(word: str) -> list[str]:
