@@ -15,8 +15,8 @@ import backstory.distill.run  # noqa: F401 (so that the first run does not pay f
 from backstory.curate.threads import threads
 from backstory.distill.operations import distill
 from backstory.home import Home
-from backstory.home.status import status
 from backstory.retain.operations import import_
+from backstory.status import status
 
 LATER = 9
 

@@ -18,9 +18,9 @@ from measure import BACKSTORY, cost, report, scratch_home, unpack
 from scale import write_copy
 
 from backstory.curate.mental_models import create_mental_model
-from backstory.home.status import status
 from backstory.recall.operations import expand, recall
 from backstory.reflect.operations import reflect_session
+from backstory.status import status
 
 RUNS = 15
 PLACES = ("", "timeline", "threads", "rules", "mental-models", "reflections", "brief", "health")

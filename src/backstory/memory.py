@@ -18,17 +18,23 @@ from backstory.curate.mental_models import (
     mental_models,
     refresh_mental_model,
 )
-from backstory.curate.rules import accept_rule, decline_rule, rules
+from backstory.curate.observations import (
+    accept_observation,
+    decline_observation,
+    edit_observation,
+    observations,
+    rules,
+)
 from backstory.curate.supersede import restore, supersede
 from backstory.curate.threads import close_thread, reopen_thread, threads
 from backstory.distill.operations import distill
 from backstory.forget.operations import forget
 from backstory.home import Home, bound_bank
-from backstory.home.status import status
 from backstory.recall.operations import expand, recall
 from backstory.reflect.operations import reflect, reflect_session
 from backstory.remote.protocol import Operation
 from backstory.retain.operations import import_, retain, retain_conversation
+from backstory.status import status
 
 if TYPE_CHECKING:
     from backstory.remote.client import Client
@@ -86,9 +92,11 @@ class Memory:
     threads = operation(threads)
     close_thread = operation(close_thread, writes=True)
     reopen_thread = operation(reopen_thread, writes=True)
+    observations = operation(observations)
     rules = operation(rules)
-    accept_rule = operation(accept_rule, writes=True)
-    decline_rule = operation(decline_rule, writes=True)
+    accept_observation = operation(accept_observation, writes=True)
+    decline_observation = operation(decline_observation, writes=True)
+    edit_observation = operation(edit_observation, writes=True)
     mental_models = operation(mental_models)
     mental_model = operation(mental_model)
     create_mental_model = operation(create_mental_model, writes=True, repeatable=False)

@@ -35,12 +35,12 @@ async def test_a_rule_is_accepted_and_declined():
     await memory.distill()
     [rule] = await memory.rules(project="shop")
 
-    assert (await memory.accept_rule(rule.id, everywhere=True)).accepted_in == "global"
+    assert (await memory.accept_observation(rule.id, everywhere=True)).accepted_in == "global"
     assert "amend" in await memory.context(project="garden")
-    assert (await memory.decline_rule(rule.id)).accepted_in is None
+    assert (await memory.decline_observation(rule.id)).accepted_in is None
     assert await memory.rules() == []
     with pytest.raises(InvalidInput, match="no observation"):
-        await memory.accept_rule((await memory.retain("A note.")).id)
+        await memory.accept_observation((await memory.retain("A note.")).id)
 
 
 async def test_a_mental_model_is_made_refreshed_and_forgotten():

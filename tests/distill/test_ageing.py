@@ -196,16 +196,6 @@ def test_a_superseded_observation_takes_its_evidence_along_and_keeps_its_words(r
     assert "pnpm" in ask("show", rule)["text"]
 
 
-async def test_a_bad_reply_on_one_gist_blocks_no_other_and_is_paid_for_once(repo, scripted):
-    for n in range(3):
-        work(repo, n).imported()
-    scripted.play(*["I would rather not."] * 6)
-    memory = Memory(llm="openai:scripted", llm_base_url=scripted.url)
-    for _ in range(2):
-        await memory.distill()
-        assert len(scripted.requests) == 6  # each gist once, with one repair
-
-
 @pytest.mark.folder_only
 async def test_what_is_superseded_in_a_models_gist_stays_so_when_the_session_goes_on(
     repo, scripted

@@ -69,7 +69,7 @@ def test_a_refusal_that_a_server_could_have_forged_is_kept_as_its_error(repo):
 def test_the_same_words_count_when_they_are_the_agents_or_the_persons_own(repo):
     decisions, observations, rules = learned(repo, lambda s: retell(s).user(RULE))
     assert "quillwort script" in decisions
-    assert "quillwort host" in observations
+    assert "quillwort installer" in observations
     assert "quillwort installer" in rules
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import PATIENCE, Session
 
 from backstory.curate.mental_models import create_mental_model
-from backstory.curate.rules import rules
+from backstory.curate.observations import rules
 from backstory.curate.supersede import supersede
 from backstory.demo import SESSIONS
 from backstory.distill.operations import distill

@@ -1,4 +1,4 @@
-"""Commands that keep memory sharp: distill, supersede, threads, rules and mental models."""
+"""Commands that keep memory sharp: distill, supersede, threads, observations and mental models."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from backstory.cli.common import (
     confirm,
     open_home,
     print_result,
+    progress_bar,
     project_option,
     scope_option,
     tell,
@@ -23,26 +24,31 @@ from backstory.core.strings import count
 from backstory.core.time import local
 
 if TYPE_CHECKING:
-    from backstory.core.results import MentalModel, Rule, Thread
+    from backstory.core.results import MentalModel, Observation, Thread
 
 section = click.Group("Keep it sharp")
 
 
 @section.command()
+@click.option("--sessions", type=int, metavar="N", help="Let the model read the N latest unread.")
 @scope_option
 @project_option()
 @common_options
-def distill(scope: str | None, project: str | None, bank: str | None, as_json: bool) -> None:
-    """Write summaries and observations; close finished threads.
+def distill(
+    sessions: int | None, scope: str | None, project: str | None, bank: str | None, as_json: bool
+) -> None:
+    """Learn from sessions: observations, closed threads, summaries.
 
-    This happens by itself after a few sessions.
+    This happens by itself after each session. Run it to learn from imported history.
 
     \b
     backstory distill --scope all
     """
     from backstory.distill.operations import distill
 
-    done = distill(open_home(), bank_id=bank, scope=scope, project=project)
+    with progress_bar() as on_progress:
+        home = open_home(on_progress)
+        done = distill(home, bank_id=bank, scope=scope, project=project, sessions=sessions)
     parts = {
         "summary record": done.summaries,
         "observation": done.observations,
@@ -124,6 +130,40 @@ def threads(
 
 
 @section.command()
+@click.argument("action", type=click.Choice(["accept", "decline", "edit"]), required=False)
+@click.argument("id", required=False)
+@click.argument("text", required=False)
+@click.option("--global", "everywhere", is_flag=True, help="Accept it for every project.")
+@click.option("--declined", is_flag=True, help="List those that you have declined.")
+@project_option()
+@common_options
+def observations(
+    action: str | None,
+    id: str | None,
+    text: str | None,
+    everywhere: bool,
+    declined: bool,
+    project: str | None,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    """List what the project has learned; accept, decline or edit.
+
+    \b
+    backstory observations
+    backstory observations edit o4k2m9x4qa "Run make test, not pytest."
+    """
+    from backstory.curate.observations import observations
+
+    if action:
+        _change(action, id, text, everywhere, project, bank, as_json)
+        return
+    found = observations(open_home(), bank_id=bank, project=project, declined=declined)
+    listed = "\n\n".join(map(_observation, found))
+    print_result({"observations": found}, as_json, listed or "There are none.")
+
+
+@section.command()
 @click.argument("action", type=click.Choice(["accept", "decline", "print"]), required=False)
 @click.argument("id", required=False)
 @click.option("--global", "everywhere", is_flag=True, help="Accept it for every project.")
@@ -137,34 +177,62 @@ def rules(
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """List or accept the corrections that you keep giving.
+    """List your standing instructions and corrections.
 
-    An accepted one leads every brief.
+    An accepted one leads every brief, and a declined one is never given.
 
     \b
     backstory rules accept o4k2m9x4qa --global
     backstory rules print >> AGENTS.md
     """
-    from backstory.curate.rules import accept_rule, decline_rule, rules
+    from backstory.curate.observations import observations, rules
 
-    home = open_home()
     if action in ("accept", "decline"):
-        if id is None:
-            raise InvalidInput(f"Say which: backstory rules {action} ID.")
-        bank = home.locate(bank, project).bank.name
-        if action == "accept":
-            rule = accept_rule(home, id, everywhere=everywhere, bank_id=bank)
-        else:
-            rule = decline_rule(home, id, bank_id=bank)
-        now = "leads every brief" if rule.accepted_in else "is not proposed again"
-        print_result(rule, as_json, f"{rule.id} {now}.")
+        _change(action, id, None, everywhere, project, bank, as_json)
         return
+    home = open_home()
     found = rules(home, bank_id=bank, project=project)
-    text = "\n\n".join(map(_rule, found)) or "No correction has come up in two sessions yet."
+    text = "\n\n".join(map(_observation, found))
     if action == "print":
         found = [rule for rule in found if rule.accepted_in]
         text = "\n".join(["## Standing rules\n", *(f"- {r.text}" for r in found)]) if found else ""
+    elif not found:
+        declined = observations(home, bank_id=bank, project=project, declined=True)
+        text = (
+            "No rule holds."
+            + " `backstory observations --declined` lists those that you declined." * bool(declined)
+        )
     print_result({"rules": found}, as_json, text)
+
+
+def _change(
+    action: str,
+    id: str | None,
+    text: str | None,
+    everywhere: bool,
+    project: str | None,
+    bank: str | None,
+    as_json: bool,
+) -> None:
+    from backstory.curate.observations import (
+        accept_observation,
+        decline_observation,
+        edit_observation,
+    )
+
+    if id is None or (action == "edit") != (text is not None):
+        command = click.get_current_context().command.name
+        raise InvalidInput(f"Use: backstory {command} {action} ID{' TEXT' * (action == 'edit')}")
+    home = open_home()
+    bank = home.locate(bank, project).bank.name
+    if text is not None:
+        done, now = edit_observation(home, id, text, bank_id=bank), "is in your words now"
+    elif action == "accept":
+        done = accept_observation(home, id, everywhere=everywhere, bank_id=bank)
+        now = "leads every brief"
+    else:
+        done, now = decline_observation(home, id, bank_id=bank), "is not given again"
+    print_result(done, as_json, f"{done.id} {now}.")
 
 
 def _thread(thread: Thread) -> str:
@@ -173,10 +241,11 @@ def _thread(thread: Thread) -> str:
     return f"{thread.id}  {' · '.join(filter(None, facts))}\n  {thread.text}{closed}"
 
 
-def _rule(rule: Rule) -> str:
-    state = f"accepted in {rule.accepted_in}" if rule.accepted_in else f"proposed in {rule.project}"
-    head = f"{rule.id}  {state}, from {count(rule.sessions, 'session')}"
-    return "\n  ".join([head, rule.text, *(f"- {quote}" for quote in rule.quotes[:4])])
+def _observation(each: Observation) -> str:
+    place = f"accepted in {each.accepted_in}" if each.accepted_in else f"in {each.project}"
+    head = f"{each.id}  {each.kind} {place}, from {count(each.sessions, 'session')}"
+    given_at = [f"Given at: {' · '.join(each.triggers)}"] * bool(each.triggers)
+    return "\n  ".join([head, each.text, *given_at, *(f"- {quote}" for quote in each.quotes[-3:])])
 
 
 @section.group("mental-model")

@@ -33,7 +33,7 @@ section = click.Group("Look after the store")
 @common_options
 def status(bank: str | None, as_json: bool) -> None:
     """Say what the store holds, and what has gone wrong."""
-    from backstory.home.status import status
+    from backstory.status import status
 
     report = status(home := open_home(), bank_id=bank)
     place, synced = home.locate(bank), home.backend.sync_state(report.bank_id)
@@ -62,7 +62,7 @@ def normalize(bank: str | None, as_json: bool) -> None:
 @common_options
 def reindex(bank: str | None, as_json: bool) -> None:
     """Rebuild the index from the records and the archive."""
-    from backstory.home.status import status
+    from backstory.status import status
 
     with progress_bar() as on_progress:
         chosen = open_home(on_progress).bank(bank)

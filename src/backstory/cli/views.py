@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _HIT_CHARS = 1300
 _REMARKS = 10
+_UNLEARNED = "{}, tried again after a later session; `backstory distill` tries now"
 
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
@@ -147,6 +148,7 @@ def status(status: Status, project: str | None, link: Link | None, *, excluded: 
         "Latest": latest and f"{local(latest):%Y-%m-%d %H:%M}",
         "Recall": status.recall + missing * bool(status.vectors_missing),
         "Model": _spending(status.spending),
+        "To learn": status.unlearned and _UNLEARNED.format(count(status.unlearned, "session")),
         "Sync": link and f"{link.shown}, {'after each capture' if link.auto else 'on request'}",
         "Inbox": f"{status.pending} pending, {status.failed} failed",
     }

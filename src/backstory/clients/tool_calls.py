@@ -49,6 +49,10 @@ _CHECK_FAILED = re.compile(
     r"|[= ]{0,80}(?:Tests:? +)?[1-9]\d* (?:failed|failing)\b|\S{1,200}(?: -)? error TS\d"
     r"|✖ \d+ problems? \([1-9]|\S{1,200}\.go:\d+:\d+: )"
 )
+_MISUSED = re.compile(
+    r"\s*(?:\S{1,40}: ){0,3}?(?:(\S{1,40}): (?:(?:illegal|invalid|unrecognized) option|command not)"
+    r"|command not found: (\S{1,40}))"
+)
 _INFORMATIVE = re.compile(
     r"(?:error|fail(?:ed|ure)?|fatal|panic|exception|conflict|denied|rejected|cannot|undefined"
     r"|not found|no such)\b|\.\w{1,4}:\d+:"
@@ -199,9 +203,11 @@ def _target(arguments: Any) -> str:
 
 
 def _hides_failure(command: str, output: str) -> bool:
-    """Whether a test, lint or build failed, though what followed it made the status 0."""
+    """Whether a check failed or a program was misused, though what followed made the status 0."""
     if "|" not in command and ";" not in command:
         return False
+    if (misused := _MISUSED.match(output)) and (misused[1] or misused[2]) in command.split():
+        return True
     return may_check(command) and _CHECK_FAILED.search("\n" + output) is not None
 
 

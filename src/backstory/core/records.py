@@ -78,6 +78,13 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.seal is not None and self.seal.hash != digest(self.title, self.body)
 
     @property
+    def learned(self) -> int:
+        """The last turn of a gist's session that a model has read."""
+        if self.seal is None:
+            return 0
+        return self.seal.learned or self.seal.turns * (self.written_by != "rules")
+
+    @property
     def opening(self) -> Bullet | None:
         """A gist's opening request, without what later turns added below a person's edit."""
         part = sections(self.body).get(OPENING)

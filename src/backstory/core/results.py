@@ -17,11 +17,11 @@ __all__ = [
     "Loss",
     "MemoryHit",
     "MentalModel",
+    "Observation",
     "RecallResult",
     "ReflectResult",
     "Reflection",
     "Retained",
-    "Rule",
     "Spending",
     "Status",
     "Superseded",
@@ -148,13 +148,16 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rule:
+class Observation:
     id: str
+    kind: str  # rule, pitfall, fact or command
     text: str
     project: str
     sessions: int
+    triggers: list[str]
     quotes: list[str]
-    accepted_in: str | None  # a project, or "global"; None while it is only proposed
+    accepted_in: str | None  # a project, or "global"; None unless a person has accepted it
+    declined: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -302,6 +305,7 @@ class Status:
     recall: str  # "hybrid" or "keyword-only", and with which model or why
     vectors_missing: int
     spending: Spending
+    unlearned: int = 0  # finished sessions that the language model has yet to read
     paused_since: datetime | None = None
     pending: int
     failed: int

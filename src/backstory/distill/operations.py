@@ -13,6 +13,7 @@ from backstory.core.results import Distilled
 from backstory.distill import schedule
 from backstory.home import Home
 from backstory.home.bank import Bank
+from backstory.llm.model import model_name
 from backstory.local.layout import GLOBAL
 from backstory.privacy.policy import check_may_write
 from backstory.recall.search import Finder
@@ -25,19 +26,26 @@ def distill(
     bank_id: str | None = None,
     scope: str | None = None,
     project: str | None = None,
+    sessions: int | None = None,
     now: datetime | None = None,
 ) -> Distilled:
-    """Write summaries and observations, close finished threads and refresh mental models."""
+    """Learn from sessions, close finished threads, and refresh summaries and mental models.
+
+    A language model reads those of each project's latest 50 sessions that it has not read yet.
+    With `sessions`, it reads that many unread ones, the latest of all the projects together.
+    """
+    if sessions is not None and sessions < 0:
+        raise InvalidInput("`sessions` cannot be negative.")
     place = home.locate(bank_id, project, scope)
     check_may_write(home.caller)
     where = parse_scope(scope, place.project)
     if where.session_id:
         raise InvalidInput("Distillation works on projects. Use project:NAME, global or all.")
-    return _distill(place.bank, where.projects, time.given_or_now(now))
+    return _distill(place.bank, where.projects, time.given_or_now(now), sessions=sessions)
 
 
 def distill_due(bank: Bank) -> Distilled:
-    """For a worker: only the projects that have gained enough since their last run."""
+    """For a worker: only the sessions that are over, and the projects that they changed."""
     return _distill(bank, None, time.now(), only_due=True)
 
 
@@ -52,14 +60,23 @@ def _distill(
     projects: Collection[str] | None,
     now: datetime,
     *,
+    sessions: int | None = None,
     only_due: bool = False,
     use_model: bool = True,
 ) -> Distilled:
     result = Distilled()
 
     def run(store: Store) -> None:
+        learned: set[str] = set()
+        if use_model and model_name(bank.settings):
+            from backstory.distill.learning import learn
+
+            queue = schedule.Queue(bank, store, now)
+            unread = queue.due() if only_due else queue.latest(projects, sessions)
+            learned = learn(bank, store, queue, unread, result)
         for name in store.search.projects():
-            if name in (projects or [name]) and (not only_due or schedule.is_due(store, name, now)):
+            is_due = not only_due or name in learned or schedule.is_due(store, name, now)
+            if name in (projects or [name]) and is_due:
                 from backstory.distill.run import Run
 
                 model = bank.model() if use_model else None

@@ -1,65 +1,38 @@
-"""The sentences that may hold beyond their session, and whether two of them say the same."""
+"""With no model: which of a person's sentences are instructions, and whether two say the same."""
 
 import re
 from functools import lru_cache
-from typing import Literal
 
 from msgspec import Struct
 
-from backstory.text.sentences import Sentence
 from backstory.text.terms import terms, words
 
-Kind = Literal["fact", "preference", "convention", "rule"]
-
-_LONGEST = 240
-_START = r"(?:^|[,;:.—] ?| - )(?:(?:and|but|so|please|just|remember to) )*"
+_START = r"(?:^|[,;:.—] ?| - )(?:(?:and|but|so|please|also|remember to) )*"
+# It says that it holds beyond the task in hand.
 _STANDING = re.compile(
     rf"{_START}(?:(?:we|you) (?:should |must )?)?(?:always|never)\b(?! mind)"
-    r"|\b(?:from now on|going forward|every time you|i (?:already )?told you|how many times"
-    r"|(?:before|after) (?:you |every |each )?(?:commit|push|merg))"
-    r"|^(?:remember(?: to |:|,? (?:that )?we )|reminder\b)",
-    re.I,
+    r"|\b(?:from now on|going forward|every time you|whenever you|i (?:already )?told you)\b"
+    r"|^remember(?: to |:|,? (?:that )?we )|^(?:siempre|nunca|sempre|toujours|niemals)\b"
+    r"|\b(?:ab (?:jetzt|sofort)|désormais|(?:de ahora|daqui) e[nm] (?:adelante|diante))\b"
+    r"|(?:今後は?|これからは|毎回|常に|必ず|絶対に).*(?:て|ください|こと|ないで|ように)[。！]?$"
+    r"|(?:以后|今后|每次|永远|始终|一律).{0,30}(?:都|不要|要|别|请|必须)|항상|앞으로는",
+    re.IGNORECASE,
 )
+# It may be for one task, until it is said in another.
 _INSTRUCTS = re.compile(
-    rf"{_START}(?:use|prefer|avoid|don't|dont|do not|stop \w+ing|make sure|no more)\b"
-    r"|\b(?:we|you) (?:should|must|need to|have to)(?: not|n't| be)? us(?:e|ing)\b"
-    r"|\bmust\b(?! have)"
-    r"|\bi (?:don't|do not) want\b|^[^,]{2,60}, (?:not|never) \S+(?: \S+){0,3}$",
-    re.I,
+    rf"{_START}(?:(?:we |i )?(?:use|prefer)|avoid|don'?t|do not|stop \w+ing|make sure)\b"
+    r"|\b(?:must|should(?: not|n't)? use)\b(?! have)|^[^,]{2,60}, (?:not|never) \S+(?: \S+){0,3}$"
+    r"|ないで|不要|别用",
+    re.IGNORECASE,
 )
-_PREFERS = re.compile(
-    r"\b(?:i|we)(?:'d)? (?:really |much |\w+ally )?(?:prefer|love|hate|(?:don't )?(?<!'d )like)\b"
-    r"(?! (?:it|that|how|your?)\b)|\bmy favou?rite\b",
-    re.I,
-)
-_CUSTOM = re.compile(
-    rf"{_START}we(?:'ve| have)? (?:(?:only|now|still|don't|do not|no longer) )?"
-    r"(?:use|deploy|keep|store|name|write|follow|run|release|ship|build|squash|switched|migrated)\b"
-    r"|\b(?:our|the) convention\b|\bby convention\b",
-    re.I,
-)
-_STATES = re.compile(
-    r"^(?:\S+ ){1,7}?(?:is|are|uses?|runs?|lives?|listens?|requires?|needs?|go(?:es)?|stores?"
-    r"|expires?|defaults?|supports|deploys?|happens?|takes|returns|allows|expects|moved to)"
-    r"(?:n't)? \S|^I(?:'m| am| work) (?!gonna|\w+ing|so )",
-    re.I,
-)
-# What points at the moment: the thing on the screen, its state, or the step in hand.
+_CORRECTS = re.compile(r"(?i)(?:no+|nope|wrong)\b[,.!]")
+_CHOOSES = re.compile(r"(?i)\buse \S+(?: \S+)?,? (?:not|instead of|rather than) \S")
+# It points at the moment, or only wonders.
 _PASSING = re.compile(
-    r"\b(?:th(?:is|ese|ose)(?! (?:repo|project|codebase))|that$|for now|yet|today|anything|there's"
-    r"|there (?:is|are)|right now|(?:is|are) (?:\w+ )?(?:\w+ing|done|ready|fine|correct|good|clean"
-    r"|complete|broken|wrong|valid|right|fixed|resolved|in place|up to date)|lines? \d+)\b"
-    r"|https?://|\.\w+:\d"
-    r"|^\W*(?:(?:find out|figure out|explain|check|see) )?"
-    r"(?:what|why|how|where|which|can|does|is|are|when|it|that)\b",
-    re.I,
+    r"(?i)\b(?:th(?:is|ese|ose)(?! (?:repo|project|codebase))|for now|yet|today"
+    r"|anything|maybe|perhaps|know|think|worry)\b|https?://|[?？]"
 )
-_PLEASANTRY = re.compile(r"(?i)\b(?:your?|thanks?|glad|awesome|amazing|great)\b|!$")
-_NEVER = {"hedge", "momentary", "relayed", "offer", "points", "unnamed", "postponed", "example"}
-_NO_FACT = {
-    "narration", "status", "advice", "outdated", "stumble", "refers", "cause", "fault", "pending",
-    "proposal", "option", "chore", "tidying", "settled", "verdict", "invites", "directive",
-}  # fmt: skip
+_NAMED = 40  # characters
 
 _FILLER = frozenset(
     terms(
@@ -85,30 +58,28 @@ _LINK = frozenset(words("use uses using prefer with via is are on in at to"))
 _CHOICE = re.compile(r"(?i)\b(?:us(?:e|es|ing)|prefer|with|via) `?(\w+)")
 
 
-def kind_of(sentence: Sentence, *, person: bool, corrects: bool) -> Kind | None:
-    """What it would be if it recurred. Only a person lays down rules or has preferences."""
-    text, cues = sentence.text.replace("’", "'").rstrip(".!"), sentence.cues
-    if sentence.question or not sentence.whole or len(text) > _LONGEST or cues & _NEVER:
-        return None
-    if text.startswith(("(", "[", '"', "“")):  # an aside, a menu, or another's words
-        return None
-    if person and _STANDING.search(text):
-        return "rule"
-    if _PASSING.search(text):
-        return None
-    if person and _INSTRUCTS.search(text):
-        return "rule"
-    if person and _PREFERS.search(text):
-        return "rule" if corrects else "preference"
-    if _CUSTOM.search(text) and "narration" not in cues:
-        return "rule" if corrects else "convention"
-    if cues & _NO_FACT or sentence.under & {"option", "hedge", "proposal", "offer", "agenda"}:
-        return None
-    if _PLEASANTRY.search(sentence.text):
-        return None
-    if not person and (sentence.marker or "change" in cues or re.search(r"\bI\b", text)):
-        return None
-    return ("rule" if corrects else "fact") if _STATES.search(text) else None
+def is_standing(sentence: str) -> bool:
+    return _says(_STANDING, sentence)
+
+
+def is_instruction(sentence: str) -> bool:
+    return is_standing(sentence) or _says(_INSTRUCTS, sentence)
+
+
+def is_correction(sentence: str, message: str, *, cut_in: bool) -> bool:
+    """Whether it puts one tool or way in the place of another, against what the agent did."""
+    return (cut_in or bool(_CORRECTS.match(message))) and _says(_CHOOSES, sentence)
+
+
+def is_passing(sentence: str) -> bool:
+    return bool(_PASSING.search(sentence))
+
+
+def _says(pattern: re.Pattern[str], sentence: str) -> bool:
+    text = sentence.replace("’", "'").strip().rstrip(".!")
+    # "Never do that" points at the moment. In a longer sentence "it" has been named.
+    passing = is_passing(text) or (len(text) < _NAMED and text.endswith((" it", " that")))
+    return text[:1] not in '(["“' and bool(pattern.search(text)) and not passing
 
 
 class Claim(Struct, frozen=True, array_like=True):
@@ -156,24 +127,24 @@ def _opposite(claim: Claim) -> set[str]:
     return {word[1:] if word[0] == "-" else f"-{word}" for word in claim.words}
 
 
-def agrees(one: Claim, other: Claim, *, loosely: bool) -> bool:
-    """Whether two claims say the same. People reword a correction more freely than a fact."""
+def agrees(one: Claim, other: Claim) -> bool:
+    """Whether two claims say the same. People reword a correction freely."""
     a, b = set(one.words), set(other.words)
     shared = len(a & b)
-    if shared < (0.33 if loosely else 0.6) * max(len(a), len(b)) or a & _opposite(other):
+    if shared < 0.33 * max(len(a), len(b)) or a & _opposite(other):
         return False
     if a <= b or b <= a:
         return shared > 1 or len(a | b) < 3
     if set(one.values) - b and set(other.values) - a:
         return False
     denied = {word for word in a | b if word[0] == "-"}
-    if loosely and len(denied) > 1 and denied <= a & b:
+    if len(denied) > 1 and denied <= a & b:
         return True  # the same ban
-    if loosely and denied & a & b and a & b & {*one.values, *other.values}:
+    if denied & a & b and a & b & {*one.values, *other.values}:
         return True  # the same choice over the same alternative
     # One word in the place of another is a different claim: "tabs in Go", "spaces in Go".
     swapped = len(a) == len(b) and sum(map(str.__ne__, one.words, other.words)) == 1
-    return not swapped and shared >= max(3, (0.5 if loosely else 0.7) * len(a | b))
+    return not swapped and shared >= max(3, 0.5 * len(a | b))
 
 
 def contradicts(new: Claim, old: Claim) -> bool:

@@ -7,9 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstory.core.bullets import Bullet
 from backstory.core.ids import digest, gist_id
-from backstory.core.records import Record, Seal
+from backstory.core.records import DECISIONS, STOPPED, THREADS, Record, Seal
 from backstory.core.sessions import Session, Turn
+from backstory.core.statuses import Statuses
 from backstory.core.strings import printable
 from backstory.gist.draft import Draft, Gist, advance, compose
 from backstory.gist.templating import Templates
@@ -30,16 +32,68 @@ def is_written(store: Store, session: Session) -> bool:
     return saved is not None and saved.draft.turns == session.turns
 
 
+class Written(Struct, frozen=True, kw_only=True):
+    """The parts of a gist that a model wrote."""
+
+    by: str
+    title: str
+    decisions: tuple[Bullet, ...]
+    threads: tuple[Bullet, ...]
+    stopped: tuple[Bullet, ...]
+    highlights: tuple[str, ...]
+
+
+def written_by_model(gist: Record) -> Written | None:
+    """What a model wrote in it, below any part that a person has made theirs."""
+    if gist.written_by == "rules":
+        return None
+    after = _seal_to_keep(gist).kept_turns
+
+    def lines(section: str) -> tuple[Bullet, ...]:
+        return tuple(b for b in gist.bullets(section) if after < (b.turn or 0) <= gist.learned)
+
+    written = Written(
+        by=gist.written_by,
+        title=gist.title,
+        decisions=lines(DECISIONS),
+        threads=lines(THREADS),
+        stopped=tuple(bullet for bullet in lines(STOPPED) if bullet.is_stated),
+        highlights=gist.highlights,
+    )
+    return written if written.decisions or written.threads or written.stopped else None
+
+
 def write_gist(
     store: Store, templates: Templates, session: Session, latest: Sequence[Turn]
 ) -> None:
     """`latest` are the session's last turns, if they are at hand; the rest are in the archive."""
+    old = store.record(gist_id(session.id))
+    written, learned = (written_by_model(old), old.learned) if old else (None, 0)
+    if old is None or learned < session.turns:
+        _write(store, templates, session, latest, written, learned)
+
+
+def write_learned_gist(
+    store: Store, templates: Templates, session: Session, written: Written, learned: int
+) -> None:
+    """A model has read the session up to the turn `learned`."""
+    _write(store, templates, session, (), written, learned)
+    if (gist := store.record(gist_id(session.id))) and gist.seal and gist.learned < learned:
+        store.put_record(replace(gist, seal=replace(gist.seal, learned=learned)))  # a person's
+
+
+def _write(
+    store: Store,
+    templates: Templates,
+    session: Session,
+    latest: Sequence[Turn],
+    written: Written | None,
+    learned: int,
+) -> None:
     id = gist_id(session.id)
     old = store.record(id)
-    by_model = old is not None and old.written_by != "rules"
-    # Rules would word a model's bullets anew, and what was superseded or closed would come back.
-    seal = _seal_to_keep(old, whole=by_model and store.statuses().has_changes(id))
-    if (by_model and seal.turns == session.turns) or seal.kept_turns >= session.turns:
+    seal = replace(_seal_to_keep(old), learned=learned)
+    if seal.kept_turns >= session.turns:
         return
     saved = _saved(store, id)
     if saved is None or saved.after != seal.kept_turns or saved.draft.turns > session.turns:
@@ -48,8 +102,39 @@ def write_gist(
     at_hand = seen + len(latest) == session.turns
     saved.draft = advance(saved.draft, latest if at_hand else store.turns(id, seen))
     if gist := compose(saved.draft, session.origin):
-        store.put_record(_record(old, seal, gist, session, templates))
+        if written and old:
+            gist = _joined(gist, written, old, store.statuses(), seal, session.turns)
+        record = _record(old, seal, gist, session, templates)
+        store.put_record(replace(record, written_by=written.by if written else "rules"))
     store.put_state("draft", id, msgspec.json.encode(saved))
+
+
+def _joined(
+    by_rules: Gist, written: Written, old: Record, statuses: Statuses, seal: Seal, turns: int
+) -> Gist:
+    """A model's lines for the turns that it has read, and those of the rules for the rest."""
+
+    def lines(section: str, own: Sequence[Bullet], others: Sequence[Bullet]) -> tuple[Bullet, ...]:
+        # What was closed or superseded stays in the file, and does not come back in other words.
+        marked = [b for b in old.bullets(section) if statuses.outdated(old.id, "gist", f"- {b}")]
+        settled = {bullet.turn for bullet in marked if not bullet.is_stated}
+        all = [*marked, *(bullet for bullet in own if bullet.turn not in settled)]
+        all += [bullet for bullet in others if (bullet.turn or 0) > seal.learned]
+        later = {bullet.id: bullet for bullet in all if (bullet.turn or 0) > seal.kept_turns}
+        return tuple(sorted(later.values(), key=lambda bullet: bullet.turn or 0))
+
+    stopped = by_rules.stopped
+    if written.stopped and seal.learned == turns:  # in place of the agent's last words
+        asked = [bullet for bullet in stopped if bullet.label.startswith("You")]
+        stopped = (*asked, *written.stopped, *(b for b in stopped if not b.quotations))
+    return replace(
+        by_rules,
+        title=written.title or by_rules.title,
+        decisions=lines(DECISIONS, written.decisions, by_rules.decisions),
+        threads=lines(THREADS, written.threads, by_rules.threads),
+        stopped=stopped,
+        highlights=written.highlights or by_rules.highlights,
+    )
 
 
 def write_gist_anew(
@@ -69,12 +154,12 @@ def _saved(store: Store, id: str) -> _Saved | None:
     return None
 
 
-def _seal_to_keep(old: Record | None, *, whole: bool) -> Seal:
+def _seal_to_keep(old: Record | None) -> Seal:
     """Once a person has edited a gist, all that it holds by then is theirs."""
     if old is None:
         return Seal("")
     seal = old.seal or Seal("")
-    if seal.hash == digest(old.title, old.body) and not whole:
+    if seal.hash == digest(old.title, old.body):
         return seal
     return replace(seal, kept_chars=len(old.body), kept_turns=seal.turns)
 
@@ -122,6 +207,12 @@ def _record(
         automated=origin.automated,
         metadata=record.metadata | session.metadata,
         highlights=gist.highlights,
+        quotations=_quotations(old if kept else None, gist),
         seal=replace(seal, hash=digest(title, body), turns=session.turns),
         body=body,
     )
+
+
+def _quotations(kept: Record | None, gist: Gist) -> dict[str, tuple[str, ...]]:
+    bullets = [*(kept.bullets() if kept else ()), *gist.decisions, *gist.threads, *gist.stopped]
+    return {b.id: tuple(map(str, b.evidence)) for b in bullets if b.evidence}

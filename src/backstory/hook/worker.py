@@ -44,7 +44,9 @@ def work(home: str, name: str) -> None:
                 os.nice(_NICENESS)
             try:
                 bank.embed()
-                distill_due(bank)
+                # A session may end while a model reads another, and find this lock taken.
+                while distill_due(bank).rewritten_gists:
+                    pass
             except Exception as error:  # the session is captured all the same
                 log_problem(home, _describe(error))
 

@@ -146,7 +146,7 @@ def make_tools(open_home: Callable[[], "Home"]) -> list[Callable[..., Awaitable[
         """Say how much is remembered, and whether capture has problems."""
 
         def work(home: "Home") -> str:
-            from backstory.home.status import status
+            from backstory.status import status
 
             return views.status(status(home), home.locate().project)
 

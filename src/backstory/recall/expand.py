@@ -80,7 +80,9 @@ def _of_record(
         if (id := str(address)) not in bullets:
             raise NotFound(f"{record.id} has no bullet {address.bullet}. It may have changed.")
         text, bullets = bullets[id], {id: bullets[id]}
-        if session and (cited := Bullet(text).turn):
+        quoted = (each for b in record.bullets() if b.id == address.bullet for each in b.evidence)
+        text += "".join(f"\n  - {quotation}" for quotation in quoted)
+        if session and (cited := Bullet(bullets[id]).turn):
             text += f"\n\n{_among_neighbours(store, session, cited)[0]}"
     return Expansion(
         id=id,

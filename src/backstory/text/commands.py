@@ -51,6 +51,7 @@ _NOT_SYNTAX = re.compile(
 )
 _HERE_DOCUMENT = re.compile(r"<<[^\n]*")
 _STEP = re.compile(r"&&|\|\||(?:(?!&&|\|\|)[^;\n()])+")
+_PIPED = re.compile(r"\d?>[>&]? *[^\s;|&]+|((?:(?!\d?>)[^;|&\n()])+)")
 _OUTPUT = re.compile(r" +(?:\d?>|\|)")
 _PROGRAM = re.compile(r"(?:\w+=\S* *)*+([\w./-]+(?: (?:-m )?[a-z][\w:-]*(?![\w./=:-])){0,2})")
 _TRIMMING = re.compile(r" 2>&1| \| ?(?:head|tail)\b[^|;&]*$")
@@ -90,6 +91,13 @@ def program(line: str) -> str:
     """`go test` of `cd x && go test ./... | tail`. Empty if the line only looks around."""
     names = (command.program for command in commands(line))
     return " && ".join(dict.fromkeys(name for name in names if not _LOOKING.match(name)))
+
+
+def pipeline(line: str) -> list[str]:
+    """All of a line's commands, those that are piped into as well, without redirections."""
+    line = line[:_READ]
+    spans = (found.span() for found in _PIPED.finditer(_syntax(line)) if found[1])
+    return [text for start, end in spans if (text := " ".join(line[start:end].split()))]
 
 
 def runs_again(line: str, later: str) -> bool:

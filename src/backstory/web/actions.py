@@ -9,7 +9,7 @@ from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.ids import Address
 from backstory.core.strings import shorten
 from backstory.curate.mental_models import create_mental_model, refresh_mental_model
-from backstory.curate.rules import accept_rule, decline_rule
+from backstory.curate.observations import accept_observation, decline_observation
 from backstory.curate.supersede import correct, restore, supersede
 from backstory.curate.threads import close_thread, reopen_thread
 from backstory.forget.operations import PlanChanged, forget
@@ -44,8 +44,8 @@ def change_rule(
     everywhere: Annotated[bool, Form()] = False,
 ) -> Response:
     if change == "accepted":
-        return page.done(change, back, accept_rule(page.home, id, everywhere=everywhere).id)
-    return page.done(change, back, decline_rule(page.home, id).id)
+        return page.done(change, back, accept_observation(page.home, id, everywhere=everywhere).id)
+    return page.done(change, back, decline_observation(page.home, id).id)
 
 
 @router.post("/mental-models")

@@ -11,13 +11,13 @@ from backstory.core.filters import EVERY
 from backstory.core.ids import Address
 from backstory.core.records import RECORD_TYPES, sections
 from backstory.curate.mental_models import mental_models
-from backstory.curate.rules import rules
+from backstory.curate.observations import observations
 from backstory.curate.threads import threads
-from backstory.home.status import status
 from backstory.local.layout import GLOBAL
 from backstory.recall.browse import TURNS, Outline
 from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect
+from backstory.status import status
 from backstory.web.chart import Axis
 from backstory.web.page import Field, Page, PageNumber, from_our_pages, page_of
 
@@ -158,7 +158,9 @@ def threads_page(page: Page, closed: bool = False, number: PageNumber = 1) -> Re
 
 @router.get("/rules")
 def rules_page(page: Page) -> Response:
-    return page.whole("rules", rules=rules(page.home, project=page.project))
+    found = observations(page.home, project=page.project)
+    declined = observations(page.home, project=page.project, declined=True)
+    return page.whole("rules", observations=found, declined=declined)
 
 
 @router.get("/mental-models")

@@ -8,6 +8,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter
 from backstory.core.results import Status
 from backstory.core.strings import count
+from backstory.distill.schedule import Queue
 from backstory.home import Home
 from backstory.local.problems import recent_problems
 from backstory.store import Store
@@ -22,7 +23,9 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
     problems, paused = recent_problems(home.path), bank.policy.pauses.since()
     try:
         bank.model()
+        is_usable = True
     except InvalidInput as error:
+        is_usable = False
         problems.append(str(error))
 
     def report(store: Store) -> Status:
@@ -40,6 +43,7 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
             recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {embedder.model}",
             vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
             spending=spending(home.path, home.settings),
+            unlearned=len(Queue(bank, store, time.now()).waiting()) if is_usable else 0,
             paused_since=time.from_timestamp(paused) if paused else None,
             pending=health.pending,
             failed=health.failed,
