@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import time
+
+from backstory.local import quick_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def _read(path: str) -> bytes:
 def read_json(path: str) -> dict[str, Any]:
     """One of our own small files; empty if it is missing or damaged."""
     try:
-        value = json.loads(read_file(path) or b"{}")
+        value = quick_json.first_value((read_file(path) or b"{}").decode())
     except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
@@ -120,6 +121,14 @@ def names_in(folder: str, suffix: str = "") -> list[str]:
         return sorted(name for name in os.listdir(folder) if name.endswith(suffix))
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def modified_at(path: str) -> float:
+    """0 for a file that is gone."""
+    try:
+        return os.path.getmtime(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
 
 
 def stamp(path: str) -> str:
@@ -142,6 +151,8 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
     Other `errors` are only for looking into a file, never for text that is kept.
     """
+    import json  # slow to import
+
     try:
         text = data.decode(json.detect_encoding(data), errors)
     except UnicodeDecodeError as error:
