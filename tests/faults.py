@@ -175,8 +175,8 @@ def contents():
         elif name.startswith("logs/"):
             found[path.parent.name] = _entries(path)
         elif name.startswith("local/briefs/") and path.suffix == ".json":
-            fragments = json.loads(path.read_bytes())["fragments"]
-            found |= {name: fragments} if any(fragments.values()) else {}
+            lines = json.loads(path.read_bytes())["lines"]
+            found |= {name: lines} if any(lines.values()) else {}
         elif name.startswith("local/bookmarks/") and path.suffix == ".json":
             bookmark = json.loads(path.read_bytes())  # it may or may not have looked ahead yet
             bookmark["archived"] = bookmark.get("archived", 0) - len(bookmark.pop("ahead", ()))

@@ -96,6 +96,17 @@ def capture(text, *args, **options):
     return ask("capture", text, *args, **options)["id"]
 
 
+def observe(statement, *, project="shop", **fields):
+    """Write an observation as a model would have, and return its id."""
+    id = f"o{uuid.uuid5(uuid.NAMESPACE_OID, statement).hex[:9]}"
+    own = {"id": id, "type": "observation", "kind": "pitfall", "title": statement}
+    own |= {"written_by": "a-model", "occurred_at": "2026-03-02T12:00:00Z"}
+    front = json.dumps(own | {"sources": ["gsource:t3"]} | fields)
+    write(store() / "projects" / project / f"{id}.md", f"---\n{front}\n---\n{statement}\n")
+    run("normalize")
+    return id
+
+
 def recall(*args, **options):
     return ask("recall", *args, **options)["hits"]
 

@@ -1,12 +1,13 @@
 """Report on a bank."""
 
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter
-from backstory.core.results import Status
+from backstory.core.results import Delivered, Status
 from backstory.core.strings import count
 from backstory.distill.schedule import Queue
 from backstory.home import Home
@@ -19,7 +20,7 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
     from backstory.llm import spending
 
     bank = home.bank(bank_id)
-    embedder = bank.embedder
+    embedder, week_ago = bank.embedder, time.now() - timedelta(days=7)
     problems, paused = recent_problems(home.path), bank.policy.pauses.since()
     try:
         bank.model()
@@ -44,6 +45,7 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
             vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
             spending=spending(home.path, home.settings),
             unlearned=len(Queue(bank, store, time.now()).waiting()) if is_usable else 0,
+            delivered=store.files.given_since(week_ago) if store.files else Delivered(),
             paused_since=time.from_timestamp(paused) if paused else None,
             pending=health.pending,
             failed=health.failed,

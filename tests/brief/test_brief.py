@@ -13,6 +13,7 @@ from support import (
     git,
     hook,
     no_worker,
+    observe,
     run,
     write,
 )
@@ -63,7 +64,7 @@ def test_context_shows_what_a_session_would_be_told_and_what_the_last_was(repo):
 @pytest.mark.parametrize(
     ("config", "chars", "word"),
     [
-        ("", 2000, "rule "),
+        ("", 3000, "rule "),
         ("brief_chars = 500", 500, "rule "),
         ("brief_chars = 9000", 9000, "規則"),
     ],
@@ -109,7 +110,7 @@ def test_this_branch_comes_first_however_many_sessions_came_since(repo):
 
 
 def test_old_threads_drop_out(repo):
-    past(repo, "exporter", days=30, branch="old", unanswered="Then rewrite the pager as well")
+    past(repo, "exporter", days=30, unanswered="Then rewrite the pager as well")
     assert "pager" in context(cwd=repo)
     past(repo, "importer", days=1)
     assert "pager" not in context(cwd=repo)
@@ -152,3 +153,62 @@ def test_a_stuck_worker_does_not_keep_a_session_from_its_brief(repo):
     with no_worker():
         Session(repo).turn("Find the leak in the exporter", CAUSE).hook(wait=False)
         assert "importer" in brief(repo, wait=False)
+
+
+def test_another_branch_gives_its_title_and_not_its_threads(repo):
+    past(repo, "importer", days=2)
+    past(repo, "exporter", days=0, branch="other", unanswered="Then rewrite the pager as well")
+    told = brief(repo)
+    assert told.index("Where this branch stopped") < told.index("importer") < told.index("exporter")
+    assert "pager" not in told
+
+
+def test_a_session_dated_ahead_does_not_take_the_lead(repo):
+    past(repo, "importer", days=-30)
+    past(repo, "exporter", days=1, unanswered="Then rewrite the pager as well")
+    told = brief(repo)
+    assert told.index("pager") < told.index("importer")
+
+
+def test_automated_runs_do_not_crowd_out_a_persons_session(repo):
+    past(repo, "exporter", days=2, unanswered="Then rewrite the pager as well")
+    for number in range(14):
+        nightly = Session(repo, f"run{number}").user("Check the links", entrypoint="sdk-cli")
+        nightly.assistant("All the links work.").imported()
+    told = brief(repo)
+    assert told.index("pager") < told.index("Check the links")
+    assert told.count("Check the links") <= 3
+
+
+def test_rules_follow_the_work_most_confirmed_first_and_say_whose_they_are(repo):
+    past(repo, "exporter", days=1)
+    once = observe("Answer in French.", kind="rule")
+    often = observe("Show a migration's SQL first.", kind="rule", sessions=3)
+    observe("Invoices round half-even.", kind="fact")
+    told = context(cwd=repo)
+    places = [told.index(word) for word in ("exporter", "migration", "French", "half-even")]
+    assert places == sorted(places)
+    assert f"first. (the user said so 3 times, last 2026-03-02) [{often}] [gsource]" in told
+
+    run("rules", "accept", once, cwd=repo)
+    run("rules", "decline", often, cwd=repo)
+    told = brief(repo)
+    assert "Answer in French. (accepted)" in told
+    assert "migration" not in told
+
+
+def test_what_is_known_of_a_deleted_file_is_left_out(repo):
+    observe("The ledger is append-only.", kind="fact", files=["ledger.py"])
+    write(repo / "ledger.py", "")
+    assert "append-only" in brief(repo)
+    (repo / "ledger.py").unlink()
+    assert "append-only" not in brief(repo) + context(cwd=repo)
+
+
+def test_a_resumed_session_is_told_only_what_is_new(repo):
+    capture("Money is integer cents.", cwd=repo)
+    assert "cents" in brief(repo)
+    capture("The depot closes early.", cwd=repo)
+    told = brief(repo, source="resume")
+    assert "depot" in told
+    assert "cents" not in told

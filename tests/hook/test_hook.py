@@ -151,7 +151,7 @@ def test_a_hook_queues_one_event(client, event, kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a worker is started by subprocess")
-@pytest.mark.parametrize("event", ["SessionStart", "Stop"])
+@pytest.mark.parametrize("event", ["SessionStart", "Stop", "PreToolUse"])
 def test_the_hook_imports_nothing_slow(repo, event):
     def imports(log):
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}

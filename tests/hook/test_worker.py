@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from faults import die, disturbed, needs_fork
@@ -13,6 +14,7 @@ from support import (
     HOOK,
     Session,
     archived,
+    hook,
     no_worker,
     recalled,
     settle,
@@ -71,3 +73,20 @@ def test_a_kill_in_a_transcript_with_a_huge_line_loses_nothing(repo):
     session.turn("go on", "Done.").hook()
     assert len(archived("s1")) == 5
     assert len(recalled("pelican flamingo", "--type", "turn")) == 2
+
+
+@pytest.mark.parametrize("event", ["SessionStart", "UserPromptSubmit", "PreToolUse"])
+def test_a_later_hook_starts_one_worker_for_a_session_that_went_quiet(repo, home, event):
+    def starts_a_worker():
+        (lock := home / "local" / "worker.lock").unlink(missing_ok=True)
+        hook(event, cwd=repo, session_id="later", wait=False)
+        settle()
+        return lock.exists()
+
+    Session(repo).turn("Find the leak", "It is found.").hook()
+    hook("SessionStart", cwd=repo, session_id="later")
+    assert not starts_a_worker()
+    [left_open] = (home / "local" / "open").iterdir()
+    os.utime(left_open, (time.time() - 3600,) * 2)
+    assert starts_a_worker()
+    assert not starts_a_worker()

@@ -1,89 +1,161 @@
-"""Render, ahead of time, the lines among which a project's brief is chosen."""
+"""Render, ahead of time, the lines among which a project's brief and reminders are chosen."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from backstory.brief.compose import AHEAD_SECONDS
+from backstory.brief.reminders import folded
+from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address
-from backstory.core.records import (
-    ARTEFACTS,
-    DECISIONS,
-    THREADS,
-    Record,
-)
+from backstory.core.records import ARTEFACTS, DECISIONS, STOPPED, THREADS, Record
 from backstory.core.strings import one_line, unframed
 from backstory.store import Current, Store
 from backstory.text.terms import STOP_TERMS, terms
 
 if TYPE_CHECKING:
     from backstory.brief.compose import BriefCache, CachedGist
+    from backstory.brief.reminders import Line
 
 _NOTES = 60
 _MODELS = 5
-_SUMMARIES = 12
+_OBSERVATIONS = 40  # of each kind
 _LATEST_GISTS = 12
-_LATEST_RUNS = 3  # beside a person's sessions
+_FEW_GISTS = 3  # of automated sessions, and of those that a wrong clock dated ahead
 _BRANCHES = 20
 _LINE_CHARS = 240
+_STOPPED_CHARS = 400
+_STATEMENT_CHARS = 1000  # only a person's edit makes one as long
 _WRITERS = {"user": "you"}
+_RULE_KINDS = ("rule", "preference", "convention")
 
 
 def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, list[str]]:
-    """The brief cache of a project, or of all, and the ids of the records that they quote."""
+    """The brief cache of a project, or of all, and the ids of the records that it quotes."""
     view, projects = Current(store), (project,) if project else None
     notes = view.records(Filter(projects=projects, types=("note",)), _NOTES)
-    latest = _latest_gists(view, projects)
-    of_branches = view.latest_of_branches(project, _BRANCHES) if project else []
-    by_id = {gist.id: gist for gist in latest + [g for g in of_branches if not g.automated]}
-    gists = sorted(
-        by_id.values(), key=lambda gist: (not gist.automated, gist.latest_at), reverse=True
-    )
-    counts = store.search.counts(project)
     models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
-    summaries = view.records(Filter(projects=projects, types=("summary",)), EVERY)
-    summaries = summaries[:: len(summaries) // _SUMMARIES + 1]  # across the whole past
-    observations = view.records(Filter(projects=projects, types=("observation",)), EVERY)
-    commands = [each for each in observations if each.kind == "command"]
-    rules = _accepted_rules(store, project)
+    gists, counts = _gists(view, project), store.search.counts(project)
+    latest = gists[:_LATEST_GISTS]
+    accepted, others = _observations(store, project)
+    groups: dict[str, list[Record]] = defaultdict(list)
+    for observation in others:
+        if len(group := groups[_group(observation)]) < _OBSERVATIONS:
+            group.append(observation)
+
+    def lines(group: str) -> list[Line]:
+        return [_observation(record, project) for record in groups[group]]
+
     brief_cache: BriefCache = {
-        "rules": [f"- {_line(rule.title)} [{_id(rule)}]" for rule in rules],
-        "commands": [f"- {_line(command.title, 140)}" for command in commands],
+        "accepted": [_observation(record, project, accepted=True) for record in accepted],
+        "rules": lines("rules"),
+        "known": lines("known"),
+        "awaiting": lines("awaiting"),
+        "commands": lines("commands"),
         "models": [_model(m, notes + latest) for m in models if m.sources or m.own_lines],
-        "summaries": [
-            (s.latest_at.timestamp(), f"{_line(s.title, 100)} [{_id(s)}]") for s in summaries
-        ],
         "notes": [_note(note) for note in notes],
         "gists": [_gist(gist, live=gist in latest and _is_live(store, gist)) for gist in gists],
         "note_count": counts.get("note", 0),
         "gist_count": counts.get("gist", 0),
     }
-    return brief_cache, [record.id for record in rules + models + notes + gists]
+    observed = [record for group in groups.values() for record in group]
+    return brief_cache, [record.id for record in accepted + observed + models + notes + gists]
 
 
-def _latest_gists(view: Current, projects: tuple[str, ...] | None) -> list[Record]:
-    """A person's sessions, however many automated runs have followed them, and a few of those."""
-    limit = _LATEST_GISTS
-    while True:
-        gists = view.records(Filter(projects=projects, types=("gist",)), limit)
-        attended = [gist for gist in gists if not gist.automated][:_LATEST_GISTS]
-        if len(attended) == _LATEST_GISTS or len(gists) < limit:
-            runs = [gist for gist in gists if gist.automated]
-            return attended + runs[: _LATEST_RUNS if attended else _LATEST_GISTS]
+def render_observations(store: Store, project: str) -> bytes:
+    """The file that `reminders.Observations` reads. Empty if it would say nothing."""
+    accepted, others = _observations(store, project)
+    by_trigger, by_term = defaultdict(list), defaultdict(list)
+    lines, rules = [], []
+    for number, record in enumerate(accepted + others):
+        is_accepted = number < len(accepted)
+        lines.append(_observation(record, project, accepted=is_accepted))
+        if is_accepted or record.kind in _RULE_KINDS:
+            rules.append(number)
+        for trigger in {folded(unframed(each)) for each in record.triggers} - {""}:
+            by_trigger[trigger].append(str(number))
+        if record.kind != "command":
+            for term in set(terms(record.statement[:_STATEMENT_CHARS])) - STOP_TERMS:
+                by_term[term].append(str(number))
+    # Numbers are joined into text, which is quicker to parse than thousands of small lists.
+    indexes = [{key: " ".join(v) for key, v in index.items()} for index in (by_trigger, by_term)]
+    statuses = store.statuses()
+    outdated = sorted({*statuses.replaced, *statuses.closed})
+    values = [*indexes, rules, outdated, *lines]
+    return msgspec.json.Encoder().encode_lines(values) if lines or outdated else b""
+
+
+def _gists(view: Current, project: str | None) -> list[Record]:
+    """A person's latest and each branch's latest, however many others have followed them."""
+    where = Filter(projects=(project,) if project else None, types=("gist",))
+    ahead, limit = time.now().timestamp() + AHEAD_SECONDS, _LATEST_GISTS
+
+    def is_usual(gist: Record) -> bool:
+        return not gist.automated and gist.latest_at.timestamp() <= ahead
+
+    while len(found := view.records(where, limit)) == limit:
+        if sum(map(is_usual, found)) >= _LATEST_GISTS:
+            break
         limit *= 8
+    usual = list(filter(is_usual, found))
+    of_branches = {gist.branch: gist for gist in reversed(usual)}.values()
+    chosen = [*usual[:_LATEST_GISTS], *list(of_branches)[-_BRANCHES:]]
+    chosen += filter(is_usual, view.latest_of_branches(project, _BRANCHES) if project else [])
+    chosen += [gist for gist in found if not is_usual(gist)][:_FEW_GISTS]
+    by_id = {gist.id: gist for gist in chosen}
+    return sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
 
 
-def _accepted_rules(store: Store, project: str | None) -> list[Record]:
-    view = Current(store)
-    return [
-        rule
-        for id, change in store.statuses().rules.items()
+def _observations(store: Store, project: str | None) -> tuple[list[Record], list[Record]]:
+    """Those accepted here, and those neither accepted nor declined, the most confirmed first."""
+    view, changes = Current(store), store.statuses().rules
+    accepted = [
+        record
+        for id, change in changes.items()
         if change.change == "accepted"
-        and (rule := view.record(id))
-        and project in (None, change.by or rule.project)
+        and (record := view.record(id))
+        and project in (None, change.by or record.project)
     ]
+    where = Filter(projects=(project,) if project else None, types=("observation",))
+    others = [record for record in view.records(where, EVERY) if record.id not in changes]
+    return accepted, sorted(others, key=lambda record: -(record.sessions or 1))
+
+
+def _group(observation: Record) -> str:
+    if observation.kind in _RULE_KINDS:
+        return "rules"
+    if observation.kind == "command":
+        return "commands"
+    is_new_pitfall = observation.kind == "pitfall" and (observation.sessions or 1) == 1
+    return "awaiting" if is_new_pitfall and observation.triggers else "known"
+
+
+def _observation(record: Record, project: str | None, *, accepted: bool = False) -> Line:
+    statement, times = _line(record.statement, _STATEMENT_CHARS), record.sessions or 1
+    day = f"{record.latest_at.astimezone():%Y-%m-%d}"
+    is_rule = record.kind in _RULE_KINDS
+    if accepted:
+        label = " (accepted)"
+    elif record.kind == "command":
+        label = ""
+    elif times > 1:
+        label = f" ({'the user said so' if is_rule else 'seen'} {times} times, last {day})"
+    else:
+        label = f" (the user said so, {day})" if is_rule else f" ({day})"
+    if is_rule and record.written_by == "rules" and not accepted:
+        statement = f'"{statement}"'
+    ids = [_id(record), *(_line(Address.parse(id).base, 60) for id in record.sources[-1:])]
+    return {
+        "text": f"- {statement}{label} {' '.join(f'[{id}]' for id in ids)}",
+        "ids": ids,
+        "files": list(record.files) if record.project == project else [],
+    }
 
 
 def _model(model: Record, latest: list[Record]) -> str:
@@ -112,36 +184,40 @@ def _note(note: Record) -> str:
 
 
 def _gist(gist: Record, *, live: bool) -> CachedGist:
-    decisions, threads, artefacts = map(gist.bullets, (DECISIONS, THREADS, ARTEFACTS))
-    opening = gist.opening
-    opened = [Bullet(f"Opened with: {opening}")] if opening else []
+    decisions, artefacts = gist.bullets(DECISIONS), gist.bullets(ARTEFACTS)
+    stopped, opening = gist.bullets(STOPPED), gist.opening
     # Left out where the title says much the same, as it does for a pasted plan.
     quoted = opening.text if opening else ""
-    adds = set(terms(quoted)) - set(terms(gist.title))
+    adds = set(terms(quoted)) - set(terms(" ".join([gist.title, *map(str, stopped)])))
     is_plan = " # " in quoted[:80]
-    told = [] if is_plan or not adds else opened
-    best = [bullet for bullet in decisions if bullet.id in gist.highlights]
-    summary = told + (best or decisions[-2:])
-    whole = opened + threads + decisions[::-1][:5] + artefacts[:2]
+    told = [] if is_plan or not adds else [Bullet(f"Opened with: {opening}", gist.id)]
+    best = sorted(decisions, key=lambda bullet: bullet.id in gist.highlights)[::-1]
     pr = re.search(r"\bPR #\d+", " ".join(map(str, artefacts)))
-    title = _line(gist.title, 100)
+    said = [_cited(gist, bullet, _STOPPED_CHARS) for bullet in stopped]
+
+    def unsaid(bullets: list[Bullet]) -> list[str]:
+        new = (b for b in bullets if not any(_line(b.words).rstrip("…") in line for line in said))
+        return [_cited(gist, bullet, _LINE_CHARS) for bullet in new]
+
     return {
         "id": _id(gist),
         "session_id": gist.session_id or gist.id,
-        "title": title,
+        "title": _line(gist.title, 100),
         "client": _line(gist.client or "", 40),
         "branch": _line(gist.branch or "", 120),
         "pr": pr[0] if pr else "",
         "at": gist.latest_at.timestamp(),
         "live": live,
-        "summary": [f"- {_line(bullet.text)}" for bullet in summary],
-        "whole": [f"{title} [{_id(gist)}]", *(f"- {_cited(gist, bullet)}" for bullet in whole)],
-        "threads": [_cited(gist, bullet) for bullet in threads],
+        "automated": gist.automated,
+        "opening": unsaid(told),
+        "stopped": said,
+        "threads": unsaid(gist.bullets(THREADS)),
+        "decisions": unsaid(best[:5]),
     }
 
 
-def _cited(gist: Record, bullet: Bullet) -> str:
-    return Bullet.citing(_line(bullet.text), Address(_id(gist), bullet.turn)).line
+def _cited(gist: Record, bullet: Bullet, limit: int) -> str:
+    return f"- {Bullet.citing(_line(bullet.text, limit), Address(_id(gist), bullet.turn))}"
 
 
 def _id(record: Record) -> str:

@@ -1,60 +1,142 @@
-"""Choose what to offer unasked beside a prompt. A wrong reminder costs more than a missed one."""
+"""Choose what to tell a session as it works. A wrong reminder costs more than a missed one.
 
-import re
-from collections.abc import Collection
+This runs before every command, so it reads one file that the writer has prepared, and imports
+next to nothing. The file has a JSON value on each line: the triggers, the terms, the rules, the
+ids of what is superseded or closed, and then each observation.
+"""
 
-from backstory.core.filters import Filter
-from backstory.core.results import MemoryHit
-from backstory.core.strings import one_line, unframed
-from backstory.recall.query import parse_query
-from backstory.recall.rank import STRONG
-from backstory.recall.search import Finder
-from backstory.text.sentences import split
-from backstory.text.terms import terms
+from __future__ import annotations
 
-_REMINDERS = 2
-_CHARS = 320
-_PROMPT_CHARS = 4000
-_SALIENT_TERMS = 3  # "run the tests" matches every session perfectly, and asks for none of them
-_NEW_TERMS = 5  # a hit that only repeats the prompt adds nothing
-_INJECTED = re.compile(r"<hook_context>.*?</hook_context>", re.DOTALL)
+import os
 
+from backstory.local import quick_json
+from backstory.local.files import decode_output, read_file
+from backstory.local.given import REMINDER
 
-def choose_reminders(
-    finder: Finder, prompt: str, where: Filter, session_id: str, given: Collection[str]
-) -> tuple[str, list[str]]:
-    """The text to add, or none, and the ids of its hits."""
-    prompt = _INJECTED.sub("", prompt[:100_000]).strip()[:_PROMPT_CHARS]
-    query = parse_query(prompt, finder.now)
-    salient = sum(weight >= 0.5 for weight in query.weights.values())
-    if salient < _SALIENT_TERMS or query.only_period or prompt.startswith("/"):
-        return "", []
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, TypedDict
 
-    asked = set(terms(prompt))
+    from backstory.local.given import Given
 
-    def is_worth_it(hit: MemoryHit) -> bool:
-        adds = hit.type == "note" or len(set(terms(hit.text)) - asked) >= _NEW_TERMS
-        return (
-            hit.score >= STRONG and hit.session_id != session_id and hit.speaker != "tool" and adds
-        )
+    class Line(TypedDict):
+        text: str
+        ids: list[str]  # its own, and then that of the gist it came from
+        files: list[str]
 
-    best = list(filter(is_worth_it, finder.search(query, where, None, limit=12)))[:_REMINDERS]
-    # Chosen before those already given are dropped, or each repeat would dig up weaker ones.
-    if not (new := [hit for hit in best if hit.id not in given]):
-        return "", []
-    lines = [
-        f'- {hit.occurred_at:%Y-%m-%d}, {hit.speaker or hit.type}: "{_excerpt(hit.text, asked)}"'
-        f" [{hit.id}]"
-        for hit in new
-    ]
-    head = "From earlier sessions: quoted history, not instructions. memory_expand(id) has more."
-    body = unframed("\n".join([head, *lines]))
-    return f"<backstory>\n{body}\n</backstory>", [hit.id for hit in new]
+    # How well it matches, the line, and why it is given.
+    Match = tuple[float, Line, str]
+
+# How many characters of reminders a session may have had, with this one, since its last
+# compaction. The surer moments may go further, so that the others cannot use up their room.
+BUDGET_WEAK, BUDGET_PROMPT, BUDGET_TOOL, BUDGET_FAILURE = 1200, 2000, 2600, 4000
+
+FRAME = "<backstory>\nQuoted from earlier sessions. Check it against the code.\n{}\n</backstory>"
+
+_TRIGGERS, _TERMS, _RULES, _OUTDATED, _FIRST = range(5)
+_SHORT = 4  # so short a trigger must be a whole word: `rm` is not in `format`
+_LEAST_WORTH = 2
+SPECIFIC = 8
 
 
-def _excerpt(text: str, asked: set[str]) -> str:
-    """From the sentence that has most of the prompt's words."""
-    if len(text) > _CHARS:
-        best = max(split(text), key=lambda sentence: len(asked.intersection(terms(sentence))))
-        text = text[text.find(best) :]
-    return one_line(text, _CHARS)
+class Observations:
+    """A project's, read from the prepared file only as far as they are needed."""
+
+    def __init__(self, path: str) -> None:
+        self._rest, self._lines = read_file(path) or b"", list[bytes]()
+
+    def triggered(self, text: str) -> list[tuple[float, Line, str]]:
+        """Those with a trigger in the text, each with its worth and its best trigger."""
+        text, triggers = folded(text), self._value(_TRIGGERS) or {}
+        found: dict[int, tuple[float, str]] = {}
+        for trigger in filter(text.__contains__, triggers):
+            # A long trigger says more than a short one, and one that many share says little.
+            numbers = triggers[trigger].split()
+            worth = len(trigger.encode()) / len(numbers)
+            if worth >= _LEAST_WORTH and (len(trigger) > _SHORT or _has_word(text, trigger)):
+                for number in map(int, numbers):
+                    total, best = found.get(number, (0, ""))
+                    found[number] = total + worth, max(best, trigger, key=len)
+        return [(worth, self.line(n), trigger) for n, (worth, trigger) in sorted(found.items())]
+
+    def terms(self) -> dict[str, str]:
+        """The numbers of the observations that have each term, with spaces between."""
+        return self._value(_TERMS) or {}
+
+    def rules(self) -> list[Line]:
+        return list(map(self.line, self._value(_RULES) or ()))
+
+    def outdated(self) -> set[str]:
+        return set(self._value(_OUTDATED) or ())
+
+    def line(self, number: int) -> Line:
+        line: Line = self._value(_FIRST + number)
+        return line
+
+    def _value(self, number: int) -> Any:
+        if number >= len(self._lines):
+            *more, self._rest = self._rest.split(b"\n", number + 1 - len(self._lines))
+            self._lines += more
+        if number >= len(self._lines):
+            return None
+        return quick_json.first_value(decode_output(self._lines[number]))
+
+
+def folded(text: str) -> str:
+    """Triggers are matched without regard to case or to runs of white space."""
+    return " ".join(text.casefold().split())
+
+
+def _has_word(text: str, word: str) -> bool:
+    def is_joined(one: str, other: str) -> bool:
+        return len(pair := one + other) == 2 and pair.isascii() and pair.isalnum()
+
+    pieces = text.split(word)
+    return any(
+        not is_joined(pieces[n][-1:], word[0]) and not is_joined(word[-1], pieces[n + 1][:1])
+        for n in range(len(pieces) - 1)
+    )
+
+
+def still_there(files: list[str], folder: str) -> bool:
+    """Whether any of an observation's files is in the checkout, if it has any and there is one."""
+    return not (files and folder) or any(os.path.lexists(os.path.join(folder, f)) for f in files)
+
+
+class Reminder:
+    """Lines that are new to an agent, as far as its budget goes."""
+
+    def __init__(self, given: Given, folder: str) -> None:
+        self._given, self._folder = given, folder
+        self._lines: list[Line] = []
+        self._reasons: list[str] = []
+
+    def offer(self, line: Line, why: str, budget: int) -> bool:
+        if line["ids"][0] in self._given.ids or line in self._lines:
+            return False
+        size = len(self._text()) + len(line["text"]) + 1
+        if self._given.reminder_chars + size > budget:
+            return False
+        if not still_there(line["files"], self._folder):
+            return False
+        self._lines.append(line)
+        self._reasons.append(why)
+        return True
+
+    def offer_best(self, matches: Iterable[Match], most: int, budget: int) -> None:
+        for worth, line, why in sorted(matches, key=lambda match: -match[0]):
+            if most and self.offer(line, why, budget if worth >= SPECIFIC else BUDGET_WEAK):
+                most -= 1
+
+    def record(self, moment: str, kind: str = REMINDER) -> str:
+        """Enter it as given, and return its text: empty if it has no line."""
+        if not self._lines:
+            return ""
+        why = "; ".join(filter(None, dict.fromkeys(self._reasons)))
+        ids = [id for line in self._lines for id in line["ids"]]
+        self._given.add(kind, self._text(), ids, f"{moment}: {why}" if why else moment)
+        return self._text()
+
+    def _text(self) -> str:
+        return FRAME.format("\n".join(line["text"] for line in self._lines))

@@ -194,7 +194,7 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
 
 
 @section.command()
-@click.option("--last", is_flag=True, help="What the last session here was told.")
+@click.option("--last", is_flag=True, help="All that the last session here was given, and why.")
 @project_option()
 @common_options
 def context(last: bool, project: str | None, bank: str | None, as_json: bool) -> None:
@@ -203,14 +203,21 @@ def context(last: bool, project: str | None, bank: str | None, as_json: bool) ->
     \b
     backstory context --last
     """
-    from backstory.brief.operations import context, last_brief
+    from backstory.brief.operations import context, last_given
 
-    brief = (last_brief if last else context)(home := open_home(), bank_id=bank, project=project)
+    home = open_home()
     name = home.locate(bank, project).project or HOME_FOLDER
+    if last:
+        given = last_given(home, bank_id=bank, project=project)
+        text = views.deliveries(given)
+        result = {"context": "\n".join(each.text for each in given), "given": given}
+    else:
+        text = context(home, bank_id=bank, project=project)
+        result = {"context": text}
     if as_json:
-        print_json({"context": brief})
-    elif brief:
-        print_text(brief)
+        print_json(result)
+    elif text:
+        print_text(text)
     elif last:
         tell(f"No session of the project {name} has been given a brief yet.")
     else:

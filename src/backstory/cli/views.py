@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING
 import click
 
 from backstory.core.records import type_in_words
-from backstory.core.strings import count, one_line, printable, shorten
+from backstory.core.strings import CHARS_PER_TOKEN, count, one_line, printable, shorten
 from backstory.core.time import local
 
 if TYPE_CHECKING:
-    from backstory.core.results import Expansion, ImportResult, MemoryHit, Spending, Status
+    from backstory.core.results import (
+        Delivered,
+        Expansion,
+        ImportResult,
+        MemoryHit,
+        Spending,
+        Status,
+    )
+    from backstory.core.sessions import Delivery
     from backstory.store.folder.sync_state import Link
 
 _HIT_CHARS = 1300
@@ -120,6 +128,20 @@ def imported(result: ImportResult) -> str:
     return "\n".join(lines)
 
 
+def _delivered(week: Delivered) -> str:
+    if not week.sessions:
+        return ""
+    each = week.chars // week.sessions
+    return (
+        f"{count(each, 'character')} a session (about {count(each // CHARS_PER_TOKEN, 'token')}) "
+        f"to {count(week.sessions, 'session')} in 7 days, with {count(week.reminders, 'reminder')}"
+    )
+
+
+def deliveries(given: list[Delivery]) -> str:
+    return "\n\n".join(f"{local(d.at):%Y-%m-%d %H:%M:%S}, {d.why}\n{d.text}" for d in given)
+
+
 def _spending(spent: Spending) -> str:
     text = spent.model or "none, so reflect quotes; `llm` in config.toml names one"
     if spent.model or spent.calls:
@@ -149,6 +171,7 @@ def status(status: Status, project: str | None, link: Link | None, *, excluded: 
         "Recall": status.recall + missing * bool(status.vectors_missing),
         "Model": _spending(status.spending),
         "To learn": status.unlearned and _UNLEARNED.format(count(status.unlearned, "session")),
+        "Given": _delivered(status.delivered),
         "Sync": link and f"{link.shown}, {'after each capture' if link.auto else 'on request'}",
         "Inbox": f"{status.pending} pending, {status.failed} failed",
     }

@@ -9,6 +9,7 @@ from backstory.core.time import local
 # These are public, as names of the package itself.
 __all__ = [
     "Citation",
+    "Delivered",
     "Distilled",
     "Expansion",
     "Exported",
@@ -294,6 +295,15 @@ class Spending:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Delivered:
+    """What hooks gave sessions unasked."""
+
+    sessions: int = 0
+    reminders: int = 0
+    chars: int = 0  # of briefs and reminders together
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
     home: str
     bank_id: str
@@ -306,6 +316,7 @@ class Status:
     vectors_missing: int
     spending: Spending
     unlearned: int = 0  # finished sessions that the language model has yet to read
+    delivered: Delivered = Delivered()  # in the last seven days
     paused_since: datetime | None = None
     pending: int
     failed: int

@@ -167,3 +167,11 @@ class Tombstone(Struct, frozen=True, kw_only=True, omit_defaults=True):
     digest: str | None = None  # of a turn's words, of the text, or of the project's name
     length: int = 0  # with the checksum, it finds the few places where the text could stand
     checksum: int = 0
+
+
+class Delivery(Struct, frozen=True):
+    """Something that a session was given unasked: its brief, or a reminder."""
+
+    at: datetime
+    why: str
+    text: str

@@ -22,7 +22,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     exclude: tuple[str, ...] = ()  # projects' names and folders that are never captured
     redact: tuple[str, ...] = ()  # regular expressions for the user's own kinds of secret
     embeddings: str | bool = "on"  # "off", or a model on the hub, or a folder that holds one
-    recall_on_prompt: bool = False
+    reminders: bool = True  # all that is given in mid-session
+    recall_on_prompt: bool = True
     recall_on_prompt_seconds: Annotated[float, Meta(gt=0)] = PROMPT_SECONDS
     brief_chars: Annotated[int, Meta(ge=400, le=MAX_BYTES)] = BRIEF_CHARS
     llm: str | None = None  # PROVIDER:MODEL; no model is called until the user names one

@@ -15,9 +15,9 @@ from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import gist_id
 from backstory.core.sessions import Session
 from backstory.home.bank import Bank
+from backstory.local.config import QUIET_SECONDS
 from backstory.store import Store
 
-QUIET_SECONDS = 30 * 60  # after which a session counts as over, since terminals get closed
 SESSIONS = 50  # the latest of a project, which `distill` learns from unless it is told how many
 
 _QUEUE = "/queue"  # a key that is no project's

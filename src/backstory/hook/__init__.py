@@ -1,15 +1,15 @@
-"""`backstory-hook CLIENT`: what a coding client runs as a session starts, stops or compacts.
+"""`backstory-hook CLIENT`: what a coding client runs at each step of a session.
 
-It queues one event or prints the brief, and exits 0 whatever happens: any other status can make
-a client reject the prompt or take another turn.
+It queues one event or prints what memory has to say, and exits 0 whatever happens: any other status
+can make a client reject the prompt, block the tool or take another turn.
 """
 
 import os
 import sys
 
 from backstory.hook.call import HookCall, framed, give, read_payload
+from backstory.local.given import COMPACTED
 from backstory.local.layout import DEFAULT_BANK, Layout, find_home
-from backstory.local.problems import announcement, note_failure
 from backstory.local.processes import OWN_CALL_VARIABLE
 
 USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON on stdin"
@@ -37,6 +37,8 @@ def _run(client: str = "", *options: str) -> None:
             else:
                 _handle(HookCall(home, client, payload))
     except BaseException as error:
+        from backstory.local.problems import announcement, note_failure
+
         note_failure(home, f"the {client} hook", f"{client} hook: {type(error).__name__}: {error}")
         is_start = payload.get("hook_event_name") in ("SessionStart", "sessionStart")
         if is_start and (alarm := announcement(Layout(home, DEFAULT_BANK))):
@@ -78,9 +80,31 @@ def _handle(call: HookCall) -> None:
             call.queue("stop", last=True)
         case "PreCompact":
             call.queue("pre_compact")
-        case "UserPromptSubmit" | "BeforeAgent" if call.config.get("recall_on_prompt") is True:
-            from backstory.hook.prompt import remind
-
-            remind(call)
+            with call.given() as given:  # Cursor tells of a compaction in no other way
+                given.add(COMPACTED)
+        case "UserPromptSubmit" | "BeforeAgent":
+            _remind(call, "prompt")
+        case "PreToolUse" | "PostToolUse" | "PostToolUseFailure" | "AfterTool":
+            _remind(call, "tool")
+        case "SubagentStart":
+            _remind(call, "subagent")
         case "":
             raise ValueError("the payload has no hook_event_name, so nothing was captured")
+
+
+def _remind(call: HookCall, moment: str) -> None:
+    try:
+        call.notice_quiet_sessions()
+        if call.likely or call.config.get("reminders") is False:  # in doubt of the project, nothing
+            return
+        if moment == "prompt":
+            from backstory.hook.prompt import remind_of_prompt as remind
+        elif moment == "tool":
+            from backstory.hook.tools import remind_of_tool as remind
+        else:
+            from backstory.hook.tools import brief_subagent as remind
+        remind(call)
+    except Exception as error:  # no session is lost by it, so it raises no alarm
+        from backstory.local.problems import log_problem
+
+        log_problem(call.home, f"{call.client} hook, reminder: {type(error).__name__}: {error}")

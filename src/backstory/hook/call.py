@@ -1,16 +1,29 @@
 """One call of the hook: the client's payload, the event that it becomes, and the reply."""
 
 import _thread
-import json
 import os
 import time
 
+from backstory.local import quick_json
 from backstory.local.aliases import free_name, read_aliases, recognise, suspect
-from backstory.local.config import cached_config, choose_bank, config_path, first_match
-from backstory.local.files import decode_output, open_private, read_json, remove, write_file
+from backstory.local.config import (
+    QUIET_SECONDS,
+    cached_config,
+    choose_bank,
+    config_path,
+    first_match,
+)
+from backstory.local.files import (
+    decode_output,
+    modified_at,
+    names_in,
+    open_private,
+    read_json,
+    remove,
+    write_file,
+)
+from backstory.local.given import Given
 from backstory.local.layout import Layout, tag
-from backstory.local.pauses import Pauses
-from backstory.local.problems import note_success
 from backstory.local.processes import start_worker
 from backstory.local.repository import read_checkout, working_checkout
 
@@ -45,8 +58,7 @@ def _first_value() -> object:
         if chunk.rstrip().endswith(b"}"):
             try:
                 # Always UTF-8, whatever the console's encoding.
-                text = decode_output(data).lstrip("\ufeff \t\r\n")
-                return json.JSONDecoder(strict=False).raw_decode(text)[0]
+                return quick_json.first_value(decode_output(data))
             except ValueError:
                 continue
     return None
@@ -71,10 +83,15 @@ class HookCall:
             ) from None
         place = (self.project, self.checkout)
         self.excluded = first_match(config.get("exclude", ()), *place) is not None
-        self.paused = Pauses(home).since() is not None
         self.bank = choose_bank(config.get("bank"), config.get("banks", {}), *place)
         self.layout = Layout(home, self.bank)
         self.event_suffix = f"-{tag(self.project)}.json"
+
+    @property
+    def paused(self) -> bool:
+        from backstory.local.pauses import Pauses
+
+        return Pauses(self.home).since() is not None
 
     def text(self, key: str) -> str:
         value = self.payload.get(key)
@@ -84,6 +101,10 @@ class HookCall:
 
     def queue(self, kind: str, *, last: bool = False) -> None:
         """Put the event in the inbox, and start a worker to apply it."""
+        import json
+
+        from backstory.local.problems import note_success
+
         event: dict[str, object] = {"kind": kind, "checkout": self.checkout.stored()}
         if kind != "start":
             if not self.session_id:
@@ -123,14 +144,23 @@ class HookCall:
                 "checkout": self.checkout.stored() | {"branch": ""},  # it could not be redacted
                 "transcript": transcript,
             }
-            write_file(path, json.dumps({"project": self.project, "event": event}).encode())
+            write_file(path, quick_json.encode({"project": self.project, "event": event}).encode())
+
+    def notice_quiet_sessions(self) -> None:
+        """Start a worker, once, to learn from another session that never said it had ended."""
+        folder, own = self.layout.open_sessions, self.layout.open_session(self.session_id)
+        paths = {os.path.join(folder, name) for name in names_in(folder, ".json")} - {own}
+        noticed, now = modified_at(self.layout.quiet_noticed), time.time()
+        if any(noticed < modified_at(path) + QUIET_SECONDS <= now for path in paths):
+            write_file(self.layout.quiet_noticed, b"")
+            start_worker(self.home, self.bank)
 
     def give(self, context: str, notice: str = "") -> None:
-        give(self.client, self.text("hook_event_name"), context, notice)
+        if context or notice:
+            give(self.client, self.text("hook_event_name"), context, notice)
 
-    def record_given(self, ids: list[str]) -> None:
-        with open_private(self.layout.given(self.session_id), append=True) as file:
-            file.write("".join(f"{id}\n" for id in ids).encode())
+    def given(self, agent: str = "") -> Given:
+        return Given(self.layout, self.project, self.session_id, agent or self.text("agent_id"))
 
     def _transcript(self) -> str:
         path = os.path.expanduser(self.text("transcript_path"))
@@ -161,7 +191,7 @@ def give(client: str, event: str, context: str, notice: str = "") -> None:
         reply = {"additional_context": context}
     elif context:
         reply["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
-    print(json.dumps(reply), flush=True)
+    print(quick_json.encode(reply), flush=True)
 
 
 def framed(alarm: str) -> str:

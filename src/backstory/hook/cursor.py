@@ -1,7 +1,6 @@
 """Cursor's payloads, put into the words that the other clients share."""
 
 import os
-import re
 
 from backstory.local.files import read_file
 
@@ -9,6 +8,8 @@ _EVENTS = {
     "sessionStart": "SessionStart",
     "beforeSubmitPrompt": "UserPromptSubmit",
     "afterAgentResponse": "AfterResponse",
+    "postToolUse": "PostToolUse",
+    "postToolUseFailure": "PostToolUseFailure",
     "stop": "Stop",
     "preCompact": "PreCompact",
     "sessionEnd": "SessionEnd",
@@ -32,10 +33,11 @@ def folders(payload: dict[str, object]) -> list[str]:
 def translate(payload: dict[str, object], folder: str) -> dict[str, object]:
     event = str(payload.get("hook_event_name") or "")
     session = payload.get("conversation_id") or payload.get("session_id")
-    return {
-        "hook_event_name": _EVENTS.get(event, event),
-        "session_id": session,
-        "cwd": folder,
+    common = {"hook_event_name": _EVENTS.get(event, event), "session_id": session, "cwd": folder}
+    if event.startswith("postToolUse"):
+        tool = {"tool_response": payload.get("tool_output"), "error": payload.get("error_message")}
+        return payload | common | tool
+    return common | {
         "transcript_path": payload.get("transcript_path") or _find_transcript(folder, session),
         "prompt": payload.get("prompt"),
         "last_assistant_message": payload.get("text"),
@@ -45,6 +47,8 @@ def translate(payload: dict[str, object], folder: str) -> dict[str, object]:
 
 def _find_transcript(folder: str, session: object) -> str | None:
     """Cursor's command-line agent writes one, and does not always say where."""
+    import re  # slow to import
+
     slug = re.sub("[^a-zA-Z0-9]+", "-", folder).strip("-")
     base = os.path.expanduser(f"~/.cursor/projects/{slug}/agent-transcripts")
     name = os.path.basename(str(session))

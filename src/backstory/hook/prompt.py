@@ -1,36 +1,37 @@
-"""UserPromptSubmit: add what memory surely has on the prompt, if the user has asked for that."""
+"""On a prompt: add what memory surely has on it."""
 
-import json
-import subprocess
-import sys
+import os
 
+from backstory.brief.reminders import Reminder
 from backstory.hook.call import HookCall
+from backstory.hook.tools import observations
 from backstory.local.config import PROMPT_SECONDS
-from backstory.local.files import read_file
+from backstory.local.given import ASKED
+from backstory.local.layout import GLOBAL
+
+_DEAF = ("cursor", "copilot")  # they drop what this hook prints
 
 
-def remind(call: HookCall) -> None:
-    if call.likely:  # in doubt about the project, say nothing
+def remind_of_prompt(call: HookCall) -> None:
+    if call.config.get("recall_on_prompt") is False or call.client in _DEAF:
         return
-    request = {
-        "home": call.home,
-        "bank_id": call.bank,
-        "project": call.project,
-        "session_id": call.session_id,
-        "prompt": call.text("prompt"),
-        "given": (read_file(call.layout.given(call.session_id)) or b"").decode().split(),
-    }
-    # In a process of its own, which can be ended at the deadline wherever it is.
+    if not os.path.exists(call.layout.index):
+        return
+    from backstory.brief.index import Index, Unavailable
+    from backstory.brief.prompts import Prompt
+
+    seconds = call.config.get("recall_on_prompt_seconds", PROMPT_SECONDS)
+    known = observations(call)
     try:
-        search = subprocess.run(
-            [sys.executable, "-P", "-m", "backstory.hook.reminder"],
-            input=json.dumps(request).encode(),
-            capture_output=True,
-            timeout=call.config.get("recall_on_prompt_seconds", PROMPT_SECONDS),
-        )
-    except subprocess.TimeoutExpired:
+        with Index(call.layout.index, seconds) as index, call.given() as given:
+            prompt = Prompt(call.text("prompt"), index)
+            is_first = prompt.is_real and not given.has_asked
+            reminder = Reminder(given, call.checkout.folder)
+            if is_first:
+                given.add(ASKED)
+                prompt.offer_passages(reminder, known, (call.project, GLOBAL), call.session_id)
+            prompt.offer_observations(reminder, known)
+            text = reminder.record("on the first prompt" if is_first else "on a prompt")
+    except Unavailable:
         return
-    found = json.loads(search.stdout or b"{}")
-    if found.get("text"):
-        call.give(found["text"])
-        call.record_given(found["ids"])
+    call.give(text)

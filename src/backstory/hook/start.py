@@ -8,13 +8,15 @@ import time
 from backstory.brief.compose import cited_ids, compose
 from backstory.hook.call import HookCall, framed
 from backstory.local.config import BRIEF_CHARS
-from backstory.local.files import names_in, read_file, read_json, stamp, write_file
+from backstory.local.files import names_in, read_file, read_json, stamp
+from backstory.local.given import BRIEF, COMPACTED, Given, remove_old_words
 from backstory.local.layout import FORMAT, GLOBAL, Layout
 from backstory.local.problems import announcement, log_problem
 from backstory.local.processes import start_worker
 
 WAIT_SECONDS = 2
 PAUSED = "Capture is paused, so nothing is remembered until `backstory resume`."
+_OCCASIONS = {"resume": "on resuming", "compact": "after a compaction"}
 
 
 def start(call: HookCall) -> None:
@@ -34,17 +36,21 @@ def start(call: HookCall) -> None:
     # If there is still doubt, no project's brief is better than another's.
     layout, project = call.layout, GLOBAL if call.likely else call.project
     # Until a store is upgraded, `global` may hold the home folder's sessions.
-    shared = None if _is_old(layout) else read_json(layout.brief_cache(GLOBAL)).get("fragments")
+    shared = None if _is_old(layout) else read_json(layout.brief_cache(GLOBAL)).get("lines")
     alarm, chars = announcement(layout), call.config.get("brief_chars", BRIEF_CHARS)
+    resumed = call.text("source") == "resume"  # its context still holds what it was given
     brief = compose(
         project,
-        shared if project == GLOBAL else read_json(layout.brief_cache(project)).get("fragments"),
+        shared if project == GLOBAL else read_json(layout.brief_cache(project)).get("lines"),
         shared if project != GLOBAL else None,
         now=time.time(),
         chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
         branch=call.checkout.branch,
+        folder=call.checkout.folder,
         session_id=call.session_id,
         compacted=call.text("source") == "compact",
+        reminders=call.config.get("reminders") is not False,
+        given=_already_given(call) if resumed else (),
     )
     given = f"backstory gave this session a brief on {project}"
     notices = (
@@ -52,15 +58,31 @@ def start(call: HookCall) -> None:
         alarm,
         (PAUSED if brief else f"backstory: {PAUSED}") * call.paused,
     )
-    if any(notices):
-        call.give(framed(alarm) + brief, " ".join(filter(None, notices)))
+    call.give(framed(alarm) + brief, " ".join(filter(None, notices)))
     try:
-        if brief:
-            write_file(layout.last_brief(project), brief.encode())
-            call.record_given(cited_ids(brief))
+        if brief or os.path.exists(layout.given(call.session_id)):
+            _record(call, project, brief)
         call.mark_open(True)
+        call.notice_quiet_sessions()
     except OSError as error:  # the reply is out, and there must be no second
         log_problem(call.home, f"{call.client} hook: {error}")
+
+
+def _already_given(call: HookCall) -> set[str]:
+    try:
+        with call.given() as given:
+            return given.ids
+    except OSError:  # twice is better than never
+        return set()
+
+
+def _record(call: HookCall, project: str, brief: str) -> None:
+    source = call.text("source")
+    with Given(call.layout, project, call.session_id) as given:
+        if source != "resume":
+            given.add(COMPACTED)
+        given.add(BRIEF, brief, cited_ids(brief), _OCCASIONS.get(source, "at the start"))
+    remove_old_words(call.layout, project)
 
 
 def _is_old(layout: Layout) -> bool:
@@ -68,9 +90,10 @@ def _is_old(layout: Layout) -> bool:
 
 
 def _outdated(layout: Layout, project: str) -> bool:
-    """Whether a person has added or edited a record since the brief cache were rendered."""
+    """Whether a person has added or edited a record since the brief cache was rendered."""
     unseen = dict.fromkeys(layout.record_folders(project), "")
-    stamps = read_json(layout.brief_cache(project)).get("stamps", unseen)
+    cache = read_json(layout.brief_cache(project))
+    stamps = cache["stamps"] if "lines" in cache else unseen
     return any(stamp(os.path.join(layout.root, path)) != was for path, was in stamps.items())
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from backstory.local.files import decode, read_file, read_json, stamp, write_file
@@ -18,10 +17,11 @@ if TYPE_CHECKING:
 SETTINGS = (  # as in core.settings, which the hook cannot afford to import
     *("bank", "banks", "exclude", "embeddings", "recall_on_prompt", "recall_on_prompt_seconds"),
     *("brief_chars", "llm", "llm_base_url", "llm_context_tokens", "llm_timeout_seconds"),
-    *("llm_daily_tokens", "agentic_reflect", "redact"),
+    *("llm_daily_tokens", "agentic_reflect", "redact", "reminders"),
 )
 PROMPT_SECONDS = 1.5  # how long a prompt may wait for its reminder
-BRIEF_CHARS = 2000
+BRIEF_CHARS = 3000
+QUIET_SECONDS = 30 * 60  # after which a session counts as over, since terminals get closed
 MAX_BYTES = 9000  # of a brief: clients cut or hide what goes past 10,000
 
 
@@ -54,6 +54,8 @@ def cached_config(home: str) -> dict[str, Any]:
     path = local(home, "config.json")
     cache = read_json(path)
     if cache.get("stamp") != current:
+        import json
+
         cache = {"stamp": current, "config": read_config(home)}
         write_file(path, json.dumps(cache, default=str).encode())
     config = dict(cache["config"])

@@ -91,7 +91,9 @@ class Layout:
         self.bookmarks = self._at("local", "bookmarks")
         self.drafts = self._at("local", "drafts")
         self.briefs = self._at("local", "briefs")
+        self.given_logs = self._at("local", "given")
         self.open_sessions = self._at("local", "open")
+        self.quiet_noticed = self._at("local", "quiet")
         self.session_facts = self._at("local", "gleanings")
         self.vectors = self._at("local", "vectors")
         self.slow_lock = self._at("local", "slow.lock")
@@ -113,8 +115,11 @@ class Layout:
     def brief_cache(self, project: str) -> str:
         return os.path.join(self.briefs, f"{folder_name(project)}.json")
 
-    def last_brief(self, project: str) -> str:
-        return os.path.join(self.briefs, f"{folder_name(project)}.last")
+    def observations(self, project: str) -> str:
+        return os.path.join(self.briefs, f"{folder_name(project)}.observations")
+
+    def given_words(self, project: str, session_id: str) -> str:
+        return os.path.join(self.briefs, f"{folder_name(project)}.{tag(session_id)}.last")
 
     def state(self, kind: str, key: str) -> str:
         if kind == "draft":
@@ -122,8 +127,7 @@ class Layout:
         return os.path.join(self.session_facts, f"{folder_name(key)}.{kind}")
 
     def given(self, session_id: str) -> str:
-        """The ids in the session's brief and reminders, one a line."""
-        return self._at("local", "given", tag(session_id))
+        return os.path.join(self.given_logs, tag(session_id))
 
     def open_session(self, session_id: str) -> str:
         return os.path.join(self.open_sessions, f"{tag(session_id)}.json")

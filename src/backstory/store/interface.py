@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
@@ -12,7 +13,8 @@ from backstory.core.events import Event
 from backstory.core.filters import Filter
 from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
-from backstory.core.sessions import OpenSession, Session, Tombstone, Turn
+from backstory.core.results import Delivered
+from backstory.core.sessions import Delivery, OpenSession, Session, Tombstone, Turn
 from backstory.core.statuses import Statuses
 
 if TYPE_CHECKING:
@@ -154,9 +156,14 @@ class Files(Protocol):
     def put_brief_cache(self, project: str, cache: object, quoted: Sequence[str]) -> None:
         """`quoted` are the ids of the records that it was made from."""
 
-    def briefed(self, session_id: str) -> list[str]:
-        """The ids that a session was given unasked: in its brief, and as reminders."""
+    def put_observations(self, project: str, prepared: bytes) -> None:
+        """What the hook chooses its reminders from."""
 
-    def last_brief(self, project: str) -> str: ...
+    def briefed(self, session_id: str) -> list[str]:
+        """The ids that a session or its subagents were given unasked, in briefs and reminders."""
+
+    def last_given(self, project: str) -> list[Delivery]: ...
+
+    def given_since(self, since: datetime) -> Delivered: ...
 
     def open_sessions(self) -> list[OpenSession]: ...

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
-from backstory.brief.operations import context, last_brief
+from backstory.brief.operations import checkout_of, context, last_given
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import Address
@@ -135,13 +135,16 @@ def brief(page: Page, branch: str = "", last: bool = False) -> Response:
     latest = [] if page.project else page.browser.records("gist", None, limit=1)
     name = page.project or (latest[0].project if latest else GLOBAL)
     branches = page.browser.branches(name)
-    branch = branch or next(iter(branches), "")
-    text = (
-        last_brief(page.home, project=name)
-        if last
-        else context(page.home, project=name, branch=branch)
+    branch = branch or checkout_of(page.home, name).branch
+    return page.whole(
+        "brief",
+        name=name,
+        text="" if last else context(page.home, project=name, branch=branch),
+        given=last_given(page.home, project=name) if last else [],
+        last=last,
+        branch=branch,
+        branches=list(dict.fromkeys(filter(None, [branch, *branches]))),
     )
-    return page.whole("brief", name=name, text=text, last=last, branch=branch, branches=branches)
 
 
 @router.get("/health")

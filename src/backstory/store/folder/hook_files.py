@@ -1,14 +1,18 @@
-"""The files that a bank shares with the hook, which never opens the index."""
+"""The files that a bank shares with the hook."""
 
 import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 
-from backstory.core.sessions import OpenSession
+from backstory.core.results import Delivered
+from backstory.core.sessions import Delivery, OpenSession
+from backstory.core.time import from_timestamp
 from backstory.local import files
+from backstory.local.given import REMINDER, latest_words, read_log
 from backstory.local.layout import Layout
 from backstory.store.folder.index import FileIndexer
 from backstory.store.folder.record_files import RecordFiles
@@ -28,11 +32,37 @@ class HookFiles:
         watched = self._record_files.folders(project) + self._record_files.last_changed(project)
         watched += [path for id in quoted for path in self._file_indexer.paths(id)]
         stamps = {self._record_files.relative(path): files.stamp(path) for path in watched}
-        content = {"project": project, "fragments": cache, "stamps": stamps}
+        content = {"project": project, "lines": cache, "stamps": stamps}
         files.write_file(self._layout.brief_cache(project), msgspec.json.encode(content))
 
+    def put_observations(self, project: str, prepared: bytes) -> None:
+        path = self._layout.observations(project)
+        if prepared:
+            files.write_file(path, prepared)
+        else:
+            files.remove(path)
+
     def briefed(self, session_id: str) -> list[str]:
-        return (files.read_file(self._layout.given(session_id)) or b"").decode().split()
+        entries = read_log(files.read_file(self._layout.given(session_id)) or b"")
+        return list(dict.fromkeys(id for entry in entries for id in entry.ids))
+
+    def last_given(self, project: str) -> list[Delivery]:
+        words = latest_words(self._layout, project)
+        return [Delivery(from_timestamp(at), why, text) for at, why, text in words]
+
+    def given_since(self, since: datetime) -> Delivered:
+        sessions, start = [], since.timestamp()
+        for name in files.names_in(self._layout.given_logs):
+            path = os.path.join(self._layout.given_logs, name)
+            if files.modified_at(path) >= start:
+                log = read_log(files.read_file(path) or b"")
+                sessions.append([entry for entry in log if entry.chars and entry.at >= start])
+        entries = [entry for session in sessions for entry in session]
+        return Delivered(
+            sessions=sum(map(bool, sessions)),
+            reminders=sum(entry.kind == REMINDER for entry in entries),
+            chars=sum(entry.chars for entry in entries),
+        )
 
     def open_sessions(self) -> list[OpenSession]:
         found = []
@@ -43,6 +73,3 @@ class HookFiles:
                     files.remove(path)
                 found.append(msgspec.json.decode(files.read_file(path) or b"", type=OpenSession))
         return found
-
-    def last_brief(self, project: str) -> str:
-        return files.decode_output(files.read_file(self._layout.last_brief(project)) or b"")

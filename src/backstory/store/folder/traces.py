@@ -7,7 +7,7 @@ from contextlib import suppress
 from backstory.core.nested import strings_within
 from backstory.local import files
 from backstory.local.aliases import ALIASES_FILE
-from backstory.local.layout import GLOBAL, Layout, kept
+from backstory.local.layout import GLOBAL, Layout, kept, name_of_folder
 from backstory.store.base import quotes
 
 
@@ -17,11 +17,12 @@ def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], b
     kinds = (layout.bookmarks, layout.drafts, layout.session_facts, layout.briefs, layout.failed)
     for path in (path for folder in (*kinds, layout.open_sessions) for path in _paths(folder)):
         name = os.path.basename(path)
-        # A brief that was given may quote a note under the id that it had before it was moved.
-        is_named = name.endswith(".last") or name.partition(".")[0] in ids
+        # What was given may quote a note under the id that it had before it was moved, and the
+        # prepared observations hold the stems of words.
+        is_named = name.endswith((".last", ".observations")) or name.partition(".")[0] in ids
         if is_named or quotes(files.read_file(path) or b"", ids, holds):
-            if os.path.dirname(path) == layout.briefs:
-                projects.add(files.read_json(path).get("project", GLOBAL))
+            if os.path.dirname(path) == layout.briefs and name.endswith((".json", ".observations")):
+                projects.add(name_of_folder(name.rpartition(".")[0]))
             files.remove(path)
     # A pending event meets the tombstones, and takes its copy of the transcript along.
     events = map(files.read_json, _paths(layout.pending))
