@@ -1,5 +1,7 @@
 """What is superseded stays, and is on no default read path."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from support import (
     Session,
@@ -17,6 +19,8 @@ from support import (
     traces,
     write,
 )
+
+from backstory.core import time
 
 pytestmark = pytest.mark.on_postgres
 
@@ -88,7 +92,7 @@ def test_a_replacement_in_another_project_is_not_shown_here(repo):
 
 
 @pytest.mark.folder_only
-def test_one_bullet_goes_with_its_turn_and_what_was_derived_from_it(repo):
+def test_one_bullet_goes_with_its_words_and_what_was_derived_from_it(repo):
     for n in range(6):
         Session(repo, f"s{n}").turn(f"Speed up report number {n}", "It is quicker.").imported()
     session = Session(repo, "ship").turn("Set up the release process", CHOICE)
@@ -130,6 +134,57 @@ def test_a_turn_stands_for_the_bullet_that_quotes_it(repo):
     Session(repo, "ship").turn("How do we ship?", CHOICE).turn("Thanks.", "Welcome.").imported()
     [bullet] = [id for id, text in ask("show", "ship")["bullets"].items() if "Fabric" in text]
     by = ("--by", capture(NEW, cwd=repo), "--reason", "unmaintained")
-    assert "lists the bullets" in run("supersede", "ship:t4", *by, status=1).stderr
+    assert ask("supersede", "ship:t4", *by)["id"].endswith(":t4")
     assert ask("supersede", "ship:t2", *by)["id"] == bullet
     assert ask("supersede", "ship:t2", "--undo")["id"] == bullet
+
+
+CAUSE = "The root cause of the timeouts is that the Zanzibar gateway drops idle connections."
+
+
+def bullet_with(word):
+    return next(id for id, text in ask("show", "ship")["bullets"].items() if word in text)
+
+
+@pytest.mark.parametrize("gap", [" ", "\n\n", "\n- "])
+def test_a_bullet_takes_its_own_sentence_and_no_other_of_its_turn(repo, gap):
+    answer = gap.join(["Done.", CHOICE.replace("Fabric", "**Fabric**"), CAUSE])
+    Session(repo, "ship").turn("Set up the release process", answer).imported()
+    by = ("--by", capture(NEW, cwd=repo), "--reason", "unmaintained")
+    run("supersede", old := bullet_with("Fabric"), *by)
+    assert not any("Fabric" in text for text in default_reads(repo))
+    assert recalled("Fabric", cwd=repo) == [NEW]
+    for type in ("turn", "gist"):
+        [text] = recalled("Zanzibar", "--type", type, cwd=repo)
+        assert CAUSE in text
+        assert "Fabric" not in text
+    run("supersede", old, "--undo")
+    assert "Fabric" in recalled("Fabric", "--type", "turn", cwd=repo)[0]
+
+
+def test_a_turn_that_no_bullet_quotes_can_be_superseded_and_restored(repo):
+    session = Session(repo, "ship").turn("How do we ship?", CHOICE)
+    session.turn("Which host is staging?", "quokka-7").turn("Thanks.", "Welcome.").imported()
+    run("supersede", "ship:t4", "--by", capture("It is wombat-2.", cwd=repo), "--reason", "moved")
+    assert recalled("quokka", cwd=repo) == ["It is wombat-2."]
+    assert CHOICE in recalled("Fabric", cwd=repo)[0]
+    run("supersede", "ship:t4", "--undo")
+    assert "quokka-7" in recalled("quokka", cwd=repo)[0]
+
+
+def test_a_section_can_be_superseded():
+    old = capture("-", stdin=f"## Deploys\n{OLD}\n\n## Money\nIt is integer cents.")
+    run("supersede", f"{old}#deploys", "--by", capture(NEW), "--reason", "unmaintained")
+    assert recalled("Fabric") == [NEW]
+    [rest] = recalled("cents")
+    assert "Fabric" not in rest
+
+
+def test_an_undo_overrules_a_supersession_that_is_dated_ahead(repo, monkeypatch):
+    Session(repo, "ship").turn("How do we ship?", CHOICE).imported()
+    by = ("--by", capture(NEW, cwd=repo), "--reason", "unmaintained")
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "now", lambda: datetime.now(UTC) + timedelta(days=1))
+        run("supersede", bullet_with("Fabric"), *by)
+    run("supersede", bullet_with("Fabric"), "--undo")
+    assert CHOICE in recalled("Fabric", cwd=repo)[0]

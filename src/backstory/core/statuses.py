@@ -2,20 +2,43 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.core.bullets import Bullet
-from backstory.core.ids import Address, cited_in
+from backstory.core.ids import Address, cited_in, digest, slug
 from backstory.core.records import Record
+from backstory.core.sessions import Turn
+from backstory.core.spans import Span, TurnsAfter, cut, sentences_of, spans_of, turn_at
 
 Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
 
 _HALF_LIFE_DAYS = 30
+
+
+class HiddenSpan(Struct, frozen=True):
+    """A span as the log keeps it. A merge may change its turn's number, but not the rest."""
+
+    turn: str
+    at: datetime | None
+    sentences: tuple[str, ...]  # digests, too short to confirm a guess at words forgotten since
+
+    @classmethod
+    def of(cls, span: Span) -> Self:
+        return cls(span.address, span.turn.at, tuple(sorted(map(_digest, span.sentences))))
+
+    def within(self, turn: Turn) -> set[str]:
+        if turn.at != self.at and turn.number != Address.parse(self.turn).turn:
+            return set()
+        return {each for each in sentences_of(turn.text) if _digest(each) in self.sentences}
+
+
+def _digest(sentence: str) -> str:
+    return digest(sentence, length=4)
 
 
 class StatusChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -25,14 +48,20 @@ class StatusChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     at: datetime
     by: str | None = None  # what replaces it or closed it; "global" for a rule in every project
-    turns: tuple[str, ...] = ()  # those that a superseded record or bullet quotes
+    spans: tuple[HiddenSpan, ...] = ()  # what is superseded, or what that quotes
+    turns: tuple[str, ...] = ()  # in their place, format 1 named whole turns
 
 
 class Statuses:
     def __init__(
-        self, status_changes: Iterable[StatusChange], superseded_records: Mapping[str, str]
+        self,
+        status_changes: Iterable[StatusChange],
+        superseded_records: Mapping[str, str],
+        record: Callable[[str], Record | None],
+        turns: TurnsAfter,
     ) -> None:
         """A record's own frontmatter says whether it is superseded, since people edit that."""
+        self._record, self._turns = record, turns
         self.threads: dict[str, StatusChange] = {}
         self.rules: dict[str, StatusChange] = {}
         self._uses: dict[str, list[float]] = {}
@@ -47,28 +76,31 @@ class Statuses:
                     self.rules[change.id] = change
                 case "used":
                     self._uses.setdefault(change.id, []).append(change.at.timestamp())
-        self.replaced = dict(superseded_records)  # a record, a bullet or a turn -> its replacement
-        self._of_bullets: set[str] = set()  # the turns that went with one bullet
+        self.replaced = dict(superseded_records)  # a record or a part of one -> its replacement
+        self.spans: dict[str, list[tuple[HiddenSpan, str]]] = {}  # by session, with what quotes it
+        self._whole_turns: set[str] = set()
         for id, change in replacing.items():
             is_part = not Address.parse(id).is_whole
-            if change.by and (is_part or id in superseded_records):
+            # Forgetting a superseded record does not make what it quoted true again.
+            if change.by and (is_part or id in superseded_records or not record(id)):
                 self.replaced |= dict.fromkeys((id, *change.turns), change.by)
-                self._of_bullets.update(change.turns if is_part else ())
+                self._whole_turns.update(change.turns)
+                for span in change.spans:
+                    self.spans.setdefault(Address.parse(span.turn).base, []).append((span, id))
         self.closed = {id for id, change in self.threads.items() if change.change == "closed"}
-        self._marked = {Address.parse(id).base for id in (*self.replaced, *self.closed)}
+        marked = (*self.replaced, *self.closed, *self.spans)
+        self._marked = {Address.parse(id).base for id in marked}
 
     def has_changes(self, record_id: str) -> bool:
         """Whether any of it is superseded or closed."""
         return record_id in self._marked
 
     def title(self, record_id: str, title: str) -> str:
-        """A gist's title may say what one of its bullets did."""
+        """A gist's title may say what a superseded part of it did."""
         if record_id in self.replaced:
             return f"{title} (superseded)"
-        bullets = (a for a in map(Address.parse, self.replaced) if a.bullet and a.base == record_id)
-        return (
-            f"{title} (partly superseded)" if record_id in self._marked and any(bullets) else title
-        )
+        parts = (a for a in map(Address.parse, self.replaced) if a.base == record_id)
+        return f"{title} (partly superseded)" if record_id in self._marked and any(parts) else title
 
     def chain(self, id: str) -> list[str]:
         """The id, what replaces it, what replaces that, and so on."""
@@ -81,35 +113,72 @@ class Statuses:
 
     def _of_whole(self, id: str) -> str | None:
         address = Address.parse(id)
-        return self.replaced.get(address.base) if address.bullet else None
+        return self.replaced.get(address.base) if address.bullet or address.section else None
 
     def activation(self, id: str, now: float) -> float:
         """From 0 towards 1: each use adds to it, and fades."""
         ages = (max(now - at, 0) / (24 * 3600) for at in self._uses.get(id, ()))
         return 1 - math.exp(-sum(0.5 ** (1 + age / _HALF_LIFE_DAYS) for age in ages))
 
+    def turn(self, address: Address) -> Turn | None:
+        """With all its words, superseded or not."""
+        return turn_at(address, self._turns)
+
+    def hidden(self, session: str, turn: Turn) -> dict[str, str]:
+        """The turn's superseded sentences, each with the id that was superseded."""
+        if (id := str(Address(session, turn.number))) in self._whole_turns:
+            return dict.fromkeys(sentences_of(turn.text), id)
+        spans = self.spans.get(session, ())
+        return {sentence: id for span, id in spans for sentence in span.within(turn)}
+
+    def current_turn(self, session: str, turn: Turn) -> Turn | None:
+        if not (hidden := self.hidden(session, turn)):
+            return turn
+        return replace(turn, text=text) if (text := cut(turn.text, hidden)) else None
+
+    def superseded_in(self, id: str) -> list[str]:
+        """The ids whose supersession hides this one; for a turn, all of it or a part."""
+        address = Address.parse(id)
+        if not address.turn or id in self._whole_turns:
+            return [id] if id in self.replaced else []
+        turn = self.turn(address) if address.base in self.spans else None
+        return list(dict.fromkeys(self.hidden(address.base, turn).values())) if turn else []
+
     def outdated(self, record_id: str, type: str, line: str) -> str | None:
-        """The id of what is superseded or closed, if this line of a record is or cites that."""
-        if record_id in self._marked and (bullet := Bullet.parse(line, record_id)):
+        """The id of what is superseded or closed, if this line of a record is or quotes that."""
+        bullet = Bullet.parse(line, record_id)
+        if bullet and record_id in self._marked:
             id = str(bullet.address)
             if id in self.replaced or id in self.closed:
                 return id
-        if type != "gist":
-            cited = cited_in(line) if type != "note" else []
-        elif turn := Bullet(line).turn:
-            cited = [id := str(Address(record_id, turn))]
-            if line.startswith("- ") and id in self._of_bullets:  # it went with another bullet
-                cited = []
-        else:
-            cited = []
-        return next((id for id in cited if id in self.replaced), None)
+        if type == "note":
+            return None
+        bullet = bullet or Bullet(line.strip(), record_id)
+        cited = map(str, bullet.cites) if type == "gist" else cited_in(line)
+        for id in cited:
+            if found := self.superseded_in(id):
+                is_turn = Address.parse(id).turn
+                return found[0] if not is_turn or self._quotes_hidden(bullet, type) else None
+        return None
+
+    def _quotes_hidden(self, bullet: Bullet, type: str) -> bool:
+        """Of a line that cites a turn with something superseded in it."""
+        if not bullet.quotations and (record := self._record(bullet.record)):
+            bullet = next((b for b in record.bullets() if b.line == bullet.line), bullet)
+        if not (spans := list(spans_of([bullet], self._turns))):
+            turns = ((a.base, self.turn(a)) for a in bullet.cites)
+            return type != "gist" or not any(t and self.current_turn(id, t) for id, t in turns)
+        hidden = (span.sentences & self.hidden(span.session, span.turn).keys() for span in spans)
+        return sum(map(_length, hidden)) * 2 >= sum(_length(span.sentences) for span in spans)
 
     def current_text(self, record_id: str, type: str, text: str) -> str:
         if not self._marked or (type in ("gist", "note") and record_id not in self._marked):
             return text
-        lines, dropping = [], False
+        lines, dropping, in_old_section = [], False, False
         for line in text.split("\n"):
-            continues = dropping and line[:1] in (" ", "\t")
+            if line.startswith("## "):
+                in_old_section = str(Address(record_id, section=slug(line))) in self.replaced
+            continues = in_old_section or (dropping and line[:1] in (" ", "\t"))
             if not (dropping := continues or bool(self.outdated(record_id, type, line))):
                 lines.append(line)
         kept = "\n".join(lines)
@@ -117,12 +186,15 @@ class Statuses:
 
     def current(self, record: Record) -> Record | None:
         """The record without what no longer holds, or None if that is all of it."""
-        is_emptied = (
-            record.type in ("summary", "observation") and record.seal and not record.sources
-        )
+        is_distilled = record.type in ("summary", "observation") and record.seal
+        is_emptied = is_distilled and not record.sources and not record.is_edited
         if is_emptied or record.id in self.replaced:
             return None
         body = self.current_text(record.id, record.type, record.body)
         if body == record.body:
             return record
         return replace(record, title=self.title(record.id, record.title), body=body)
+
+
+def _length(sentences: Iterable[str]) -> int:
+    return sum(map(len, sentences))

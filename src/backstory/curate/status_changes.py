@@ -1,5 +1,7 @@
 """Apply status changes: to the log, and for supersession to the two records as well."""
 
+from datetime import timedelta
+
 from msgspec.structs import replace
 
 from backstory.core.ids import Address
@@ -10,7 +12,8 @@ from backstory.store import Store
 
 def apply_status_change(store: Store, change: StatusChange, reason: str = "") -> set[str]:
     """Returns the projects whose briefs it changes."""
-    if (record := store.record(Address.parse(change.id).base)) is None:  # forgotten meanwhile
+    base = Address.parse(change.id).base
+    if (holder := store.record(base) or store.session(base)) is None:  # forgotten meanwhile
         return set()
     if change.change in ("superseded", "restored"):
         # The reason is text, so it is kept with the replacement and not in the log.
@@ -18,10 +21,20 @@ def apply_status_change(store: Store, change: StatusChange, reason: str = "") ->
             name_in_replacement(store, former, change.id, None)
         if change.by:
             name_in_replacement(store, change.by, change.id, reason)
-        if change.id == record.id:
+        if record := store.record(change.id):
             store.put_record(replace(record, superseded_by=change.by))
-    store.add_status_change(change)
-    return {record.project, GLOBAL}
+    store.add_status_change(_as_latest(store, change))
+    return {holder.project, GLOBAL}
+
+
+def _as_latest(store: Store, change: StatusChange) -> StatusChange:
+    """It overrules the changes before it, even one that a wrong clock dated ahead."""
+    earlier = (c for c in store.status_changes() if c.id == change.id and c.change != "used")
+    last = max(earlier, key=lambda each: each.at, default=None)
+    if last is None or last.at < change.at:
+        return change
+    is_repeat = replace(last, at=change.at) == change
+    return last if is_repeat else replace(change, at=last.at + timedelta(microseconds=1))
 
 
 def name_in_replacement(store: Store, replacement: str, id: str, reason: str | None) -> None:

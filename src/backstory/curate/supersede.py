@@ -6,8 +6,10 @@ from backstory.core.errors import InvalidInput
 from backstory.core.events import StatusChanged
 from backstory.core.filters import check_query
 from backstory.core.ids import Address
-from backstory.core.results import Expansion, Superseded
-from backstory.core.statuses import StatusChange
+from backstory.core.records import OPENING
+from backstory.core.results import Superseded
+from backstory.core.spans import Span, spans_of, turn_at
+from backstory.core.statuses import HiddenSpan, StatusChange
 from backstory.core.strings import one_line
 from backstory.distill.operations import distilled_near, refresh_derived
 from backstory.home import Home
@@ -22,24 +24,29 @@ _REASON_CHARS = 500
 def supersede(
     home: Home, id: str, by: str, reason: str, *, bank_id: str | None = None
 ) -> Superseded:
-    """Replace a record or a bullet. It stays, and `recall(history=True)` finds it."""
+    """Replace a record, a bullet or a turn. It stays, and `recall(history=True)` finds it."""
     bank = home.bank(bank_id)
     reason = _reason(bank, reason)
 
     def check(store: Store) -> StatusChange:
-        old, new = _supersedable(store, id), expansion(store, by)
-        if "#" in new.id:
-            raise _wrong_part(old)
+        old, new = expansion(store, _bullet_quoting(store, id)), expansion(store, by)
         chain = store.statuses().chain(new.id)
         if any(old.id in (link, Address.parse(link).base) for link in chain):
             raise InvalidInput(
                 f"That would be a cycle: {' → '.join([old.id, *chain])}. "
                 "To go back, undo the earlier one with `backstory supersede ID --undo`."
             )
-        # A turn that the replacement quotes as well is still needed.
-        quoted = _quoted_turns(old.id, old.text) - _quoted_turns(new.id, new.text) - {new.id}
-        turns = tuple(sorted(quoted)) if old.type in ("gist", "observation") else ()
-        return StatusChange(change="superseded", id=old.id, at=time.now(), by=new.id, turns=turns)
+        spans = _spans(store, str(resolve(store, id)))
+        # What the replacement quotes as well is still needed.
+        for kept in _spans(store, new.id):
+            spans = [
+                span._replace(sentences=span.sentences - kept.sentences)
+                if span.address == kept.address
+                else span
+                for span in spans
+            ]
+        hidden = tuple(HiddenSpan.of(span) for span in spans if span.sentences)
+        return StatusChange(change="superseded", id=old.id, at=time.now(), by=new.id, spans=hidden)
 
     _submit(bank, change := bank.read(check), reason)
     return Superseded(id=change.id, superseded_by=change.by, reason=reason)
@@ -48,7 +55,7 @@ def supersede(
 def correct(home: Home, id: str, text: str, reason: str) -> Superseded:
     """Supersede by a new note. The checks come first, so that a refusal leaves no note."""
     bank = home.bank()
-    old = bank.read(lambda store: _supersedable(store, id))
+    old = bank.read(lambda store: expansion(store, id))
     _reason(bank, reason)
     note = retain(home, text, bank_id=bank.name, project=old.project)
     return supersede(home, old.id, note.id, reason)
@@ -59,11 +66,13 @@ def restore(home: Home, id: str, *, bank_id: str | None = None) -> Superseded:
 
     def check(store: Store) -> StatusChange:
         # By the log, since a person may have changed the bullet's words since.
-        address = resolve(store, _bullet_quoting(store, id))
-        whole = ":".join(filter(None, (address.base, address.bullet)))
-        if address.turn or whole not in store.statuses().replaced:
-            raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
-        return StatusChange(change="restored", id=whole, at=time.now())
+        match store.statuses().superseded_in(str(resolve(store, id))):
+            case [old]:
+                return StatusChange(change="restored", id=old, at=time.now())
+            case []:
+                raise InvalidInput(f"{id} is not superseded, so there is nothing to undo.")
+            case several:
+                raise InvalidInput(f"{id} could be {' or '.join(several)}. Give one of those.")
 
     bank = home.bank(bank_id)
     _submit(bank, change := bank.read(check))
@@ -81,20 +90,6 @@ def _submit(bank: Bank, change: StatusChange, reason: str = "") -> None:
     refresh_derived(bank, distilled_near(bank, change.id))
 
 
-def _supersedable(store: Store, id: str) -> Expansion:
-    old = expansion(store, _bullet_quoting(store, id))
-    if old.type == "turn" or "#" in old.id:
-        raise _wrong_part(old)
-    return old
-
-
-def _wrong_part(old: Expansion) -> InvalidInput:
-    return InvalidInput(
-        "Only a record or a bullet can be superseded, by one of those or by a turn. "
-        f"`backstory show {Address.parse(old.id).base}` lists the bullets' ids."
-    )
-
-
 def _bullet_quoting(store: Store, id: str) -> str:
     """A gist's lines end with their turns, so a turn stands for the one bullet that quotes it."""
     address = resolve(store, id)
@@ -105,8 +100,15 @@ def _bullet_quoting(store: Store, id: str) -> str:
     return found[0] if len(found) == 1 else id
 
 
-def _quoted_turns(id: str, text: str) -> set[str]:
+def _spans(store: Store, id: str) -> list[Span]:
+    """A turn's own words, or those that a gist, an observation or a part of one quotes."""
     address = Address.parse(id)
-    lines = text.split("\n")[: 1 if address.bullet else None] if not address.turn else []
-    bullets = (Bullet(line, address.base) for line in lines if line.endswith("]"))
-    return {str(cited) for bullet in bullets for cited in bullet.cites[-1:] if cited.turn}
+    if turn := turn_at(address, store.turns):
+        return [Span.whole(address.base, turn)]
+    record = store.record(address.base)
+    if record is None or record.type not in ("gist", "observation"):
+        return []
+    bullets = [b for b in record.bullets(address.section) if address.bullet in (None, b.id)]
+    if record.opening and not address.bullet and address.section in (None, OPENING):
+        bullets.append(record.opening)
+    return list(spans_of(bullets, store.turns))

@@ -71,7 +71,8 @@ class Run:
         for gist in reversed(gists):
             if (current_gist := statuses.current(gist)) is None:
                 continue
-            hidden = sorted(id for id in statuses.replaced if id.startswith(gist.id))
+            hidden = [id for id in sorted(statuses.replaced) if id.startswith(gist.id)]
+            hidden += sorted(id for _, id in statuses.spans.get(gist.id, ()))
             key = digest(str(VERSION), gist.body, str(gist.seal), *hidden)
             if gist.id not in before or before[gist.id][0] != key:
                 before[gist.id] = key, extract_facts(current_gist, list(view.turns(gist.id)))
@@ -112,7 +113,7 @@ class Run:
         existing = [
             old
             for old in self._records("observation")
-            if not (old.superseded_by and any(id in statuses.replaced for id in old.sources))
+            if not (old.superseded_by and any(map(statuses.superseded_in, old.sources)))
         ]
         found = observe(self._project, session_facts, existing)
         accepted = {id for id, change in statuses.rules.items() if change.change == "accepted"}

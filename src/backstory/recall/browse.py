@@ -200,7 +200,7 @@ def _stretch(store: Store, id: str, gist: Record | None, number: int) -> Stretch
         raise NotFound(f"{id} has no turn {number}.")
     after = (number - 1) // TURNS * TURNS
     turns = [t for t in islice(store.turns(id, after), TURNS) if t.number <= after + TURNS]
-    replaced = store.statuses().replaced
+    statuses = store.statuses()
     return Stretch(
         id=id,
         title=gist.title if gist else None,
@@ -209,6 +209,8 @@ def _stretch(store: Store, id: str, gist: Record | None, number: int) -> Stretch
         turns=turns,
         total=session.turns,
         superseded={
-            t.number: by for t in turns if (by := replaced.get(str(Address(id, t.number))))
+            t.number: statuses.replaced[old]
+            for t in turns
+            for old in statuses.hidden(id, t).values()
         },
     )

@@ -76,7 +76,10 @@ def outdated_by(
 ) -> str | None:
     """The id of a source that no longer holds, or of newer evidence; None if it is fresh."""
     for source in model.sources:
-        if source in store.statuses().replaced or Address.parse(source).base in store.tombstones():
+        if (
+            store.statuses().superseded_in(source)
+            or Address.parse(source).base in store.tombstones()
+        ):
             return source
     where = replace(evidence_of(model), since=model.latest_at + timedelta(microseconds=1))
     newer = search(model.query or model.title, where)

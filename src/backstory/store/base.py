@@ -141,7 +141,8 @@ class Store(ABC):
 
     def statuses(self) -> Statuses:
         if self._statuses is None:
-            self._statuses = Statuses(self.status_changes(), self.search.superseded())
+            changes, superseded = self.status_changes(), self.search.superseded()
+            self._statuses = Statuses(changes, superseded, self.record, self.turns)
         return self._statuses
 
     def add_status_change(self, change: StatusChange) -> None:

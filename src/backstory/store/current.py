@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from backstory.core.filters import Filter
-from backstory.core.ids import Address
 from backstory.core.records import Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.statuses import Statuses
@@ -36,11 +35,10 @@ class Current:
         return self._store.session(id)
 
     def turns(self, id: str, after: int = 0) -> Iterator[Turn]:
-        turns, replaced = self._store.turns(id, after), self._statuses.replaced
-        turns = (turn for turn in turns if turn.stands)
+        turns = (turn for turn in self._store.turns(id, after) if turn.stands)
         if not self._statuses.has_changes(id):
             return turns
-        return (turn for turn in turns if str(Address(id, turn.number)) not in replaced)
+        return filter(None, (self._statuses.current_turn(id, turn) for turn in turns))
 
     def statuses(self) -> Statuses:
         return self._statuses
