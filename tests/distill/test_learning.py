@@ -1,10 +1,13 @@
 """The one model call that writes a session's gist and updates what the project knows."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from scripted_model import Status
 from support import Session, ask, edit, gist, records, run, traces
+
+from backstory import Memory
 
 pytestmark = pytest.mark.on_postgres_if_asked
 
@@ -214,3 +217,10 @@ def test_a_worker_learns_when_the_session_ends_and_not_after_each_turn(repo, scr
     assert scripted.requests == []
     session.hook("SessionEnd")
     assert "Floats lost a cent." in gist()
+
+
+async def test_two_runs_at_once_pay_for_a_session_once(repo, scripted):
+    scripted.otherwise = reply(observations=[RULE])
+    work(repo).imported()
+    await asyncio.gather(Memory().distill(), Memory().distill())
+    assert len(scripted.requests) == len(known(repo)) == 1

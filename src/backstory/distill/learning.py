@@ -81,6 +81,8 @@ def _learn(
         # Its paraphrases would slip past the tombstones of what was forgotten meanwhile.
         if len(store.tombstones()) != forgotten or (latest := store.session(id)) is None:
             return
+        if (store.record(id) or gist).learned != gist.learned:  # another machine was quicker
+            return
         for change in found.changes:
             for new, old in _apply(store, change, gist, session, turns, model.name):
                 result.observations += writer.keep(new, old)

@@ -1,6 +1,8 @@
 """Distil a bank's projects. The steps are imported only when one is due, as they are many."""
 
+import os
 from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from functools import partial
 
@@ -14,6 +16,7 @@ from backstory.distill import schedule
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.llm.model import model_name
+from backstory.local.files import make_folder
 from backstory.local.layout import GLOBAL
 from backstory.privacy.policy import check_may_write
 from backstory.recall.search import Finder
@@ -64,11 +67,11 @@ def _distill(
     only_due: bool = False,
     use_model: bool = True,
 ) -> Distilled:
-    result = Distilled()
+    result, has_model = Distilled(), use_model and model_name(bank.settings)
 
     def run(store: Store) -> None:
         learned: set[str] = set()
-        if use_model and model_name(bank.settings):
+        if has_model:
             from backstory.distill.learning import learn
 
             queue = schedule.Queue(bank, store, now)
@@ -84,10 +87,19 @@ def _distill(
                     partial(Finder.of, bank, store, now), model, bank.settings.agentic_reflect
                 )
 
-    bank.read(run)
+    with _alone(bank) if has_model else nullcontext():
+        bank.read(run)
     if result != Distilled():
         bank.embed(Filter(types=DERIVED_TYPES))
     return result
+
+
+def _alone(bank: Bank) -> AbstractContextManager[object]:
+    """A command and a worker that ran at once would each pay for the same sessions."""
+    from filelock import FileLock
+
+    make_folder(os.path.dirname(bank.layout.learning_lock))
+    return FileLock(bank.layout.learning_lock, mode=0o600)
 
 
 def distilled_near(bank: Bank, id: str) -> list[str]:

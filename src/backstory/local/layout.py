@@ -97,6 +97,7 @@ class Layout:
         self.session_facts = self._at("local", "gleanings")
         self.vectors = self._at("local", "vectors")
         self.slow_lock = self._at("local", "slow.lock")
+        self.learning_lock = self._at("local", "learning.lock")
         self.lock = self._at("local", "write.lock")
         self.worker_lock = self._at("local", "worker.lock")
         self.unfinished = self._at("local", "unfinished")
