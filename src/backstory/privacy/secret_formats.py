@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from backstory.privacy.secrets.values import Span, is_words
+from backstory.privacy.secret_values import Span, is_words
 
 # Keys that their issuers made recognisable: the literal start, and the rest.
 _KEY_FORMATS = {
@@ -72,7 +72,16 @@ _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16}")
 _PUTTY = re.compile(r"private-lines: \d+((?:(?:\s|\\+[nr]){1,8}+[a-z0-9+/=]++(?![-:]))++)")
 
 
-def issued_keys(text: str, narrow: bytes) -> Iterator[Span]:
+def find_keys(text: str, lower: str) -> Iterator[Span]:
+    yield from _issued_keys(text)
+    if "private key" in lower:
+        yield from _key_blocks(text)
+    if "private-lines" in lower:
+        yield from (match.span(1) for match in _PUTTY.finditer(lower))
+
+
+def _issued_keys(text: str) -> Iterator[Span]:
+    narrow = text.encode("ascii", "replace")  # one byte for each character, so positions hold
     runs, end = narrow.translate(_RUNS), 0
     while (start := runs.find(_LONG_RUN, end)) >= 0:
         end = runs.find(b" ", start) % (len(runs) + 1)
@@ -82,7 +91,7 @@ def issued_keys(text: str, narrow: bytes) -> Iterator[Span]:
                 yield key.span()
 
 
-def key_blocks(text: str, lower: str, literal: str) -> Iterator[Span]:
+def _key_blocks(text: str) -> Iterator[Span]:
     opened: re.Match[str] | None = None
     for mark in _KEY_BLOCK.finditer(text):
         if mark[1] == "BEGIN":
@@ -93,7 +102,3 @@ def key_blocks(text: str, lower: str, literal: str) -> Iterator[Span]:
             if _KEY_LINE.search(text, opened.end(), mark.start()):
                 yield opened.start(), mark.end()
             opened = None
-
-
-def putty_keys(text: str, lower: str, literal: str) -> Iterator[Span]:
-    return (match.span(1) for match in _PUTTY.finditer(lower))
