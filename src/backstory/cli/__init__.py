@@ -67,6 +67,7 @@ def main() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     gc.set_threshold(50_000)  # collecting during imports, and at exit, is a tenth of a search
     try:
-        backstory(prog_name="backstory")
+        # On Windows click would expand %VAR%, $VAR and * even in a quoted note.
+        backstory(prog_name="backstory", windows_expand_args=False)
     finally:
         gc.freeze()

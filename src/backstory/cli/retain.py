@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 
@@ -60,6 +61,14 @@ def capture(
         tell(f"Kept for {where}{', with its secrets redacted' * changed}.")
 
 
+def _expand(path: str) -> list[str]:
+    """The shells of Windows leave `~` and `*` to the program."""
+    path = os.path.expanduser(path)
+    if os.path.lexists(path):
+        return [path]
+    return sorted(glob.glob(path, recursive=True)) or [path]
+
+
 @section.command("import")
 @click.argument("paths", nargs=-1, type=click.Path())
 @project_option("Put or move all in this project. By default, that of the folder where each ran.")
@@ -76,6 +85,7 @@ def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_js
     from backstory.retain.imports import import_history
     from backstory.retain.operations import import_
 
+    paths = tuple(found for path in paths for found in _expand(path))
     with progress_bar() as on_progress:
         take = import_ if paths else import_history
         result = take(open_home(on_progress), *paths, bank_id=bank, project=project)
