@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
+PIP_INSTALL = ("python", "-m", "pip", "install", "-q", "--disable-pip-version-check")
 LINTERS = (
     ("ruff", "check"),
     ("ruff", "format", "--check"),
@@ -33,7 +34,10 @@ def install(extras: str) -> None:
     if not any(BIN.glob("pip*")):
         venv.create(BIN.parent, with_pip=True, symlinks=os.name != "nt")
     print(f"Installing backstory into {BIN.parent} ...", file=sys.stderr)
-    run("python", "-m", "pip", "install", "-q", "--disable-pip-version-check", "-e", f".{extras}")
+    run(*PIP_INSTALL, "--prefer-binary", "-e", f".{extras}")
+    # It is left out where it had no wheel, but may have one by now. `status` tells if it has not.
+    program, *arguments = PIP_INSTALL
+    subprocess.run([BIN / program, *arguments, "onnxruntime>=1.20,<2"], capture_output=True)
 
 
 def main(arguments: list) -> None:

@@ -148,3 +148,18 @@ def test_among_a_few_notes_a_paraphrase_is_relevant_and_another_subject_is_not(e
         capture(note)
     assert "PostgreSQL" in ask("reflect", "which db do we use?")["answer"]
     assert not ask("recall", "which printer do we use?")["relevant"]
+
+
+@pytest.mark.folder_only
+def test_without_the_runtime_recall_is_keyword_only_and_the_cure_is_named(embeddings, tmp_path):
+    capture(NOTES[0])
+    assert recalled(QUERY) == NOTES[:1]
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['onnxruntime'] = None")
+    absent = {"PYTHONPATH": str(tmp_path)}
+
+    assert "tyres" in finish(spawn("recall", "tyres", env=absent))[0]
+    for command in ("status", "doctor"):
+        said = " ".join(finish(spawn(command, env=absent))[0].split())
+        assert "keyword" in said
+        assert "pip install onnxruntime" in said
+    assert recalled(QUERY) == NOTES[:1]

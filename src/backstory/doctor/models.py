@@ -12,6 +12,7 @@ from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.llm import configured_model, spending
+from backstory.llm.embeddings import can_run
 
 _NEARLY_ALL = 0.95
 
@@ -21,6 +22,10 @@ def check_embeddings(usual: Bank, banks: list[Bank]) -> Finding:
     embedder = usual.embedder
     if embedder.model is None:
         return Finding("embeddings", "ok", "Off, so recall goes by keywords.")
+    if not can_run():
+        return Finding(
+            "embeddings", "note", f"Recall goes by keywords alone: {embedder.why_not()}."
+        )
     note = partial(Finding, "embeddings", "note", fix=partial(_embed, banks or [usual]))
     if (encoder := embedder.encoder()) is None:
         return note(f"Recall goes by keywords alone: {embedder.why_not()}.", "Get the model.")

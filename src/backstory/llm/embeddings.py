@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -88,6 +90,11 @@ def _gather(
     return ModelFiles(network, tokenizer, first_token, digest(name, version(network)))
 
 
+def can_run() -> bool:
+    """Whether the runtime is installed. It is slow to import."""
+    return find_spec("onnxruntime") is not None
+
+
 class _Found(Struct, frozen=True):
     """The last attempt to get the model. It spares importing the hub's client, which is slow."""
 
@@ -109,7 +116,7 @@ class Embedder:
 
     def fetch(self, *, retry: bool = False) -> None:
         """Download the model if it is not here. `retry` tries even after a recent failure."""
-        if self.model is None or self.files():
+        if self.model is None or self.files() or not can_run():
             return
         if retry or time.time() - self._found().at > _RETRY_SECONDS:
             try:
@@ -120,8 +127,8 @@ class Embedder:
                 write_file(self._path, msgspec.json.encode(_Found(files)))
 
     def files(self) -> ModelFiles | None:
-        """The model's files, if they are on this machine."""
-        if self.model is None or (files := self._found().files) is None:
+        """The model's files, if they are on this machine and it can run them."""
+        if self.model is None or (files := self._found().files) is None or not can_run():
             return None
         if not (os.path.isfile(files.network) and os.path.isfile(files.tokenizer)):
             return None
@@ -144,6 +151,13 @@ class Embedder:
             return "embeddings are off"
         if self.files():
             return None
+        if not can_run():
+            return (
+                "onnxruntime, which runs the embedding model, is not installed. It is left out "
+                "where it has no build, as for musl or a very new Python. Install backstory with "
+                "Python 3.13 on glibc Linux, macOS 13 or later, or Windows; or, if there is a "
+                f"build by now, run `{sys.executable} -m pip install onnxruntime`"
+            )
         if failure := self._found().failure:
             return f"{self.model} could not be had ({failure}); `backstory reindex` tries again"
         return f"{self.model} is not downloaded yet; the first search or import gets it"

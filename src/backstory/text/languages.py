@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
-import Stemmer
+import snowballstemmer
 
 # By the first word of a letter's Unicode name. The first language is taken for granted.
 _BY_SCRIPT = {
@@ -50,7 +51,7 @@ _COMMON_WORDS = {
     "turkish": "ve bir bu için ile değil olarak çok daha gibi veya ama",
     "yiddish": "און איז דער די ניט נישט פון מיט",
 }
-_AVAILABLE = frozenset(Stemmer.algorithms())  # Snowball gains a few with each release
+_AVAILABLE = frozenset(snowballstemmer.algorithms())  # Snowball gains a few with each release
 _LATIN = ("english", *sorted(_COMMON_WORDS.keys() - {"english", "nepali", "persian", "yiddish"}))
 _BRIEF = 8  # words; so short a text may lack all the common ones
 _stemming = threading.Lock()  # a Stemmer is not safe to share
@@ -83,8 +84,8 @@ def stem_as(language: str, word: str) -> str:
 
 
 @cache
-def _stemmer(language: str) -> Stemmer.Stemmer:
-    return Stemmer.Stemmer(language, 0)
+def _stemmer(language: str) -> Any:
+    return snowballstemmer.stemmer(language)
 
 
 @cache
