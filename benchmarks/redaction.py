@@ -14,11 +14,13 @@ import re
 import string
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from measure import report, scratch_home, unpack
 
 from backstory.clients import read_transcript
+from backstory.core.errors import UnreadableFile
 from backstory.privacy.redact import REDACTED, redact
 from backstory.privacy.secrets import find_secrets
 
@@ -95,8 +97,8 @@ def measure_misses(seed: int, show: bool) -> None:
         left = {form: [secret for secret in secrets if is_left(form, secret)] for form in chosen}
         shares = [len(each) / DRAWS for each in left.values()]
         print(
-            f"{make.__name__}: {sum(share < 0.005 for share in shares)} of {len(chosen)} forms leave"
-            f" under 0.5%; mean {sum(shares) / len(shares):.2%}, worst {max(shares):.1%}"
+            f"{make.__name__}: {sum(share < 0.005 for share in shares)} of {len(chosen)} forms"
+            f" leave under 0.5%; mean {sum(shares) / len(shares):.2%}, worst {max(shares):.1%}"
         )
         for form, each in left.items():
             if show and len(each) / DRAWS >= 0.005:
@@ -117,9 +119,16 @@ def distinct_texts(files: list[Path]) -> list[str]:
         for line in path.read_bytes().splitlines():
             try:
                 texts.update(dict.fromkeys(strings(json.loads(line).get("message"))))
-            except ValueError:
+            except (ValueError, AttributeError):
                 continue
     return list(texts)
+
+
+def stored_texts(files: list[Path]) -> Iterator[str]:
+    for path in files:
+        with suppress(UnreadableFile):
+            for turn in (turn for batch in read_transcript(path) for turn in batch.turns):
+                yield turn.text + (turn.call.error if turn.call else "")
 
 
 def cost(text: str) -> float:
@@ -141,8 +150,7 @@ def main() -> None:
     with scratch_home() as scratch:
         files = sorted(unpack(args.set, scratch).glob("**/corpus/**/*.jsonl"))
         texts = distinct_texts(files)
-        turns = (turn for path in files for batch in read_transcript(path) for turn in batch.turns)
-        stored = [turn.text + (turn.call.error if turn.call else "") for turn in turns]
+        stored = list(stored_texts(files))
 
     started = time.process_time()
     found = [(text, start, end) for text in texts for start, end in find_secrets(text)]

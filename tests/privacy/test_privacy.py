@@ -158,6 +158,7 @@ def test_files_are_their_owners_alone_whatever_the_umask(repo, home):
     before = os.umask(0)
     try:
         run("setup", "--yes", "--client", "claude-code")
+        (home / "local").mkdir(mode=0o700, exist_ok=True)  # for the lock that the test holds
         with no_worker():
             session = Session(repo).turn("Why is checkout slow?", "No index.").hook(wait=False)
             waiting = {path: path.stat().st_mode for path in home.rglob("*")}

@@ -1,3 +1,7 @@
+import random
+import string
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -117,6 +121,19 @@ def test_a_password_in_a_sentence_goes():
 def test_a_plainly_random_value_goes_on_a_slighter_hint(around):
     text = f"https://example.com {around}"
     assert redact(text.format(RANDOM)) == text.format("[redacted]")
+
+
+def test_hardly_a_random_secret_is_left_in_any_form_that_names_it():
+    listed = (Path(__file__).parents[2] / "benchmarks/secret_forms.txt").read_text(encoding="utf-8")
+    draw, alphabet = random.Random(0), string.ascii_letters + string.digits
+    for forms, symbols, size in zip(
+        listed.split("\n[keys]\n"), (string.punctuation, "+/"), (16, 32), strict=True
+    ):
+        for form in (line for line in forms.splitlines() if not line.startswith("# ")):
+            form = form.replace("⏎", "\n").replace("⇥", "\t")
+            secrets = ["".join(draw.choices(alphabet + symbols, k=size)) for _ in range(40)]
+            left = [s for s in secrets if s[-7:-1] in redact(form.replace("§", s))]
+            assert len(left) < 2, form
 
 
 def test_cookies_go():

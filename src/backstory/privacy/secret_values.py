@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-# Chinese, Japanese and Korean run on into a value with no space.
-BREAKS = r"\s\u2e80-\ud7ff\uff00-\uffef“”„«»"
+# Chinese, Japanese, Korean and Thai run on into a value with no space.
+BREAKS = r"\s\u0e00-\u0e7f\u2e80-\ud7ff\uff00-\uffef“”„«»"
 _AFTER_QUOTE = (
     rf"(?:(?!(?P=quote))[,;.:!?)\]}}>/`\"'*|\\]){{0,6}}(?:[{BREAKS}]|\Z)|\\n|\)\.[a-z]{{2}}|/?><"
     r"|[)\]}]{0,4}[,;]\\?[\"'{(]{0,2}[A-Za-z_][a-z_][\w-]{0,40}\\?[\"':=]"
@@ -24,8 +24,8 @@ _JUDGED = 300  # characters of a value; the rest of a longer one goes with them
 _START = re.compile(rf"[^{BREAKS}]{{1,{_JUDGED}}}")
 _REST = re.compile(rf"[^{BREAKS}\"',]*")
 _NEXT_FIELD = re.compile(
-    r"(?:[;&,]|\\n)(?:[A-Z]?[a-z]{3,}+|[A-Z]{3,}+)(?:[ _-]?[A-Za-z]{2,20}+){0,3}=|</[A-Za-z:]{2,30}>"
-    r"|\\?\",\\?\"[a-z]{2}|(?<=[^\W_]{16})&\w+="
+    r"(?:[;&,]|\\n)(?:[A-Z]?[a-z]{3,}+|[A-Z]{3,}+)(?:[ _-]?[A-Za-z]{2,20}+){0,3}="
+    r"|</[A-Za-z:]{2,30}>|\\?\",\\?\"[a-z]{2}|(?<=[^\W_]{16})&\w+="
 )
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 
@@ -138,11 +138,17 @@ def looks_like_password(value: str) -> bool:
 
 def looks_like_key(value: str) -> bool:
     """It is long and random."""
-    if not re.fullmatch(r"[A-Za-z0-9_.:~+/|-]{16,}=*", value) or is_words(value):
+    if not re.fullmatch(r"[A-Za-z0-9_.:~+/|-]{16,}=*", value):
         return False
     pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", value)
     words = "".join(piece for piece in pieces if re.fullmatch(r"(?=.*[aeiou]).[a-z]{3,}", piece))
     in_words = len(words) / len(value)
+    # Chance makes a few words too, but among short pieces of either case.
+    is_jumbled = len(value) < 3.5 * len(pieces) and len(_JUMBLED_CASE.findall(value)) > 1
+    if is_jumbled and in_words < 0.4 and "." not in value:
+        return not is_placeholder(value)
+    if is_words(value):
+        return False
     if in_words > 0.2 and (re.search(r"[./].*/|/.*\.", value) or _TERM.fullmatch(value)):
         return False
     return len(pieces) > 4 and in_words < 0.7 and not is_placeholder(value)

@@ -69,7 +69,7 @@ def _private(lower: str) -> Iterator[Span]:
 
 _OPTIONS = r"[^\n|;&]{0,200}?(?<= )"
 _USER = r"[\w.@\\$-]{1,99}"
-_TWO_ARGUMENTS = r"\((?:[^\s,()]{1,100}, ?){1,2}(?=\\?[\"'])"
+_TWO_ARGUMENTS = r"\([^\s,()]{1,100}, ?(?:(?:[\w.]{1,99}|[\"'][\w.@-]{1,99}[\"']), ?)?(?=\\?[\"'])"
 # The literal that each needs, in lower case, and its pattern. The password is its group, or else
 # the value that follows it. After an empty group, that value has to look like a password.
 _PLACES = {
@@ -150,7 +150,7 @@ def _in_key_place(text: str, matches: Iterator[re.Match[str]]) -> Iterator[Span]
 # Names: the literal start of each word, in lower case, and a pattern for the rest of it.
 
 _PASSWORD_WORDS = {
-    "pass": r"(?:w[oö]r[dt](?!less)(?:s|e[sr])?|wd|[ _-]?phrase|code|ord|(?<=de[ _-]pass)e"
+    "pass": r"(?:w[oö]r[dt](?!less)(?:s|e[sr])?|wd|[ _-]?phrase|code|ord(?:et)?|(?<=de[ _-]pass)e"
     r"|(?<=vra.pass)e|(?<!bypass)(?<!compass))",
     "pw": r"d?",
     "pin": r"(?<![a-z]pin)(?:[ _-]?code)?(?=\W{1,4}(?:is |ist )?\d{4})",
@@ -164,20 +164,23 @@ _PASSWORD_WORDS = {
     "hasl": "(?:o|a|em)",
     "parola": r"\w{0,6}",
     "sifre": r"\w{0,6}",
+    **dict.fromkeys(("adgangskode", "jelsz", "kata sandi", "κωδικ", "סיסמ"), r"\w{0,6}"),
     **dict.fromkeys(("hasł", "şifre", "парол", "lösenord", "heslo", "salasana"), r"\w{0,6}"),
     **dict.fromkeys(("パスワード", "パスフレーズ", "暗証番号", "密码", "密碼", "口令"), ""),
     **dict.fromkeys(("비밀번호", "비번", "암호", "패스워드"), ""),
-    **dict.fromkeys(("mật khẩu", "kata sandi", "पासवर्ड", "كلمة المرور", "كلمة السر"), ""),
+    **dict.fromkeys(("mật khẩu", "पासवर्ड", "รหัสผ่าน"), ""),
+    **dict.fromkeys(("كلمة المرور", "كلمة السر", "رمز عبور"), ""),
 }
 _KEY_WORDS = {
     "token": r"(?:s|[ıia]\w{0,2}|u)?",
     "secret": "[os]?",
     "key": "s?",
     "credential": "s?",
+    "_pat": "(?![a-z])",  # a personal access token
     "auth": r"(?=\W{0,2}[:=])",
     **dict.fromkeys(("schlüssel", "geheim", "clé", "clef", "jeton", "chave", "segredo"), "s?"),
     **dict.fromkeys(("chiave", "segreto", "sleutel", "klucz", "sekret", "anahtar"), r"\w{0,5}"),
-    **dict.fromkeys(("ключ", "токен", "секрет"), r"\w{0,3}"),
+    **dict.fromkeys(("ключ", "токен", "секрет", "nyckel", "nøgle", "nøkkel"), r"\w{0,3}"),
     **dict.fromkeys(("キー", "トークン", "シークレット", "鍵", "密钥", "秘钥", "密鑰", "金鑰"), ""),
     **dict.fromkeys(("令牌", "키", "토큰", "시크릿"), ""),
 }
@@ -227,6 +230,8 @@ def _named(text: str, words: Iterator[re.Match[str]], of_password: bool) -> Iter
         if _NO_PASSWORD.match(text, start):
             continue
         is_secret = looks_like_password if of_password else looks_like_key
+        if word[0] == "secret" and text.startswith(" is ", end):
+            is_secret = _looks_like_either
         # Alone, "pass" is an ordinary word; DB_PASS is not.
         is_plain = name.lower().lstrip("-") == "pass" or (word[0] == "pass" and bool(suffix))
         spans: list[Span] = []
@@ -253,6 +258,10 @@ def _named(text: str, words: Iterator[re.Match[str]], of_password: bool) -> Iter
         if spans and spans[0][0] - end < 40:
             done = spans[0][1]
         yield from spans
+
+
+def _looks_like_either(value: str) -> bool:
+    return looks_like_key(value) or (looks_like_password(value) and _is_mixed(value))
 
 
 def _assigned_span(text: str, sign: str, value: Value) -> Span:
@@ -305,7 +314,9 @@ def _is_key(lead: str, name: str, sign: str, value: Value) -> bool:
     if looks_like_key(secret):
         return True
     is_secret_name = _SECRET_KEY.search(lead.lower()[-16:]) or re.search("[A-Z]_KEY$", name)
-    if not is_secret_name or (sign == " " and not name.startswith("--")) or len(secret) < 8:
+    if not is_secret_name or (sign == " " and not name.startswith("--")):
+        return False
+    if len(secret) < 8 and not name.isupper():
         return False
     return looks_like_password(secret) and _is_mixed(secret) and lead[-1] != "s"
 
@@ -321,7 +332,8 @@ _OTHER_SUBJECT = re.compile(r"(?i)\[redacted\]|\A(?:commit|sha|\w+_(?:key|id)):?
 _WORDS_AHEAD = 10
 _MAY_STAND_OUT = re.compile(r"[^\n]{0,160}?(?:[\w+/-]{16}|[:=]\s*\n)", re.ASCII)
 _IS = re.compile(
-    r"(?:\b(?:is|was|to|now|ist|lautet|est|es|é|è|это)|'s|[:=は是为為는은])[ :]{0,3}[\"'`“«「„]? ?\Z"
+    r"(?:\b(?:is|was|to|now|ist|lautet|est|es|é|è|это)|'s|[:=は是为為는은])"
+    r"[ :]{0,3}[\"'`“«「„]? ?\Z"
 )
 _RUN = re.compile(rf"[^{BREAKS}]{{1,300}}")
 _LINK_BACK = re.compile(
@@ -360,7 +372,8 @@ def _in_sentence(
         follows_is = _IS.search(text, max(end, run.start() - 12), run.start()) is not None
         if is_secret(value.text):
             is_hash = re.fullmatch("[0-9a-f-]+", value.text) is not None
-            if follows_is or count < 2 or (_is_mixed(value.text) and not is_hash):
+            is_near = count < 2 or (count == 2 and text.startswith(" for ", end))
+            if follows_is or is_near or (_is_mixed(value.text) and not is_hash):
                 yield whole_span(text, value)
         elif follows_is and is_secret is looks_like_password and _is_plain(text, end, value):
             yield whole_span(text, value)
@@ -369,9 +382,9 @@ def _in_sentence(
 def _value_in(text: str, run: re.Match[str], *, glued: bool) -> Value:
     """A word of a sentence, or the string in a piece of code such as `("…")`."""
     opening = r"[\"'`\])]{0,3}[(,=]+" if glued else r"(?:[a-z_.]{3,}[=(]|[(\[])"
-    if lead := re.match(opening + r"(?=\\?[\"'])", run[0]):
-        if (value := read_value(text, run.start() + lead.end())).quoted:
-            return value
+    lead = re.match(opening + r"(?=\\?[\"'])", run[0])
+    if lead and (value := read_value(text, run.start() + lead.end())).quoted:
+        return value
     if glued:
         return Value(run.start(), run.start(), "", quoted=False)
     return read_value(text, run.start())
@@ -426,7 +439,7 @@ def _in_column(text: str, at: int, is_secret: Callable[[str], bool]) -> Iterator
         return  # a row further down, since a heading has a rule below it
     for row in _compiled(r"[^\r\n]+").finditer(text, row_start):
         cuts = [cut.span() for cut in separator.finditer(row[0])]
-        if len(cuts) >= len(headings):  # some may be in quotes
+        if len(cuts) >= len(headings) and row[0].count('"') % 2 == 0:  # some may be in quotes
             outside = [cut for cut in cuts[:99] if row[0].count('"', 0, cut[0]) % 2 == 0]
             cuts = outside if len(outside) == len(headings) - 1 else cuts
         if re.fullmatch(r"[-|+:= ─┼├┤]+", row[0]):
