@@ -75,6 +75,11 @@ def test_each_conversation_in_which_the_person_spoke_is_a_session(app):
 
 
 @both_apps
+def test_chats_stay_out_of_the_repository_in_which_they_are_imported(app, repo):
+    assert ask("import", export(app(PROMPT, ANSWER)), cwd=repo)["projects"] == ["unsorted"]
+
+
+@both_apps
 def test_a_later_export_adds_only_what_is_new(app):
     run("import", export(app("yes", "Go on?", "yes"), app(PROMPT, ANSWER, id="same")))
     later = [app("Hello", id="new"), app("yes", "Go on?", "yes", "Go on?", "yes")]

@@ -1,7 +1,9 @@
 import json
+import sys
+from importlib import import_module
 
 import pytest
-from support import ask, json_lines, run, write
+from support import archived, ask, json_lines, run, write
 
 from backstory.clients import read_transcript
 from backstory.core.sessions import Artefact
@@ -224,4 +226,31 @@ def test_import_says_what_it_left_out(tmp_path):
     printed = run("import", tmp_path / "old").stdout
     assert "Left out 2 sessions of subagents" in printed
     assert "Left out 1 session: nothing was said" in printed
-    assert "zstd -d" in ask("import", tmp_path / "old")["unreadable"][str(packed)]
+    assert "cut short" in ask("import", tmp_path / "old")["unreadable"][str(packed)]
+
+
+def test_a_compressed_rollout_is_read_with_its_subagents(tmp_path):
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    child = [
+        header(id="c3", source={"subagent": {}}),
+        event("patch_apply_end", call_id="own", changes={"/shop/a.py": {}}),
+    ]
+    lines = [
+        header(),
+        event("user_message", message="Round half-even."),
+        event("collab_waiting_end", statuses={"c3": {"completed": "Fixed."}}),
+    ]
+    for name, entries in (("c1", lines), ("c3", child)):
+        packed = zstd.compress(json_lines(entries).encode())
+        write(tmp_path / f"old/rollout-{name}.jsonl.zst", packed)
+    assert ask("import", tmp_path / "old")["subagent_sessions"] == 1
+    assert archived("c1") == ["Round half-even.", "a.py", "Fixed."]
+    assert ask("import", write(tmp_path / "rollout-c1.jsonl", json_lines(lines)))["turns"] == 0
+
+
+def test_a_delegated_prompt_that_was_archived_as_the_persons_is_not_added_again(tmp_path):
+    prompt = "<codex_delegation>\n<input>Audit the rounding.</input>\n</codex_delegation>"
+    as_before = {"session": "0199c0de-0001-7000", "role": "user", "content": prompt}
+    run("import", write(tmp_path / "before.jsonl", json_lines([as_before])))
+    lines = [header(id=as_before["session"]), event("user_message", message=prompt)]
+    assert ask("import", write(tmp_path / "rollout.jsonl", json_lines(lines)))["turns"] == 0

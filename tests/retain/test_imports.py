@@ -212,3 +212,30 @@ def test_a_session_that_met_a_pause_keeps_no_recap(repo):
     session.user("Plant the quillwort.").append(json_lines([recap]))
     assert "Left out 1 turn: capture was paused" in run("import", session.path).stdout
     assert not traces("quillwort")
+
+
+@pytest.mark.parametrize("at", [None, "2026-03-01T10:00:00Z"])
+@pytest.mark.parametrize("together", [False, True])
+def test_conversations_that_share_a_session_value_stay_apart(tmp_path, at, together):
+    def save(name, *said):
+        return plain(tmp_path / f"{name}.jsonl", *((words, at) for words in said), session="1")
+
+    north, south = ["hi", "hello", "Book Zanzibar", "ok"], ["hi", "hello", "Cancel Lima", "thanks"]
+    files = [save("north", *north), save("south", *south)]
+    for paths in [files] if together else [files[:1], files[1:]]:
+        run("import", *paths, "--project", "trips")
+    assert ask("import", *files, "--project", "trips")["turns"] == 0
+    assert archived("1") == north
+
+    grown = save("copy-1", *south, "And Quito"), save("copy-2", *north, "And Oslo")
+    assert ask("import", *grown, "--project", "trips")["turns"] == 2
+    assert (ask("status")["sessions"], ask("status")["turns"]) == (2, 10)
+
+
+@pytest.mark.parametrize(
+    ("session", "at"), [("chat", "2026-03-01T10:05:00Z"), (UUID, "2026-04-01T10:00:00Z")]
+)
+def test_a_file_may_hold_just_the_rest_of_a_conversation(tmp_path, session, at):
+    run("import", plain(tmp_path / "a.jsonl", (PROMPT, "2026-03-01T10:00:00Z"), session=session))
+    run("import", plain(tmp_path / "b.jsonl", (ANSWER, at), session=session))
+    assert archived(session) == [PROMPT, ANSWER]

@@ -5,7 +5,20 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from support import archived, ask, context, gist, hook, json_lines, recall, recalled, run, write
+from support import (
+    archived,
+    ask,
+    context,
+    edit,
+    gist,
+    hook,
+    json_lines,
+    recall,
+    recalled,
+    records,
+    run,
+    write,
+)
 
 FIRST = ("Why does the export time out?", "The root cause is that it loads every row.")
 UNDONE = ("Always cache it in Memcached.", "I chose Memcached because it is already deployed.")
@@ -121,3 +134,34 @@ def test_another_hooks_feedback_is_not_the_persons(repo):
     run("import", shutil.copy(session.path, Path.home() / "copy.jsonl"))
     assert "changelog" not in gist()
     assert [hit["speaker"] for hit in recall("changelog", cwd=repo)] == ["context"]
+
+
+@pytest.mark.parametrize("is_interactive", [False, True])
+def test_feedback_is_told_from_a_gemini_transcript_alone(repo, is_interactive):
+    feedback = "From now on always write a changelog entry."
+    session = Gemini(repo).turn(*FIRST)
+    if is_interactive:
+        warning = f"Agent execution blocked: {feedback}"
+        session.lines.append({"id": "w", "type": "warning", "content": warning})
+    session.turn(feedback, "Done.")
+    if not is_interactive:
+        session.lines[-2]["displayContent"] = [{"text": FIRST[0]}]
+    for diff in ("one", "two"):
+        session.turn(f"Review this diff: {diff}", "Fine.").lines[-2]["displayContent"] = "/review"
+    run("import", write(session.path, json_lines(session.lines)), cwd=repo)
+    assert archived("s1") == [*FIRST, feedback, "Done.", *["/review", "Fine."] * 2]
+    assert [hit["speaker"] for hit in recall("changelog", cwd=repo)] == ["context"]
+
+
+def test_an_edited_gist_loses_its_rewound_lines_and_keeps_the_persons(repo):
+    session = Claude(repo).turn(*FIRST).turn(*UNDONE).stop()
+    assert "Memcached" in gist()
+    mine = "- Ask Ops about the cache first. [t3]"
+    edit(records()[0], "[t4]\n", f"[t4]\n{mine}\n")
+    session.rewind().turn(*KEPT).stop()
+    assert "Memcached" not in gist() + context(cwd=repo)
+    assert all(words in gist() for words in (mine, "loads every row", "keyset"))
+
+    session.rewind().turn("Stream it.", "I chose a generator because it holds one row.").stop()
+    assert "keyset" not in gist()
+    assert all(words in gist() for words in (mine, "loads every row", "generator"))

@@ -25,7 +25,7 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import parse, string, text_of
-from backstory.clients.message_text import inside, title_of
+from backstory.clients.message_text import DELEGATION, delegated, inside, title_of
 from backstory.clients.reader import REMEMBERED, Reader, State, fields, remember
 from backstory.local.files import decode, decode_output
 
@@ -171,9 +171,9 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
 
     def _prompt(self, text: str) -> None:
         self.checkpoint()
-        if text.startswith("<codex_delegation>"):  # from the agent of another session
+        if text.startswith(DELEGATION):
             self.state.is_headless |= not self.state.prompted
-            self.report(inside("input", text))
+            self.report(delegated(text))
         else:
             self.prompt(text)
 
@@ -287,10 +287,10 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         folder = self.path.absolute().parent
         roots = [parent for parent in folder.parents if parent.name == "sessions"]
         for child in self.state.children:
-            found = list(folder.glob(f"*{child}.jsonl"))
+            found = list(folder.glob(f"*{child}.jsonl*"))
             if roots and not found:
-                found = list(roots[0].glob(f"*/*/*/*{child}.jsonl"))
-            self.read_subagents(found[:1])
+                found = list(roots[0].glob(f"*/*/*/*{child}.jsonl*"))
+            self.read_subagents(sorted(found)[:1])  # a compressed one, if there is no other
 
 
 @lru_cache(maxsize=1)

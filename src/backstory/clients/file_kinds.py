@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from backstory.clients import chat_exports
-from backstory.clients.json_entries import TranscriptFile
+from backstory.clients.json_entries import TranscriptFile, unpack
 from backstory.core.errors import UnreadableFile
+from backstory.local.files import decode_output
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last two, to be refused
 # What the chat apps put beside the conversations of an export.
@@ -76,6 +77,8 @@ def _head(path: Path, size: int) -> str:
     try:
         if not path.is_file():  # opening a pipe would wait for ever
             return ""
+        if path.suffix == ".zst":
+            return decode_output(next(unpack(path), b"")[:size])
         with path.open("rb") as file:
             return TranscriptFile(file).head(size)
     except OSError:
@@ -87,10 +90,6 @@ def refuse(path: Path, head: str, readable: list[str]) -> UnreadableFile:
         return UnreadableFile(
             f"Cannot read {path}: it is the manifest of a Claude.ai export, which holds only "
             "links. Download the zips that it lists, and import the one with the conversations."
-        )
-    if path.suffix == ".zst":
-        return UnreadableFile(
-            f"Cannot read {path}: it is compressed. Unpack it with `zstd -d`, and import that."
         )
     if kind := kind_of(head):
         reason = f"it is {kind}, which backstory has no reader for"

@@ -24,7 +24,7 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import moment, parse, string, text_of
-from backstory.clients.message_text import clean, title_of, typed_text, without_hooks
+from backstory.clients.message_text import clean, prose, title_of, typed_text, without_hooks
 from backstory.clients.reader import Reader, State, checksum, remember
 from backstory.local.files import NotText, decode
 
@@ -33,6 +33,7 @@ _OUTCOMES: dict[str, tool_calls.Outcome] = {
     "error": "failed",
     "cancelled": "rejected",
 }
+_BLOCKED = "Agent execution blocked: "
 _FAILED = re.compile(r"^(?:Exit Code: -?[1-9]|Command was automatically cancelled)", re.M)
 _WRAPPING = re.compile(
     r"^(?:</?untrusted_context>$|Output: |(?:Process Group PGID|Exit Code): .*"
@@ -44,6 +45,8 @@ _WRAPPING = re.compile(
 class GeminiState(State, omit_defaults=True):
     # A recent message's id -> the length and checksum of its text.
     texts: dict[str, tuple[int, int]] = msgspec.field(default_factory=dict)
+    typed: int = 0  # the checksum of the last prompt
+    objection: int = 0  # and that of a hook's reason, if the last message reported one
 
 
 class GeminiReader(Reader[GeminiState, dict[str, Any]]):
@@ -106,11 +109,18 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
         self.clock(message.get("timestamp"))
         key = string(message.get("id"))
         is_new = key not in self.state.texts
-        text = self._unread(key, text_of(message.get("displayContent") or message.get("content")))
+        sent, shown = text_of(message.get("content")), text_of(message.get("displayContent"))
+        is_feedback = is_new and message.get("type") == "user" and self._is_feedback(sent, shown)
+        text = self._unread(key, shown if message.get("displayContent") else sent)
+        if is_new:
+            self.state.objection = 0
         if is_new and key and text:
             self.checkpoint(checksum(key))
         match message.get("type"):
+            case "user" if is_feedback:
+                self.add_context(prose(sent))
             case "user":
+                self.state.typed = checksum(text) if text else self.state.typed
                 # Only a headless run puts the context of its start inside its prompt.
                 if text.startswith("<hook_context>") and not self.state.prompted:
                     self.state.is_headless = typed_text(text) is not None
@@ -123,8 +133,21 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
                         self._call(key, call)
             case "info" if text == "Request cancelled.":
                 self.add("user", "", "interruption")
+            case "warning" | "info" if text.startswith(_BLOCKED):
+                self.state.objection = checksum(text.removeprefix(_BLOCKED))
             case kind:
                 self.skipped += kind not in ("info", "warning", "error")
+
+    def _is_feedback(self, sent: str, shown: str) -> bool:
+        """A hook that objects to an answer has its reason sent, shown as the last prompt again."""
+        state = self.state
+        if state.objection and state.objection == checksum(prose(sent)):
+            return True
+        if not shown or shown.strip() in sent or "--- Content from referenced files ---" in sent:
+            return False
+        # What a command expands to differs from it as well.
+        is_clear = bool(state.objection) or not shown.startswith("/")
+        return is_clear and checksum(clean(shown)) == state.typed
 
     def _unread(self, key: str, text: str) -> str:
         """What a message says that it did not say when it was last written."""

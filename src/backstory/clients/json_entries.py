@@ -4,11 +4,14 @@ import codecs
 import io
 import json
 import re
+import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import chain
-from typing import IO, Any, BinaryIO, NamedTuple
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
@@ -32,6 +35,7 @@ _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
 _RESTARTS = 8
 _MINUTE = timedelta(minutes=1)
 _PIECE = 1 << 20
+_MAX_UNPACKED = 1 << 30
 
 _CHUNK = 1 << 18
 _LOST = 10_000  # so many open braces mean damage, after which no object's end can be found
@@ -68,7 +72,7 @@ class TranscriptFile:
     No client writes UTF-16, so a file that was saved that way is simply held in memory as UTF-8.
     """
 
-    def __init__(self, file: BinaryIO, base: int = 0) -> None:
+    def __init__(self, file: IO[bytes], base: int = 0) -> None:
         is_utf16 = not base and _is_utf16(file.read(4))
         file.seek(0)
         self.file = io.BytesIO(b"".join(_utf8_chunks(file))) if is_utf16 else file
@@ -118,6 +122,37 @@ class TranscriptFile:
         if offset - size < self.base:
             return offset <= self.end
         return offset <= self.end and self.fingerprint(offset, size) == fingerprint
+
+
+@contextmanager
+def open_transcript(path: Path, base: int = 0) -> Iterator[TranscriptFile]:
+    """One that Codex has compressed is unpacked first, since reading goes back and forth."""
+    if path.suffix != ".zst":
+        with path.open("rb", buffering=1 << 16) as file:
+            yield TranscriptFile(file, base)
+        return
+    from tempfile import SpooledTemporaryFile
+
+    with SpooledTemporaryFile(MAX_ENTRY) as unpacked:
+        for data in unpack(path):
+            unpacked.write(data)
+            if unpacked.tell() > _MAX_UNPACKED:
+                raise OSError("it unpacks to over 1 GB; run `zstd -d` on it, and import that")
+        unpacked.seek(0)
+        yield TranscriptFile(unpacked)
+
+
+def unpack(path: Path) -> Iterator[bytes]:
+    """The content of a `.zst` file, a piece at a time. Damage is an OSError."""
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.open(path) as file:
+            yield from iter(lambda: file.read(_CHUNK), b"")
+    except (zstd.ZstdError, EOFError) as error:
+        raise OSError("its compressed data is damaged or cut short") from error
 
 
 def salvage(line: bytes) -> tuple[list[bytes], bool]:

@@ -38,7 +38,9 @@ _SENTENCE = re.compile(r"(?:\w[,']? ){1,2}(?:[^\W\d]{1,30},? ){3}[^\W\d]{1,30}[.
 _EDGE_BLOCKS = 20
 
 NOTIFICATIONS = ("<task-notification>", "<agent-notification>", "<bash-notification>")
+DELEGATION = "<codex_delegation>"  # a prompt from the agent of another session
 _CLIENT_OPENINGS = (
+    DELEGATION,
     *NOTIFICATIONS,
     # A command's output, which may hold a closing tag of its own.
     *("<bash-stdout>", "<bash-stderr>", "<local-command-stdout>", "<user_shell_command>"),
@@ -111,6 +113,10 @@ def typed_text(text: str) -> tuple[str, Via | None] | None:
     """What the person typed in a message that has their role, and how; None if nothing."""
     prompt = read_prompt(text)
     return (prompt.text, prompt.via) if prompt.text or prompt.via else None
+
+
+def delegated(text: str) -> str:
+    return prose(inside("input", text))
 
 
 def is_scheduled(text: str) -> bool:

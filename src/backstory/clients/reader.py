@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstory.clients import tool_calls
-from backstory.clients.json_entries import UNDECODABLE, TranscriptFile, moment, salvage, string
+from backstory.clients.json_entries import UNDECODABLE, moment, open_transcript, salvage, string
 from backstory.clients.message_text import clean, is_scheduled, prose, read_prompt, without_hooks
 from backstory.clients.tool_calls import Outcome, Pending
 from backstory.core.sessions import (
@@ -207,7 +207,11 @@ class Reader(ABC, Generic[S, E]):
         if prompt.text or prompt.via:
             self.add("user", prompt.text, prompt.via)
         for block in prompt.context:
-            self._keep(context_turn(block, self.state.at))
+            self.add_context(block)
+
+    def add_context(self, text: str) -> None:
+        if text:
+            self._keep(context_turn(text, self.state.at))
 
     def checkpoint(self, *keys: int) -> None:
         state = self.state
@@ -241,8 +245,7 @@ class Reader(ABC, Generic[S, E]):
     def _read_subagent(self, path: Path) -> list[Turn]:
         reader = type(self)(path)
         reader.state.folder, reader.state.is_subagent = self.state.folder, True
-        with path.open("rb") as file:
-            source = TranscriptFile(file)
+        with open_transcript(path) as source:
             document = source.document()
             for line in [document] if document else (line for line, _ in source.lines(0)):
                 reader.feed(line)

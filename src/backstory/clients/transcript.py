@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from backstory.clients import chat_exports, file_kinds, messages
-from backstory.clients.json_entries import TranscriptFile, elements, item_of
+from backstory.clients.json_entries import TranscriptFile, elements, item_of, open_transcript
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import APPS, FORMATS, READERS
 from backstory.core.errors import InvalidInput, UnreadableFile
@@ -70,14 +70,13 @@ def _open(
         actual, base = spool if spool and _reaches_further(spool, path) else (path, 0)
         if not stat.S_ISREG(actual.stat().st_mode):
             raise UnreadableFile(f"Cannot read {path}: it is not a regular file. Name a file.")
-        with actual.open("rb", buffering=1 << 16) as file:
-            yield from _read(TranscriptFile(file, base), path, client, session_id, cursor)
+        with open_transcript(actual, base) as source:
+            yield from _read(source, path, client, session_id, cursor)
     except _OfSubagent:
         left_out["subagent"] += 1
     except OSError as error:
-        raise UnreadableFile(
-            f"Cannot read {path}: {error.strerror or error}. Check the path and its permissions."
-        ) from error
+        advice = " Check the path and its permissions." if error.errno else ""
+        raise UnreadableFile(f"Cannot read {path}: {error.strerror or error}.{advice}") from error
 
 
 def _read_container(

@@ -147,6 +147,30 @@ def write_gist_anew(
         store.discard(old.id)
 
 
+def drop_fallen_lines(store: Store, old: Record, session: Session, turns: Sequence[Turn]) -> None:
+    """Take what rests on turns that no longer stand out of an edited gist.
+
+    Only lines that are still as they were generated go. What the person wrote or reworded stays.
+    """
+    fallen = {turn.number: " ".join(turn.text.split()) for turn in turns if not turn.stands}
+    seal = _seal_to_keep(old, whole=False)
+    gist = compose(advance(Draft(), list(store.turns(old.id))[: seal.kept_turns]), session.origin)
+    generated = (*gist.decisions, *gist.threads, *gist.stopped, *gist.artefacts) if gist else ()
+    known = {bullet.id for bullet in generated} | old.quotations.keys()
+
+    def goes(bullet: Bullet | None) -> bool:
+        if not bullet or bullet.turn not in fallen:
+            return False
+        is_verbatim = bool(bullet.quotations) and bullet.words in fallen[bullet.turn]
+        return is_verbatim or bullet.id in known
+
+    lines = old.body[: seal.kept_chars].split("\n")
+    kept = "\n".join(line for line in lines if not goes(Bullet.parse(line))) or f"# {old.title}"
+    # The part after theirs is written anew from the archive.
+    seal = replace(seal, hash=digest(old.title, kept), kept_chars=len(kept), turns=seal.kept_turns)
+    store.put_record(replace(old, body=kept, seal=seal))
+
+
 def _saved(store: Store, id: str) -> _Saved | None:
     with suppress(ValueError):  # missing, or from another version: the archive has it all
         saved = msgspec.json.decode(store.state("draft", id) or b"", type=_Saved)

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from backstory.core.ids import gist_id
 from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn, context_turn
 from backstory.gist.templating import Templates
-from backstory.gist.write import is_written, write_gist, write_gist_anew
+from backstory.gist.write import drop_fallen_lines, is_written, write_gist, write_gist_anew
 from backstory.privacy.policy import CapturePolicy
 from backstory.retain import repeats, rewinds
 from backstory.store import Store
@@ -145,6 +145,8 @@ class Archiver:
         self._store.put_state("draft", id, b"")
         if (gist := self._store.record(id)) and is_untouched(gist):
             write_gist_anew(self._store, self._templates, gist, session, turns)
+        elif gist:
+            drop_fallen_lines(self._store, gist, session, turns)
         self._store.rewrite(session, turns)
 
     def _allowed(self, session: Session | None, batch: Batch, arrival: Arrival) -> Batch | None:

@@ -92,7 +92,9 @@ def route(
     checkout = read_checkout(origin.folder) if origin.folder else fallback
     if origin.remote and not checkout.fingerprint:
         checkout = Checkout(checkout.folder, checkout.main, remote=canonical_remote(origin.remote))
-    if not (project or origin.client is None or origin.folder or checkout.main):
+    # A person's chats are not a repository's to tell its agents, wherever they were imported.
+    is_here = checkout.main and not (origin.is_chat and checkout.fingerprint)
+    if not (project or origin.client is None or origin.folder or is_here):
         project = UNSORTED
     elif not (project or origin.folder or home.caller.checkout):
         project = GLOBAL  # a program's, as with `retain_conversation`
@@ -124,6 +126,7 @@ class _Importer:
         self._routes: dict[object, tuple[Writer, str] | None] = {}
         self._waiting: dict[Writer, list[_PendingBatch]] = {}
         self._waiting_turns = 0
+        self._waiting_ids: set[str] = set()
         self._grown: set[str] = set()
         self._excluded: set[str] = set()
         self._left_out: Counter[str] = Counter()
@@ -140,7 +143,7 @@ class _Importer:
         return self.writers[bank.name]
 
     def _route(self, origin: Origin) -> tuple[Writer, str] | None:
-        key = origin.folder, origin.remote, origin.client is None
+        key = origin.folder, origin.remote, origin.client is None, origin.is_chat
         if key not in self._routes:
             found = route(
                 self._home, origin, create=True, bank_id=self._bank_id, project=self._project
@@ -180,17 +183,19 @@ class _Importer:
         saved = self._usual.archiver.resume(transcript) if resume else None
         saved = saved if saved and saved.cursor else None
         bookmarks = {saved.session_id: saved} if saved else {}
-        cursor, chosen = saved.cursor if saved else None, None
+        cursor = saved.cursor if saved else None
+        chosen: dict[str, str] = {}  # the ids of conversations, by what the file calls them
         for batch in read_transcript(path, cursor=cursor, left_out=self._left_out):
             self._result.skipped_lines += batch.skipped
             if batch.remark and batch.remark not in self._result.remarks:
                 self._result.remarks.append(batch.remark)
             route = self._route(batch.origin)
-            if batch.is_unnamed and batch.from_start and batch.turns and route:
-                chosen = self._identify(batch, transcript, *route)
-            if batch.is_unnamed and chosen:
-                batch = replace(batch, origin=replace(batch.origin, session_id=chosen))
-            session_id = batch.origin.session_id
+            given = batch.origin.session_id
+            if batch.origin.client is None and batch.from_start and batch.turns and route:
+                identify = self._identify if batch.is_unnamed else self._identify_named
+                chosen[given] = identify(batch, transcript, *route)
+            if (session_id := chosen.get(given, given)) != given:
+                batch = replace(batch, origin=replace(batch.origin, session_id=session_id))
             bookmark = bookmarks.setdefault(session_id, Bookmark(session_id=session_id))
             if route is None or route[0].archiver.is_forgotten(session_id):
                 self._excluded.add(session_id)
@@ -203,15 +208,14 @@ class _Importer:
             arrival = Arrival(project=route[1], at=time.from_timestamp(modified))
             batches = self._waiting.setdefault(route[0], [])
             batches.append(_PendingBatch(batch, arrival, transcript, bookmark))
+            self._waiting_ids.add(session_id)
             self._waiting_turns += 10  # a session has a cost of its own
             self._waiting_turns += sum(1 + len(t.text) // _CHARS_PER_TURN for t in batch.turns)
 
     def _identify(self, batch: Batch, transcript: str, writer: Writer, project: str) -> str:
         """A conversation with no id is known by its words, wherever and however it is saved."""
-        own, *shorter = ids = repeats.possible_ids(batch.turns)
-        waiting = {each.bookmark.session_id for each in self._waiting.get(writer, ())}
-        if not waiting.isdisjoint(ids):
-            self._apply()
+        own, *shorter = ids = repeats.possible_ids(batch.turns, "messages")
+        self._catch_up(ids)
         before = writer.store.bookmark(transcript)
         surer = [own, *([before.session_id] if before else []), batch.origin.session_id]
         for id in dict.fromkeys(surer + shorter):
@@ -224,8 +228,34 @@ class _Importer:
                 return id
         return own
 
+    def _identify_named(self, batch: Batch, _: str, writer: Writer, project: str) -> str:
+        """Its own id, unless another conversation has that. Then its words are added to it."""
+        name, turns, store = batch.origin.session_id, batch.turns, writer.store
+        if repeats.is_unique(name):
+            return name
+        self._catch_up([name])
+        holder = store.session(gist_id(name))
+        if holder is None and not writer.archiver.is_forgotten(name):
+            return name
+        self._catch_up(ids := repeats.possible_ids(turns, name))
+        for id in ids:
+            if writer.archiver.is_forgotten(id):
+                return id
+            other = store.session(gist_id(id))
+            if other and repeats.belongs_to(store, other, turns, project):
+                return id
+        if holder is None or repeats.belongs_to(store, holder, turns, project):
+            return name
+        return ids[0]
+
+    def _catch_up(self, session_ids: list[str]) -> None:
+        """Store what is waiting, if any of these sessions is among it."""
+        if not self._waiting_ids.isdisjoint(session_ids):
+            self._apply()
+
     def _apply(self) -> None:
         waiting, self._waiting, self._waiting_turns = self._waiting, {}, 0
+        self._waiting_ids.clear()
         for writer, batches in waiting.items():
             with writer.batch():
                 for pending in batches:

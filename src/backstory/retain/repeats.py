@@ -5,12 +5,14 @@ conversation that is sent again. Formats have no ids in common, so turns are mat
 and counted: the second "yes" of a session is not a repeat of the first.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from datetime import timedelta
+from itertools import compress, takewhile
 from operator import eq
 
-from backstory.clients.message_text import clean, read_prompt
+from backstory.clients.message_text import DELEGATION, clean, delegated, read_prompt
 from backstory.core.ids import digest, gist_id
 from backstory.core.sessions import Batch, Bookmark, Session, Turn
 from backstory.privacy.tombstones import salted
@@ -21,6 +23,9 @@ _JOINED_TURNS = 100
 # How many opening messages show that a conversation is being sent again: an exchange, or three
 # where its sender is known to send parts.
 _OPENING, _OPENING_OF_PARTS = 2, 6
+# A UUID or the like. Ids such as `1` and `chat` are given to many conversations.
+_UNIQUE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|(?=[a-z]{0,15}\d)[a-z0-9]{16}", re.IGNORECASE)
+_SAME_SITTING = timedelta(minutes=30)
 
 
 def new_turns(
@@ -150,12 +155,12 @@ def _overlap(old: list[str], given: list[str]) -> int:
     return next((n for n in lengths if old[-n] == given[0] and old[-n:] == given[:n]), 0)
 
 
-def possible_ids(turns: Sequence[Turn]) -> list[str]:
-    """The id of a conversation that has none of its own, and then those it had while shorter."""
+def possible_ids(turns: Sequence[Turn], name: str) -> list[str]:
+    """The id that its words give a conversation, and then those it had while shorter."""
     ids, running = [], ""
     for words in _with_times(turns, list(map(_mark, turns))):
         running = digest(running, words, length=16)
-        ids.append(f"messages-{running}")
+        ids.append(f"{name}-{running}")
     return ids[::-1]
 
 
@@ -166,6 +171,31 @@ def is_version(store: Store, id: str, turns: Sequence[Turn]) -> bool:
     if all(old.via == "forgotten" or _mark(old) == _mark(new) for old, new in pairs):
         return True
     return all(_in_any_order(list(map(_mark, archived)), list(map(_mark, turns))))
+
+
+def is_unique(session_id: str) -> bool:
+    return _UNIQUE_ID.search(session_id) is not None
+
+
+def belongs_to(store: Store, session: Session, turns: Sequence[Turn], project: str) -> bool:
+    """Whether turns that a file gives under a session's id are that session's, or another's."""
+    began = turns[0].at
+    is_next = began and timedelta() < began - session.updated_at <= _SAME_SITTING
+    if is_next and project == session.project:
+        return True
+    archived = list(store.turns(gist_id(session.id)))
+    old, given = list(map(_plain_mark, archived)), list(map(_plain_mark, turns))
+    if _overlap(old, given) >= (1 if began and began == session.updated_at else _OPENING):
+        return True
+    # It may have been edited. Neither greetings nor one long opening are most of it on both counts.
+    shared = list(compress(turns, _in_any_order(old, given)))
+    if all(2 * size(shared) > min(size(archived), size(turns)) for size in (len, _characters)):
+        return True
+    return is_version(store, session.id, turns)
+
+
+def _characters(turns: Sequence[Turn]) -> int:
+    return sum(len(turn.text) for turn in turns)
 
 
 def _copied(store: Store, batch: Batch) -> int:
@@ -194,7 +224,9 @@ def _plain_mark(turn: Turn) -> str:
 def _mark(turn: Turn) -> str:
     """Of its words as they would be read today, since they may have been archived long ago."""
     role, speaker, text = turn.words
-    if turn.role == "user" and (text.startswith(("<", "#")) or text.endswith(">")):
+    if role == "user" and text.startswith(DELEGATION):
+        role, text = "assistant", delegated(text)
+    elif turn.role == "user" and (text.startswith(("<", "#")) or text.endswith(">")):
         text = read_prompt(text).text or text
     return digest(role, speaker, clean(text), length=12)
 
