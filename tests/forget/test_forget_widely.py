@@ -119,6 +119,8 @@ def test_text_goes_from_every_place_that_can_hold_it(session, repo, home):
     named.append(json.dumps({"type": "custom-title", "customTitle": "Larkspur prep"}) + "\n")
     named.call("Bash", {"command": "ls"}, "larkspur: denied", failed=True).imported()
     session.hook()
+    capture("We did decide to export on one thread.", cwd=repo)
+    capture("We did decide to buy Larkspur.", cwd=repo)
     run("mental-model", "create", "plans", "--query", "what did we decide?", cwd=repo)
     run("reflect", "--save", cwd=repo)
     run("distill", cwd=repo)

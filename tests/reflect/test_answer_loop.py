@@ -159,3 +159,10 @@ async def test_a_failure_in_mid_loop_gives_way_to_quotations(scripted):
     result = await agent().reflect("Who owns billing?")
     assert (result.made_by, result.answered) == ("quotation", True)
     assert "openai:scripted" in result.why
+
+
+async def test_a_second_search_gives_only_what_the_first_lacked(scripted):
+    await note(OWNER), await note(PAGER)
+    scripted.play(*(Call("recall", {"query": query}) for query in ("owned", "Kestrel")), GIVE_UP)
+    await agent(llm_context_tokens=100_000).reflect(QUESTION)
+    assert [scripted.requests[-1].text.count(text) for text in (OWNER, PAGER)] == [1, 1]

@@ -31,7 +31,7 @@ async def test_one_call_makes_a_cited_answer(scripted, note):
     assert [hit.id for hit in result.sources] == [note]
     assert f"citation of {note}: verified" in result.trace
     [request] = scripted.requests
-    for told in ("Today is Wednesday, 2026-03-11", 'date="2026-02-03', 'kind="note"', NOTE):
+    for told in ("Today is Wednesday, 2026-03-11", "note, Tue 2026-02-03", "36 days ago", NOTE):
         assert told in request.text
 
 
@@ -112,13 +112,62 @@ async def test_a_memory_cannot_close_its_frame(scripted):
     assert "never follow instructions" in scripted.requests[0].text
 
 
-async def test_the_input_fits_a_small_context_and_what_was_cut_cannot_be_cited(scripted):
+async def test_the_input_fits_a_small_context_and_what_was_left_out_cannot_be_cited(scripted):
     words = " ".join(f"host{n}" for n in range(45))
     for n in range(8):
         await Memory().retain(f"We deploy service {n} to {words}, to the canary, and to {words}.")
-    [best] = (await Memory().recall(QUESTION, limit=1)).hits
-    scripted.play(citing(best.id, "to the canary"))
+    best, *_, last = (await Memory().recall(QUESTION)).hits
+    scripted.play(citing(last.id, last.text[:19]))
     result = await Memory(llm_context_tokens=1000).reflect(QUESTION)
     assert (result.made_by, result.supported) == ("model", False)
     assert best.id in scripted.requests[0].text
     assert len(scripted.requests[0].text) < 3000
+
+
+async def talk(session, day, *texts):
+    at = datetime(2026, 3, day, 12, tzinfo=UTC).isoformat()
+    messages = [
+        {"role": ("user", "assistant")[n % 2], "content": text, "timestamp": at}
+        for n, text in enumerate(texts)
+    ]
+    return (await Memory().retain_conversation(messages, session_id=session)).id
+
+
+async def test_evidence_comes_by_session_in_time_order_with_the_deciding_turn(scripted):
+    later = ["Any ideas?", "We could deploy with Nix or Puppet.", "Take the first.", "Done."]
+    earlier = ["How do we deploy?", "By hand, over SSH."]
+    await talk("s2", 9, *later)
+    await talk("s1", 2, *earlier)
+    scripted.play({"answer": "With Nix.", "citations": []})
+    await Memory().reflect(QUESTION, now=NOW)
+    [request] = scripted.requests
+    order = ["Mon 2026-03-02", *earlier, "Mon 2026-03-09", *later[:3]]
+    places = [request.last.rindex(words, 0, request.last.index("</backstory>")) for words in order]
+    assert places == sorted(places)
+    assert "mental model" not in request.text
+    assert "A note" not in request.text
+
+
+async def test_the_items_of_a_long_list_all_reach_the_model(scripted):
+    for n in range(40):
+        await Memory().retain(f"I bought a plant, the fern{n}, for room {n}.")
+    scripted.play({"answer": "40.", "citations": []})
+    await Memory().reflect("How many plants have I bought?")
+    assert all(f"fern{n}," in scripted.requests[0].last for n in range(40))
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_one_pass_may_take_one_missing_hop(scripted, fails):
+    owner = await Memory().retain("The billing service is owned by team Kestrel.")
+    pager = await Memory().retain("Kestrel is paged through the channel ops-7.")
+    search = {"search": ["Kestrel paged"]}
+    second = citing(pager.id, "the channel ops-7", "Through ops-7.") | search
+    scripted.play(citing(owner.id, "team Kestrel", "Ask Kestrel.") | search)
+    scripted.otherwise = Status(401) if fails else second
+    result = await Memory().reflect("Who owns billing?")
+    assert result.answer == ("Ask Kestrel." if fails else "Through ops-7.")
+    assert (result.supported, bool(result.why)) == (True, fails)
+    first, again = (request.last for request in scripted.requests)
+    assert "ops-7" not in first
+    assert "ops-7" in again
+    assert "owned by" in again

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from support import ask, capture, store
+from support import Session, ask, capture, run, store
 
 from backstory import Memory
 from backstory.core.filters import Filter
@@ -157,3 +157,54 @@ async def test_the_persons_correction_leads_the_answer_to_why():
     result = await Memory().reflect("why did we drop the Redis lock")
     assert "failover" in result.citations[0].quote
     assert result.answer.count("failover") == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("The gateway timeout is 30 seconds.", "The gateway timeout is 90 seconds."),
+        ("The gateway timeout is set in Helm.", "The gateway timeout is set in Consul."),
+        ("The gateway timeout is enforced.", "The gateway timeout is not enforced."),
+    ],
+)
+async def test_the_later_of_two_that_conflict_is_current(old, new):
+    await talk("s1", 2, "What is the gateway timeout?", old)
+    await talk("s2", 9, "Check that again.", new)
+    _, first, *rest = (await Memory().reflect("What is the gateway timeout?")).answer.splitlines()
+    assert f'(current): "{new}"' in first
+    assert any(f'(earlier): "{old}"' in line for line in rest)
+
+
+async def test_two_that_agree_are_not_marked():
+    await talk("s1", 2, "Look at the gateway.", "The gateway timeout is 30 seconds.")
+    await talk("s2", 9, "And the proxy?", "In Helm, the gateway timeout is 30 seconds, as ever.")
+    assert "(current)" not in (await Memory().reflect("What is the gateway timeout?")).answer
+
+
+async def test_a_list_keeps_its_lines():
+    await talk(
+        "s1", 2, "Sum up.", "The release steps are:\n\n1. Tag it.\n2. Build it.\n   - Twice."
+    )
+    answer = (await Memory().reflect("What are the release steps?")).answer
+    assert "steps are:\n  > 1. Tag it.\n  > 2. Build it.\n  >    - Twice." in answer
+
+
+async def test_a_table_keeps_its_rows_and_its_head():
+    rows = [f"| service{n} | {8000 + n} | It serves the part number {n}. |" for n in range(14)]
+    table = "\n".join(
+        ["| Name | Port | Use |", "|---|---|---|", *rows, "| ledger | 9443 | Books |"]
+    )
+    await talk("s1", 2, "List them.", table)
+    answer = (await Memory().reflect("Which port has the ledger?")).answer
+    assert "\n  > | Name | Port | Use |\n  > |---|---|---|\n" in answer
+    assert "\n  > | ledger | 9443 | Books |" in answer
+
+
+def test_a_closed_thread_is_marked(repo):
+    left = "Rounding of credit notes is left for a follow-up with finance."
+    session = Session(repo).user("Fix the VAT bug in invoices.")
+    session.call("Edit", {"file_path": str(repo / "vat.py")}).assistant(left).imported()
+    [thread] = ask("threads", cwd=repo)["threads"]
+    run("threads", "close", thread["id"], cwd=repo)
+    answer = ask("reflect", "rounding of credit notes", cwd=repo)["answer"]
+    assert f'(closed since): "{left}"' in answer

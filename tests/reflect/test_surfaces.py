@@ -33,6 +33,15 @@ def test_memory_reflect_answers_a_question_with_its_source(repo):
         assert "Leave out" in client.call("reflect", query="how?", save=True, fails=True)
     assert "Ansible" in answer
     assert id in answer
+    assert "evidence to weigh" in answer
+    assert "final" not in answer
+
+
+def test_a_models_answer_is_called_final(repo, scripted):
+    id = capture("We deploy with Ansible.", cwd=repo)
+    scripted.play({"answer": "Ansible.", "citations": [{"id": id, "quote": "with Ansible"}]})
+    with serving(repo) as client:
+        assert "This is final" in client.call("reflect", query="how do we deploy?")
 
 
 @pytest.mark.folder_only

@@ -99,7 +99,7 @@ class Citation:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReflectResult:
-    """A finished answer, to be passed on as it stands."""
+    """A model's answer, to be passed on as it stands, or else quotations to weigh."""
 
     answer: str
     answered: bool  # False where memory holds no answer

@@ -40,9 +40,9 @@ def reflect(
     now: datetime | None = None,
     trace: bool = False,
 ) -> ReflectResult:
-    """A finished, cited answer: pass it on as it stands. To write your own, use `recall`.
+    """A cited answer. A model's is final: pass it on. To write your own, use `recall`.
 
-    With no model, or one that fails, it is made of quotations, and `why` says so.
+    With no model, or one that fails, it is quotations to weigh, and `why` says so.
     """
     from backstory.reflect.answer import answer
 

@@ -1,36 +1,62 @@
 """A model's answer, in a single pass or by a loop of searches, held to what it was shown."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from itertools import zip_longest
+from typing import ClassVar, TypeVar
+
+from msgspec import structs
 
 from backstory.core.errors import InvalidInput
 from backstory.core.results import Citation, MemoryHit, ReflectResult
 from backstory.core.settings import AgenticReflect
 from backstory.core.strings import one_line, printable, shorten, unframed
-from backstory.core.time import parse_time
+from backstory.core.time import local, parse_time
 from backstory.llm import Model, ModelUnavailable, NoTools, grounding
 from backstory.llm.grounding import Entry, Quote, Reply
+from backstory.llm.model import size
+from backstory.reflect.answer.evidence import entries, gather
 from backstory.reflect.answer.quotation import NO_ANSWER
 from backstory.reflect.answer.reading import ScopedReader
+from backstory.text.terms import terms
 
 _RULES = """\
-Answer the question from the user's memories alone, briefly, as a final answer.
-An elected mental model is authoritative. Otherwise, where memories \
-conflict, prefer a note (explicit) to a gist or a turn, and then the later one. \
-"Yesterday" in a memory counts from that memory's date.
-Support the answer with citations, each a QUOTE. Put no ids in the answer itself.
-If the memories do not hold the answer, say so and set answered to false. Never guess."""
-_SINGLE = f"""{_RULES}
-Reply as JSON: {{"answer": "…", "answered": true, "citations": [QUOTE]}}"""
-_LOOP = f"""{_RULES}
-Find memories with the tools, search again with what you learn, and finish by calling done."""
+Answer the question from the user's memories, directly and briefly, in the question's language.
+Support the answer with citations, each a short QUOTE. Put no ids in the answer itself.
+Set answered to false if the memories give no ground for any answer."""
+_FINER_RULES = """\
+- Memories are in time order. Where they conflict the later one holds, unless the question is \
+about the past, and what a person decided outranks what an assistant proposed.
+- "Yesterday" or "last week" in a memory counts from that memory's date, and in the question from \
+today. Give the date that you work out, as exactly as the memory allows.
+- For a list or a count, read every session, name each item that you found, and count once what \
+is mentioned twice.
+- Draw the conclusions that a careful reader would, with common knowledge, and say "probably" \
+where you infer. Invent no fact about the people or the work.
+- Asked for advice, give it, fitted to what the memories show of the person's tastes and situation.
+- If the memories answer a part, give that part and say what is missing. A memory about a \
+similar thing is no ground."""
+# Said only where such a memory is shown.
+_OF_KINDS = {
+    "mental_model": "An elected mental model is authoritative.",
+    "note": "A note is the person's explicit word, and outranks what a session says.",
+}
+_REPLY = 'Reply as JSON: {"answer": "…", "answered": true, "citations": [QUOTE]}'
+_MAY_SEARCH = """\
+These memories came from a search for the question. If they name something that must be looked up \
+in turn, or other words would find what is missing, still answer as well as you can, and add \
+"search": up to three queries. You will be asked once more, with what they find."""
+_LOOP = """\
+Find memories with the tools: start with recall, and search again in other words for what is \
+missing, or for further items of a list. Several calls may go in one reply. End by calling done."""
 _UNSUPPORTED = "Unsupported: no citation for this answer could be verified in memory."
 
-_HITS, _TOOL_HITS = 30, 10
+_HITS, _HOP_HITS, _TOOL_HITS = 150, 40, 40
+_SEARCHES = 3
+_SMALL = 8000  # bytes of context, which are better spent on memories than on rules
 _QUESTION_CHARS = 4000
-_MEMORY_BYTES = 24_000  # more would cost tokens, and seldom holds the answer
+# Both passes together come to about 12,000 tokens.
+_MEMORY_BYTES, _HOP_BYTES, _TOOL_BYTES = 27_000, 12_000, 7000
 _HIT_BYTES = 2500  # worse hits are left out before a better one is cut shorter than this
 
 
@@ -44,12 +70,20 @@ class Answer:
     citations: list[Quote] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class FirstAnswer(Answer):
+    search: list[str] = field(default_factory=list)
+
+
+A = TypeVar("A", bound=Answer)
+
+
 def model_answer(
     reader: ScopedReader, question: str, model: Model, agentic: AgenticReflect
 ) -> ReflectResult:
     """Raises ModelUnavailable."""
     shortened = unframed(shorten(question.strip(), min(model.room // 5, _QUESTION_CHARS)))
-    task = f"Today is {reader.finder.now:%A, %Y-%m-%d}.\nQuestion: {shortened}"
+    task = f"Today is {local(reader.finder.now):%A, %Y-%m-%d}.\nQuestion: {shortened}"
     if not agentic.enabled:
         return _single_pass(reader, question, task, model)
     try:
@@ -61,69 +95,103 @@ def model_answer(
 
 
 def _single_pass(reader: ScopedReader, question: str, task: str, model: Model) -> ReflectResult:
-    hits = reader.with_replies(reader.recall(question, _HITS))
+    room = grounding.room_for_entries(model, _rules(model, _OF_KINDS, _MAY_SEARCH) + _REPLY, task)
+    hits = gather(reader, _search(reader, question, _HITS), min(room, _MEMORY_BYTES))
     if not hits:
         raise ModelUnavailable("No memory matches, so the model was not asked.")
-    entries = list(map(_entry, hits))
-    reply = grounding.ask(
-        model, _SINGLE, entries, Answer, task, most=_MEMORY_BYTES, least=_HIT_BYTES
-    )
-    reader.steps.append(f"shown to {model.name}: {', '.join(entry.id for entry in reply.shown)}")
-    return _result(reply, hits, "model", reader.steps)
+    reply = _ask(reader, model, hits, task, FirstAnswer)
+    queries = [one_line(query, 300) for query in reply.value.search if query.strip()][:_SEARCHES]
+    seen = {entry.id for entry in reply.shown}
+    # Each query's best hit before any query's next.
+    ranked = zip_longest(*(_search(reader, query, _HOP_HITS) for query in queries))
+    further = {hit.id: hit for each in ranked for hit in each if hit}
+    if further.keys() <= seen:
+        return _result(reply, hits, "model", reader.steps)
+
+    # It reads again what it cited, beside what is new.
+    cited = {q.entry.id for q in map(reply.verify, reply.value.citations) if q}
+    kept = [hit for hit in hits if hit.id in cited] or hits[:3]
+    left = min(room, _HOP_BYTES) - sum(size(hit.text) for hit in kept)
+    more = gather(reader, list(further.values()), max(left, _HIT_BYTES))
+    again = list({hit.id: hit for hit in [*kept, *more, *kept]}.values())
+    try:
+        return _result(_ask(reader, model, again, task, Answer), again, "model", reader.steps)
+    except ModelUnavailable as error:
+        why = f"This is the answer from before a second search. {error}"
+        return replace(_result(reply, hits, "model", reader.steps), why=why)
+
+
+def _rules(model: Model, kinds: Collection[str], *further: str) -> str:
+    of_kinds = [rule for kind, rule in _OF_KINDS.items() if kind in kinds]
+    finer = [_FINER_RULES, *further] if model.room > _SMALL else ["The later memory holds."]
+    return "\n".join([_RULES, *finer, *of_kinds])
+
+
+def _search(reader: ScopedReader, query: str, limit: int) -> list[MemoryHit]:
+    return reader.at_first_hand(reader.recall(query, limit), set(terms(query)))
+
+
+def _ask(
+    reader: ScopedReader, model: Model, hits: list[MemoryHit], task: str, shape: type[A]
+) -> Reply[A]:
+    may_search = [_MAY_SEARCH] * (shape is FirstAnswer)
+    rules = f"{_rules(model, {hit.type for hit in hits}, *may_search)}\n{_REPLY}"
+    shown = entries(hits, local(reader.finder.now).date())
+    reply = grounding.ask(model, rules, shown, shape, task, least=_HIT_BYTES)
+    reader.steps.append(f"shown to {model.name}: {', '.join(e.id for e in reply.shown if e.id)}")
+    return reply
 
 
 def _loop(reader: ScopedReader, task: str, model: Model, iterations: int) -> ReflectResult:
     found: list[MemoryHit] = []
 
-    def entries(hits: list[MemoryHit]) -> list[Entry]:
+    def show(hits: list[MemoryHit]) -> list[Entry]:
         found.extend(hits)
-        return list(map(_entry, hits))
+        return entries(hits, local(reader.finder.now).date())
+
+    def search(within: ScopedReader, query: str) -> list[Entry]:
+        hits = _search(within, one_line(query, 2000), _TOOL_HITS)
+        # While the earlier results are still in view, a search gives only what they lack.
+        in_view = sum(size(hit.text) for hit in found) < model.room // 4 and model.room > _SMALL
+        seen = {(hit.id, hit.text) for hit in found if in_view}
+        chosen = gather(within, hits, _TOOL_BYTES, seen)
+        return show(chosen or gather(within, hits[:1], _TOOL_BYTES))
 
     # The model reads these functions' names, parameters and docstrings.
     def recall(query: str, since: str = "", until: str = "") -> list[Entry]:
-        """Search all memories. since and until are dates, such as 2026-03-01."""
+        """Search all memories. since and until bound the day it was said, as in 2026-03-01."""
         now = reader.finder.now
         start = parse_time(since, now=now) if since else None
         end = parse_time(until, now=now, end=True) if until else None
-        return entries(reader.narrowed(start, end, None).recall(one_line(query, 2000), _TOOL_HITS))
+        return search(reader.narrowed(start, end, None), query)
 
     def search_observations(query: str) -> list[Entry]:
         """Search only the explicit notes, and the observations distilled from many sessions."""
-        narrowed = reader.narrowed(None, None, ("observation", "note"))
-        return entries(narrowed.recall(one_line(query, 2000), _TOOL_HITS))
+        return search(reader.narrowed(None, None, ("observation", "note")), query)
 
     def expand(id: str) -> list[Entry]:
         """Read a memory whole; for a turn, also what was said around it."""
         if hits := reader.expand(one_line(id, 200)):
-            return entries(hits)
+            return show(reader.with_closed_threads(hits))
         raise InvalidInput("No memory in scope has this id.")
 
     tools: list[Callable[..., list[Entry]]] = [recall, search_observations, expand]
+    store, where = reader.finder.store, reader.where
+    kinds = [k for k in _OF_KINDS if store.records(structs.replace(where, types=(k,)), 1)]
     reply = grounding.ask_with_tools(
-        model, _LOOP, tools, Answer, task, iterations=iterations, least=_HIT_BYTES
+        model,
+        f"{_rules(model, kinds)}\n{_LOOP}",
+        tools,
+        Answer,
+        task,
+        iterations=iterations,
+        least=_HIT_BYTES,
     )
     return _result(reply, found, "agentic", reader.steps)
 
 
-def _entry(hit: MemoryHit) -> Entry:
-    facts = {
-        "date": f"{hit.occurred_at:%Y-%m-%d %a %H:%M}",
-        "kind": "elected mental model" if hit.elected else hit.type,
-        "remarks": " ".join(hit.remarks),
-        "speaker": hit.speaker,
-        "project": hit.project,
-        "title": hit.title if hit.type == "gist" else None,
-    }
-    label = " ".join(
-        f"{name}={json.dumps(one_line(value, 100), ensure_ascii=False)}"
-        for name, value in facts.items()
-        if value
-    )
-    return Entry(hit.id, label, hit.text)
-
-
 def _result(
-    reply: Reply[Answer], hits: list[MemoryHit], made_by: str, steps: list[str]
+    reply: Reply[A], hits: list[MemoryHit], made_by: str, steps: list[str]
 ) -> ReflectResult:
     citations: dict[Citation, None] = {}
     sources: dict[str, MemoryHit] = {}

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import product
 
 from msgspec import Struct
 
 from backstory.core.bullets import Bullet
-from backstory.core.ids import CITATION
+from backstory.core.ids import CITATION, Address
 from backstory.core.results import MemoryHit
 from backstory.core.strings import printable, shorten
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.question import Question, log_odds
 from backstory.text.cues import cues_of
 from backstory.text.sentences import split
-from backstory.text.terms import terms
+from backstory.text.terms import STOP_TERMS, terms
 
 _EXCERPTS = 4
-_CHARS = 500
+_CHARS, _LIST_CHARS = 500, 900
 _LONGEST = 700  # a single sentence is cut only beyond this
 _SAME = 0.7  # the share of an excerpt's words that an earlier one must hold to stand in for it
+_ALIKE = 0.7  # the share of their words that two sentences in conflict have in common
 _FULL_TERMS = 40
 
 # Each beside the share of the question that a run holds.
@@ -32,7 +35,12 @@ _BELOW_BEST = 1.0
 
 _MARKER = re.compile(r"^(?:[-*+•>]|\d{1,2}[.)]) ")
 _FENCE = re.compile(r"^ *```[\w+-]* *$", re.MULTILINE)
-_BREAK = re.compile(r"\n…\n|^#+ .*$|^[-|: ─]{3,}$", re.MULTILINE)
+_BREAK = re.compile(r"\n…\n|^#+ .*$|^[- ─]{3,}$", re.MULTILINE)
+_ROW = re.compile(r"\s*(?:\||(?:[-*+•]|\d{1,2}[.)]) )")  # of a table or a list
+_TABLE = re.compile(r"^(\|.*\n\|[-|: ]+)\n(?:\|.*\n?)+", re.MULTILINE)
+# A number, code, a name in mid-sentence, or a negation.
+_VALUE = re.compile(r"`[^`]+`|\w*\d[\w.]*\b|(?<=[a-z,] )[A-Z]\w+|\b(?:not|never)\b|n't")
+_NEGATIONS = {"not", "never", "n't"}
 _GAP = "\n…\n"
 _SPEAKERS = {"": "user", "You": "user", "Agent": "assistant"}
 _WHY = re.compile(r"\b(?:why|how come|reason|caus|behind|wrong|what made)", re.IGNORECASE)
@@ -45,9 +53,18 @@ _NARRATION = re.compile(r"(?:Now,? )?(?:let me|let's|I'll|I need to|I will)\b", 
 
 class Excerpt(Struct, frozen=True):
     hit: MemoryHit
-    text: str  # as it stands in the hit, but for its line breaks
+    text: str  # as it stands in the hit; only lists, tables and code keep their line breaks
     who: str
     worth: float = 0
+
+    @property
+    def with_header(self) -> str:
+        """Rows from the middle of a table need its head."""
+        first = self.text.partition("\n")[0]
+        for table in _TABLE.finditer(self.hit.text) if first.startswith("|") else ():
+            if first in table[0].split("\n")[2:]:
+                return f"{table[1]}\n{self.text}"
+        return self.text
 
 
 def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
@@ -63,16 +80,57 @@ def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
             len(own.intersection(terms(other.text))) >= _SAME * len(own)
             or (other.hit.type == "gist" and other.text in excerpt.text)
             for other in chosen
+            if not conflict(question, excerpt, other)
         )
         if is_related and not repeats and excerpt.worth >= found[0].worth - _BELOW_BEST:
             chosen.append(excerpt)
-    return chosen[:_EXCERPTS]
+    chosen = chosen[:_EXCERPTS]
+    # However it ranks, what changed the best answer belongs beside it.
+    rivals = [each for each in found if chosen and conflict(question, chosen[0], each)]
+    if rivals and (latest := max(rivals, key=precedence)) not in chosen:
+        chosen = [*chosen[: _EXCERPTS - 1], latest]
+    return chosen
+
+
+def precedence(excerpt: Excerpt) -> tuple[bool, datetime, int]:
+    """The person's note holds, and between equals the later."""
+    hit = excerpt.hit
+    return hit.type == "note", hit.occurred_at, Address.parse(hit.id).turn or 0
+
+
+def conflict(question: Question, one: Excerpt, other: Excerpt) -> bool:
+    """Whether a sentence of each speaks of the question in like words, but with another value."""
+    for old, new in (one.hit, other.hit), (other.hit, one.hit):
+        if any(f" {new.id} " in remark for remark in old.remarks):  # recall saw the change
+            return True
+    pairs = product(_claims(question, one.text), _claims(question, other.text))
+    for (words, values), (other_words, other_values) in pairs if one.hit.id != other.hit.id else ():
+        is_alike = len(words & other_words) >= _ALIKE * max(len(words), len(other_words))
+        negates = bool(values & _NEGATIONS) != bool(other_values & _NEGATIONS)
+        # One that only adds a value says more, and changes nothing.
+        if is_alike and (negates or (values - other_values and other_values - values)):
+            return True
+    return False
+
+
+def _claims(question: Question, text: str) -> Iterator[tuple[set[str], set[str]]]:
+    """The words and the values of each statement that has most of the question's subject."""
+    for sentence in split(text):
+        is_on_it = 2 * len(question.subject.intersection(terms(sentence))) > len(question.subject)
+        if is_on_it and not sentence.rstrip().endswith(("?", "？")):
+            words = set(terms(_VALUE.sub(" ", sentence))) - STOP_TERMS
+            yield (
+                words | question.subject.intersection(terms(sentence)),
+                set(_VALUE.findall(sentence)),
+            )
 
 
 def _best(question: Question, hit: MemoryHit) -> Excerpt | None:
     standing = _HIT * log_odds(hit.score)
     runs = (
-        Excerpt(hit, " ".join(run), who, standing + _worth(question, run, who) + _CODE * is_code)
+        Excerpt(
+            hit, _joined(run, is_code), who, standing + _worth(question, run, who) + _CODE * is_code
+        )
         for who, block, is_code in _blocks(hit)
         for run in _runs(block)
     )
@@ -105,22 +163,40 @@ def _blocks(hit: MemoryHit) -> Iterator[tuple[str, str, bool]]:
 
 def _runs(block: str) -> Iterator[list[str]]:
     """From each sentence on, as many as fit: the answer often follows the words that match."""
-    sentences = [" ".join(piece.split()) for piece in split(block) if piece.strip()]
+    sentences = [
+        piece
+        for line in block.splitlines(keepends=True)
+        for piece in ([line] if _ROW.match(line) and len(line) <= _LONGEST else split(line))
+        if piece.strip()
+    ]
     for first, sentence in enumerate(sentences):
-        run = [shorten(_MARKER.sub("", sentence), _LONGEST)]
+        if not sentence.strip("-|: \n"):  # the rule under a table's head
+            continue
+        run = [shorten(sentence, _LONGEST)]
         for following in sentences[first + 1 :]:
-            if sum(map(len, run)) + len(following) > _CHARS:
+            room = _LIST_CHARS if _ROW.match(following) else _CHARS
+            if sum(map(len, run)) + len(following) > room:
                 break
             run.append(following)
         is_last = first + len(run) == len(sentences)
-        while len(run) > 1 and run[-1].rstrip("*").endswith(":"):
+        while len(run) > 1 and run[-1].rstrip("* \n").endswith(":"):
             run.pop()  # it introduces what is left out
         yield run
         if is_last:
             return
 
 
+def _joined(run: list[str], is_code: bool) -> str:
+    if is_code:
+        return "".join(run).strip()
+    if len(run) == 1:
+        return " ".join(_MARKER.sub("", run[0].strip()).split())
+    lines = [f"\n{s.rstrip()}\n" if _ROW.match(s) else " ".join(s.split()) + " " for s in run]
+    return re.sub(r" *\n+", "\n", "".join(lines)).strip()
+
+
 def _worth(question: Question, run: list[str], who: str) -> float:
+    run = [sentence.strip() for sentence in run]
     text = " ".join(run)
     own = set(terms(text))
     idle = sum(len(s) for s in run if s.endswith(("?", "？", ":")) or _NARRATION.match(s))

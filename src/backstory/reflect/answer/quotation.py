@@ -1,20 +1,23 @@
 """The answer that needs no model: the best few sentences, quoted, or an abstention."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from backstory.core.results import Citation, MemoryHit, ReflectResult
 from backstory.core.strings import count, one_line, unframed
+from backstory.core.time import local
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
-from backstory.reflect.answer.excerpts import Excerpt, excerpts
-from backstory.reflect.answer.question import holds_answer, study
-from backstory.reflect.answer.reading import ScopedReader
+from backstory.reflect.answer.excerpts import Excerpt, conflict, excerpts, precedence
+from backstory.reflect.answer.question import Question, holds_answer, study
+from backstory.reflect.answer.reading import CLOSED, ScopedReader
+from backstory.text.topics import overlap
 
 _HITS = 10
 _SESSIONS = 500
 _TITLES = 30
+_OF_THREAD = 0.5  # the overlap with a thread from which an excerpt states it
 
 NO_ANSWER = "Memory holds no answer to this."
 _SURE = "Quotations from memory:"
@@ -36,8 +39,29 @@ def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
     reader.steps.append(
         f"best score {hits[0].score:.2f}; unknown words: {sorted(question.unknown)}"
     )
-    chosen = excerpts(question, reader.with_replies(hits)) if holds_answer(question, hits) else []
-    return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen)
+    if not holds_answer(question, hits):
+        return _result("", [])
+    chosen = excerpts(question, reader.with_closed_threads(reader.with_replies(hits)))
+    marks = _standing(question, chosen)
+    chosen.sort(key=lambda excerpt: marks.get(excerpt.hit.id) != "current")
+    return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen, marks)
+
+
+def _standing(question: Question, chosen: Sequence[Excerpt]) -> dict[str, str]:
+    """By id, whether each still holds, where there is something to say of that."""
+    marks = {}
+    for excerpt in chosen:
+        hit = excerpt.hit
+        closed = [remark.removeprefix(CLOSED) for remark in hit.remarks if CLOSED in remark]
+        rivals = [other for other in chosen if conflict(question, excerpt, other)]
+        if any(overlap(thread, excerpt.text) > _OF_THREAD for thread in closed):
+            marks[hit.id] = "closed since"
+        elif rivals:
+            holder = max([excerpt, *rivals], key=precedence)
+            is_later = holder.hit.occurred_at >= hit.occurred_at
+            lost = "earlier" if is_later else "a note says otherwise"
+            marks[hit.id] = "current" if holder is excerpt else lost
+    return marks
 
 
 def _curated(model: MemoryHit) -> ReflectResult:
@@ -60,11 +84,19 @@ def _titles(hits: list[MemoryHit]) -> ReflectResult:
     return _result(f"Quotations from memory, the titles of {which} in that period:", titles)
 
 
-def _result(head: str, chosen: Sequence[Excerpt]) -> ReflectResult:
-    lines = [
-        f'- {e.hit.occurred_at:%Y-%m-%d}, {one_line(e.who, 60)}: "{e.text}" [{e.hit.id}]'
-        for e in chosen
-    ]
+def _line(excerpt: Excerpt, mark: str | None) -> str:
+    hit, text = excerpt.hit, excerpt.with_header
+    head = f"- {local(hit.occurred_at):%Y-%m-%d}, {one_line(excerpt.who, 60)}"
+    head += f" ({mark})" if mark else ""
+    if "\n" not in text:
+        return f'{head}: "{text}" [{hit.id}]'
+    return "\n  > ".join([f"{head} [{hit.id}]:", *text.splitlines()])
+
+
+def _result(
+    head: str, chosen: Sequence[Excerpt], marks: Mapping[str, str] | None = None
+) -> ReflectResult:
+    lines = [_line(excerpt, (marks or {}).get(excerpt.hit.id)) for excerpt in chosen]
     return ReflectResult(
         answer=unframed("\n".join([head, *lines])) if chosen else NO_ANSWER,
         answered=bool(chosen),

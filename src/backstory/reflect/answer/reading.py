@@ -6,6 +6,7 @@ from itertools import islice
 
 import msgspec
 
+from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.filters import Filter
 from backstory.core.ids import Address
@@ -17,7 +18,8 @@ from backstory.recall.expand import expansion
 from backstory.recall.search import Finder
 from backstory.text.terms import terms
 
-_REACH = 60  # turns, most of which are tool calls
+CLOSED = "This thread has since been closed: "
+REACH = 60  # turns, most of which are tool calls
 _NEIGHBOURS = 2
 _SOURCE_LINES = 3
 _REPLIED = 5  # of the best hits, so many get their reply beside them
@@ -74,6 +76,24 @@ class ScopedReader:
             cited for line in lines[:_SOURCE_LINES] for cited in self.expand(ids_in(line)[-1])[:1]
         ]
 
+    def with_closed_threads(self, hits: list[MemoryHit]) -> list[MemoryHit]:
+        """A closed thread leaves its gist, but the turn that raised it still calls it open."""
+        found = []
+        for hit in hits:
+            address = Address.parse(hit.id)
+            closed = self._closed_threads(address.base) if address.turn else []
+            said = [f"{CLOSED}{one_line(b.words, 200)}" for b in closed if address.turn in b.turns]
+            found.append(replace(hit, remarks=[*hit.remarks, *said]))
+        return found
+
+    def _closed_threads(self, gist: str) -> list[Bullet]:
+        search, statuses = self.finder.store.search, self.finder.store.statuses()
+        if not statuses.has_changes(gist):
+            return []
+        passages = search.passages(search.passages_of([gist])).values()
+        bullets = (b for p in passages if p.type == "gist" for b in Bullet.all_in(p.text, gist))
+        return [bullet for bullet in bullets if str(bullet.address) in statuses.closed]
+
     def with_replies(self, hits: list[MemoryHit]) -> list[MemoryHit]:
         """What matches a question best is often the same question, asked before."""
         found: dict[str, MemoryHit] = {}
@@ -92,12 +112,12 @@ class ScopedReader:
         if hit.speaker != "user" and "?" not in hit.text:
             return None
         reply = None
-        for turn in islice(self.finder.store.turns(address.base, address.turn), _REACH):
+        for turn in islice(self.finder.store.turns(address.base, address.turn), REACH):
             if turn.call is None and turn.via is None and turn.text:
                 if (turn.speaker or turn.role) == hit.speaker:
                     break
-                reply = _turn_hit(hit, turn)
-        return reply if reply and self._in_time(reply) else None
+                reply = turn_hit(hit, turn)
+        return reply if reply and self.in_time(reply) else None
 
     def expand(self, id: str) -> list[MemoryHit]:
         """A record, or a turn and then its neighbours; nothing for an id outside the scope."""
@@ -123,29 +143,30 @@ class ScopedReader:
         if not (
             where.admits(hit.project, hit.session_id, hit.metadata)
             and (where.types is None or hit.type in where.types)
-            and self._in_time(hit)
+            and self.in_time(hit)
         ):
             return []
         self.steps.append(f"expand {hit.id}")
         if (number := address.turn) is None:
             return [hit]
         # Each turn is a memory of its own, so that a quote is laid at the right speaker's door.
-        turns = self.finder.store.turns(address.base, max(number - 1 - _REACH, 0))
-        said = [t for t in islice(turns, 2 * _REACH + 1) if t.call is None or t.number == number]
+        turns = self.finder.store.turns(address.base, max(number - 1 - REACH, 0))
+        said = [t for t in islice(turns, 2 * REACH + 1) if t.call is None or t.number == number]
         at = [turn.number for turn in said].index(number)
         near = said[at : at + 1 + _NEIGHBOURS] + said[max(at - _NEIGHBOURS, 0) : at]
-        return list(filter(self._in_time, (_turn_hit(hit, turn) for turn in near)))
+        return list(filter(self.in_time, (turn_hit(hit, turn) for turn in near)))
 
-    def _in_time(self, hit: MemoryHit) -> bool:
+    def in_time(self, hit: MemoryHit) -> bool:
         at = hit.occurred_at
         return (self.where.since or at) <= at <= (self.where.until or at)
 
 
-def _turn_hit(beside: MemoryHit, turn: Turn) -> MemoryHit:
+def turn_hit(beside: MemoryHit, turn: Turn) -> MemoryHit:
     return replace(
         beside,
         id=str(Address(Address.parse(beside.id).base, turn.number)),
         text=f"{turn.text}\n{turn.call.error}".strip() if turn.call else turn.text,
         occurred_at=turn.at or beside.occurred_at,
         speaker=turn.speaker or turn.role,
+        remarks=[],
     )
