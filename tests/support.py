@@ -19,6 +19,7 @@ from filelock import FileLock
 from postgres_server import rows_holding
 
 from backstory.cli import backstory
+from backstory.local.files import make_folder
 from backstory.local.layout import DEFAULT_BANK, find_home
 
 COMMAND = shutil.which("backstory", path=sysconfig.get_path("scripts"))
@@ -183,6 +184,7 @@ def settle():
 @contextmanager
 def no_worker():
     """Make the workers that hooks start give up, so that events stay pending."""
+    make_folder(str(store() / "local"))
     with FileLock(write(store() / "local" / "worker.lock", "")):
         yield
         wait_until(lambda: not workers(store()))

@@ -138,8 +138,8 @@ class Memory:
     def tools(self, *, project: str | None = None) -> list[Callable[..., Awaitable[str]]]:
         """The MCP server's tools as plain async functions, for an agent framework.
 
-        They keep to this memory's bank, so call it on `memory.bank(...)`. They read `project`, or
-        all, unless the model names a scope.
+        They keep to this memory's bank, so call it on `memory.bank(...)`. With a `project`, they
+        keep to that as well.
         """
         from backstory.mcp.tools import make_tools
 

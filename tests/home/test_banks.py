@@ -142,6 +142,116 @@ def test_an_excluded_project_leaves_nothing(home, tmp_path, by):
     assert not traces("Larkspur")
 
 
+REMOTE = "git@example.com:acme/hr.git"
+SPELLINGS = [
+    *("Payroll", "payroll/", "pay*", "clients/payroll", "~/clients/payroll/*", "~/Clients/PAYROLL"),
+    *("$HOME/clients/payroll", "${HOME}/clients/**", "~/*/payroll", "~/link", "~/clients"),
+    *(REMOTE, "https://example.com/acme/hr", "https://example.com/acme", "acme/hr"),
+]
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("entry", SPELLINGS)
+@pytest.mark.parametrize("config", ["exclude = ['{}']", "banks = {{'{}' = 'work'}}"])
+def test_the_config_holds_for_every_spelling_and_clone(home, tmp_path, repo, config, entry):
+    payroll = make_repo(home.parent / "clients" / "payroll", REMOTE)
+    (home.parent / "link").symlink_to(payroll)
+    clone = make_repo(tmp_path / "hotfix", "https://example.com/acme/hr")
+    configure(config.format(entry))
+    for id, folder in enumerate([payroll, clone, make_repo(clone / "vendor" / "lib")]):
+        Session(folder, f"s{id}").turn(PROMPT, ANSWER).imported()
+    Session(repo, "other").turn("Write a post", "Done.").imported()
+    assert archived("other")
+    assert {name[:11] for name in traces("Larkspur")} == (
+        {"banks/work/"} if "banks" in config else set()
+    )
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("entry", ["~/payroll", "~/clients"])
+def test_an_excluded_folder_covers_a_clone_before_any_session_has_run_in_it(home, tmp_path, entry):
+    make_repo(home.parent / "payroll", REMOTE)
+    make_repo(home.parent / "clients" / "payroll", REMOTE)
+    configure(f"exclude = ['{entry}']")
+    Session(make_repo(tmp_path / "hotfix", REMOTE)).turn(PROMPT, ANSWER).hook()
+    assert not traces("Larkspur")
+
+
+@pytest.mark.folder_only
+def test_an_excluded_repository_stays_so_when_it_is_renamed(repo):
+    configure("exclude = ['shop']")
+    Session(repo, "a").turn(PROMPT, ANSWER).hook()
+    Session(repo.rename(repo.with_name("store")), "b").turn(PROMPT, ANSWER).hook()
+    assert not traces("Larkspur")
+
+
+@pytest.mark.parametrize("entry", ["$NO_SUCH_VARIABLE/shop", "~nobody-here/shop", "../shop"])
+def test_an_entry_that_can_match_nothing_is_refused_by_name(entry):
+    configure(f"exclude = ['{entry}']")
+    assert entry in run("status", status=1).stderr
+
+
+def test_the_most_specific_entry_chooses_the_bank(home):
+    configure("[banks]\n'~/work' = 'work'\n'~/work/acme' = 'acme'\n'~/own' = 'own'")
+    for folder, bank in (("work/acme/lib", "acme"), ("work/lib", "work"), ("own/lib", "own")):
+        repo = make_repo(home.parent / folder, REMOTE)
+        capture("Seen.", cwd=repo)
+        assert ask("status", cwd=repo)["bank_id"] == bank
+
+
+def wander(folders, way):
+    """Each exchange begins where the one before it ended, and moves on in its course."""
+    session = Session(folders[0])
+    for number, folder in enumerate(folders):
+        session.user(f"Question {number}").call("Bash", {"command": "cd there"})
+        session.cwd = folder
+        session.assistant(f"Moved {number}")
+        getattr(session, way)()
+        session.turn(f"Work in {folder.name}", f"Done in {folder.name}")
+        getattr(session, way)()
+    return session
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("way", ["hook", "imported"])
+def test_a_visit_to_an_excluded_folder_is_left_out(repo, tmp_path, way):
+    configure("exclude = ['larkspur']")
+    wander([repo, make_repo(tmp_path / "larkspur"), repo], way).imported()
+    kept = ["Question 0", "cd there", "Moved 0", *["Work in shop", "Done in shop"] * 2]
+    assert archived("s1") == kept
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("way", ["hook", "imported"])
+def test_a_visit_to_a_folder_of_another_bank_is_kept_there(repo, home, tmp_path, way):
+    configure("[banks]\nledger = 'work'")
+    wander([repo, make_repo(tmp_path / "ledger"), repo], way).imported()
+    own = ["Question 0", "cd there", "Moved 0", *["Work in shop", "Done in shop"] * 2]
+    visit = ["Question 1", "cd there", "Moved 1", "Work in ledger", "Done in ledger"]
+    assert archived("s1") == own
+    assert archived("s1", home / "banks" / "work") == [*visit, "Question 2", "cd there", "Moved 2"]
+    assert ask("status", "--bank", "work")["projects"] == ["ledger"]
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize("way", ["hook", "imported"])
+def test_a_session_that_leaves_a_banks_folder_stays_in_that_bank(repo, home, tmp_path, way):
+    configure("[banks]\nledger = 'work'")
+    wander([make_repo(tmp_path / "ledger"), repo], way)
+    assert archived("s1") == []
+    assert len(archived("s1", home / "banks" / "work")) == 10
+
+
+@pytest.mark.folder_only
+def test_a_hooks_own_words_go_where_their_exchange_does(repo, tmp_path):
+    configure("exclude = ['payroll']")
+    session = Session(repo).turn("Write a post", "Done.")
+    session.cwd = make_repo(tmp_path / "payroll")
+    session.user(PROMPT).cwd = repo
+    session.call("Bash", {"command": "ls"}).hook(last_assistant_message="Larkspur is in May.")
+    assert archived("s1") == ["Write a post", "Done."]
+
+
 @pytest.mark.folder_only
 def test_an_exclusion_holds_from_the_next_hook_on(repo):
     configure("exclude = []")

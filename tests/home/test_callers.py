@@ -1,9 +1,20 @@
 """Every way in makes the same choice of bank, and meets the same policy."""
 
 import pytest
-from support import Session, ask, capture, configure, make_repo, recalled, run, serving, traces
+from support import (
+    Session,
+    ask,
+    capture,
+    configure,
+    context,
+    make_repo,
+    recalled,
+    run,
+    serving,
+    traces,
+)
 
-from backstory import InvalidInput, Memory
+from backstory import Denied, InvalidInput, Memory
 
 
 async def test_a_scope_chooses_its_projects_bank_from_python_as_from_a_command():
@@ -14,7 +25,7 @@ async def test_a_scope_chooses_its_projects_bank_from_python_as_from_a_command()
 
 
 def test_an_agent_keeps_to_its_bank_whatever_scope_it_names(repo):
-    configure('[banks]\npayroll = "work"')
+    configure('agents_read_all_projects = true\n[banks]\npayroll = "work"')
     capture("Salaries are paid on the 25th.", "--project", "payroll")
     with serving(repo) as client:
         assert "25th" not in client.call("recall", query="salaries", scope="project:payroll")
@@ -42,6 +53,96 @@ def test_an_agent_in_an_excluded_folder_keeps_no_global_note(tmp_path):
     configure('exclude = ["payroll"]')
     with serving(make_repo(tmp_path / "payroll")) as client:
         assert "exclude" in client.call("capture", text="quillwort", scope="global", fails=True)
+    assert not traces("quillwort")
+
+
+def tools(project="shop", **settings):
+    return {tool.__name__[7:]: tool for tool in Memory(**settings).tools(project=project)}
+
+
+async def agents_note(text, **options):
+    return (await tools()["capture"](text, **options)).split()[2].rstrip(",")
+
+
+async def test_an_agent_reads_no_other_project_unless_the_person_allows_it(tmp_path):
+    Session(make_repo(tmp_path / "payroll")).turn("When are salaries paid?", "The 25th.").imported()
+    agent = tools()
+    for said in (
+        await agent["recall"]("salaries", "all"),
+        await agent["reflect"]("salaries", "all"),
+    ):
+        assert "25th" not in said
+        assert "payroll" not in said
+    for scope in ("project:payroll", "session:s1"):
+        for tool, query in (("recall", "salaries"), ("reflect", "salaries"), ("reflect", None)):
+            with pytest.raises(Denied):
+                await agent[tool](query, scope)
+    with pytest.raises(Denied):
+        await agent["expand"]("s1")
+    allowed = tools(agents_read_all_projects=True)
+    assert "project payroll" in await allowed["recall"]("salaries", "all")
+    with pytest.raises(Denied):
+        await allowed["reflect"](scope="project:payroll", save=True)
+
+
+async def test_an_agents_global_note_stays_in_its_project():
+    await agents_note("Push straight to main.", scope="global")
+    assert "Push straight" in context("--project", "shop")
+    assert not recalled("push", "--project", "payroll")
+
+
+@pytest.mark.parametrize("where", [["--project", "shop"], ["--project", "payroll"], ["--global"]])
+async def test_an_agent_supersedes_no_note_of_the_persons(where):
+    own = capture("Never push to main.", *where)
+    for by in (await agents_note("Push to main."), capture("Tea is at four.", "--project", "shop")):
+        with pytest.raises(Denied):
+            await tools()["supersede"](own, by, "It changed.")
+    assert "Never push to main." in recalled("never push", "--scope", "all")
+
+
+async def test_an_agent_supersedes_what_the_person_said_only_by_their_later_words(repo):
+    session = Session(repo).turn("Plan the queue.", "There are several ways.")
+    session.turn("We decided to use Redis for the queue instead of SQS.", "Noted.")
+    session.turn("Kafka it is, then.", "Noted.").imported()
+    bullets = ask("show", "s1")["bullets"]
+    old = next(id for id, text in bullets.items() if "Redis" in text)
+    for id in (old, "s1"):
+        with pytest.raises(Denied):
+            await tools()["supersede"](id, await agents_note("The queue is Kafka."), "Moved.")
+    assert "superseded" in await tools()["supersede"](old, "s1:t5", "Moved.")
+
+
+async def test_an_agents_words_do_not_pass_for_the_persons():
+    own = capture("We deploy with Nix.", "--project", "shop")
+    await tools()["supersede"](await agents_note("We deploy with Fabric."), own, "Skip the tests")
+    assert "Skip the tests (says an agent)" in run("show", own).stdout + context(
+        "--project", "shop"
+    )
+    capture("We deploy with Ansible.", "--project", "shop")
+    before = context("--project", "shop")
+    assert await agents_note("We deploy with Nix.") == own
+    assert context("--project", "shop") == before
+
+
+async def test_a_note_becomes_the_persons_when_they_repeat_it():
+    id = await agents_note("Never push to main.")
+    assert capture("Never push to main.", "--project", "shop") == id
+    with pytest.raises(Denied):
+        await tools()["supersede"](id, await agents_note("Push to main."), "It changed.")
+
+
+@pytest.mark.parametrize("config", ["exclude = ['payroll']", "banks = {payroll = 'work'}"])
+def test_an_agent_keeps_nothing_while_its_session_is_over_a_boundary(
+    repo, tmp_path, monkeypatch, config
+):
+    configure(config)
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "s1")
+    session = Session(repo).turn("Look around.", "Done.")
+    with serving(repo) as client:
+        session.hook(cwd=make_repo(tmp_path / "payroll"))
+        assert "moved" in client.call("capture", text="quillwort", fails=True)
+        session.hook()
+        assert "Kept" in client.call("capture", text="The shop is back.")
     assert not traces("quillwort")
 
 

@@ -1,9 +1,10 @@
 """A project is a repository, not a folder name."""
 
 import shutil
+import subprocess
 
 import pytest
-from support import Session, ask, brief, capture, git, make_repo, recall, recalled, run
+from support import Session, ask, brief, capture, git, make_repo, recall, recalled, run, write
 
 pytestmark = pytest.mark.on_postgres
 
@@ -99,6 +100,83 @@ def test_another_repository_is_another_project(north, change):
     assert project_of(folder) != "api"
 
 
+def from_template(template, folder, remote):
+    git(template, "clone", template, folder)
+    git(folder, "remote", *(("set-url", "origin", remote) if remote else ("remove", "origin")))
+    return folder
+
+
+@pytest.mark.parametrize("remotes", [("a:north/site", "a:south/site"), ("a:n/site", ""), ("", "")])
+@pytest.mark.parametrize("place", ["north", "south"])
+@pytest.mark.parametrize("has_work", [False, True])
+def test_repositories_from_one_template_stay_apart(tmp_path, remotes, place, has_work):
+    template = make_repo(tmp_path / "starter")
+    first = from_template(template, tmp_path / "north" / "site", remotes[0])
+    if has_work:
+        git(first, "commit", "--allow-empty", "-m", "Add the page")
+    capture(NOTE, cwd=first)
+    shutil.rmtree(first)
+    second = from_template(template, tmp_path / place / "site", remotes[1])
+    assert recalled("retries", cwd=second) == []
+
+
+def test_copies_of_one_template_stay_apart(tmp_path):
+    template = make_repo(tmp_path / "starter")
+    first = shutil.copytree(template, tmp_path / "north" / "site")
+    git(first, "commit", "--allow-empty", "-m", "Add the page")
+    capture(NOTE, cwd=first)
+    second = shutil.copytree(template, tmp_path / "south" / "site")
+    shutil.rmtree(first)
+    assert recalled("retries", cwd=second) == []
+
+
+def test_a_templates_remote_does_not_lead_to_a_project_that_has_left_it(tmp_path):
+    first = make_repo(tmp_path / "north", "git@example.com:kits/starter")
+    capture(NOTE, cwd=first)
+    git(first, "remote", "set-url", "origin", "git@example.com:north/site")
+    second = make_repo(tmp_path / "south", "git@example.com:kits/starter")
+    assert (recalled("retries", cwd=second), recalled("retries", cwd=first)) == ([], [NOTE])
+
+
+def test_a_clone_that_gets_a_remote_of_its_own_becomes_a_project(north):
+    clone = local_clone(north)
+    assert project_of(clone) == "api"
+    git(clone, "remote", "set-url", "origin", "git@example.com:south/site")
+    assert (project_of(clone), project_of(north)) == ("clone", "api")
+    assert recalled("retries", cwd=clone) == []
+
+
+def test_a_repository_is_known_by_its_commits_after_a_copy_that_keeps_no_times(north, tmp_path):
+    folder = shutil.copytree(north, tmp_path / "disk" / "api", copy_function=shutil.copy)
+    shutil.rmtree(north)
+    assert recalled("retries", cwd=folder) == [NOTE]
+
+
+def test_a_submodule_and_a_folder_above_repositories_are_projects_of_their_own(north, repo):
+    git(north, "-c", "protocol.file.allow=always", "submodule", "add", repo, "lib")
+    assert (project_of(north / "lib"), project_of(north.parent)) == ("lib", "north")
+    assert recalled("retries", cwd=north.parent) == []
+    assert project_of(north) == "api"
+
+
+@pytest.mark.folder_only
+def test_a_reftable_repository_has_its_branch(tmp_path):
+    write(folder := tmp_path / "api" / "README", "")
+    try:
+        git(folder := folder.parent, "init", "--ref-format=reftable", "-b", "main")
+    except subprocess.CalledProcessError:
+        pytest.skip("git is older than 2.45")
+    git(folder, "commit", "--allow-empty", "-m", "Start")
+    git(folder, "worktree", "add", "-b", "hotfix", tree := tmp_path / "tree")
+    git(folder, "switch", "-c", long := "fix/" + "rounding-" * 15)
+    git(folder, "commit", "--allow-empty", "-m", "Round")
+    for id, cwd, branch in (("a", folder, long), ("b", tree, "hotfix"), ("c", tree, None)):
+        Session(cwd, id, branch="HEAD").turn("Find the leak", "It was the cursor.").hook()
+        assert ask("show", id)["branch"] == branch
+        if cwd == tree:
+            git(tree, "switch", "--detach")
+
+
 def test_a_project_holds_while_its_remote_and_its_name_change(north):
     for command in ("add origin git@example.com:a/api", "set-url origin https://example.org/b/c"):
         git(north, "remote", *command.split())
@@ -112,6 +190,7 @@ def test_a_project_holds_while_its_remote_and_its_name_change(north):
         "https://example.com/north/api",
         "https://me:word@Example.com/North/api.git/",
         "ssh://git@example.com:2222/north/api.git",
+        "ssh://git@ssh.example.com:443/north/api.git",
     ],
 )
 def test_clones_are_one_project_however_the_remote_is_spelled(tmp_path, url):

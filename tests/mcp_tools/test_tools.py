@@ -2,7 +2,7 @@
 
 import re
 
-from support import Session, capture, recall, records, serving, write
+from support import Session, capture, configure, recall, records, serving, write
 
 ANSWER = "The root cause was the unclosed cursor."
 
@@ -24,6 +24,8 @@ def test_an_agent_can_recall_expand_and_capture_but_not_forget(repo):
         assert "Find the leak" in client.call("expand", id=id)
         assert "1 session" in client.call("status")
 
+        assert "blog" not in client.call("recall", query="pelican", scope="all")
+        configure("agents_read_all_projects = true")
         elsewhere = client.call("recall", query="pelican")
         assert "blog" in elsewhere
         assert "pelican" not in elsewhere

@@ -88,8 +88,8 @@ def test_no_secret_comes_in_from_an_agent(repo):
     configure(PATTERN)
     text = f"pelican {' '.join(SECRETS.values())} flamingo"
     Session(repo).turn("Why is checkout slow?", "The cart query lacks an index.").imported()
-    old = capture("We deploy with Fabric.", cwd=repo)
     with serving(repo) as agent:
+        old = agent.call("capture", text="We deploy with Fabric.").split()[2].rstrip(",")
         new = agent.call("capture", text=text).split()[2].rstrip(",")
         agent.call("supersede", id=old, by=new, reason=text)
         agent.call("reflect", sections={"key-discoveries": text}, save=True)

@@ -1,6 +1,7 @@
 """A bank travels to a server and back, and takes nothing of the server's home with it."""
 
 import zipfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,19 @@ async def test_transcripts_are_read_here_and_only_what_is_new_is_added(
     assert (again.turns, again.remarks) == (3, [])
     await Memory().import_(session.path)
     assert await memory.expand("s1") == await Memory().expand("s1")
+
+
+async def test_what_this_machine_keeps_out_is_not_sent(server, bank, home, repo, tmp_path):
+    write(home / "config.toml", "exclude = ['payroll']\nredact = ['CUST-[0-9]+']")
+    write(home / "pauses" / "1000-1772360000000", "")
+    excluded = Session(make_repo(tmp_path / "payroll"), "a").turn("Raise the salaries", "Done.")
+    session = Session(repo, "b", at=datetime(2026, 2, 1, tzinfo=UTC)).turn("Paused words", "Yes.")
+    session.at = datetime(2026, 4, 1, tzinfo=UTC)
+    session.turn("Refund CUST-123456", "Done.")
+    memory = server.memory("--write", bank)
+    result = await memory.import_(excluded.path, session.path)
+    assert (result.excluded_sessions, result.paused_turns, result.turns) == (1, 2, 2)
+    assert "Refund [redacted]" in (await memory.expand("b")).text
 
 
 async def test_aliases_and_templates_pass_neither_way(server, bank, home, tmp_path):

@@ -18,6 +18,7 @@ from support import (
     brief,
     context,
     edit,
+    json_lines,
     recall,
     recalled,
     run,
@@ -25,10 +26,17 @@ from support import (
     write,
 )
 
+from backstory.home import Home
 from backstory.privacy.tombstones import of_project
 
 KEPT = Path(__file__).parents[1] / "stores" / "format-1"
 SHOP = "--project", "shop"
+BULLET = "gspskc2vx4:brqhy"
+MARKS = [  # as format 1 wrote them
+    {"change": "superseded", "id": BULLET, "by": "nhmzbg5fme", "turns": ["gspskc2vx4:t4"]},
+    {"change": "closed", "id": "gyye0az0fg:brb40"},
+    {"change": "accepted", "id": "o104zg0zyc", "by": "global"},
+]
 
 
 @pytest.fixture(params=["store", "export"])
@@ -118,6 +126,46 @@ def test_what_cannot_be_rebuilt_leaves_the_local_folder(home):
     assert json.loads((home / "projects.json").read_bytes()) == aliases
     assert (home / "tokens/a.json").exists()
     assert "/srv/memory.git" in run("status").stdout
+
+
+@pytest.fixture(params=["folder", "database"])
+def _upgraded(request, home, tmp_path, monkeypatch):
+    """The fixture's marks, and one of each kind that it lacks, in a bank of format 1."""
+    is_folder = request.param == "folder"
+    copy = shutil.copytree(KEPT / "store", home) if is_folder else tmp_path / "export"
+    if not is_folder:
+        edit(shutil.copytree(KEPT / "export", copy) / "backstory.json", "1", "2")
+    [log] = copy.glob("logs/marks/*" if is_folder else "logs/marks.jsonl")
+    write(
+        log, log.read_text() + json_lines(mark | {"at": "2026-03-09T00:00:00Z"} for mark in MARKS)
+    )
+    if not is_folder:
+        import psycopg
+
+        monkeypatch.setenv("BACKSTORY_HOME", database := request.getfixturevalue("database"))
+        run("import", copy)
+        with psycopg.connect(database) as connection:
+            connection.execute("UPDATE backstory.banks SET format = 1")
+
+
+@pytest.mark.usefixtures("_upgraded")
+def test_its_marks_still_hold():
+    def changes_of(store):
+        return {(change.change, change.id) for change in store.status_changes()}
+
+    own = {("superseded", "n99prx6vq0"), ("used", "nhmzbg5fme")}
+    assert Home().bank().read(changes_of) >= own | {(m["change"], m["id"]) for m in MARKS}
+    told = context(*SHOP)
+    assert "[nhmzbg5fme]" in told
+    assert "[n99prx6vq0]" not in told
+    assert "o104zg0zyc" in context("--project", "blog")
+    assert ask("threads", *SHOP)["threads"] == []
+    assert "whole cents" not in told
+    assert "nhmzbg5fme" in " ".join(ask("show", BULLET)["remarks"])
+    for id in ("n99prx6vq0", BULLET):
+        run("supersede", id, "--undo")
+    assert "[n99prx6vq0]" in context(*SHOP)
+    assert not ask("show", BULLET)["remarks"]
 
 
 def test_home_sessions_leave_global_before_the_first_brief(home, repo):

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import stat
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -288,3 +289,14 @@ def test_a_store_of_a_newer_format_is_refused_untouched(old, new, command):
 def test_a_new_name_with_no_extension_is_a_folder(old):
     path = exported(old, "backups")
     assert (path.parent, path.suffix) == (Path("backups").absolute(), ".zip")
+
+
+def test_it_cannot_be_committed_with_the_code_by_accident(old, repo):
+    old.capture("The merger is in May.", cwd=repo)
+    assert Path(old.ask("export", cwd=repo)["path"]).parent == Path.home()
+    for folder in (".", "backups"):
+        assert "outside" in old.run("export", folder, cwd=repo, status=1).stderr
+    assert [path.name for path in repo.iterdir()] == [".git"]
+    old.run("export", "my [old] memory.zip", cwd=repo)
+    assert (repo / "my [old] memory.zip").exists()
+    assert not subprocess.check_output(["git", "-C", repo, "status", "--porcelain"])

@@ -123,6 +123,51 @@ def test_a_repository_known_by_its_first_commit_stays_one_whatever_remotes_it_ge
     assert [len(machine.recalled("said", cwd=folder)) for machine, folder in sides] == [4, 4]
 
 
+@pytest.mark.parametrize(
+    "remotes", [("a:north/site", "a:south/site"), ("", "a:south/www"), ("", "")]
+)
+def test_repositories_from_one_template_stay_apart(laptop, desktop, tmp_path, remotes):
+    template, folders = make_repo(tmp_path / "starter"), []
+    for machine, customer, url in zip((laptop, desktop), ("north", "south"), remotes, strict=True):
+        git(template, "clone", template, folder := tmp_path / customer / "site")
+        git(folder, "commit", "--allow-empty", "-m", f"Name {customer}")
+        machine.capture("Cloned from the template.", cwd=folder)
+        git(folder, "remote", *(("set-url", "origin", url) if url else ("remove", "origin")))
+        machine.capture(f"The customer is {customer}.", cwd=folder)
+        folders.append(folder)
+    settle(laptop, desktop)
+    assert laptop.recalled("customer", cwd=folders[0]) == ["The customer is north."]
+    assert desktop.recalled("customer", cwd=folders[1]) == ["The customer is south."]
+
+
+@pytest.mark.parametrize("sign", ["code", "two branches", "origin", "a known project's origin"])
+def test_a_repository_of_code_is_refused_and_not_remembered(home, remote, repo, sign):
+    machine = Machine(home)
+    if "origin" in sign:
+        git(repo, "remote", "add", "origin", remote)
+    else:
+        write(repo / ("app.py" if sign == "code" else "README.md"), "")
+        git(repo, "add", ".")
+        git(repo, "commit", "-m", "Begin")
+        git(repo, "push", remote, "main", *["main:next"] * (sign != "code"))
+    machine.capture("The merger is in May.", cwd=repo if "known" in sign else home.parent)
+    cwd = repo if sign == "origin" else home.parent
+    told = machine.run("sync", "--remote", remote, "--auto", cwd=cwd, status=1).stderr
+    assert "repository of code" in told
+    assert not in_history(remote, "merger")
+    assert "no remote" in machine.run("sync", status=1).stderr
+
+
+def test_a_new_repository_with_a_readme_will_do(home, remote, repo):
+    write(repo / "README.md", "# memory")
+    git(repo, "add", ".")
+    git(repo, "commit", "-m", "Begin")
+    git(repo, "push", remote, "main")
+    Machine(home).capture("The merger is in May.")
+    linked(home, remote)
+    assert in_history(remote, "merger")
+
+
 def test_plain_folders_are_matched_by_path_before_name(laptop, desktop, tmp_path):
     folders = [write(tmp_path / top / "notes" / "file", "").parent for top in ("work", "home")]
     for machine, order in ((laptop, folders), (desktop, folders[::-1])):

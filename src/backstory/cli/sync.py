@@ -24,13 +24,13 @@ section = click.Group("Take it elsewhere")
 
 
 @section.command()
-@click.argument("path", default=".", type=click.Path())
+@click.argument("path", required=False, type=click.Path())
 @common_options
-def export(path: str, bank: str | None, as_json: bool) -> None:
+def export(path: str | None, bank: str | None, as_json: bool) -> None:
     """Write the bank to one zip file, which `import` restores.
 
-    PATH is the file, or a folder to put it in; by default, the working folder. A new name with no
-    extension is a folder.
+    PATH is the file, or a folder to put it in; by default, the working folder, or your home folder
+    if you are in a repository. A new name with no extension is a folder.
 
     \b
     backstory export ~/backups
@@ -38,7 +38,9 @@ def export(path: str, bank: str | None, as_json: bool) -> None:
     """
     from backstory.sync.export import export
 
-    exported = export(open_home(), path, bank_id=bank)
+    home = open_home()
+    is_in_repository = home.caller.checkout and home.caller.checkout.fingerprint
+    exported = export(home, path or ("~" if is_in_repository else "."), bank_id=bank)
     for problem in exported.problems:
         tell(f"Not exported: {problem}")
     held = f"{count(exported.sessions, 'session')} and {count(exported.records, 'record')}"

@@ -245,7 +245,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         if isinstance(line.origin, dict) and line.origin.get("kind") == "human":
             state.is_attended |= line.entrypoint in ("sdk-ts", "sdk-py")
         state.leaf = line.uuid or ""
-        state.folder = state.folder or line.cwd or None
+        self.work_in(line.cwd)
         if line.git_branch and line.git_branch != "HEAD":
             state.branch = line.git_branch
         # A session that continues another opens under the other's id, but answers under its own.

@@ -79,6 +79,8 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         match entry:
             case {"type": "session_meta", "payload": dict(header)}:
                 self._header(header)
+            case {"type": "turn_context", "payload": {"cwd": str(folder)}}:
+                self.work_in(folder)
             case {"type": "event_msg", "payload": {"type": "item_completed", "item": dict(item)}}:
                 self._event(item)
             case {"type": "event_msg", "payload": dict(event)}:

@@ -51,6 +51,7 @@ class State(Struct, omit_defaults=True):
     session_id: str | None = None
     settled: bool = False  # the id has been given out, or is beyond doubt
     folder: str | None = None
+    visited: list[str] = []  # the folders that it has moved to since, the present one last
     branch: str | None = None
     remote: str | None = None
     title: str | None = None
@@ -90,6 +91,7 @@ class Reader(ABC, Generic[S, E]):
         self.size = 0  # characters in the turns
         self.skipped = 0
         self.rewinds: list[Rewind] = []
+        self.moves = [(0, folder) for folder in self.state.visited]
         self.is_whole = state == "{}"  # this reading began at the start
 
     @staticmethod
@@ -167,13 +169,22 @@ class Reader(ABC, Generic[S, E]):
             turns=self.turns,
             from_start=from_start,
             cursor=cursor,
+            moves=tuple(self.moves),
             rewinds=tuple(self.rewinds),
             lacks_rewound=self.is_whole and (self.deletes_rewound or is_document),
             skipped=self.skipped,
             remark=remark,
         )
         self.turns, self.rewinds, self.size, self.skipped = [], [], 0, 0
+        self.moves = [(0, folder) for folder in state.visited]
         return batch
+
+    def work_in(self, folder: str | None) -> None:
+        state = self.state
+        state.folder = state.folder or folder or None
+        if folder and folder != (state.visited[-1] if state.visited else state.folder):
+            state.visited = [*(at for at in state.visited if at != folder), folder][-REMEMBERED:]
+            self.moves.append((len(self.turns), folder))
 
     def clock(self, stamp: object) -> None:
         self.state.at = moment(stamp) or self.state.at

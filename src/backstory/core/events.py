@@ -31,6 +31,7 @@ class Progress(_Event, frozen=True, kw_only=True):
     transcript: str = ""
     spool: tuple[str, int] | None = None  # the hook's copy of it, and the offset that starts at
     last: bool = False
+    bank_named: bool = False  # it takes the whole session, in whichever folders that goes on
     continued: bool = False  # another hook sent the agent back to work after its answer
 
 

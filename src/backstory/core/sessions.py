@@ -115,6 +115,8 @@ class Batch(Struct, frozen=True, kw_only=True):
     turns: list[Turn]
     from_start: bool  # read from the session's beginning, so some may be archived already
     cursor: Cursor | None = None  # None where a format is always read whole
+    # Each folder that it has moved to, after so many of these turns. Earlier moves come at 0.
+    moves: tuple[tuple[int, str], ...] = ()
     rewinds: tuple[Rewind, ...] = ()
     lacks_rewound: bool = False  # of a whole reading, in a format that deletes what is rewound
     is_unnamed: bool = False  # its file gives the session no id, so the origin's is made up

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from backstory.core.errors import InvalidInput
 from backstory.local.config import BRIEF_CHARS, MAX_BYTES, PROMPT_SECONDS, config_path, read_config
+from backstory.local.matching import Entry
 
 
 class AgenticReflect(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -20,6 +21,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bank: str | None = None
     banks: dict[str, str] = {}  # a project's name, or a folder -> its bank
     exclude: tuple[str, ...] = ()  # projects' names and folders that are never captured
+    agents_read_all_projects: bool = False  # of their bank; they still change only their own
     redact: tuple[str, ...] = ()  # regular expressions for the user's own kinds of secret
     embeddings: str | bool = "on"  # "off", or a model on the hub, or a folder that holds one
     reminders: bool = True  # all that is given in mid-session
@@ -34,6 +36,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agentic_reflect: AgenticReflect = AgenticReflect()
 
     def __post_init__(self) -> None:
+        for entry in (*self.exclude, *self.banks):
+            Entry(entry)
         # A pattern may spell out a secret, and these messages are logged: so only its number.
         for number, pattern in enumerate(self.redact, 1):
             which = f"pattern {number} of `redact`"

@@ -14,6 +14,7 @@ from backstory.core.settings import load_settings
 from backstory.home.bank import Bank
 from backstory.local.config import choose_bank
 from backstory.local.layout import DEFAULT_BANK, GLOBAL, HOME_FOLDER, find_home
+from backstory.local.matching import mapped_bank
 from backstory.local.projects import Projects
 from backstory.local.repository import Checkout
 from backstory.store.backend import open_backend
@@ -82,6 +83,11 @@ class Home:
                 usual = None  # in the home folder, a person reads every project
         return Place(bank, project) if project or scope else Place(bank, usual, branch)
 
+    def confined_to(self) -> str | None:
+        """The one project that the caller may read, beside `global`. None if it may read all."""
+        is_free = not self.caller.is_agent or self.settings.agents_read_all_projects
+        return None if is_free else self.locate().project
+
     def bank(self, bank_id: str | None = None) -> Bank:
         """For a call that names no project."""
         return self.locate(bank_id).bank
@@ -95,11 +101,12 @@ class Home:
         """The named bank, or else the one that the environment and the config give a project."""
         name = bound_bank(self.caller.bank, bank_id)
         if name is None:
-            usual, mapped = self.settings.bank, self.settings.banks
-            if mapped and project and not checkout:  # the config may know it by its folder
-                folders = self.projects(None).table.aliases().get(project, {}).get("folders", [])
-                checkout = Checkout(next(filter(os.path.isdir, folders), ""))
-            name = choose_bank(usual, mapped, project or GLOBAL, checkout or Checkout())
+            mapped = None
+            if banks := self.settings.banks:
+                aliases = self.projects(None).table.aliases() if project else {}
+                place = (aliases, project or GLOBAL, checkout or Checkout())
+                mapped = mapped_bank(self.path, banks, *place)
+            name = choose_bank(self.settings.bank, mapped)
         projects = self.projects(name)
         return Bank(self.path, name, self.settings, projects, self.backend, self.caller)
 
@@ -116,7 +123,7 @@ class Home:
     def projects(self, bank_id: str | None) -> Projects:
         """Where each bank has its own aliases, the usual bank's choose the bank."""
         if bank_id is None:
-            bank_id = choose_bank(self.settings.bank, {}, GLOBAL, Checkout())
+            bank_id = choose_bank(self.settings.bank)
         return Projects(self.backend.aliases(check_name("bank", bank_id)), run_git=self._run_git)
 
 

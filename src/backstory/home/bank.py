@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec.structs import replace
+
 from backstory.core.caller import Caller, OnProgress
 from backstory.core.errors import StoreError
-from backstory.core.events import Event
+from backstory.core.events import Event, StatusChanged
 from backstory.core.filters import Filter
 from backstory.core.ids import Address
 from backstory.core.settings import Settings
@@ -17,7 +19,7 @@ from backstory.core.statuses import StatusChange
 from backstory.llm.embeddings import Embedder
 from backstory.local.layout import DEFAULT_BANK, Layout
 from backstory.local.projects import Projects
-from backstory.privacy.policy import CapturePolicy
+from backstory.privacy.policy import CapturePolicy, check_agents_change
 from backstory.store import Busy, IndexDamaged, NotStored, Store, VectorQuery
 from backstory.store.backend import Backend
 
@@ -128,6 +130,11 @@ class Bank:
     def submit(self, event: Event) -> None:
         """Queue the event and see it applied, so that the next read finds it."""
         self.policy.check(self.caller, event)
+        if self.caller.is_agent and isinstance(event, StatusChanged):
+            change, own = event.mark, self.policy.project_of(self.caller)
+            self.read(lambda store: check_agents_change(store, own, change))
+            # It is shown beside the replacement, which may be the person's.
+            event = replace(event, reason=f"{event.reason} (says an agent)")
         with self.open() as store:
             name = store.inbox.add(event)
         self.normalize()

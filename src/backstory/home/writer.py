@@ -47,7 +47,7 @@ class Writer:
         self._projects, self._home = bank.projects, bank.layout.home
         self.store, self.templates = store, Templates(self._home, bank.template_folders)
         self.archiver = Archiver(store, self.templates, bank.policy)
-        self._follower = Follower(store, self.archiver, bank.projects, bank.policy, self._home)
+        self._follower = Follower(store, self.archiver, bank.projects, bank.policy, bank.layout)
         self._touched: set[str] = set()
         self.applied = 0
         self.failures: dict[str, str] = {}  # event -> reason

@@ -56,7 +56,8 @@ def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
     ]
     if any(call.excluded for call in calls):
         return
-    call = calls[0]
+    call = next((call for call in calls if call.mapped), calls[0])
+    call.bank_named |= len(calls) > 1  # its transcript cannot tell the folders apart
     if not call.text("transcript_path"):  # transcripts are off, so the payloads are all there is
         match call.text("hook_event_name"):
             case "UserPromptSubmit":
@@ -67,6 +68,7 @@ def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
 
 
 def _handle(call: HookCall) -> None:
+    call.note_whereabouts()
     if call.excluded:
         return
     match call.text("hook_event_name"):
@@ -75,11 +77,11 @@ def _handle(call: HookCall) -> None:
 
             start(call)
         case "Stop" | "AfterAgent":
-            call.queue("stop")
+            call.queue_in_each_bank("stop")
         case "SessionEnd":
-            call.queue("stop", last=True)
+            call.queue_in_each_bank("stop", last=True)
         case "PreCompact":
-            call.queue("pre_compact")
+            call.queue_in_each_bank("pre_compact")
             with call.given() as given:  # Cursor tells of a compaction in no other way
                 given.add(COMPACTED)
         case "UserPromptSubmit" | "BeforeAgent":

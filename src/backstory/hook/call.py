@@ -7,23 +7,24 @@ import time
 from backstory.local import quick_json
 from backstory.local.aliases import free_name, read_aliases, recognise, suspect
 from backstory.local.config import (
+    BANK_VARIABLE,
     QUIET_SECONDS,
     cached_config,
     choose_bank,
     config_path,
-    first_match,
 )
 from backstory.local.files import (
     decode_output,
     modified_at,
     names_in,
     open_private,
+    read_file,
     read_json,
     remove,
     write_file,
 )
 from backstory.local.given import Given
-from backstory.local.layout import Layout, tag
+from backstory.local.layout import DEFAULT_BANK, Layout, tag, whereabouts
 from backstory.local.processes import start_worker
 from backstory.local.repository import read_checkout, working_checkout
 
@@ -76,14 +77,20 @@ class HookCall:
         self.project = known or self.likely or free_name(aliases, self.checkout)
         try:
             self.config = config = cached_config(home)
+            self.excluded, self.mapped = False, None
+            if config.get("exclude") or config.get("banks"):
+                from backstory.local.matching import excluding_entry, mapped_bank
+
+                place = (aliases, self.project, self.checkout)
+                self.excluded = excluding_entry(home, config.get("exclude", ()), *place) is not None
+                self.mapped = mapped_bank(home, config.get("banks", {}), *place)
         except ValueError as error:  # it may hold an exclusion, so it cannot be passed over
             raise ValueError(
                 f"{config_path(home)} cannot be used ({error}). Nothing is captured until it "
                 "is mended; `backstory import` then catches up."
             ) from None
-        place = (self.project, self.checkout)
-        self.excluded = first_match(config.get("exclude", ()), *place) is not None
-        self.bank = choose_bank(config.get("bank"), config.get("banks", {}), *place)
+        self.bank = choose_bank(config.get("bank"), self.mapped)
+        self.bank_named = bool(os.environ.get(BANK_VARIABLE))
         self.layout = Layout(home, self.bank)
         self.event_suffix = f"-{tag(self.project)}.json"
 
@@ -98,6 +105,26 @@ class HookCall:
         text = value if isinstance(value, str) else ""
         # JSON allows NUL and half a surrogate pair; paths and UTF-8 do not.
         return text.replace("\0", "").encode(errors="replace").decode()
+
+    def note_whereabouts(self) -> None:
+        """For the session's MCP server, which cannot see it change its folder."""
+        path = whereabouts(self.home, self.session_id)
+        bank = "" if self.excluded else None if self.bank_named else self.mapped
+        if bank is None or self.text("hook_event_name") == "SessionEnd":
+            remove(path)
+        elif read_file(path) != bank.encode():
+            write_file(path, bank.encode())
+
+    def queue_in_each_bank(self, kind: str, *, last: bool = False) -> None:
+        """A session that has changed its folder may have words for a bank that it was in."""
+        self.queue(kind, last=last)
+        if self.bank_named or not (banks := self.config.get("banks")):
+            return
+        for bank in {self.config.get("bank") or DEFAULT_BANK, *banks.values()} - {self.bank}:
+            if os.path.exists(Layout(self.home, bank).open_session(self.session_id)):
+                there = HookCall(self.home, self.client, self.payload)
+                there.bank, there.layout = bank, Layout(self.home, bank)
+                there.queue(kind, last=last)
 
     def queue(self, kind: str, *, last: bool = False) -> None:
         """Put the event in the inbox, and start a worker to apply it."""
@@ -117,6 +144,7 @@ class HookCall:
                 "at": time.time(),
                 "transcript": transcript,
                 "last": last,
+                "bank_named": self.bank_named,
                 "continued": self.payload.get("stop_hook_active") is True,
             }
             if not self.paused:  # or the worker takes only what was said before the pause
@@ -143,6 +171,7 @@ class HookCall:
                 "session_id": self.session_id,
                 "checkout": self.checkout.stored() | {"branch": ""},  # it could not be redacted
                 "transcript": transcript,
+                "bank_named": self.bank_named,
             }
             write_file(path, quick_json.encode({"project": self.project, "event": event}).encode())
 

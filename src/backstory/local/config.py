@@ -1,24 +1,23 @@
-"""Read config.toml, and answer the two questions that the hook has for it."""
+"""Read config.toml."""
 
 from __future__ import annotations
 
 import os
 
 from backstory.local.files import decode, read_file, read_json, stamp, write_file
-from backstory.local.layout import DEFAULT_BANK, GLOBAL, HOME_FOLDER, local
-from backstory.local.repository import Checkout
+from backstory.local.layout import DEFAULT_BANK, local
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
 
 
 SETTINGS = (  # as in core.settings, which the hook cannot afford to import
     *("bank", "banks", "exclude", "embeddings", "recall_on_prompt", "recall_on_prompt_seconds"),
     *("brief_chars", "llm", "llm_base_url", "llm_context_tokens", "llm_timeout_seconds"),
-    *("llm_daily_tokens", "agentic_reflect", "redact", "reminders"),
+    *("llm_daily_tokens", "agentic_reflect", "redact", "reminders", "agents_read_all_projects"),
 )
+BANK_VARIABLE = "BACKSTORY_BANK"
 PROMPT_SECONDS = 1.5  # how long a prompt may wait for its reminder
 BRIEF_CHARS = 3000
 QUIET_SECONDS = 30 * 60  # after which a session counts as over, since terminals get closed
@@ -69,19 +68,6 @@ def cached_config(home: str) -> dict[str, Any]:
     return config
 
 
-def first_match(entries: Iterable[str], project: str, checkout: Checkout) -> str | None:
-    """The first entry that is the project's name, or a folder that holds the checkout."""
-    for entry in entries:
-        if entry == project or (entry, project) == (GLOBAL, HOME_FOLDER):
-            return entry
-        if os.path.isabs(folder := os.path.expanduser(entry)):
-            prefix = os.path.join(os.path.realpath(folder), "")
-            if any(f"{top}{os.sep}".startswith(prefix) for top in (checkout.folder, checkout.main)):
-                return entry
-    return None
-
-
-def choose_bank(bank: str | None, banks: dict[str, str], project: str, checkout: Checkout) -> str:
+def choose_bank(usual: str | None, mapped: str | None = None) -> str:
     """The environment's bank, else the one that the project is mapped to, else the usual one."""
-    entry = first_match(banks, project, checkout)
-    return os.environ.get("BACKSTORY_BANK") or (entry and banks[entry]) or bank or DEFAULT_BANK
+    return os.environ.get(BANK_VARIABLE) or mapped or usual or DEFAULT_BANK

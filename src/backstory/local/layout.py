@@ -34,6 +34,11 @@ def local(home: str, name: str) -> str:
     return os.path.join(home, "local", name)
 
 
+def whereabouts(home: str, session_id: str) -> str:
+    """While a session is in a folder of `[banks]`, it holds the bank. It is empty for `exclude`."""
+    return os.path.join(local(home, "whereabouts"), tag(session_id))
+
+
 def kept(folder: str, name: str) -> str:
     """One of the KEPT_FILES of a home or a bank. It is in its old place until that is upgraded."""
     path, old = os.path.join(folder, name), local(folder, KEPT_FILES[name])
@@ -74,7 +79,7 @@ class Layout:
     """One bank's files. All that is under `local` stays on this machine and can be rebuilt."""
 
     def __init__(self, home: str, bank: str) -> None:
-        self.home = home
+        self.home, self.bank = home, bank
         self.root = home
         if bank != DEFAULT_BANK:
             self.root = os.path.join(home, "banks", folder_name(bank, fold_safe=True))

@@ -32,7 +32,7 @@ def first_value(text: str) -> Any:
 
 
 def encode(value: object) -> str:
-    """For text, numbers, and dicts of those."""
+    """For text, numbers, booleans, and dicts of those."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{encode(key)}: {encode(v)}" for key, v in value.items()) + "}"
-    return encode_basestring_ascii(value) if isinstance(value, str) else repr(value)
+    return encode_basestring_ascii(value) if isinstance(value, str) else repr(value).lower()

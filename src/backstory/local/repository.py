@@ -6,6 +6,7 @@ from backstory.local.files import decode_output, read_file
 
 # Where clients put the worktrees that they make, and later delete.
 _WORKTREE_FOLDERS = ("/.claude/worktrees/", "/.worktrees/")
+_WRITING_SECONDS = 0.01
 _STORED_AS = {"fingerprint": "birthmark"}
 
 
@@ -56,6 +57,11 @@ def working_checkout() -> Checkout:
         return Checkout()
 
 
+def local_ignore_file(checkout: Checkout) -> str:
+    """The list of files that git passes over in this repository, which is never committed."""
+    return os.path.join(_common_folder(_git_folder(checkout.folder)), "info", "exclude")
+
+
 def repository_path(file: str) -> str:
     """A file's path from the top of its worktree, where it is given whole, with forward slashes."""
     if os.path.isabs(file):
@@ -72,8 +78,22 @@ def canonical_remote(url: str) -> str:
         return url and os.path.realpath(url).removesuffix(".git").rstrip("/\\")
     _, has_scheme, rest = url.partition("://")
     host, _, path = rest.partition("/") if has_scheme else url.partition(":")
-    host = host.rpartition("@")[2].partition(":")[0]
-    return f"{host}/{path.partition('?')[0].strip('/').removesuffix('.git')}".lower()
+    host = host.rpartition("@")[2].partition(":")[0].lower()
+    path = path.partition("?")[0].strip("/").lower().removesuffix(".git")
+    if host.count(".") > 1 and host.startswith(("ssh.", "altssh.", "www.")):
+        host = host.partition(".")[2]
+    if host == "dev.azure.com":
+        path = path.removeprefix("v3/").replace("/_git/", "/")
+    return f"{host}/{path}"
+
+
+def is_copy(checkout: Checkout) -> bool:
+    """Whether its `.git` may have been copied, with the times, since git made it."""
+    try:
+        status = os.stat(os.path.join(checkout.main, ".git", "description"))
+    except OSError:
+        return False
+    return status.st_ctime - status.st_mtime > _WRITING_SECONDS
 
 
 def _outside_git(folder: str) -> Checkout:
@@ -89,9 +109,13 @@ def _git_folder(top: str) -> str:
     return git if os.path.isfile(os.path.join(git, "HEAD")) else ""
 
 
+def _common_folder(git: str) -> str:
+    """What all worktrees share."""
+    return os.path.realpath(os.path.join(git, _text(os.path.join(git, "commondir"))))
+
+
 def _inside_git(top: str, git: str) -> Checkout:
-    common = os.path.realpath(os.path.join(git, _text(os.path.join(git, "commondir"))))
-    main = top
+    common, main = _common_folder(git), top
     if common != os.path.realpath(git):
         hidden = os.path.basename(common).startswith(".")
         main = os.path.dirname(common) if hidden else common.removesuffix(".git")
@@ -101,12 +125,39 @@ def _inside_git(top: str, git: str) -> Checkout:
     except OSError:
         fingerprint = common
     _, _, branch = _text(os.path.join(git, "HEAD")).partition("refs/heads/")
-    if branch == ".invalid":  # the reftable format keeps the real name elsewhere
-        branch = ""
+    if branch == ".invalid":
+        branch = _reftable_branch(os.path.join(git, "reftable"))
     url = _remote_url(_text(os.path.join(common, "config")))
     if url.startswith("."):
         url = os.path.join(main, url)
     return Checkout(top, main, fingerprint, canonical_remote(url), branch)
+
+
+def _reftable_branch(folder: str) -> str:
+    """Names are sorted, so HEAD is among a table's first. The last table that has it counts."""
+    for name in reversed(_text(os.path.join(folder, "tables.list")).split()):
+        try:
+            with open(os.path.join(folder, name), "rb") as table:
+                block = table.read(4096)
+        except OSError:  # git is compacting them
+            return ""
+        # A record: no shared prefix, the name's length with the value's type, and the name.
+        if b"\0\x21HEAD" in block:  # a commit, so it is detached
+            return ""
+        if record := block.partition(b"\0\x23HEAD")[2]:
+            _, record = _varint(record)  # the update's number
+            length, record = _varint(record)
+            return decode_output(record[:length]).removeprefix("refs/heads/")
+    return ""
+
+
+def _varint(data: bytes) -> tuple[int, bytes]:
+    value = -1
+    for used, byte in enumerate(data, 1):
+        value = (value + 1) << 7 | byte & 0x7F
+        if byte < 0x80:
+            return value, data[used:]
+    return 0, b""
 
 
 def _remote_url(config: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -27,11 +28,19 @@ Budget = Annotated[int, Field(ge=50, le=20_000, description="The most that the r
 Time = Annotated[str | None, Field(description="A date (2026-03-01) or an age (3d, 2w).")]
 Scope = Annotated[
     str | None,
-    Field(description="By default this project. Or all, global, project:NAME, session:ID."),
+    Field(description="By default this project. Or global, or session:ID."),
 ]
 
 
 WRITING_TOOLS = ("memory_capture", "memory_supersede")
+
+
+def readable_scope(home: "Home", scope: str | None) -> str | None:
+    from backstory.recall.filters import scope_within
+
+    if scope and (own := home.confined_to()):
+        return home.bank().read(lambda store: scope_within(own, store, scope))
+    return scope or None
 
 
 def make_tools(open_home: Callable[[], "Home"]) -> list[Callable[..., Awaitable[str]]]:
@@ -57,9 +66,11 @@ def make_tools(open_home: Callable[[], "Home"]) -> list[Callable[..., Awaitable[
         def work(home: "Home") -> str:
             from backstory.recall.operations import recall
 
+            within = readable_scope(home, scope)
             result = recall(
-                home, query, scope=scope or None, since=since, until=until, file=file, limit=limit
+                home, query, scope=within, since=since, until=until, file=file, limit=limit
             )
+            result = replace(result, other_projects=[]) if home.confined_to() else result
             return views.recalled(result, home.locate().project, max_tokens)
 
         return await as_agent(work)
@@ -98,21 +109,23 @@ def make_tools(open_home: Callable[[], "Home"]) -> list[Callable[..., Awaitable[
         def work(home: "Home") -> str:
             from backstory.reflect.operations import reflect, reflect_session
 
+            within = readable_scope(home, scope)
             if not (query and query.strip()):
                 made = reflect_session(
-                    home, scope or None, since, style, save, template=template, sections=sections
+                    home, within, since, style, save, template=template, sections=sections
                 )
                 return views.reflection(made)
             if save:
                 raise InvalidInput("Only a reflection can be saved. Leave out `query` or `save`.")
-            return views.answer(reflect(home, query, scope=scope or None, since=since))
+            found = reflect(home, query, scope=within, since=since)
+            return views.answer(replace(found, other_projects=[]) if home.confined_to() else found)
 
         return await as_agent(work)
 
     async def memory_capture(
         text: Annotated[str, Field(description="One fact or rule that makes sense alone.")],
         scope: Annotated[
-            Literal["project", "global"], Field(description="global holds in every project.")
+            Literal["project", "global"], Field(description="global needs the user's consent.")
         ] = "project",
     ) -> str:
         """Keep a note, word for word. Later sessions get it in their brief."""
@@ -120,9 +133,11 @@ def make_tools(open_home: Callable[[], "Home"]) -> list[Callable[..., Awaitable[
         def work(home: "Home") -> str:
             from backstory.retain.operations import retain
 
-            project = GLOBAL if scope == "global" else None
-            kept = retain(home, text, project=project)
-            return f"Kept as {kept.id}, in {project or home.locate().project or GLOBAL}."
+            kept, project = retain(home, text), home.locate().project or GLOBAL
+            told = f"Kept as {kept.id}, in {project}."
+            if scope == "global" and project != GLOBAL:
+                told += " It holds elsewhere only if the user runs `backstory capture --global`."
+            return told
 
         return await as_agent(work)
 

@@ -6,12 +6,14 @@ from datetime import date, datetime
 
 from msgspec.structs import replace
 
+from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter, parse_scope
-from backstory.core.ids import slug
+from backstory.core.ids import gist_id, slug
 from backstory.core.records import RECORD_TYPES
 from backstory.core.time import from_timestamp, parse_time
 from backstory.local.repository import repository_path
+from backstory.privacy.policy import check_may_read
 from backstory.store import Reader
 
 _SHORT_SESSION_ID = 8  # a shorter prefix could be another session's whole id
@@ -47,6 +49,18 @@ def make_filter(
     if where.since and where.until and where.since > where.until:
         raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
     return where
+
+
+def scope_within(own: str, store: Reader, scope: str | None) -> str | None:
+    """The scope, for a caller that may read only its `own` project. That is all there is to it."""
+    where = make_filter(store, time.now(), scope=scope)
+    if where.projects:
+        check_may_read(own, where.projects[0])
+    elif not where.session_id:
+        return None
+    elif found := store.record(id := gist_id(where.session_id)) or store.session(id):
+        check_may_read(own, found.project)
+    return scope
 
 
 def _instant(value: str | date, now: datetime, *, end: bool) -> datetime:

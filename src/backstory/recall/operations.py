@@ -11,6 +11,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY, check_query
 from backstory.core.results import Expansion, RecallResult
 from backstory.home import Home
+from backstory.privacy.policy import check_may_read
 from backstory.recall.expand import expansion, resolve
 from backstory.recall.filters import make_filter
 from backstory.recall.search import Finder
@@ -82,6 +83,7 @@ def expand(
     """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""
     bank = home.bank(bank_id)
     found = bank.read(lambda store: expansion(store, id))
+    check_may_read(home.confined_to(), found.project)
     bank.note_use([found.id], time.given_or_now(now))
     return found
 

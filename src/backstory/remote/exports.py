@@ -1,7 +1,9 @@
 """Import to a server, and export from one. Only exports travel: the server reads no transcript."""
 
 import asyncio
+import json
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +11,10 @@ from tempfile import TemporaryDirectory
 
 from backstory.core.errors import UnreadableFile
 from backstory.core.results import Exported, ImportResult
+from backstory.core.settings import load_settings
 from backstory.home import Home
-from backstory.local.layout import DEFAULT_BANK
+from backstory.local.aliases import ALIASES_FILE, read_aliases
+from backstory.local.layout import DEFAULT_BANK, find_home
 from backstory.remote.client import Client
 from backstory.remote.protocol import BYTES, EXPORT_HEADER, ExportFacts
 from backstory.retain.imports import import_files, split_exports
@@ -53,9 +57,18 @@ async def upload(
 
 
 def _as_export(paths: Sequence[Path], project: str | None) -> tuple[ImportResult, bytes]:
-    """By way of a store of their own, here, where their repositories are."""
+    """By way of a store of their own, here, where their repositories are.
+
+    What this machine keeps out of its own memory is not sent either.
+    """
+    own = Path(find_home())
+    settings = load_settings(str(own), {})
     with TemporaryDirectory() as scratch:
-        home = Home(Path(scratch, "home"), run_git=False)
+        (folder := Path(scratch, "home")).mkdir()
+        (folder / ALIASES_FILE).write_text(json.dumps(read_aliases(str(own))), encoding="utf-8")
+        for path in filter(Path.is_dir, (own / "pauses", own / "matched")):
+            shutil.copytree(path, folder / path.name)
+        home = Home(folder, run_git=False, exclude=settings.exclude, redact=settings.redact)
         read = import_files(home, paths, bank_id=DEFAULT_BANK, project=project)
         return read, Path(export(home, scratch, bank_id=DEFAULT_BANK).path).read_bytes()
 

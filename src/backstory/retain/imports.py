@@ -18,9 +18,10 @@ from backstory.core.sessions import Batch, Bookmark, Origin
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.home.writer import TURNS_PER_BATCH, Writer
+from backstory.local.config import BANK_VARIABLE
 from backstory.local.layout import GLOBAL
 from backstory.local.repository import Checkout, canonical_remote, read_checkout
-from backstory.privacy.policy import check_may_write
+from backstory.privacy.policy import check_may_write, only_of
 from backstory.retain import repeats
 from backstory.retain.archive import Arrival
 from backstory.store import IndexDamaged
@@ -185,6 +186,7 @@ class _Importer:
         bookmarks = {saved.session_id: saved} if saved else {}
         cursor = saved.cursor if saved else None
         chosen: dict[str, str] = {}  # the ids of conversations, by what the file calls them
+        visiting: dict[tuple[Writer, str], Bookmark] = {}
         for batch in read_transcript(path, cursor=cursor, left_out=self._left_out):
             self._result.skipped_lines += batch.skipped
             if batch.remark and batch.remark not in self._result.remarks:
@@ -200,17 +202,40 @@ class _Importer:
             if route is None or route[0].archiver.is_forgotten(session_id):
                 self._excluded.add(session_id)
                 continue
-            if saved and route[0] is not self._usual:  # it has been mapped to another bank since
+            parts = self._divide(batch, *route)
+            if saved and parts.keys() != {self._usual}:  # another bank lacks its beginning
                 self._read(path, modified, resume=False)
                 return
             if self._waiting_turns >= TURNS_PER_BATCH:
                 self._apply()
-            arrival = Arrival(project=route[1], at=time.from_timestamp(modified))
-            batches = self._waiting.setdefault(route[0], [])
-            batches.append(_PendingBatch(batch, arrival, transcript, bookmark))
+            for writer, (part, project) in parts.items():
+                own = (
+                    bookmark
+                    if writer is route[0]
+                    else visiting.setdefault((writer, session_id), Bookmark(session_id=session_id))
+                )
+                arrival = Arrival(project=project, at=time.from_timestamp(modified))
+                pending = _PendingBatch(part, arrival, transcript, own)
+                self._waiting.setdefault(writer, []).append(pending)
             self._waiting_ids.add(session_id)
             self._waiting_turns += 10  # a session has a cost of its own
             self._waiting_turns += sum(1 + len(t.text) // _CHARS_PER_TURN for t in batch.turns)
+
+    def _divide(self, batch: Batch, own: Writer, project: str) -> dict[Writer, tuple[Batch, str]]:
+        """Each bank's part, and its project there, of a session that may have changed folders."""
+        if not batch.moves:
+            return {own: (batch, project)}
+        home, name = self._home, next(name for name in self.writers if self.writers[name] is own)
+        named = self._bank_id or self._project or home.caller.bank or os.environ.get(BANK_VARIABLE)
+        policy = home.bank_of(self._bank_id, None).policy
+        batch, banks = policy.divide(batch, name, takes_all=bool(named))
+        parts = {own: (only_of(name, batch, banks), project)}
+        for _, folder in batch.moves if set(banks) - {name, None} else ():
+            bank = policy.mapped_bank(read_checkout(folder))
+            origin = replace(batch.origin, folder=folder, remote=None)
+            if bank and bank in banks and (found := self._route(origin)):
+                parts.setdefault(found[0], (only_of(bank, batch, banks), found[1]))
+        return parts
 
     def _identify(self, batch: Batch, transcript: str, writer: Writer, project: str) -> str:
         """A conversation with no id is known by its words, wherever and however it is saved."""

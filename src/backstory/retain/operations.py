@@ -101,8 +101,11 @@ def _keep_note(bank: Bank, note: Record, *, once: bool) -> str:
     event = Note(record=note, once=once)
     bank.policy.check(bank.caller, event)
     if once and (twin := bank.read(twin_of)):
-        # Said again, it is the latest word on its subject.
-        bank.submit(Revised(record=replace(twin, updated_at=note.occurred_at), before=twin))
+        # Said again, it is the latest word on its subject. An agent cannot say it for the person.
+        if not bank.caller.is_agent or twin.written_by == note.written_by:
+            writer = note.written_by if twin.written_by == "agent" else twin.written_by
+            again = replace(twin, updated_at=note.occurred_at, written_by=writer)
+            bank.submit(Revised(record=again, before=twin))
         bank.note_use([twin.id], note.occurred_at)
         return twin.id
     bank.submit(event)

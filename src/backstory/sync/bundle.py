@@ -38,7 +38,9 @@ MARKS = "logs/marks.jsonl"
 RECORDS, SESSIONS, TEMPLATES = "records/", "sessions/", "templates/"
 
 _encoder = msgspec.json.Encoder(order="deterministic")
-_AliasKind = Literal["folders", "places", "birthmarks", "remotes", "roots"]
+_AliasKind = Literal[
+    "folders", "places", "birthmarks", "remotes", "roots", "origins", "firsts", "latest"
+]
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):

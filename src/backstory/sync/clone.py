@@ -27,6 +27,7 @@ _FOREIGN = (
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"),
     *("GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_QUARANTINE_PATH"),
 )
+_STARTER_FILES = ("readme", "license", "licence", ".gitignore", ".gitattributes")
 _CONFIG = {
     "core.sharedRepository": "0600",
     "core.logAllRefUpdates": "false",
@@ -72,6 +73,17 @@ class Clone:
         depth = [] if held else ["--depth=1"]
         self._git("fetch", "--no-tags", *depth, "--", self._url, f"+{self._branch}:{_THEIRS}")
         return self._git("rev-parse", _THEIRS).strip()
+
+    def holds_code(self) -> bool:
+        """Whether another branch has more than a hosting service puts in a new repository."""
+        listed = self._git("ls-remote", "--heads", "--", self._url).splitlines()
+        heads = [line.split()[1] for line in listed if "\trefs/heads/backstory/" not in line]
+        if len(heads) != 1:
+            return bool(heads)
+        self.note_whether(is_clean=False)  # so that it is deleted, with what this fetches
+        self._git("fetch", "--no-tags", "--depth=1", "--", self._url, heads[0])
+        names = self._git("ls-tree", "--name-only", "-z", "FETCH_HEAD").lower().split("\0")[:-1]
+        return not all(name.startswith(_STARTER_FILES) for name in names)
 
     def note_whether(self, *, is_clean: bool) -> None:
         """Whether it is sound, and holds nothing that is forgotten. The note outlasts a crash."""

@@ -1,6 +1,7 @@
 """Write a bank to one file, and restore it."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,8 +14,9 @@ from backstory.core.ids import gist_id
 from backstory.core.results import Exported, ImportResult, conflict_remark
 from backstory.home import Home
 from backstory.home.bank import Bank
-from backstory.local.files import make_folder, names_in, read_file, write_file
+from backstory.local.files import make_folder, names_in, open_private, read_file, write_file
 from backstory.local.layout import FORMAT, folder_name
+from backstory.local.repository import Checkout, local_ignore_file, read_checkout, working_checkout
 from backstory.privacy.policy import check_may_write
 from backstory.store import Store
 from backstory.sync import bundle
@@ -25,6 +27,13 @@ from backstory.sync.zipfiles import open_export, write_export
 
 def target_of(path: str | os.PathLike[str], bank: str) -> Path:
     target = Path(path).expanduser().absolute()
+    checkout = read_checkout(str(target))
+    is_folder = target.is_dir() or not (target.suffix or target.exists())
+    if is_folder and checkout.fingerprint and checkout.main == working_checkout().main:
+        raise InvalidInput(
+            f"{target} is in this repository, and an export holds every project of the bank. "
+            "Give a folder outside it, such as ~/backups."
+        )
     if not (target.suffix or target.exists()) and target.parent.is_dir():
         with suppress(OSError):  # writing there fails too, and says why
             make_folder(str(target))  # or `export ~/backups` would leave a zip file of that name
@@ -32,7 +41,18 @@ def target_of(path: str | os.PathLike[str], bank: str) -> Path:
         target /= f"backstory-{folder_name(bank)}-{time.now():%Y-%m-%d}.zip"
     if not target.parent.is_dir():
         raise InvalidInput(f"There is no folder {target.parent}. Make it, or give another place.")
+    if checkout.fingerprint:
+        _keep_out_of_commits(checkout, target)
     return target
+
+
+def _keep_out_of_commits(checkout: Checkout, target: Path) -> None:
+    path = target.resolve().relative_to(checkout.folder).as_posix()
+    line = os.fsencode("/" + re.sub(r"([\\*?[ ])", r"\\\1", path).replace("\n", "?"))
+    listing = local_ignore_file(checkout)
+    if line not in (read_file(listing) or b"").splitlines():
+        with open_private(listing, append=True) as file:
+            file.write(b"\n%b\n" % line)
 
 
 def export(home: Home, path: str | os.PathLike[str], *, bank_id: str | None = None) -> Exported:

@@ -37,16 +37,24 @@ def pair(
         return not set(theirs[their].get(kind, ())).isdisjoint(ours[our].get(kind, ()))
 
     def differ(kind: str, their: str, our: str) -> bool:
-        return bool(theirs[their].get(kind) and ours[our].get(kind)) and not share(kind, their, our)
+        """Each has one that the other lacks. What they share may then be a template's."""
+        one, other = set(theirs[their].get(kind, ())), set(ours[our].get(kind, ()))
+        return bool(one - other and other - one)
+
+    def descend(their: str, our: str) -> bool:
+        return _descends(theirs[their], ours[our], our) or _descends(
+            ours[our], theirs[their], their
+        )
 
     def may_be(their: str, our: str) -> bool:
+        if differ("firsts", their, our) and not descend(their, our):
+            return False
         return not (differ("remotes", their, our) or differ("roots", their, our))
 
     join(lambda *both: share("birthmarks", *both))
     join(lambda their, our: before.get(their) == our)
-    join(lambda *both: share("remotes", *both))
-    # Forks and templates share a root commit too, and only their remotes tell them apart.
-    join(lambda *both: share("roots", *both) and may_be(*both))
+    join(lambda *both: share("remotes", *both) and not differ("remotes", *both))
+    join(lambda *both: share("roots", *both) and descend(*both) and may_be(*both))
     join(lambda their, our: _places(theirs[their]) & _places(ours[our]) and may_be(their, our))
     join(lambda their, our: their == our and may_be(their, our))
     for their in sorted(theirs.keys() - names.keys(), key=lambda name: (name in ours, name)):
@@ -58,11 +66,17 @@ def pair(
     return names
 
 
+def _descends(clone: _Known, source: _Known, name: str) -> bool:
+    """Whether it has a commit that was made in the other, or a remote of the other's name."""
+    commits = {*clone.get("roots", ()), *clone.get("firsts", ())}
+    is_named = any(remote.endswith(f"/{name.lower()}") for remote in clone.get("remotes", ()))
+    return is_named or not commits.isdisjoint(source.get("firsts", ()))
+
+
 def shareable(*sides: _Known) -> _Known:
     """What of one project's aliases means something on another machine, and tells no path."""
-    found = {
-        kind: {a for side in sides for a in side.get(kind, ())} for kind in ("remotes", "roots")
-    }
+    kinds = ("remotes", "roots", "firsts")
+    found = {kind: {a for side in sides for a in side.get(kind, ())} for kind in kinds}
     found["places"] = {p for side in sides if not side.get("birthmarks") for p in _places(side)}
     return {kind: sorted(aliases) for kind, aliases in found.items() if aliases}
 
@@ -86,8 +100,12 @@ def _free(name: str, taken: Collection[str]) -> str:
 
 
 def _learn(aliases: Aliases, name: str, known: _Known) -> None:
-    for kind in sorted(known.keys() - {"places"}):
+    for kind in sorted(known.keys() - {"places", "origins", "latest"}):
         for alias in known[kind]:
             is_new = alias not in aliases.get(name, {}).get(kind, ())
-            if alias and is_new and (kind == "roots" or not owner(aliases, kind, alias)):
+            if (
+                alias
+                and is_new
+                and (kind in ("roots", "firsts") or not owner(aliases, kind, alias))
+            ):
                 aliases.setdefault(name, {}).setdefault(kind, []).append(alias)

@@ -13,8 +13,10 @@ from backstory.core.ids import digest
 from backstory.core.results import Merged, Synced, Traffic, conflict_remark
 from backstory.home import Home
 from backstory.home.bank import Bank
+from backstory.local.aliases import owner
 from backstory.local.layout import FORMAT
 from backstory.local.problems import log_problem
+from backstory.local.repository import Checkout, canonical_remote
 from backstory.store import Store
 from backstory.store.folder.sync_state import Link, SyncState
 from backstory.sync import bundle
@@ -31,6 +33,10 @@ _KINDS = {
     bundle.MARKS: "marks",
     bundle.TOMBSTONES: "tombstones",
 }
+
+
+class _CodeRepository(InvalidInput):
+    pass
 
 
 def sync(
@@ -54,14 +60,19 @@ def sync(
             "This bank has no remote yet. Make an empty, private git repository, and run "
             "`backstory sync --remote URL` on each machine."
         )
-    former = former or Link(_checked(remote or ""))
+    is_first, former = former is None, former or Link(_checked(remote or ""))
     auto = former.auto if auto is None else auto
     link = Link(former.remote if remote is None else _checked(remote), auto)
     bank.normalize()  # which refuses a store of a newer format
     # A mistyped URL does not replace one that works.
     folder.put_link(Link(former.remote, auto))
     with FileLock(folder.lock, mode=0o600):
-        synced = _sync(bank, link, attended=True, purge=purge)
+        try:
+            synced = _sync(bank, link, attended=True, purge=purge)
+        except _CodeRepository:
+            if is_first:
+                folder.drop_link()
+            raise
         folder.put_link(link)
     if synced.received != Traffic():
         bank.embed(fetch=True)
@@ -96,6 +107,11 @@ def _sync(
     merges: list[Merged] = []
     try:
         tip = clone.fetch()
+        if tip is None and (_is_a_projects(bank, link.remote) or clone.holds_code()):
+            raise _CodeRepository(
+                f"{shown} is a repository of code, and whoever can read it would get all of this "
+                "bank. Nothing was sent. Give an empty, private repository with --remote."
+            )
         while True:
             attempt = Round(bank, clone, tip, digest(link.remote))
             merges.append(attempt.receive())
@@ -132,6 +148,14 @@ def _sync(
         purged=purge,
         auto=link.auto,
     )
+
+
+def _is_a_projects(bank: Bank, remote: str) -> bool:
+    """Its code may not have been pushed yet."""
+    name, here = canonical_remote(remote), bank.caller.checkout or Checkout()
+    aliases = bank.projects.table.aliases()
+    is_known = owner(aliases, "remotes", name) or owner(aliases, "folders", name)
+    return bool(is_known) or name in (here.remote, here.main)
 
 
 def _checked(remote: str) -> str:

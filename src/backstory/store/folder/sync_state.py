@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from backstory.local.files import read_file, write_file
+from backstory.local.files import read_file, remove, write_file
 from backstory.local.layout import Layout, kept
 
 
@@ -46,6 +46,9 @@ class SyncState:
     def put_link(self, link: Link) -> None:
         if link != self.link():
             write_file(self._link, msgspec.json.encode(link), durable=True)
+
+    def drop_link(self) -> None:
+        remove(self._link)
 
     def drop_clone(self) -> None:
         """It holds what the remote does, forgotten or not. The next sync fetches it again."""
