@@ -39,7 +39,7 @@ def test_a_bullet_gives_its_parts_whoever_wrote_it(line, label, words, quotation
 
 def test_a_bullet_is_written_as_it_is_read():
     assert str(Bullet.quoting("You", "No lock.", 4)) == 'You: "No lock." [t4]'
-    assert str(Bullet.quoting("", "/review", 1).then("Go")) == '"/review", then "Go" [t1]'
+    assert str(Bullet.quoting("", "/review", 1).then("Go", 4)) == '"/review", then "Go" [t1] [t4]'
     assert str(Bullet.stating("It went.", "You", "No lock", 4)) == 'It went. (You: "No lock") [t4]'
     assert Bullet.citing("A title", Address(GIST, 4)).cites == [Address(GIST, 4)]
 

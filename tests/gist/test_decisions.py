@@ -158,9 +158,9 @@ def test_a_rule_is_kept_and_a_passing_instruction_is_not(words, kept):
 def test_a_choice_made_in_a_form_is_kept_with_its_question():
     form = agent("Where should duplicates be refused? (Database (Recommended) / Handler)")
 
-    assert decisions(form, you("Database (Recommended)", "answer")) == [
-        'Asked, and you chose: "Where should duplicates be refused? … Database"'
-    ]
+    (line,) = gist(you(OPENING), form, you("Database (Recommended)", "answer")).decisions
+
+    assert str(line) == 'You, to "Where should duplicates be refused?": "Database" [t2] [t3]'
 
 
 def test_a_diagnosis_is_dated_once_its_subject_has_changed():
@@ -203,3 +203,48 @@ def test_an_item_in_bold_is_finished_by_the_items_under_it():
     assert decisions(edit(), agent(answer)) == [
         'Agent: "Added the `--replay` flag: Sends a stored event again"'
     ]
+
+
+@pytest.mark.parametrize(
+    ("chatter", "finding"),
+    [
+        (
+            "コードを確認します。",
+            "原因は、ハンドラが応答した後にコミットするため、再送時に行が見つからないことでした。",
+        ),
+        ("让我先看一下代码。", "根本原因是处理器在回复之后才提交事务，导致重试时找不到记录。"),
+        (
+            "코드를 먼저 확인하겠습니다.",
+            "원인은 핸들러가 응답한 뒤에 커밋해서 재시도할 때 행을 찾지 못하는 것입니다.",
+        ),
+        (
+            "Ich sehe nach.",
+            "Der Handler schrieb die Buchung erst nach seiner Antwort, weshalb ein schneller "
+            "zweiter Versuch keine Zeile fand und den Kunden noch einmal belastete.",
+        ),
+    ],
+)
+def test_a_finding_is_kept_in_any_language(chatter, finding):
+    assert decisions(agent(chatter), edit(), agent(finding)) == [f'Agent: "{finding}"']
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Redisのロックではなく、データベースの一意制約で重複を防ぐ",
+        "Nimm lieber einen eindeutigen Index",
+    ],
+)
+def test_the_reason_for_stopping_the_agent_is_kept_in_any_language(words):
+    refusal = [tool("redis-cli ping", outcome="rejected"), you(words, "rejection")]
+    interruption = [tool("redis-cli ping"), you("", "interruption"), you(words)]
+
+    for turns in (refusal, interruption):
+        assert decisions(*turns, edit(), agent("OK")) == [f'You: "{words}"']
+    assert decisions(agent("OK"), you(words), edit(), agent("OK")) == []
+
+
+def test_the_power_sign_is_no_emphasis():
+    rule = "No, never count in binary: a gigabyte of quota is exactly 1000**3 bytes."
+
+    assert decisions(agent("Done."), you(rule), agent("Noted.")) == [f'You: "{rule}"']

@@ -18,14 +18,14 @@ from gist.sessions import (
     tool,
     you,
 )
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from backstory.gist.draft import Draft, advance, compose
 
 PROSE = st.lists(
     st.sampled_from(
-        [OPENING, CAUSE, LOCK, FOLLOW_UP, PLAN, "yes", "No.", "```", "- ", "## Fix", ":"]
+        [OPENING, CAUSE, LOCK, FOLLOW_UP, PLAN, "yes", "No.", "```", "- ", "1. ", "## Fix", ":"]
     )
     | st.text(max_size=30),
     max_size=6,
@@ -104,6 +104,32 @@ def test_every_bullet_is_one_short_line(turns):
         lines = [*written.decisions, *written.threads, *filter(None, [written.opening])]
         texts = [written.title, *(line.text for line in lines)]
         assert all(text.splitlines() == [text] and len(text) < 400 for text in texts)
+
+
+def misquoted(written, turns):
+    """The parts of quotations that no cited turn holds, whatever their punctuation."""
+
+    def letters(text):
+        return "".join(filter(str.isalnum, text))
+
+    lines = [*filter(None, [written.opening]), *written.decisions, *written.threads]
+    return [
+        part
+        for line in [*lines, *written.stopped]
+        for quotation in line.quotations
+        for part in quotation.split("…")
+        if not any(letters(part) in letters(turns[number - 1].text) for number in line.turns)
+    ]
+
+
+@given(TURNS)
+@example(numbered([you("/review", "command"), edit(), you(OPENING)]))
+@example(numbered([you(OPENING), agent("Which store? (A / B)"), you("Redis", "answer")]))
+@example(numbered([you(OPENING), edit(), agent(f"The fix:\n1. {LOCK} Good.\n2. Add an index")]))
+@example(numbered([you(OPENING), agent(f"Next steps:\n- Rest\n- {FOLLOW_UP}\n```\nx\n```\nWhy?")]))
+def test_every_quotation_lies_in_a_turn_that_it_cites(turns):
+    if written := compose(advance(Draft(), turns), ORIGIN):
+        assert misquoted(written, turns) == []
 
 
 def test_a_long_session_leaves_a_small_draft_and_a_short_gist():

@@ -1,4 +1,9 @@
-from gist.sessions import CAUSE, agent, commit, edit, stopped, tool, you
+import json
+
+from gist.sessions import CAUSE, agent, commit, edit, numbered, stopped, tool, you
+
+from backstory.clients import read_transcript
+from backstory.gist.draft import Draft, advance, compose
 
 REQUEST = "Why do refunds fire twice?"
 ANSWER = "Their queue carries no event id, and the worker takes each message that it is given."
@@ -16,16 +21,17 @@ def test_the_last_request_and_its_answer_outlast_an_errand():
 def test_a_closing_question_stays_until_the_person_speaks():
     answer = agent("It is the queue. Shall we give it an id?")
 
-    assert stopped(answer) == ['Agent: "It is the queue. Shall we give it an id?"']
+    assert stopped(answer) == ['Agent: "It is the queue. … Shall we give it an id?"']
     assert stopped(answer, you("no")) == ['Agent: "It is the queue."']
 
 
 def test_a_session_that_is_cut_off_keeps_the_step_under_way():
-    turns = [agent("Done."), you(REQUEST), edit(), agent("Now let me commit."), tool("git diff")]
+    step = "Now I'll store the gateway's event id with each refund message in the queue."
+    turns = [agent("Done."), you(REQUEST), edit(), agent(step), tool("git diff")]
 
     assert stopped(*turns) == [
         f'You, unfinished: "{REQUEST}"',
-        'Agent, unfinished: "Now let me commit."',
+        f'Agent, unfinished: "{step}"',
         "Edits not committed: billing/webhooks.py",
     ]
 
@@ -45,3 +51,33 @@ def test_what_is_retold_from_a_page_or_from_memory_is_left_out():
     for source in (tool("https://example.com", action="web"), tool("x", action="memory")):
         assert stopped(source, agent(ANSWER)) == []
         assert stopped(source, agent(ANSWER), tool("ls")) == []
+
+
+def test_the_clients_recap_stands_for_the_answer_while_it_is_current(tmp_path):
+    recap = "Finding why refunds fire twice. Next, the queue needs an event id."
+    lines = [
+        {"type": "user", "message": {"content": REQUEST}},
+        {"type": "assistant", "message": {"content": ANSWER}},
+        {"type": "system", "subtype": "away_summary", "content": recap},
+        {"type": "user", "message": {"content": "Now translate the invoice footer."}},
+    ]
+
+    def stop(count, *before):
+        path = tmp_path / "s1.jsonl"
+        timed = [line | {"timestamp": f"2026-03-12T10:0{n}:00Z"} for n, line in enumerate(lines)]
+        path.write_text("".join(f"{json.dumps(line)}\n" for line in timed[:count]))
+        (batch,) = read_transcript(path)
+        written = compose(advance(Draft(), numbered([*before, *batch.turns])), batch.origin)
+        return [line.text for line in written.stopped]
+
+    assert stop(3) == [f'The client\'s recap: "{recap}"']
+    assert recap not in str(stop(4))
+    assert recap not in str(stop(3, you("Read this"), tool("https://example.com", action="web")))
+
+
+def test_a_report_of_checks_and_commits_does_not_take_the_answers_place():
+    routine = (
+        "All 1,241 tests pass, and so do the linter and the checks of types. Committed it all."
+    )
+
+    assert stopped(agent(ANSWER), you("commit"), commit(), agent(routine)) == [f'Agent: "{ANSWER}"']

@@ -61,7 +61,7 @@ def test_a_bare_command_is_followed_by_what_was_typed_next():
     turns = [you("/review", "command"), edit(), you("yes"), you("Can you re-check the refunds?")]
 
     assert gist(*turns, you("And the footer")).opening == Bullet.citing(
-        '"/review", then "Can you re-check the refunds?"', 1
+        '"/review", then "Can you re-check the refunds?" [t1]', 4
     )
 
 

@@ -29,7 +29,7 @@ def test_a_step_knows_what_led_to_it():
     steps = list(walk(SESSION))
     reply, correction, answer = steps[3], steps[8], steps[9]
 
-    assert reply.question == "Which store?"
+    assert reply.question.text == "Which store?"
     assert correction.since == SincePrompt(edited=True, fetched=True, interrupted=True)
     assert answer.since == SincePrompt()
 

@@ -153,6 +153,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
             case "system":
                 if line.subtype == "away_summary" and not line.is_sidechain:
                     state.recap = recap_of(string(line.content)) or state.recap
+                    state.recap_at = state.at  # the time of the last message that it covers
             case "user" | "assistant" if line.message:
                 self._message(line, line.message)
             case "progress":

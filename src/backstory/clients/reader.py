@@ -56,6 +56,7 @@ class State(Struct, omit_defaults=True):
     remote: str | None = None
     title: str | None = None
     recap: str | None = None
+    recap_at: datetime | None = None
     lineage: str | None = None
     at: datetime | None = None  # the latest time, for entries that have none
     is_subagent: bool = False
@@ -156,6 +157,7 @@ class Reader(ABC, Generic[S, E]):
             remote=state.remote,
             title=state.title,
             recap=state.recap,
+            recap_at=state.recap_at,
             lineage=state.lineage,
             automated=state.is_headless and not state.is_attended,
         )

@@ -1,8 +1,8 @@
 """A bullet: one line of a record, with the words that it quotes and where they came from.
 
     Agent: "The lock is gone." [t4]                        by rules
-    You, to "Shall I add a limit?": "Later." [t4]          by rules, with what was answered
-    "/review", then "Look at the lock." [t1]               a gist's opening request
+    You, to "Shall I add a limit?": "Later." [t3] [t4]     by rules, with what was answered
+    "/review", then "Look at the lock." [t1] [t4]          a gist's opening request
     The lock was dropped. [t4] [t6]                        by a model; its record keeps the evidence
     The lock was dropped. (Agent: "lock is gone") [t4]     by a model, with the evidence in line
     3 Mar 2026, Agent: "The lock is gone." [g7k2qx9m4c:t4] outside its gist
@@ -86,9 +86,9 @@ class Bullet(Struct, frozen=True):
     def __str__(self) -> str:
         return self.line
 
-    def then(self, words: str) -> Self:
+    def then(self, words: str, turn: int) -> Self:
         """An opening that was only a greeting or a command, with the request that followed."""
-        return self.citing(f'{self.text[:-1]}{_THEN}{words}"', self.turn)
+        return self.citing(f'{self.text[:-1]}{_THEN}{words}" [t{self.turn}]', turn)
 
     @property
     def id(self) -> str:

@@ -88,6 +88,7 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     remote: str | None = None  # without credentials
     title: str | None = None  # the client's own
     recap: str | None = None  # the client's own latest summary of it
+    recap_at: datetime | None = None  # of the latest that was written for a person who was away
     lineage: str | None = None  # shared with its forks, which open with copies of its turns
     automated: bool = False  # a schedule, a script or an agent started it, and no person joined in
 

@@ -48,6 +48,11 @@ class Work(Struct):
     files: dict[str, File] = {}
     more_files: bool = False  # than are kept
 
+    @property
+    def subjects(self) -> list[str]:
+        """Of the first commit and the latest ones."""
+        return [self.first_subject, *(commit.subject for commit in self.commits)]
+
     def add(self, artefact: Artefact, turn: int) -> None:
         name = " ".join(artefact.name[-200:].split())
         match artefact.kind:

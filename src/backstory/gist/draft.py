@@ -1,6 +1,7 @@
 """What is kept of a session between its turns, and the gist made from that."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 import msgspec
 from msgspec import Struct, field
@@ -9,17 +10,20 @@ from msgspec.structs import replace
 from backstory.core.bullets import UNSTARTED, Bullet
 from backstory.core.sessions import Call, Origin, Turn
 from backstory.core.strings import one_line
-from backstory.gist.artefacts import Work, is_supporting
-from backstory.gist.decisions import Decisions, Done, Proposals, Quote, picks, proposals
+from backstory.gist.artefacts import Work
+from backstory.gist.choices import Proposals, picks, proposals
+from backstory.gist.decisions import Decisions, Quote
 from backstory.gist.stopped import Stop
 from backstory.gist.threads import Threads
 from backstory.gist.title import Subject, name, plan_heading
 from backstory.text.exchanges import TYPED, Step, Walk, firsthand, is_edit
-from backstory.text.sentences import abridge, sentences
+from backstory.text.sentences import LONGEST, abridge, sentences
+from backstory.text.topics import topic
 
 # Between tool calls, a short message only announces the next one, and a long one is a report.
 _REMARK, _REPORT = 100, 500
 _HIGHLIGHTS = 2
+_NO_SUMMARY = {"status", "narration", "offer"}
 
 
 class Gist(Struct, frozen=True):
@@ -34,11 +38,6 @@ class Gist(Struct, frozen=True):
     stopped: tuple[Bullet, ...] = ()  # the last request, the last answer, what is not committed
 
 
-class Message(Struct, array_like=True):
-    text: str
-    turn: int
-
-
 class Draft(Struct):
     """Everything needed to write the gist so far. Its size is bounded, whatever the session's."""
 
@@ -50,18 +49,18 @@ class Draft(Struct):
     stop: Stop = field(default_factory=Stop)
     work: Work = field(default_factory=Work)
     walk: Walk = field(default_factory=Walk)
-    asked: bool = False  # the latest prompt was a question
-    minor: bool = False  # it was about tidying up after the work, or explaining it
-    plan: Message | None = None  # put up for approval, and not yet acted on
-    unreported: Done = ""  # what was edited since the last final answer
+    plan: Quote | None = None  # put up for approval, and not yet acted on
+    unreported: list[str] = []  # what was done since the last answer, as features
+    edits: int = 0  # since the last answer
     used_tools: bool = False
-    changed_code: bool = False
+    last_at: datetime | None = None
+    tainted: bool = False  # a recap might retell a page, a memory or a forgotten turn
 
 
 def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
     """Take a session's next turns into its draft, which is changed in place and returned."""
     for turn in turns:
-        draft.turns = turn.number
+        draft.turns, draft.last_at = turn.number, turn.at
         if not turn.stands:
             continue
         if turn.role == "assistant" and not (turn.via or turn.speaker):
@@ -71,44 +70,57 @@ def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
     return draft
 
 
-def compose(draft: Draft, origin: Origin) -> Gist | None:
-    """The gist if the session ended here, or None if there is nothing in it."""
+def ended(draft: Draft) -> Draft:
+    """A copy, as it would be if the session ended here."""
     draft = msgspec.msgpack.decode(msgspec.msgpack.encode(draft), type=Draft)  # a quick deep copy
     for step in draft.walk.end():
         _take(draft, step)
-    if draft.plan:
-        said = firsthand(sentences(draft.plan.text), replace(draft.walk.since, edited=False))
-        draft.decisions.plan(said, draft.plan.turn, approved=False)
+    subject = draft.subject
+    about = f"{subject.opening or ''} {subject.plan} {subject.request}"
+    draft.decisions.relate(about, " ".join(draft.work.subjects))
+    return draft
+
+
+def compose(draft: Draft, origin: Origin) -> Gist | None:
+    """The gist if the session ended here, or None if there is nothing in it."""
+    draft = ended(draft)
     subject, work = draft.subject, draft.work
     opening = subject.opening
     chat = bool(opening) and (origin.is_chat or not origin.client) and not draft.used_tools
-    commits = [work.first_subject, *(commit.subject for commit in work.commits)]
-    about = " ".join([opening.text if opening else "", subject.plan, subject.request, *commits])
 
     threads = draft.threads.bullets(_unfinished(draft), chat=chat)
-    chosen = draft.decisions.best(about, threads, chat=chat, coded=draft.changed_code)
+    chosen = draft.decisions.best(threads, chat=chat)
+    best = [quote.bullet() for quote in chosen]
+    chosen.sort(key=lambda quote: (quote.turn, draft.decisions.kept.index(quote)))
     decisions = tuple(quote.bullet() for quote in chosen)
     # A slash command that led to nothing is housekeeping, such as choosing a model.
     spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
     if not (spoke or decisions or threads or work.files or work.commits or work.prs):
         return None
-    quoted = [bullet.quoted for bullet in decisions + threads]
-    title = name(subject, origin, commits, quoted)
-    best = sorted(chosen, key=lambda quote: -round(quote.weight, 2))[:_HIGHLIGHTS]
-    highlights = tuple(quote.bullet().id for quote in best)
+    title = name(subject, origin, work.subjects, [bullet.quoted for bullet in (*best, *threads)])
+    highlights = tuple(bullet.id for bullet in best[:_HIGHLIGHTS])
     above = [*filter(None, [opening]), *decisions, *threads]
-    stopped = () if chat else (*draft.stop.bullets(draft.walk.since, above), *work.left(origin))
+    stopped = (
+        ()
+        if chat
+        else (
+            *draft.stop.bullets(draft.walk.since, above, _recap(draft, origin)),
+            *work.left(origin),
+        )
+    )
     artefacts = tuple(work.bullets(origin))
     return Gist(title, opening, decisions, threads, artefacts, highlights, stopped)
 
 
 def _take(draft: Draft, step: Step) -> None:
     turn = step.turn
+    draft.tainted |= step.since.fetched or step.since.recalled or turn.via == "forgotten"
     if turn.call:
         _call(draft, turn, turn.call)
     elif step.kind == "plan":
         draft.subject.read_plan(turn.text)
-        draft.plan = Message(abridge(turn.text), turn.number)
+        draft.plan = Quote("Plan", abridge(turn.text), turn.number, ["plan"])
+        draft.stop.read([], turn.number, final=True)
     elif step.kind in ("remark", "answer"):
         _read(draft, step)
     elif step.kind in ("prompt", "refusal", "reply"):
@@ -116,92 +128,104 @@ def _take(draft: Draft, step: Step) -> None:
 
 
 def _hear(draft: Draft, step: Step) -> None:
-    turn, text = step.turn, step.turn.text.strip()
-    draft.decisions.keep(picks(step.question, turn.text, turn.number))
+    """Take a message of the person's."""
+    turn, text, decisions = step.turn, step.turn.text.strip(), draft.decisions
     # Once work is under way, a long message is a few typed lines and then something pasted.
     pasted = draft.used_tools and turn.via != "plan" and len(text) > TYPED
     said = sentences(text[: text.find("\n", TYPED) + 1 or None] if pasted else text)
-    speaker = one_line(turn.speaker or "You", 24)
+    message = Quote(one_line(turn.speaker or "You", 24), text, turn.number, ["person"])
+    message.features += ["chatting"] * (not draft.used_tools)
     offered, draft.proposals = draft.proposals, Proposals()
     if turn.via == "plan":
         draft.subject.read_plan(text)
-        draft.decisions.plan(said, turn.number, approved=True)
+        decisions.take(said, Quote("Plan", text, turn.number, ["plan"]))
+    elif chosen := picks(step.question, turn) if step.question else offered.accepted(text):
+        decisions.keep(chosen)
     elif draft.subject.opening:
-        if agreed := offered.accepted(text):
-            draft.decisions.keep([agreed])
-        draft.decisions.reply(said, turn.number, speaker, typed=len(text) < TYPED)
-        if not draft.used_tools:
-            draft.decisions.confide(said, turn.number, speaker)
-    draft.threads.ask(said, Quote(speaker, text, turn.number, 0), offered.advice)
+        message.features += ["pasted"] * (len(text) > TYPED)
+        message.features += ["refused"] * (step.kind == "refusal")
+        message.features += ["after a stop"] * step.since.interrupted
+        if said and "dissent" in said[0].cues:
+            decisions.doubt(offered.turn, said[0])
+        decisions.reverse([s for s in said if s.cues & {"forbids", "dissent"}])
+        decisions.take(said, message)
+    elif not draft.used_tools:  # what people tell of themselves is what a chat is kept for
+        decisions.take([s for s in said if "personal" in s.cues], message)
     draft.subject.hear(turn, said)
-    if step.kind != "reply" and turn.via != "plan":
-        draft.stop.hear(said, Quote(speaker, text, turn.number, 0))
     if step.kind != "reply":
         draft.plan = None
-    if step.kind == "prompt":
-        draft.asked = any(s.question and "errand" not in s.cues for s in said[:2])
-        draft.minor = draft.changed_code and any(s.cues & {"tidying", "lesson"} for s in said[:1])
+        draft.stop.hear(said, message)
+    asks = bool(draft.stop.request and draft.stop.request.turn == turn.number)
+    draft.threads.hear(said if len(text) < TYPED else [], message, request=asks)
 
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
     draft.used_tools = True
     edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
     draft.threads.call(call, turn.text, turn.number, edits=bool(edits))
+    draft.edits += bool(edits)
+    done = ["report"] * bool(edits)
     for artefact in call.artefacts:
         draft.work.add(artefact, turn.number)
-    if not edits:
-        return
-    # Tests and documents are the work itself in a session that has changed nothing else.
-    supporting = all(map(is_supporting, edits))
-    draft.changed_code |= not supporting
-    secondary = supporting and draft.changed_code and draft.unreported != "work"
-    draft.unreported = "support" if secondary else "work"
-    if draft.plan:
-        draft.decisions.plan(sentences(draft.plan.text), draft.plan.turn, approved=True)
+        done += ["committed"] * (artefact.kind in ("commit", "push", "pr"))
+    draft.unreported = sorted({*draft.unreported, *done})
+    if edits and (plan := draft.plan):
+        draft.decisions.take(sentences(plan.text), plan)
         draft.plan = None
 
 
 def _read(draft: Draft, step: Step) -> None:
     """Take a message of the agent's."""
-    message, since, final = step.turn, step.since, step.kind == "answer"
-    report = len(message.text) >= _REPORT
-    said = sentences(message.text)
-    answers = final and (report or not said or "begins" not in said[-1].cues)
+    turn, since = step.turn, step.since
+    said = sentences(turn.text)
+    is_long = len(turn.text) >= _REPORT
+    answers = step.kind == "answer" and (is_long or not said or "begins" not in said[-1].cues)
     if since.echoing:
         said = [s for s in said if since.edited and "change" in s.cues]
     elif since.recalled:
         said = [s for s in said if "history" not in s.cues]
     offered = said  # what the person then agrees to is theirs, wherever it came from
     said = firsthand(said, since)
-    draft.stop.read(said, message.number, final=answers)
-
-    if not final and len(message.text) < _REMARK:
+    draft.stop.read(said, turn.number, final=answers)
+    if not answers and len(turn.text) < _REMARK:
         return
-    if since.edited and draft.threads.failed and not (final or report):
-        return  # it is mending a check that its own edits broke
-    if since.edited and not answers and any(s.cues & {"stumble", "chore"} for s in said[:3]):
-        return  # a slip of its own, about to be mended
-    if answers or report:
-        done: Done = draft.unreported if answers else ""
-        bonus = -1 if draft.minor else answers and draft.asked
-        draft.decisions.answer(said, message.number, done=done, bonus=bonus)
-        draft.proposals = proposals(offered, message.number)
-    else:
-        draft.decisions.aside(said, message.number, edited=since.edited)
+
     if answers:
-        draft.threads.answer(said, message.number, worked=bool(draft.unreported))
-        draft.unreported = ""
-        if draft.subject.opening is None:
-            draft.decisions.summary(said, message.number)
+        features = ["answer", *draft.unreported, *["many edits"] * (draft.edits > 3)]
+        if worked := "report" in draft.unreported:
+            draft.decisions.reverse(said)
+            draft.decisions.overtake(said)
+        draft.threads.read(said, turn.number, worked=worked)
+        draft.unreported, draft.edits = [], 0
+    else:
+        features = ["remark"]
+    if answers or is_long:
+        draft.proposals = proposals(offered, turn.number)
+    draft.decisions.take(said, Quote("Agent", turn.text, turn.number, features))
+    if answers and draft.subject.opening is None and not draft.decisions.best((), chat=False):
+        # A hook may hand over a summary and nothing else, so it is kept however plain.
+        plain = [s for s in said if topic(s.text) and s.words > 2 and not s.cues & _NO_SUMMARY]
+        if plain and not plain[0].question:
+            words = one_line(plain[0].text, LONGEST)
+            draft.decisions.keep([Quote("Agent", words, turn.number, ["summary"])])
+
+
+def _recap(draft: Draft, origin: Origin) -> str:
+    """The client's short account of where the work stands, if nothing has happened since."""
+    is_current = draft.last_at and origin.recap_at and origin.recap_at >= draft.last_at
+    recap = origin.recap or ""
+    return recap if is_current and not draft.tainted and len(recap) <= TYPED else ""
 
 
 def _unfinished(draft: Draft) -> Quote | None:
     """The plan or the request that the session stopped in the middle of."""
     if draft.plan and (heading := plan_heading(draft.plan.text)):
-        return Quote(UNSTARTED, heading, draft.plan.turn, 5)
-    request, since = draft.threads.request, draft.walk.since
+        return Quote(UNSTARTED, heading, draft.plan.turn)
+    request, since = draft.stop.request, draft.walk.since
     # After edits, a missing answer is more often a transcript that ends early.
-    if request is None or (since.edited and not since.interrupted):
+    if not request or draft.stop.answered or "committed" in draft.unreported:
+        return None
+    if since.edited and not since.interrupted:
         return None
     state = "unfinished" if since.edited else "unanswered"
     return replace(request, label=f"{request.label}, {state}")

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstory.core.bullets import Bullet
 from backstory.core.strings import one_line
 from backstory.gist.decisions import Quote
-from backstory.text.exchanges import SincePrompt, typed_part
-from backstory.text.sentences import Sentence
-from backstory.text.topics import topic
+from backstory.text.exchanges import SincePrompt, firsthand, typed_part
+from backstory.text.sentences import Sentence, sentences
+from backstory.text.topics import length, substance
 
-_REQUEST, _ANSWER, _QUESTION = 240, 380, 160  # characters
+_REQUEST, _ANSWER, _QUESTION = 240, 340, 160  # characters
+_WORDS = 60
+_ROUTINE = {"status", "narration", "offer"}
 _SUBSTANTIAL = 12  # words; "Committed and pushed." does not take an answer's place
 
 
@@ -19,56 +22,64 @@ class Stop(Struct):
     request: Quote | None = None  # the last that says something
     answered: bool = False
     answer: Quote | None = None  # the last substantial one since
-    question: str = ""  # that it ends with, until the person speaks
+    question: Quote | None = None  # that the last answer ends with, until the person speaks
     remark: Quote | None = None  # the agent's latest words, until it answers
 
     def hear(self, said: list[Sentence], message: Quote) -> None:
-        self.question, self.remark = "", None
-        if any(len(topic(s.text)) > (4 if "errand" in s.cues else 1) for s in said[:3]):
+        self.question = self.remark = None
+        if any(substance(s.text) > (4 if "errand" in s.cues else 1) for s in said[:3]):
             words = one_line(typed_part(message.text), _REQUEST)
-            self.request = Quote(message.label, words, message.turn, 0)
+            self.request = Quote(message.label, words, message.turn)
             self.answered, self.answer = False, None
 
     def read(self, said: list[Sentence], turn: int, *, final: bool) -> None:
         """Take the agent's own words."""
         if not final:
-            if words := _opening(said):
-                self.remark = Quote("Agent, unfinished", words, turn, 0)
+            words = _opening(said)
+            self.remark = Quote("Agent, unfinished", words, turn) if substance(words) > 4 else None
             return
         self.answered, self.remark = True, None
-        if self.answer and sum(s.words for s in said) < _SUBSTANTIAL:
-            return
-        asks = bool(said) and said[-1].question
-        self.question = one_line(said[-1].text, _QUESTION) if asks else ""
-        self.answer = Quote("Agent", _opening(said[:-1] if asks else said), turn, 0)
+        if said and said[-1].question:
+            *said, asked = said
+            self.question = Quote("Agent", one_line(asked.text, _QUESTION), turn)
+        told = sum(s.words for s in said if s.cues.isdisjoint(_ROUTINE))
+        if told >= (_SUBSTANTIAL if self.answer else 3):
+            self.answer = Quote("Agent", _opening(said), turn)
 
-    def bullets(self, since: SincePrompt, above: Sequence[Bullet]) -> Iterator[Bullet]:
-        """Without what the lines `above` say already."""
-        told = " ".join(bullet.line for bullet in above)
-        if (request := self.request) and all(request.turn != b.turn for b in above):
+    def bullets(self, since: SincePrompt, above: Sequence[Bullet], recap: str) -> Iterator[Bullet]:
+        """Without the messages that the lines `above` quote already."""
+        quoted = {turn for bullet in above for turn in bullet.turns}
+        if (request := self.request) and request.turn not in quoted:
             state = "" if self.answered else ", unfinished" if since.edited else ", unanswered"
             yield Bullet.quoting(request.label + state, request.text, request.turn)
-        if answer := self.answer:
-            parts = [*answer.text.split("\n"), self.question]
-            if words := _joined(parts, told):
-                yield Bullet.quoting(answer.label, words, answer.turn)
-        if (remark := self.remark) and (words := _joined(remark.text.split("\n"), told)):
-            yield Bullet.quoting(remark.label, words, remark.turn)
+        if words := _opening(firsthand(sentences(recap), since)):
+            yield Bullet.quoting("The client's recap", words, None)
+            return
+        answer, question = self.answer, self.question
+        if answer and (answer.turn in quoted or not answer.text):
+            answer = None
+        if question and any(question.text[:60] in bullet.line for bullet in above):
+            question = None
+        if answer and question and answer.turn == question.turn:
+            answer, question = replace(answer, text=f"{answer.text} … {question.text}"), None
+        if question and substance(question.text) < 3:  # alone, it says nothing
+            question = None
+        remark = self.remark if self.remark and self.remark.turn not in quoted else None
+        yield from (quote.bullet() for quote in (answer, question, remark) if quote)
 
 
 def _opening(said: list[Sentence]) -> str:
-    """Its first sentences, one a line."""
-    taken: list[str] = []
+    """Its first sentences, with a mark wherever something is left out between them."""
+    words, adjoins = "", False
     for sentence in said:
-        if not sentence.whole or any(sentence.text.rstrip(".") in text for text in taken):
-            continue  # a lead-in may have brought its items along
-        if taken and len(" ".join([*taken, sentence.text])) > _ANSWER:
+        text = sentence.text
+        # A lead-in may have brought its items along.
+        if not sentence.whole or text.rstrip(".。") in words or (not words and sentence.words < 3):
+            adjoins = False
+            continue
+        if words and (len(words) + len(text) > _ANSWER or length(f"{words} {text}") > _WORDS):
             break
-        taken.append(one_line(sentence.text, _ANSWER))
-    return "\n".join(taken)
-
-
-def _joined(parts: list[str], told: str) -> str:
-    new = [part for part in parts if part and part[:60] not in told]
-    ended = [part if part[-1] in ".!?…。！？" else f"{part};" for part in new[:-1]]
-    return " ".join([*ended, *new[-1:]])
+        mark = " " if adjoins and sentence.follows and not sentence.gap else " … "
+        words = f"{words.removesuffix(' …')}{mark}{text}" if words else one_line(text, _ANSWER)
+        adjoins = True
+    return words

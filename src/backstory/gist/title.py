@@ -8,43 +8,31 @@ from backstory.core.bullets import Bullet
 from backstory.core.sessions import Origin, Turn
 from backstory.core.strings import one_line
 from backstory.gist.artefacts import TRUNKS
-from backstory.text.cues import cues_of
 from backstory.text.sentences import Sentence
-from backstory.text.topics import substance, topic, vocabulary
+from backstory.text.topics import topic, vocabulary
 
 TITLE = 72  # characters
 _PREAMBLE = re.compile(
     r"""(?:(?:
-      (?:can|could|would|will)\ (?:you|we) | do\ you\ think\ you\ could | please | let'?s | let\ us
-    | hey | hi | hello | ok | okay | yeah | yep | so | right\ now | currently | now | and | just
-    | maybe | instead(?!\ of) | q | question | help\ me | i\ think | i(?:'ve)?\ noticed
-    | i(?:'d|\ would)\ like(?:\ you)?\ to | (?:(?:i|we)\ )?(?:want|need)(?:\ you)?\ to | we\ should
-    | (?:i|we)\ have(?=\ an?\ ) | i(?:'ve|\ have)?(?=\ \w+ed\ (?!to\ )(?:the|an?)\ )
-    | (?:i(?:'ve)?\ )?successfully
-    # What only leads up to the point.
-    | (?:take\ a\ |have\ a\ )?look\ at\ [^,.:]{1,40}?(?:\ and|,)(?=\ )
-    | [^:]{0,30}\b(?:look\ at|check|feedback[^:]{0,50}|problem|issue|bug|cause|fix|solution)(?=:\ )
-    | (?:low|medium|high)\ severity
+      (?:can|could|would|will)\ (?:you|we) | please | let'?s | hey | hi | ok | okay | yeah | so
+    | right\ now | currently | now | help\ me | i\ think | we\ should
+    | (?:i'd\ like|(?:i|we)\ (?:want|need))(?:\ you)?\ to
+    | [^:]{0,30}\b(?:look\ at|check|feedback[^:]{0,50})(?=:\ )  # leads up to pasted text
     )\b[ ,:]*)+""",
     re.IGNORECASE | re.VERBOSE,
 )
-_VAGUE = re.compile(
-    r"""…$  # cut short
-    | \b(?:this|these|that|it|them|here|there|i|i'm|i've|we|me|you)\b  # points, or tells a story
-    | ^(?:when|if|while|since|based\ on|by|in|be|either)\b  # never reaches its main clause""",
-    re.IGNORECASE | re.VERBOSE,
-)
+_VAGUE = re.compile(r"…$|\b(?:this|these|that|it|them|here|there|i|we|me|you)\b", re.IGNORECASE)
 _COMMAND = re.compile(r"^/[\w:-]+ (?:- )?(?=\S+ \S+ \S)")  # where its arguments say enough
 _URL = re.compile(r"https?://\S+")
 _FOLDERS = re.compile(r"(?<!\S)(?:@?[/~](?:[^\s/]*/)+|(?:[\w.-]+/){2,}(?=[\w-]+\.\w))(?=\S)")
-_FOR_ME = re.compile(r" for me\b|(?<=^\w{4}) me(?= an? )|(?<=te) me(?= an? )| please$")
-_CLAUSE = re.compile(r"(?<!\.)[,;] |\. (?=[A-Z])|: | [-—–] | \(| (?:because|so that|but|which) ")
-_PHRASE = re.compile(r" (?:and|or|if|when|while|by|with|in|on|for|from|so|instead) ")
-_GENERIC = topic(
-    """plan context summary overview look take check review branch changes code comments feedback
-    address help understand tell got getting error issue right currently run start continue work
-    yeah okay again think implement following suggest propose something improvements best thoughts
-    throw severity low medium high push commit bit"""
+_CLAUSE = re.compile(
+    r"(?<!\.)[,;] |\. (?=[A-Z])|: | [-—–] | \(|[、，。]| (?:and|because|but|which) "
+)
+# A request made of these alone could open any session.
+_ROUTINE = topic(
+    """plan context summary overview look take check review branch code comments feedback address
+    help understand tell getting error right currently run start continue work again implement
+    following push commit lint test build failing failures merge conflicts pull request"""
 )
 
 _OPENING, _PLAN_OPENING = 300, 160
@@ -60,16 +48,8 @@ _SMALL_TALK = vocabulary(
 )
 
 _COMMIT_TYPE = re.compile(r"^[a-z]+(?:\([^)]*\))?!?: ")
-_HOUSEKEEPING = re.compile(r"^(?:Merge |style\b)|fmt\b|\b(?:PR|review) feedback$")
 _TICKET = re.compile(r"^([a-z]{2,6}) (\d{1,6})(?= )", re.IGNORECASE)
 _UNTITLED = "Untitled session"
-# A request made of these alone could open any session.
-_ROUTINE = topic(
-    """lint test unit build failing failures fails errors showing throws merge conflicts parent
-    origin open pull request respond feedback way through quickly valid anything start working
-    reviewing reviewer invoke together sort first get getting running run look take check branch
-    make npm mise"""
-)
 
 
 def core(sentence: str) -> str:
@@ -78,16 +58,15 @@ def core(sentence: str) -> str:
     text = " ".join(text.split())
     if preamble := _PREAMBLE.match(text):
         text = text[preamble.end() :].rstrip("?") or text
-    text = _FOR_ME.sub("", text)
     if len(text) > TITLE:
-        ends = [*_CLAUSE.finditer(text, 30, TITLE + 4)] or [*_PHRASE.finditer(text, 36, TITLE + 4)]
+        ends = _CLAUSE.finditer(text, 30, TITLE + 4)
         whole = [head for end in ends if _is_balanced(head := text[: end.start()])]
         text = whole[-1] if whole else text
     return tidy(text)
 
 
 def is_particular(text: str) -> bool:
-    return not text.startswith("/") and len(topic(text) - _GENERIC) > 1
+    return not text.startswith("/") and len(topic(text) - _ROUTINE) > 1
 
 
 def is_vague(title: str) -> bool:
@@ -132,7 +111,7 @@ class Subject(Struct):
         if self.opening is None:
             self.opening, self.bare = Bullet.quoting("", _opening(turn), turn.number), bare
         elif self.bare and not bare and turn.via != "answer" and topic(text[:_OPENING]):
-            self.opening, self.bare = self.opening.then(_opening(turn)), False
+            self.opening, self.bare = self.opening.then(_opening(turn), turn.number), False
         if not self.vague and not _is_small_talk(text):
             self.vague = core(text) or tidy(text)
 
@@ -163,22 +142,16 @@ def name(subject: Subject, origin: Origin, commits: list[str], quoted: list[str]
     if given := subject.plan or origin.title:
         return tidy(given) or _UNTITLED
     asked = topic(f"{subject.opening.text if subject.opening else ''} {subject.request}")
-    told = asked.union(*map(topic, quoted))
-    commits = [text for text in commits if not _HOUSEKEEPING.search(text)] or [""]
+    commits = [text for text in commits if not text.startswith("Merge ")] or [""]
     commit = _COMMIT_TYPE.sub("", max(commits, key=lambda text: len(topic(text) & asked)))
-    branch = _in_words(origin.branch or "")
     request = "" if subject.late else subject.request
-    routine = not request or substance(" ".join(topic(request) - _ROUTINE)) < 2
-    # A branch or a commit may hold other work, so it beats the request only if they agree.
+    # A commit may hold other work, so it beats a vague request only if they agree.
     names = [
-        "" if routine or is_vague(request) else request,
-        commit if topic(commit) & asked else "",
-        "" if routine or not _agrees(branch, asked, told) else branch,
-        "" if routine else _outcome(quoted, asked) or request,
+        "" if is_vague(request) else request,
+        commit if topic(commit) & asked else request,
         commit,
-        _on_branch(request or subject.vague, branch),
-        request or subject.request,
-        subject.vague if is_particular(subject.vague) else _outcome(quoted, told),
+        _on_branch(subject.vague, _in_words(origin.branch or "")),
+        subject.request,
         subject.vague if topic(subject.vague) else core(quoted[0] if quoted else ""),
         subject.vague,
     ]
@@ -188,24 +161,6 @@ def name(subject: Subject, origin: Origin, commits: list[str], quoted: list[str]
 def _in_words(branch: str) -> str:
     words = re.sub(r"[-_]", " ", branch.rpartition("/")[2]).lstrip("0123456789 ")
     return "" if words in TRUNKS else _TICKET.sub(lambda m: f"{m[1].upper()}-{m[2]}", words)
-
-
-def _agrees(branch: str, asked: frozenset[str], told: frozenset[str]) -> bool:
-    return bool(topic(branch) & asked) and len(topic(branch) & told) > 1
-
-
-def _outcome(quoted: list[str], asked: frozenset[str]) -> str:
-    """The first report of work, or of a cause, that makes a whole title on the subject."""
-    for text in quoted:
-        if (
-            cues_of(text[:40]) & {"change", "cause"}
-            and (title := core(text))
-            and not (is_vague(title) or ": " in title or " - " in title)
-            and substance(title) > 2
-            and len(topic(title) & asked) > 1
-        ):
-            return title
-    return ""
 
 
 def _on_branch(errand: str, branch: str) -> str:

@@ -18,7 +18,7 @@ from backstory.gist.templating import Templates
 from backstory.privacy.redact import redact
 from backstory.store import Store
 
-_VERSION = 4  # raise it with any change to a draft's fields, so that saved ones are made again
+_VERSION = 5  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class _Saved(Struct):
@@ -153,7 +153,7 @@ def drop_fallen_lines(store: Store, old: Record, session: Session, turns: Sequen
     Only lines that are still as they were generated go. What the person wrote or reworded stays.
     """
     fallen = {turn.number: " ".join(turn.text.split()) for turn in turns if not turn.stands}
-    seal = _seal_to_keep(old, whole=False)
+    seal = _seal_to_keep(old)
     gist = compose(advance(Draft(), list(store.turns(old.id))[: seal.kept_turns]), session.origin)
     generated = (*gist.decisions, *gist.threads, *gist.stopped, *gist.artefacts) if gist else ()
     known = {bullet.id for bullet in generated} | old.quotations.keys()

@@ -51,7 +51,12 @@ def extend(
     known = {key: value for key, value in asdict(session.origin).items() if value}
     known.pop("automated", None)  # a person may have joined in since
     branch = (arrival.branch or origin.branch) if turns else None
-    fresh = {"title": origin.title, "recap": origin.recap, "branch": branch}
+    fresh = {
+        "title": origin.title,
+        "recap": origin.recap,
+        "recap_at": origin.recap_at,
+        "branch": branch,
+    }
     session = replace(
         session,
         origin=replace(origin, **known | {key: value for key, value in fresh.items() if value}),

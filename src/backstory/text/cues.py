@@ -12,134 +12,63 @@ from itertools import chain, pairwise, product
 from typing import Literal
 
 Cue = Literal[
-    "cause", "choice", "reason", "change", "state", "measure", "limit", "verdict", "hedge",
-    "narration", "begins", "status", "tests", "chore", "offer", "advice", "option", "stumble",
-    "outdated", "relayed", "history", "refers", "points", "proposal", "assent", "dissent",
-    "directive", "personal", "errand", "reversal", "postponed", "pending", "agenda", "settled",
-    "asks", "fault", "plumbing", "docs", "example", "invites", "forbids", "momentary",
-    "tidying", "unnamed", "lesson", "surface", "insight", "relays",
+    "cause", "fault", "choice", "reason", "change", "hedge", "narration", "begins", "status",
+    "tests", "docs", "offer", "option", "relayed", "relays", "history", "refers", "proposal",
+    "assent", "dissent", "forbids", "momentary", "directive", "personal", "errand", "postponed",
+    "pending", "agenda", "asks",
 ]  # fmt: skip
 
 _DID = (
     "added|removed|replaced|renamed|moved|changed|switched|fixed|updated|refactored|extracted|"
-    "implemented|introduced|created|deleted|dropped|split|merged|made|wrote|rewrote|converted|"
-    "simplified|consolidated|unified|reverted|restored|disabled|enabled|migrated|upgraded|pinned|"
-    "capped|bumped|raised|lowered|increased|reduced|extended|expanded|wired|wrapped|gave|corrected"
+    "implemented|created|deleted|dropped|split|made|reverted|restored|migrated|increased|reduced"
 )
-_DOING = (
-    "going|checking|reading|looking|running|rerunning|adding|removing|updating|switching|making|"
-    "fixing|tightening|tracing|inspecting|verifying|wiring|patching|moving|changing|doing|starting"
-)
-_FAULT = "problem|issue|bug|cause|culprit|reason|failure|error|leak|difference|catch|gap"
+_FAULT = "problem|issue|bug|cause|culprit|reason|failure|leak"
 
 PHRASES: dict[Cue, str] = {
     # --- What makes a sentence worth keeping.
     # Names what went wrong.
-    "cause": f"""root cause :|$|is|was|of, the {_FAULT} is|was,
-        real|actual|underlying|core {_FAULT}, caused by, turns|turned out,
-        found|see|that's|here's|understand the {_FAULT}, found it, now i see, that explains,
-        didn't catch,
-        found|discovered that, a race|deadlock|regression, key insight|finding,
-        ^ problem|cause|bug|why $|:, ^ the problem|bug|issue $|:, that's why,
-        that|this|which is why,
-        fails|failed|failing|broke|breaks|broken|happens|happened|occurs|slow|flaky because,
-        was|were never, wasn't|weren't being, stems|came from""",
-    # A finding that is no fault, and so is never mended.
-    "insight": "key insight|finding, turns|turned out",
+    "cause": f"""root cause, the {_FAULT} is|was, real|actual|underlying {_FAULT}, caused by,
+        turns|turned out, found|see the {_FAULT}, found it, ^ problem|cause|bug|why $|:,
+        that|this|which is why, fails|failed|failing|broke|happens|slow because, was|were never""",
     # Tells of something that misbehaves.
     "fault": """breaks, overwrites, overwritten, clobbers, clobbered, stale, hangs, leaks, crashes,
         incorrectly, wrongly, was|were getting|being, is|are|was|were ignored|lost|missing,
         doesn't|didn't|don't support|expose|handle|check|read|respect|account|fall|persist|set""",
     # Takes one way over another.
-    "choice": """decided, decision, we|i chose|picked|kept|agreed, went|going with, settled on,
-        opted, instead, rather than, intentional, intentionally, deliberate, deliberately,
-        on purpose, by design, trade off, tradeoff, in favor|favour of, the fix|solution is|was,
-        fixed by, the fix adds|uses|makes|changes|moves|removes, ^ fix|solution $|:,
-        ^ the fix|solution $|:""",
+    "choice": """decided, we|i chose|picked|kept|agreed, went|going with, instead, rather than,
+        intentional, intentionally, deliberately, by design, the fix, fixed by,
+        ^ fix|solution $|:""",
     # Says why.
-    "reason": """because, since, so that, so it|we|they|the|a|users|you|there's|no|_, due to,
-        to prevent|avoid|ensure|keep|allow|match, otherwise, which means|meant|caused|causes,
-        prevents, preventing, avoids, avoiding, ensures, causing, preserving""",
+    "reason": """because, since, so that|it|we|they|the|a, due to, to prevent|avoid, prevents,
+        avoids""",
     # Reports work done.
-    "change": f"""^|: {_DID}, i|i've|we|we've|also|and|been|successfully {_DID}, i|we have {_DID},
-        ^ changes|fixes $|:, changes made, of changes|fixes, what was done, what changed""",
-    # Tells how things now behave.
-    "state": """now, no longer, anymore, by default, defaults to,
-        ^|: uses|returns|rejects|skips|falls|requires|stores|keeps""",
-    # Compares figures.
-    "measure": "down|dropped|fell|rose|went|up from, faster, slower, speedup, slowness, bottleneck",
-    # States a rule or a constraint.
-    "limit": """never, always, only, must, cannot, can't, doesn't, don't, won't, isn't, wasn't,
-        weren't, does|do|is|was not, requires, silently, don't|doesn't need, no need""",
-    # Names something that a program's users meet.
-    "surface": """flag, flags, command, subcommand, endpoint, setting, feature, env var,
-        environment variable""",
-    # Sums up.
-    "verdict": """^ summary|conclusion|result|verdict|findings|approach|goal|context, short answer,
-        bottom line""",
+    "change": f"""^|: {_DID}, i|i've|we|we've|also|and|been|successfully {_DID}, no longer,
+        ^ changes""",
     # --- What makes it worth less, or nothing.
     # Guesses or supposes.
-    "hedge": """might, could, would, may, maybe, perhaps, probably, possibly, likely, potentially,
-        seems, suspect, wonder, wondering, guess, consider, hypothesis,
-        ^ if|unless|suppose|either|or, what if, not sure, we'd, you'd, it'd, that'd, wouldn't""",
+    "hedge": """might, could, would, may, maybe, perhaps, probably, possibly, likely, seems,
+        suspect, consider, ^ if|unless|either|or, what if, not sure""",
     # Tells what the agent is about to do.
-    "narration": f"""let me, ^ let's, now let's|i, i'll, i will, i need|want|should, i'm {_DOING},
-        i'm now|also {_DOING}, i understand|apologize, ^ here's|here,
-        here's|here what|the|a|my|how|are, ^ looking|checking,
-        ^ now|next|first update|add|fix|run|check, full|complete|clear picture, my bad|mistake,
-        sorry, ^ need to, ^ now also, i've been, ^ continuing, quick question,
-        issues|things to fix""",
+    "narration": """let me, ^ let's|i'm|here's|here|looking|checking|continuing, now let's|i, i'll,
+        i will, i need|want|should|understand|apologize, so|and|next|:|now i'm, ^ need to,
+        here's|here what|the|a|my|how|are, ^ now|next|first update|add|fix|run|check,
+        full|complete|clear picture, my bad|mistake, sorry""",
     # Sets out to look into something.
     "begins": "me|i'll check|look|explore|investigate|read|search|run|start|find|see",
     # Reports a routine success.
-    "status": """remains $,
-        tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
-        tests|checks still|now|are pass|passing, lint|build|everything|tree is clean,
-        lint|all clean, 0|no lint|issues|failures, compiles|builds cleanly|successfully,
-        ^ committed|pushed|staged, and pushed|committed, pr|commit|branch created|updated,
-        looks good|correct|great, ahead of origin, commits created|on, the output shows,
-        applied cleanly, working tree, ready for|to review|merge|commit, unstaged,
-        remaining untracked, force pushed, commits :, plan complete, lgtm""",
+    "status": """tests|test|checks|everything|all|lint|build|ci pass|passes|passed|passing|green,
+        tests|checks still|now|are pass|passing, lint|build|tree is clean, ^ committed|pushed,
+        and pushed|committed, commit created|successful|succeeded, ahead of origin, working tree,
+        unstaged, looks good|correct, ready for|to review|merge|commit""",
     # Concerns tests.
-    "tests": """tests, assertion, assertions, coverage, test case|cases|file|files|helper|helpers,
-        a|the|new|unit|integration test $|:|for|that|to|in|now,
-        test fix|fixes|setup|harness|utilities, ^ test :""",
+    "tests": "tests, assertions, coverage, test case|cases|file, a|the|new|unit|integration test",
     # Concerns documents.
-    "docs": "documentation, docs, readme, subsection, section, documented, changelog",
-    # Concerns how the code is joined up, which the diff tells better.
-    "plumbing": """helper, helpers, constant, constants, parameter, parameters, signature, struct,
-        declared, callers, call site|sites, accept|take|pass _, wrapper function|functions""",
-    # Concerns tidiness or paperwork.
-    "chore": """updated the plan, created a|the plan, lint, linter, linter's, nolint, formatting,
-        gofmt, typo, whitespace, unused, alignment, indentation, trailing newline|space, dead code,
-        casing, imports, the|_|missing import, the|a|local variable, comment, comments, docstring,
-        replied, review|pr comments|threads, pr description|body|title""",
-    # Asks for the checks to be made green.
-    "tidying": """lint, linter, linting, formatting, typo, fix test|tests, fix the test|tests|build,
-        tests|test|build|ci failing, tests|test|build|ci is|are failing,
-        merge conflict|conflicts""",
-    # Asks to be taught.
-    "lesson": "you explain, ^ explain, what does, what is|are a|an, the difference between",
+    "docs": "documentation, docs, readme, section, changelog",
     # Offers more work.
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
-        feel free, up to you, your call, say the word""",
-    # Hands the work over.
-    "invites": "you can now, ^ now you, ^ try, should work|now",
-    # Illustrates.
-    "example": "^ example|examples, ^ for example|instance",
-    # Says what someone should do.
-    "advice": """^|: use|add|create|update|remove|change|move|make|check|try|run|set|pass|keep,
-        you can|should|need, we need|can, needs to, should""",
+        you can now, feel free, up to you, your call, say the word""",
     # Lists alternatives or examples.
-    "option": """option, options, alternative, alternatives, alternatively, approaches, pros, cons,
-        suggestion, suggestions, example, examples, scenario, nit, nits, minor, strengths,
-        verification, ^ before|usage $""",
-    # Concerns a slip made on the way.
-    "stumble": """i'm not setting|passing|calling, i forgot|missed|introduced,
-        is|are|was|were failing, the|this test|tests|test's|lint|linter, test expectation|setup,
-        my change|edit|fix|test, compile|compilation error|errors, i was editing|using|running""",
-    # Describes what is about to be changed.
-    "outdated": "right now, currently, at the moment, ^ before|old :, current state|behavior|code",
+    "option": "option, options, alternative, alternatives, pros, cons, examples, verification",
     # Credits another session.
     "relayed": """in|from a|our|my previous|earlier|last|past session|conversation, ^ last time,
         in|from previous|earlier|past sessions, according to memory|backstory, ^ from memory,
@@ -155,24 +84,14 @@ PHRASES: dict[Cue, str] = {
     # The sentence before.
     "refers": """^ this|that|these|those|it|they|it's|that's|they're|its|their|so|but|both|then,
         ^ which|otherwise|instead|however|same|and|because|neither|each|there|plus|hence|thus""",
-    # Something that a gist does not hold.
-    "points": """above, below, as follows, the following, like this|so, that one, the former|latter,
-        this specific|line|code, bug|issue|problem is in|on|at|here, options|alternatives :, : this,
-        option|approach|item|point|step|task 1|2|3|4|5|6|7|8|9|b|c, option a""",
-    # Whatever the person was looking at.
-    "unnamed": """this|that is fine|ok|the, remove|change|do|fix|revert this|that, give it,
-        address|fix|do|skip 1|2|3|4|5""",
     # --- The exchange between the person and the agent.
     # Recommends, so that a yes can accept it.
-    "proposal": """i|i'd recommend|suggest|propose, i would recommend|suggest, my recommendation,
-        ^ recommendation|proposal|proposed, i'd go|use|keep|add|lean, ^ i'll, we should, i think we,
-        fix|solution would|should be, the fix|solution is,
-        simplest|cleanest|best|right|pragmatic fix|approach|option|solution|choice, want me to,
-        shall|should i, like me to""",
+    "proposal": """i|i'd recommend|suggest|propose, my recommendation, ^ recommendation|i'll,
+        we should, i'd go|use|keep|add, simplest|cleanest|best fix|approach|option, want me to,
+        shall|should i""",
     # Says yes.
-    "assent": """^ yes|yeah|yep|yup|yea|y|ok|okay|sure|agreed|approved|lgtm|perfect|great|proceed,
-        ^ go ahead|for, ^ do it|that, ^ please do, ^ sounds|looks good|great|right, ^ makes sense,
-        ^ let's do|try it|that|this""",
+    "assent": """^ yes|yeah|yep|yup|y|ok|okay|sure|agreed|lgtm|proceed, ^ go ahead|for,
+        ^ do it|that, ^ sounds|looks good, ^ let's do|try it|that""",
     # Says no.
     "dissent": """^ no|nope|nah|wrong, ^ stop using|doing, not correct|right|true,
         that's wrong|incorrect, you're|are wrong, ^ revert|undo, please revert|undo,
@@ -183,10 +102,8 @@ PHRASES: dict[Cue, str] = {
         please do not, we|you|it|this|that shouldn't|mustn't, we|you|it|this|that should not|never,
         must not|never, i|we don't want, i|we do not want, ^ stop using|doing, from now on""",
     # Holds for the present step alone.
-    "momentary": """don't|not change|fix|do|edit|implement anything, let me know, tell|show|give me,
-        don't worry|know|think|see|understand|remember|mind, never mind, no worries|problem|idea,
-        let's check|see|look|discuss|pause|continue|start|review|respond|talk|summarize,
-        ignore this|that, a|the plan, first $|then, no thanks, do next, did not say""",
+    "momentary": """don't|not change|fix|do|edit|implement anything, tell|show|give me, never mind,
+        don't worry|know|think|see|understand|remember|mind, no worries|problem|idea|thanks""",
     # Lays down how things are to be.
     "directive": """let's, we should|shouldn't|must|decided|agreed|want|need, we don't|do want|need,
         i want|prefer, i'd like|prefer|rather, i don't want|like,
@@ -198,44 +115,51 @@ PHRASES: dict[Cue, str] = {
         i'm|am allergic|vegetarian|vegan, i have|had a|an|two|three, my favorite|favourite|name,
         yesterday, last|next week|weekend|month|year""",
     # Asks for a routine step.
-    "errand": """commit, committing, push, pr, rebase, merge, continue, proceed, retry,
-        begin|start with|by, subagent, run|rerun the|it|tests|lint, take|have a look, look at|into,
-        check, investigate, explore, review, ready to, a|new branch""",
-    # Drops something.
-    "reversal": """instead of, rather than, reverted, revert, undo, undid, abandoned, scrap,
-        removed, dropped, replaced, deleted, drop, remove, switched|moved|changed from, no longer,
-        rolled back, backed out, got rid, switched|moved away""",
+    "errand": """commit, push, pr, rebase, merge, continue, proceed, retry, subagent, investigate,
+        run|rerun the|it|tests|lint, take|have a look, look at|into, check, review, a|new branch""",
     # --- Work that is left.
     # Put off to another day.
-    "postponed": """follow up|ups, followup, followups, fast follow,
-        separate|later|future|another pr|ticket, is|are|as out of scope,
-        future work|enhancement|improvement|iteration, for a future, known limitation,
-        it|this|that|them for later, deferred for now, deferred to|until a|later, ^|: deferred $|:,
-        revisit this|it|that|later, come back to it|this|that, follow on, postponed, backlog,
+    "postponed": """^|: follow|followup|followups|deferred :, ^|: follow up|ups :,
+        great|good|fast follow, future enhancement, follow on, worth filing,
+        as|for|in|to a|the follow up, for|as|to|be follow up|ups, as|for|in a followup,
+        separate|later|future|another pr|ticket, is|are|as out of scope, future work,
+        known limitation, it|this|that|them for later, deferred for|to|until, postponed,
+        revisit this|it|that|later, come back to it|this|that,
         leave|left|leaving|park|skip|skipped it|that|this|those for""",
     # Not done yet.
-    "pending": """not yet, yet $, haven't|hasn't yet|been|tested|run|verified|pushed|committed,
-        still need|needs|fails|fail|failing|open|missing|broken|pending|outstanding|unresolved,
-        you'll|you need|have to, you will|still need, i couldn't|didn't|haven't,
-        i could|did|have not, i was unable, i wasn't able, blocked on|by, waiting|waits for|on,
-        ahead of origin, remains|remain open|unfixed|unresolved|to,
-        remaining issue|issues|work|task|tasks|item|items|gap|step, ^ todo|remaining,
-        next step|steps, untested, unverified, was|were not run|tested|verified,
-        before merge|merging, left to do, needs|need|requires further|more investigation|work,
-        i can't|cannot delete|remove|clean|push|access|verify|reproduce,
-        tests|test|build|ci are|is still failing|red, worth filing|reporting""",
+    "pending": """not yet, yet $, haven't|hasn't tested|verified, you'll|still need|needs to,
+        still fails|fail|failing|broken|unresolved, i couldn't, i could not, i was unable,
+        blocked on, remains|remain open|unfixed|unresolved, remaining issue|work, ^ todo,
+        needs|need|requires further|more investigation|work, tests|build|ci are|is still failing,
+        i can't|cannot delete|remove|clean|push|access|verify|reproduce""",
     # A heading over such work.
-    "agenda": """next step|steps, ^ remaining|outstanding|deferred|todo|todos|unresolved|blockers,
-        follow up|ups, open question|questions|items|issues, what's left|remaining|next, left to do,
-        not done|addressed|implemented|fixed|yet, still open|pending|to|todo, future work,
-        known issues|limitations""",
-    # Denies that any is left.
-    "settled": """no|nothing|none|zero remaining|open|left|outstanding|further|follow|more|blocking,
-        all addressed|resolved|fixed|done, ^ no|nothing, don't need, as expected,
-        up question|questions""",
+    "agenda": """next step|steps, ^ remaining|outstanding|deferred|todo|unresolved|blockers,
+        ^ follow up|ups, open questions|items, what's left, not done|yet, future work""",
     # Asks the person to choose.
-    "asks": """which approach|option|one|direction|do|would|way, do|would you prefer,
-        your call|preference, how do|would you""",
+    "asks": "which approach|option|one|direction|do|would|way, do|would you prefer",
+}
+
+# Chinese, Japanese and Korean attach these to other words, so they are searched for.
+_ATTACHED: dict[Cue, re.Pattern[str]] = {
+    "cause": re.compile("原因|根因|问题(?:出?在|是)|원인"),
+    "choice": re.compile("方針|ではなく|代わりに|採用|决定|而不是|改[为用]|대신|결정"),
+    "reason": re.compile("ため|ので、|因为|由于|导致|避免|때문"),
+    "change": re.compile(
+        "(?:追加|修正|変更|削除|実装)しました|已(?:添加|修复|删除)|(?:추가|수정|변경)했"
+    ),
+    "narration": re.compile(
+        "(?:確認|調査|実行)します|みます|ましょう|让我|我(?:来|将|先)|겠습니다"
+    ),
+    "status": re.compile(
+        "(?:テスト|ビルド).{0,12}(?:パス|成功|通)|(?:コミット|プッシュ)しました|(?:测试|构建)(?:通过|成功)"
+    ),
+    "offer": re.compile("ますか|でしょうか|お知らせください|要我|告诉我"),
+    "assent": re.compile("^(?:はい|お願いします|それで|好|可以|是的|네|응|좋아)"),
+    "errand": re.compile("コミット|プッシュ|提交|推送|继续|커밋|푸시"),
+    "forbids": re.compile("ないで(?:ください|[。、]|$)|禁止|(?:^|[，。])(?:不要|别)|지 ?마"),
+    "refers": re.compile(
+        "^(?:[こそ][れの]|また|ただし|しかし|这|那|它|但|所以|另外|그리고|하지만)"
+    ),
 }
 
 _MENTIONED = re.compile(r'`[^`]*`|"[^"]{1,60}"')
@@ -274,6 +198,8 @@ def cues_of(text: str) -> set[Cue]:
     )
     short, long = _index()
     cues: set[Cue] = set()
+    if not text.isascii():
+        cues.update(cue for cue, pattern in _ATTACHED.items() if pattern.search(text))
     for key in short.keys() & chain(words, pairwise(words)):
         cues.update(short[key])
         if key in long:

@@ -50,7 +50,7 @@ class Step(Struct, frozen=True):
     kind: Kind
     turn: Turn
     since: SincePrompt  # before this turn, so a prompt's tells how the last exchange ended
-    question: str = ""  # what a reply is to
+    question: Turn | None = None  # what a reply is to
 
     @property
     def by_person(self) -> bool:
@@ -64,7 +64,7 @@ class Walk(Struct):
     def take(self, turn: Turn) -> list[Step]:
         """The steps that the next turn settles."""
         kind = _kind(turn)
-        question = self.held.text if self.held and kind == "reply" else ""
+        question = self.held if kind == "reply" else None
         steps = []
         if turn.via == "forgotten":  # it may have been the prompt that followed an answer
             steps = self._release("answer")

@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from backstory.core.strings import unlinked
+from backstory.core.strings import shorten, unlinked
 from backstory.text.cues import Cue, cues_of
-from backstory.text.topics import substance, topic
+from backstory.text.topics import length
 
 LONGEST = 360  # characters of a quotation
 _JOINED = 280  # sentences are joined only up to this length
 _HEAD, _TAIL = 5000, 2000  # a long message makes its points at the two ends
 
+_COLONS = (":", "：")
+_NOT_PROSE = ("::", ">", "|", "---", "<", "{", "//", "$ ", "❯", "⏺", "⎿")
 _WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
-_CODE_OR_BOLD = re.compile(r"(`[^`]*`)|\*\*")
+# Stars between two letters or digits are a power, and stay.
+_CODE_OR_BOLD = re.compile(r"(`[^`]*`|(?a:(?<=[\w)])\*\*(?=[\w(])))|\*\*")
 _CODE_OR_STOP = re.compile(
     r"""`[^`\n]*` | "[^"\n]{0,120}[^".!?\n]"  # a stop inside either ends nothing
     | ( [.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) (?<!^\d\.) ["')*]* [ ]
@@ -24,15 +27,9 @@ _CODE_OR_STOP = re.compile(
 )
 _STOP = re.compile(r"""[.!?]["')*]* |[。！？\n]""")
 _INTERJECTION = re.compile(
-    r"(?:(?:(?:and )?yes|yeah|yep|ok|okay|right|done|sure|agreed|exactly|correct|actually|ah|oh|"
-    r"hmm+|mmm+|i see|got it|all done|good|perfect|great|also|you're (?:absolutely )?right|"
-    r"(?:good|great|nice|fair|valid) (?:catch|point|question|call|idea))(?:[,!:]| [-—–]+|—) ?)+",
+    r"(?:(?:yes|yeah|ok|okay|right|done|sure|exactly|actually|ah|oh|i see|got it|good|perfect|great"
+    r"|also|you're right|(?:good|great|fair) \w+)(?:[,!:]| [-—–]+|—) ?)+",
     re.IGNORECASE,
-)
-_NO_SUBJECT = re.compile(r"(?:Now:? )?(?!This|Tests|Always|Changes)[A-Z][a-z]+[^s\W]s |Now \w+s ")
-_UNFINISHED = re.compile(
-    r"\b(?:is|are|was|were|be|by|with|to|in|at|from|like|as|of|for|this|that|because|has|have|"
-    r"here|includes?|shows?|see|get|does|do|now|when|\w+ing|(?:that|which) \w+):$"
 )
 _ASIDES: set[Cue] = {"narration", "status", "offer", "hedge"}
 
@@ -47,6 +44,9 @@ class Sentence:
     lead: str = ""  # that lead-in, or else that heading
     marker: str = ""  # of the list item that it opens: "-", "2."
     opens: bool = False  # whether it is the first under its heading
+    follows: bool = False  # whether another precedes it in its paragraph
+    next_to_lead: bool = False
+    gap: bool = False  # whether words that come just before it are left out
     whole: bool = True  # False if it introduces something that is left out, such as code
 
     @property
@@ -59,10 +59,14 @@ class Sentence:
         return self.whole and len(self.text) <= LONGEST and self.words >= 5
 
     @property
+    def with_lead(self) -> str:
+        """Behind its heading or lead-in, with a mark for whatever stands between them."""
+        lead = shorten(self.lead.rstrip(":："), 60)
+        return f"{lead}: {'' if self.next_to_lead else '… '}{self.text}"
+
+    @property
     def words(self) -> int:
-        """Its length in words, estimated for scripts that are written without spaces."""
-        spaced = self.text.count(" ") + 1
-        return spaced if spaced > 4 or self.text.isascii() else len(self.text) // 3
+        return length(self.text)
 
 
 def split(text: str) -> list[str]:
@@ -86,67 +90,59 @@ def abridge(message: str) -> str:
 
 
 def sentences(message: str) -> list[Sentence]:
-    """The prose of a message, without its headings, code and quotations."""
+    """The prose of a message, without its headings, code, tables and quotations."""
     found: list[Sentence] = []
-    heading, fresh = "", False
+    heading, fresh, after_heading, gap = "", False, False, False
     section: set[Cue] = set()
     leads: list[tuple[int, Sentence, str]] = []  # open lead-ins: depth, sentence, its own words
     for indent, line in _prose(message):
+        if not line:
+            gap, after_heading = True, False
+            continue
         marker = item[0].strip() if (item := _ITEM.match(line)) else ""
         line = line[item.end() :] if item else line
         if not item and _is_heading(line):
             heading = _plain(line).strip("# :")
-            section, leads, fresh = cues_of(heading), [], True
+            section, leads = cues_of(heading), []
+            fresh = after_heading = gap = True
             continue
         if item and line.endswith("**") and _is_heading(line):
             line = f"{line[:-2].rstrip(':')}:**"  # an item in bold leads the items under it
         depth = indent + bool(item)
         leads = [lead for lead in leads if lead[0] < depth]
         lead, under = (leads[-1][2], section | leads[-1][1].cues) if leads else (heading, section)
-        if not item:
-            under = under - {"agenda"}  # only a list is an agenda
-        parts = _paragraph(_plain(line), under, lead)
-        if not parts:
+        if not (parts := _paragraph(_plain(line), under, lead)):
+            gap, after_heading = True, False
             continue
-        first = parts[0]
+        first, last = parts[0], parts[-1]
         first.marker, first.opens, fresh = marker, fresh, False
-        if leads and item and _introduces(leads[-1][1], leads[-1][2]):
-            _continue(leads[-1][1], leads[-1][2], first)
-        if item and _NO_SUBJECT.match(first.text):
-            first.whole = len(lead) < 50 and bool(topic(lead))
-            first.text = f"{lead[:50].rstrip(':')}: {first.text}"
-        last = parts[-1]
-        if last.text.endswith(":"):
+        numbered = bool(item and re.search(r"\w", item[0]))
+        after_lead = found[-1] is leads[-1][1] and not gap if leads else after_heading
+        first.next_to_lead = after_lead and not (first.gap or numbered)
+        first.gap, gap, after_heading = first.gap or gap or numbered, False, False
+        if leads and item:
+            _continue(leads[-1][1], leads[-1][2], first, found[-1])
+        if last.text.endswith(_COLONS):
             leads.append((depth, last, last.text))
             # Until a list finishes it, it must be a statement in its own right.
-            stands = last.words > 17 or bool(last.cues & {"change", "state"})
-            stands &= not last.text.startswith(("When", "Now when", "If")) or ", " in last.text
-            stands &= "points" not in last.cues
-            last.whole &= stands and not _UNFINISHED.search(last.text[-30:])
-        for part in parts:
-            if found and "cause" in found[-1].cues and found[-1].words < 8:  # "Found the bug!"
-                part.under, part.opens = part.under | {"cause"}, True
-            found.append(part)
+            last.whole = last.words > 17 or "change" in last.cues
+        found += parts
     for sentence in found:
-        sentence.text = sentence.text.removesuffix(":")
+        sentence.text = sentence.text.rstrip(":：")
     return found
 
 
 def _prose(message: str) -> Iterator[tuple[int, str]]:
+    """Its lines with their indents. What is not prose gives an empty one."""
     fenced = False
     for raw in _WRAPPED.sub(" ", abridge(message)).splitlines():
         line = raw.lstrip()
         if line.startswith(("```", "~~~")):
             fenced ^= line.count("```") < 2
-        elif fenced or not line:
-            continue
-        elif line.startswith("|"):
-            # A table's row reads as a list item, if some cell is more than a value.
-            cells = [cell.strip() for cell in line.split("|") if len(cell.strip()) > 3]
-            if any(cell.count(" ") > 4 for cell in cells):
-                yield 0, " ".join(("- " + " — ".join(cells)).split())
-        elif not line.startswith((">", "---", "<", "{", "//", "$ ", "❯", "⏺", "⎿")):
-            yield len(raw) - len(line), " ".join(line.split())
+            yield 0, ""
+        elif line:
+            is_prose = not (fenced or line.startswith(_NOT_PROSE))
+            yield len(raw) - len(line), " ".join(line.split()) * is_prose
 
 
 def _is_heading(line: str) -> bool:
@@ -158,7 +154,7 @@ def _is_heading(line: str) -> bool:
 
 def _plain(line: str) -> str:
     if "**" in line:
-        line = _CODE_OR_BOLD.sub(r"\1", line) if "`" in line else line.replace("**", "")
+        line = _CODE_OR_BOLD.sub(r"\1", line)
     return unlinked(line)
 
 
@@ -166,13 +162,15 @@ def _paragraph(line: str, under: set[Cue], lead: str) -> list[Sentence]:
     found: list[Sentence] = []
     if item := _ITEM.match(line):  # its number was in bold
         line = line[item.end() :]
+    gap = bool(item)
     for piece in split(line):
         text = piece.strip(" —–✅✓")
         if filler := _INTERJECTION.match(text):
-            text = text[filler.end() :]
+            text, gap = text[filler.end() :], True
         if not text:
             continue
-        sentence = Sentence(text, cues_of(text), under, lead)
+        sentence = Sentence(text, cues_of(text), under, lead, follows=bool(found), gap=gap)
+        gap = False
         if found and _leans(sentence, found[-1]):
             found[-1].text += f" {text}"
             found[-1].cues |= sentence.cues - {"refers"}
@@ -186,28 +184,24 @@ def _leans(sentence: Sentence, on: Sentence) -> bool:
         "refers" in sentence.cues
         and len(on.text) + len(sentence.text) < _JOINED
         and on.words > 3
-        and not (sentence.question or on.question or sentence.text.endswith(":"))
+        and not sentence.gap
+        and not (sentence.question or on.question or sentence.text.endswith(_COLONS))
         and not (sentence.cues | on.cues) & _ASIDES
     )
 
 
-def _introduces(lead: Sentence, own_words: str) -> bool:
-    """Whether a lead-in says more than "The changes:", after which each item speaks for itself."""
-    return (
-        not lead.cues & {"change", "verdict", "choice"}
-        or "`" in own_words
-        or substance(own_words) > 1
-    )
-
-
-def _continue(lead: Sentence, own_words: str, item: Sentence) -> None:
+def _continue(lead: Sentence, own_words: str, item: Sentence, before: Sentence) -> None:
     """Finish a lead-in with the items of its list, as far as they fit."""
-    text = item.text.rstrip(".:")
+    text = item.text.rstrip(".:。：")
     if lead.text.endswith("…"):
         return
     first = lead.text == own_words
-    if item.text.endswith(":") or len(lead.text) + len(text) > (LONGEST - 10 if first else _JOINED):
+    room = (LONGEST - 10 if first else _JOINED) - len(lead.text)
+    if item.text.endswith(_COLONS) or len(text) > room:
         lead.text += "" if first else "; …"
     else:
-        lead.text += f" {text}" if first else f"; {text}"
+        adjoins = item.next_to_lead or (
+            not item.gap and lead.text.endswith(before.text.rstrip(".。"))
+        )
+        lead.text += (" " if first else "; ") + "… " * (not adjoins) + text
         lead.whole = True

@@ -11,7 +11,8 @@ def vocabulary(words: str) -> frozenset[str]:
 
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
-_UNSPACED = re.compile(r"(?=([\u3040-\u9fff]{2}))")  # Chinese and Japanese, taken in pairs
+_UNSPACED = re.compile(r"[\u3040-\u9fff]")  # Chinese and Japanese
+_PAIR = re.compile(r"(?=([\u30a0-\u9fff]{2}))")  # without hiragana, which is mostly grammar
 _COMMON = vocabulary(
     """about add added additional adds after ahead all also and any are because been before bug but
     can change changed changes complete completed could does doesn don done during each fix fixed
@@ -21,40 +22,26 @@ _COMMON = vocabulary(
     then there they think this try two updated use used uses using want was were what when which why
     will with would yeah yes you your"""
 )
-_SPAN = re.compile(r"`[^`]*`")
-_NAME = re.compile(r"[a-z][A-Z]|\w[_/.]\w")
 
 
 @lru_cache(maxsize=1024)
 def topic(text: str) -> frozenset[str]:
     """What a text is about: the stems of its uncommon words."""
-    words = _WORD.findall(text.lower()) + ([] if text.isascii() else _UNSPACED.findall(text))
-    return frozenset(stem(word) for word in words if word not in _COMMON)
+    pairs = []
+    if not text.isascii():
+        pairs, text = _PAIR.findall(text), _UNSPACED.sub(" ", text)
+    words = (stem(word) for word in _WORD.findall(text.lower()) if word not in _COMMON)
+    return frozenset([*words, *pairs])
 
 
-# What could be said of any edit.
-_SHOP_TALK = topic(
-    """actual all already both call called case cause clean code correct correctly create created
-    detail existing file final following function implementation key line logic main method modified
-    move moved package properly removed renamed result root small solution step successfully
-    summary three four five update work working see clearly identified feedback address addressed
-    review comment refactored recommendations"""
-)
+def substance(text: str) -> float:
+    """How many uncommon words it has. A word with no spaces round it gives two pairs or so."""
+    return sum(0.5 if _UNSPACED.match(word) else 1 for word in topic(text))
 
 
-def substance(text: str) -> int:
-    """How many words tell something, besides names from the code. Counting stops at three."""
-    found: set[str] = set()
-    for word in (_SPAN.sub("", text) if "`" in text else text).split():
-        found |= _salient(word)
-        if len(found) >= 3:
-            return 3
-    return len(found)
-
-
-@lru_cache(maxsize=4096)
-def _salient(word: str) -> frozenset[str]:
-    return frozenset() if _NAME.search(word) else topic.__wrapped__(word) - _SHOP_TALK
+def length(text: str) -> int:
+    """In words, estimated for scripts that are written without spaces."""
+    return text.count(" ") + 1 + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
 
 
 def overlap(one: str, other: str) -> float:
