@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from backstory.clients import tool_calls
 from backstory.clients.client import (
+    SYSTEM_PROMPT,
     Client,
     ClientFailed,
     Headless,
@@ -417,9 +418,10 @@ def _is_prompt(line: Line, message: Message) -> bool:
 def _headless_arguments(_: Path) -> list[str]:
     return [
         *("--print", "--output-format", "json", "--no-session-persistence"),
+        "--safe-mode",  # no CLAUDE.md, skills or plugins; unlike --bare, it keeps the sign-in
         *("--tools=", "--strict-mcp-config", "--disable-slash-commands"),
         '--settings={"disableAllHooks":true}',
-        "--system-prompt=Follow the instructions that open the message.",
+        f"--system-prompt={SYSTEM_PROMPT}",
     ]
 
 

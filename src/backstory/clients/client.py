@@ -11,6 +11,8 @@ from backstory.clients.reader import AnyReader, Chats
 from backstory.core.sessions import Batch, Cursor
 from backstory.text.shell import shell_line
 
+SYSTEM_PROMPT = "Follow the instructions that open the message."  # of a headless call
+
 
 class Hooks(Struct, frozen=True, kw_only=True):
     """How a client is told to run the hook. A changed timeout makes Codex ask for approval."""

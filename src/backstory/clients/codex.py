@@ -15,6 +15,7 @@ import msgspec
 
 from backstory.clients import tool_calls
 from backstory.clients.client import (
+    SYSTEM_PROMPT,
     Client,
     ClientFailed,
     Headless,
@@ -301,10 +302,14 @@ def _names(index: Path, _modified: int) -> dict[str, object]:
     return {string(entry.get("id")): entry.get("thread_name") for entry in entries}
 
 
-def _headless_arguments(_: Path) -> list[str]:
+def _headless_arguments(folder: Path) -> list[str]:
     # It has no one switch for tools or for servers. `--disable` would fail on an unknown feature.
     settings = [f"features.{feature}=false" for feature in _FEATURES]
     settings += ["agents.enabled=false", "web_search=disabled", "notify=[]"]
+    instructions = folder / "instructions.md"  # in place of its own long ones
+    instructions.write_text(SYSTEM_PROMPT, encoding="utf-8")
+    settings += [f"model_instructions_file={instructions.name}", 'developer_instructions=""']
+    settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
     config = CLIENT.folder() / "config.toml"
     with suppress(OSError, ValueError):  # then Codex cannot read it either
         servers = tomllib.loads(decode(config.read_bytes())).get("mcp_servers", {})

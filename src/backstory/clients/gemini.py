@@ -14,6 +14,7 @@ import msgspec
 
 from backstory.clients import tool_calls
 from backstory.clients.client import (
+    SYSTEM_PROMPT,
     Client,
     ClientFailed,
     Headless,
@@ -197,8 +198,14 @@ def _project_root(marker: Path) -> str:
 def _headless_arguments(folder: Path) -> list[str]:
     # Only a settings file can turn its tools and hooks off. One that can do nothing here stays:
     # with none it sends an empty list of functions, which Google's API can refuse.
-    settings = {"tools": {"core": ["list_background_processes"]}, "hooksConfig": {"enabled": False}}
+    settings = {
+        "tools": {"core": ["list_background_processes"]},
+        "hooksConfig": {"enabled": False},
+        "skills": {"enabled": False},
+        "context": {"fileName": "backstory-none.md", "includeDirectoryTree": False},
+    }
     (folder / ".gemini").mkdir()
+    (folder / ".gemini" / "system.md").write_text(SYSTEM_PROMPT, encoding="utf-8")
     (folder / ".gemini" / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
     return [
         *("--output-format", "json", "--approval-mode=default"),
@@ -258,6 +265,9 @@ CLIENT = Client(
         arguments=_headless_arguments,
         read=_headless_output,
         tidy=_delete_transcript,
-        environment={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # or it ignores our settings
+        environment={
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it ignores our settings
+            "GEMINI_SYSTEM_MD": "true",
+        },
     ),
 )
