@@ -20,6 +20,8 @@ CLIENT_VARIABLES = (
     "GEMINI_",
     "CURSOR_",
     "OPENCODE_",
+    "COPILOT_",
+    "APPDATA",
     "GIT_",
     "XDG_",
 )

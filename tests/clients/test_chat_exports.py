@@ -272,9 +272,6 @@ def test_a_large_export_is_never_held_whole():
 
 
 NO_READER = {
-    "cli.jsonl": ('{"type": "session.start", "data": {"sessionId": "1"}}\n', "Copilot"),
-    "chat.json": ('{\n "responderUsername": "GitHub Copilot",\n "requests": []\n}', "Copilot"),
-    "patches.jsonl": ('{"kind": 0, "v": {"responderUsername": ""}}\n', "Copilot"),
     "zoom.vtt": ("WEBVTT\r\n\r\n1\r\n00:01.000 --> 00:02.000\r\nA: Hello\r\n", "WebVTT"),
     "show.srt": ("1\r\n00:00:01,000 --> 00:00:02,000\r\nHello\r\n", "SRT"),
     "teams.txt": ("0:0:0.0 --> 0:0:1.250\nChair\nHello\n", "meeting"),

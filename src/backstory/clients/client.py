@@ -20,6 +20,7 @@ class Hooks(Struct, frozen=True, kw_only=True):
     file: str  # under the client's folder
     # An event lists groups of hooks, or just hooks; or the file is a script that runs them.
     layout: Literal["groups", "list"] | Path = "groups"
+    fields: Mapping[str, str] = {}  # that each hook of a list must have
     events: Mapping[str, int]  # each with its timeout in seconds
     matchers: Mapping[str, str] = {}  # the tools that an event is limited to, as a pattern
     units_per_second: int = 1  # of the client's `timeout` field

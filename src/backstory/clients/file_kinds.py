@@ -32,9 +32,6 @@ _CONVERT = (
 _MEETING = "a meeting's transcript"
 _CUE = r"\d+:[\d:.,]{1,12} ?--> ?\d+:"
 _KNOWN = {
-    r'\A\s*\{.{0,200}"type": ?"(?:session\.start|(?:user|assistant)\.message)"'
-    r'|"producer": ?"copilot': "a GitHub Copilot session",
-    r'"(?:requester|responder)Username":|"GitHub\.copilot': "a GitHub Copilot chat from VS Code",
     r"\A\s*WEBVTT": f"{_MEETING} (WebVTT)",
     rf"\A\s*\d+\s*\n{_CUE}": f"{_MEETING} or subtitles (SRT)",
     rf"(?m)^{_CUE}": _MEETING,

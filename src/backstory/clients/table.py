@@ -1,6 +1,15 @@
 """Every client and every format that backstory knows. A new one is a module and a row here."""
 
-from backstory.clients import chatgpt, claude_ai, claude_code, codex, cursor, gemini, opencode
+from backstory.clients import (
+    chatgpt,
+    claude_ai,
+    claude_code,
+    codex,
+    copilot,
+    cursor,
+    gemini,
+    opencode,
+)
 from backstory.clients.client import Client, Format
 
 FORMATS: tuple[Format, ...] = (
@@ -9,6 +18,7 @@ FORMATS: tuple[Format, ...] = (
     gemini.CLIENT,
     cursor.CLIENT,
     opencode.CLIENT,
+    copilot.CLIENT,
     chatgpt.FORMAT,
     claude_ai.FORMAT,
 )

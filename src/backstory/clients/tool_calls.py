@@ -33,7 +33,9 @@ _ACTIONS = {name: action for action, names in _TOOLS.items() for name in names.s
 _NOTE = re.compile(
     r"""(backstory\S* capture)(?:"(?:\\.|[^"\\])*+"|'[^']*+'|[^;&|"'])*+""", re.DOTALL
 )
-_MEMORY_TOOL = re.compile(r"(?:^|[_.])memory_(?:recall|expand|reflect|capture|supersede|status)$")
+_MEMORY_TOOL = re.compile(
+    r"(?:^|[_.-])memory_(?:recall|expand|reflect|list|capture|supersede|close_thread|status)$"
+)
 _TARGETS = (
     *("command", "cmd", "file_path", "notebook_path", "absolute_path", "filePath", "url", "query"),
     *("pattern", "path", "dir_path", "skill", "title", "description", "prompt", "text", "id"),

@@ -164,7 +164,7 @@ class HookEntries:
                     document.put(keys, {**matcher, "hooks": [{"type": "command", **hook}]})
                     keys = (*keys, "hooks", 0)
                 else:
-                    document.put(keys, hook | matcher)
+                    document.put(keys, {**wiring.fields, **hook, **matcher})
                 added.append(event)
             for field, value in fields.items():
                 if document.get((*keys, field)) != value:

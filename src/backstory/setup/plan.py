@@ -89,11 +89,11 @@ class Plan:
 
 
 def installed_clients() -> list[str]:
-    """The clients that have a folder, or a command on PATH."""
+    """The clients that have a folder, a command on PATH, or sessions elsewhere, as in an editor."""
     return [
         name
         for name, client in CLIENTS.items()
-        if client.folder().is_dir() or shutil.which(client.command)
+        if client.folder().is_dir() or shutil.which(client.command) or client.transcripts()
     ]
 
 
