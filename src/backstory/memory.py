@@ -139,14 +139,14 @@ class Memory:
         """The MCP server's tools as plain async functions, for an agent framework.
 
         They keep to this memory's bank, so call it on `memory.bank(...)`. With a `project`, they
-        keep to that as well.
+        keep to that as well. An error comes back as text that opens with "Error:".
         """
-        from backstory.mcp.tools import make_tools
+        from backstory.mcp.tools import make_tools, with_errors_as_text
 
         tools = make_tools(lambda: self._home().for_caller(project=project))
         if self._client:
-            return [self._client.tool(tool, self._bound, project) for tool in tools]
-        return tools
+            tools = [self._client.tool(tool, self._bound, project) for tool in tools]
+        return list(map(with_errors_as_text, tools))
 
     # These two carry files, which a server cannot open for itself.
 

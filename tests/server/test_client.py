@@ -65,7 +65,6 @@ def test_every_method_has_its_route():
         lambda memory: memory.recall("x", bank_id="another"),
         lambda memory: memory.expand("nothing"),
         lambda memory: memory.forget("nothing"),
-        lambda memory: memory.tools()[1]("nothing"),
     ],
 )
 async def test_a_server_raises_the_errors_that_a_folder_raises(server, bank, mistake):
@@ -92,7 +91,8 @@ async def test_its_tools_look_and_act_like_the_local_ones(server, bank):
         assert str(inspect.signature(remote)) == str(inspect.signature(local))
     by_name = {tool.__name__: tool for tool in tools}
     assert "in shop" in await by_name["memory_capture"]("Money is integer cents.")
-    assert "integer cents" in await by_name["memory_recall"](query="money")
+    assert "integer cents" in await by_name["memory_recall"](query="money", limit=None)
+    assert (await by_name["memory_expand"]("nothing")).startswith("Error: No memory")
 
 
 async def test_any_name_will_do_for_a_bank(either):

@@ -1,18 +1,18 @@
 """The MCP server. Some clients wait only a second for it, so the library loads on first call."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
-from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from mcp.server import CallNext, HandlerResult, MCPServer, ServerRequestContext
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import Tool as ListedTool
 from mcp.types import ToolAnnotations
 
-from backstory.core.errors import BackstoryError
-from backstory.mcp.tools import INSTRUCTIONS, WRITING_TOOLS, make_tools
+from backstory.core.errors import BackstoryError, InvalidInput
+from backstory.mcp.tools import INSTRUCTIONS, WRITING_TOOLS, Tool, check_names, make_tools
 
 if TYPE_CHECKING:
     from backstory.home import Home
@@ -23,13 +23,24 @@ _ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world
 
 
 class _Server(MCPServer[None]):
-    parameters: dict[str, list[str]]
+    tools: dict[str, Tool]
+
+    async def list_tools(self) -> list[ListedTool]:
+        """Every request to the model carries the schemas, and an empty default tells it nothing."""
+        listed = await super().list_tools()
+        for tool in listed:
+            for argument in tool.input_schema["properties"].values():
+                if not argument.get("default", True):
+                    del argument["default"]
+        return listed
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         """The SDK drops a misnamed argument, and the tool would then answer another question."""
-        known = self.parameters.get(name, list(arguments))
-        if unknown := arguments.keys() - set(known):
-            raise ToolError(f"{name} takes no {min(unknown)!r}. It takes: {', '.join(known)}.")
+        try:
+            if name in self.tools:
+                check_names(self.tools[name], arguments)
+        except InvalidInput as error:
+            raise ToolError(str(error)) from None
         return await super().call_tool(name, arguments, context)
 
 
@@ -57,7 +68,7 @@ def server_at(
     server = _Server(
         "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
     )
-    server.parameters = {tool.__name__: list(signature(tool).parameters) for tool in tools}
+    server.tools = {tool.__name__: tool for tool in tools}
     for tool in tools:
         annotations = _ADDS if tool.__name__ in (*WRITING_TOOLS, "memory_reflect") else _READS
         server.tool(annotations=annotations, structured_output=False)(_explaining(tool, explain))
@@ -82,9 +93,7 @@ async def _know_caller(ctx: ServerRequestContext[Any, Any], call_next: CallNext)
     return await call_next(ctx)
 
 
-def _explaining(
-    tool: Callable[..., Awaitable[str]], explain: Callable[[Exception], str]
-) -> Callable[..., Awaitable[str]]:
+def _explaining(tool: Tool, explain: Callable[[Exception], str]) -> Tool:
     """The SDK hides the message of any error but its own."""
 
     @wraps(tool)

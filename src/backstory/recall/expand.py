@@ -16,6 +16,7 @@ NEIGHBOURS = 2  # things said on each side of a turn; the tool calls between the
 _REACH = 60
 _NEIGHBOUR_CHARS = 700
 _SHORTEST_PREFIX = 4
+_END = ":end"
 
 
 def resolve(store: Reader, id: str) -> Address:
@@ -39,6 +40,8 @@ def resolve(store: Reader, id: str) -> Address:
 
 
 def expansion(store: Reader, id: str) -> Expansion:
+    if isinstance(id, str) and id.endswith(_END):
+        id = _last_said(store, resolve(store, id.removesuffix(_END)).base)
     address = resolve(store, id)
     record, session = store.record(address.base), store.session(address.base)
     if record and address.turn is None:
@@ -61,6 +64,13 @@ def expansion(store: Reader, id: str) -> Expansion:
         metadata=session.metadata,
         remarks=_remarks(store, whole, "turn", ""),
     )
+
+
+def _last_said(store: Reader, id: str) -> str:
+    session = store.session(id)
+    turns = store.turns(id, max(session.turns - _REACH, 0)) if session else ()
+    said = (turn.number for turn in turns if turn.text and not (turn.call or turn.rewound))
+    return str(Address(id, max(said, default=session.turns if session else 1)))
 
 
 def _of_record(

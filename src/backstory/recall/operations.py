@@ -80,7 +80,7 @@ def recall(
 def expand(
     home: Home, id: str, *, bank_id: str | None = None, now: datetime | None = None
 ) -> Expansion:
-    """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`) with its neighbours."""
+    """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`, `ID:end`) in context."""
     bank = home.bank(bank_id)
     found = bank.read(lambda store: expansion(store, id))
     check_may_read(home.confined_to(), found.project)
