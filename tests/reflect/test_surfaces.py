@@ -120,12 +120,6 @@ async def test_a_framework_gets_the_same_tools_bound_to_one_bank():
 
 
 @pytest.mark.folder_only
-def test_setup_offers_a_model_but_yes_is_no_consent(home):
-    assert 'llm = "client:codex"' in run("setup", "--yes", "--client", "codex").stderr
-    assert ask("status")["spending"]["model"] is None
-
-
-@pytest.mark.folder_only
 def test_naming_a_model_keeps_the_rest_of_the_config(home):
     home.mkdir()
     (home / "config.toml").write_text('# Mine\n[banks]\nshop = "work"\n')

@@ -94,5 +94,5 @@ def test_any_other_client_gets_a_snippet_and_a_slip_gets_a_correction():
 
 
 def test_only_a_client_that_can_serve_as_a_model_is_offered_as_one():
-    assert "client:" not in run("setup", "--yes", "--client", "cursor").stderr
-    assert "client:codex" in run("setup", "--yes", "--client", "cursor", "--client", "codex").stderr
+    assert "--llm" not in run("setup", "--yes", "--client", "cursor").stderr
+    assert "(Codex)" in run("setup", "--yes", "--client", "cursor", "--client", "codex").stderr

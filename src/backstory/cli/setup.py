@@ -21,11 +21,15 @@ from backstory.cli.common import (
 from backstory.core.strings import count
 
 if TYPE_CHECKING:
-    from backstory.core.results import ImportResult
+    from backstory.core.results import ImportResult, Observation
     from backstory.setup import Installation, Plan
 
 
 _OTHERS = "For any other MCP client, `backstory setup --client other` prints what to paste."
+
+_COST = "about one call of under 10,000 tokens a session"
+_SESSIONS = 10
+_SHOWN = 6
 
 section = click.Group("Get started")
 
@@ -40,22 +44,37 @@ section = click.Group("Get started")
     help="Only this client. For one that setup cannot wire, print the MCP snippet.",
 )
 @click.option("--no-import", is_flag=True, help="Leave past sessions out.")
+@click.option(
+    "--llm",
+    metavar="MODEL",
+    help=f"Learn with this model, at {_COST}. `client` is the one that each session ran in.",
+)
+@click.option(
+    "--learn",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help=f"Have the model read the latest N sessions now. With --llm, the default is {_SESSIONS}.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would change, and stop.")
 @common_options
 def setup(
     yes: bool,
     clients: tuple[str, ...],
     no_import: bool,
+    llm: str | None,
+    learn: int | None,
     dry_run: bool,
     bank: str | None,
     as_json: bool,
 ) -> None:
-    """Wire your coding clients, and import their history.
+    """Wire your coding clients, import their history, and learn from it.
 
-    It knows Claude Code, Codex, Gemini CLI, Cursor and OpenCode. It shows what it will change
-    before it does, keeps your settings, and can be run again.
+    It knows Claude Code, Codex, Gemini CLI, Cursor, OpenCode and GitHub Copilot. It shows what it
+    will change before it does, keeps your settings, and can be run again. --yes alone calls no
+    language model.
 
     \b
+    backstory setup --yes --llm client
     backstory setup --client cursor --dry-run
     backstory setup --client other
     """
@@ -63,37 +82,41 @@ def setup(
     from backstory.setup import Installation
 
     home = Home()
-    work = Installation(home, clients, bank=bank, with_history=not no_import)
-    plan, imported = work.plan, None
-    if not (work.clients or work.others or as_json):
+    work = Installation(home, clients, bank=bank, with_history=not no_import, llm=llm)
+    plan = work.plan
+    if not (work.clients or work.others or as_json or llm or learn):
         tell("Found no client that setup can wire, so nothing was changed. Once you have one, run")
         tell(f"`backstory setup` again. {_OTHERS}")
         tell("Meanwhile, here is an example.\n")
         show_example()
         return
     _preview(work)
-    if work.has_work and not dry_run:
-        confirm("Go ahead?", yes=yes, default=True)
-        with progress_bar() as on_progress:
-            imported = work.apply(on_progress)
-        for remark in views.import_remarks(imported) if imported else ():
-            tell(remark)
-        if not work.embedder.files():
-            tell(f"Recall is keyword-only: {work.embedder.why_not()}.")
+    imported, best = None, []
+    if not dry_run:
+        imported = _apply(work, yes=yes)
+        if imported and not as_json:
+            _show_history(imported, bank)
+        ask = not (yes or as_json) and sys.stdin.isatty()
+        try:
+            if work.able_clients and not work.llm:
+                _offer_model(work, home.path, ask=ask)
+            if learn is None and (ask or llm):
+                learn = _offer_to_learn(work, ask=ask)
+            best = _learn(work, work.unread(learn or 0), imported=bool(imported))
+        finally:
+            if imported:
+                work.embed_in_background()
     if as_json:
-        print_json(_report(plan) | {"imported": imported, "snippet": work.snippet})
+        print_json(_report(plan) | {"imported": imported, "learned": best, "snippet": work.snippet})
         sys.exit(bool(plan.problems))
     if not dry_run:
-        if imported:
-            _show_history(imported, bank)
         if plan.changes:
             print_text("\nDone. Each new session now leaves a gist, and starts with a brief.")
         for note in plan.notes:
             print_text(f"Note: {note}")
         if not clients:
             tell(_OTHERS)
-        if model := work.model_to_offer:
-            _offer_model(home.path, model, ask=not yes and sys.stdin.isatty())
+        _show_best(best)
     if work.others:
         from backstory.clients import CLIENTS
 
@@ -125,17 +148,61 @@ def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
     sys.exit(bool(plan.problems))
 
 
-def _offer_model(home: str, model: str, *, ask: bool) -> None:
-    """Only an answer typed by the person counts as consent, never --yes."""
-    from backstory.local.config import config_path
+def _apply(work: Installation, *, yes: bool) -> ImportResult | None:
+    if not work.has_work:
+        return None
+    confirm("Go ahead?", yes=yes, default=True)
+    with progress_bar() as on_progress:
+        imported = work.apply(on_progress)
+    for remark in views.import_remarks(imported) if imported else ():
+        tell(remark)
+    if not work.embedder.files():
+        tell(f"Recall is keyword-only: {work.embedder.why_not()}.")
+    return imported
+
+
+def _offer_model(work: Installation, home: str, *, ask: bool) -> None:
+    """Only the person's own answer counts as consent, never --yes."""
     from backstory.setup import set_setting
 
-    tell("\nReflect and distillation quote your sessions; with a language model they can write.")
-    question = f"Use {model}? It is sent memories, and spends some of your allowance."
-    if ask and click.confirm(question, default=False, err=True):
-        set_setting(home, "llm", model)
+    tell(
+        "\nbackstory learns far more when a language model reads each finished session. The client "
+        f"that a session ran in can do that ({', '.join(work.able_clients)}), so it needs no key "
+        f"and goes to no other vendor. It costs {_COST}, from your plan."
+    )
+    if ask and click.confirm("Learn with your own client? (recommended)", default=True, err=True):
+        set_setting(home, "llm", "client")
     else:
-        tell(f'None is used until you name one: put llm = "{model}" in {config_path(home)}.')
+        tell("No model is used until you run `backstory setup --llm client`.")
+
+
+def _offer_to_learn(work: Installation, *, ask: bool) -> int:
+    if (unread := work.unread(_SESSIONS)) and ask:
+        question = f"Learn from your latest {count(unread, 'session')} now, at one call for each?"
+        return unread if click.confirm(question, default=True, err=True) else 0
+    return unread
+
+
+def _learn(work: Installation, sessions: int, *, imported: bool) -> list[Observation]:
+    if not (sessions or imported):
+        return []
+    if sessions:
+        tell(f"Learning from {count(sessions, 'session')}. If you stop it, what is learned stays.")
+    with progress_bar() as on_progress:
+        learned = work.learn(sessions, on_progress)
+    if sessions:
+        tell(f"The model read {count(learned.rewritten_gists, 'session')}.")
+    if learned.why:
+        tell(f"{learned.why} `backstory distill --scope all` tries again.")
+    return work.best(_SHOWN)
+
+
+def _show_best(best: list[Observation]) -> None:
+    if best:
+        print_text("\nThe best of what it has learned, which your agents will now be told:\n")
+        for each in best:
+            print_text(f"- {each.text} ({each.kind}, {each.project}) [{each.id}]")
+        print_text("\n`backstory observations` lists them all, and can edit or decline any.")
 
 
 def _preview(work: Installation) -> None:
@@ -147,6 +214,9 @@ def _preview(work: Installation) -> None:
         tell(f"Download the embedding model {work.embedder.model}, once.")
     if work.new_bank:
         tell(f"Make {work.new_bank} the usual bank, in config.toml.")
+    if work.new_llm:
+        cost = "" if work.new_llm == "off" else f" It costs {_COST}."
+        tell(f'Set llm = "{work.new_llm}" in config.toml.{cost}')
 
 
 def _show(plan: Plan, *, otherwise: str) -> None:

@@ -92,6 +92,16 @@ def configured_model(home: str, settings: Settings, client: str | None = None) -
     """
     if (name := model_name(settings)) is None:
         return None
+    return _named(home, settings, name, client)
+
+
+def check_model_name(home: str, settings: Settings, name: str) -> None:
+    """Raises InvalidInput unless `llm` can be set to it."""
+    if name != "off":
+        _named(home, settings, name, None)
+
+
+def _named(home: str, settings: Settings, name: str, client: str | None) -> Model | None:
     if name == OWN_CLIENT:
         if client is None or client not in _clients():
             return None

@@ -4,6 +4,7 @@ import os
 import zlib
 
 FORMAT = 2  # of a bank, and of its exports; store/upgrade.py brings an older one up to it
+WIRING = 2  # of what setup writes into a client; raise it when that gains a hook
 DEFAULT_BANK = "default"
 GLOBAL = "global"  # the project of what holds in every project
 HOME_FOLDER = "home-folder"  # the project of the sessions in the home or the root folder

@@ -9,10 +9,11 @@ from backstory.local.files import (
     names_in,
     open_private,
     read_file,
+    read_json,
     remove,
     write_file,
 )
-from backstory.local.layout import Layout, folder_name, local
+from backstory.local.layout import WIRING, Layout, folder_name, kept, local
 
 LOG_BYTES = 1_000_000
 
@@ -81,6 +82,24 @@ def announcement(layout: Layout) -> str:
     if new := [trouble for trouble in troubles if trouble not in told]:
         return f"backstory is missing sessions: {'; '.join(new)}. Run `backstory doctor`."
     return ""
+
+
+def wiring_notice(home: str, client: str) -> str:
+    """Once a day, for as long as a client is wired as an earlier release left it."""
+    sites = read_json(kept(home, "setup.json")).values()
+    ours = [site for site in sites if isinstance(site, dict) and site.get("client") == client]
+    if not ours or any(site.get("wiring", 1) >= WIRING for site in ours):
+        return ""
+    told, today = local(home, "told-of-wiring"), time.strftime("%Y-%m-%d").encode()
+    if read_file(told) == today:
+        return ""
+    try:
+        write_file(told, today)
+    except OSError:  # it is said each time, then
+        pass
+    return (
+        "backstory can now remind agents in mid-session. Run `backstory setup` again to add that."
+    )
 
 
 def _count(home: str, part: str) -> str:

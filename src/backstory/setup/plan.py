@@ -8,6 +8,7 @@ from pathlib import Path
 
 from backstory.clients import CLIENTS
 from backstory.core.errors import BackstoryError, InvalidInput, UnreadableFile
+from backstory.local.layout import WIRING
 from backstory.setup import receipt
 from backstory.setup.entries import Entries, executable
 from backstory.setup.receipt import Site
@@ -34,6 +35,11 @@ class Plan:
         self.notes: list[str] = []
         self._home, self._edit, self._removing = home, edit, removing
         self._sites: list[Site] = []
+
+    @property
+    def has_work(self) -> bool:
+        """It may have no change to show, and still bring the receipt up to date."""
+        return bool(self._sites)
 
     def apply(self) -> None:
         """Make the changes, to the files as they are now.
@@ -67,7 +73,8 @@ class Plan:
         except UnreadableFile as error:
             self.problems.append(f"{_failure(site, str(error))} Its settings are untouched.")
             return None
-        if entries.changed:
+        recorded = receipt.read_receipt(self._home).get(site.hooks_file, site)
+        if entries.changed or recorded.wiring < site.wiring:
             self._sites.append(site)
         for file in entries.changed:
             self.changes.append(Change(client=site.client, path=file.path, summary=file.summary))
@@ -142,7 +149,9 @@ def plan_uninstall(home: Path) -> Plan:
 def site_of(name: str) -> Site:
     client = CLIENTS[name]
     folder = client.folder().absolute()
-    return Site(name, str(folder / client.hooks.file), str(client.server.file(folder)))
+    return Site(
+        name, str(folder / client.hooks.file), str(client.server.file(folder)), wiring=WIRING
+    )
 
 
 def _failure(site: Site, cause_and_cure: str) -> str:

@@ -30,6 +30,7 @@ class Site:
     servers_file: str
     made_folders: list[str] = field(default_factory=list)  # innermost first
     found: dict[str, Found] = field(default_factory=dict)  # by file
+    wiring: int = 1  # so that a brief can tell of wiring that is out of date
 
 
 def read_receipt(home: Path) -> dict[str, Site]:
