@@ -124,6 +124,32 @@ def test_a_session_goes_only_to_its_own_client_unless_a_model_is_named(home, llm
     assert (chosen and chosen.name) == name
 
 
+@pytest.mark.parametrize(
+    ("client", "instructions", "variable"),
+    [("codex", "AGENTS.md", "CODEX_HOME"), ("gemini", "GEMINI.md", "GEMINI_CLI_HOME")],
+)
+def test_a_client_keeps_its_sign_in_but_not_the_persons_instructions(
+    fake, client, instructions, variable
+):
+    real = Path.home() / f".{client}"
+    support.write(real / instructions, "Answer in verse.")
+    sign_in = support.write(real / "auth.json", "old")
+    renew = f"[p.write_text('new') for p in Path(os.environ[{variable!r}]).rglob('auth.json')]"
+    fake(f"{renew}\nprint({OUTPUTS[client]!r})", client)
+
+    assert ask(client) == "8443"
+
+    assert "Answer in verse." not in calls()[0]["files"].values()
+    assert sign_in.read_text() == "new"
+
+
+def test_codex_keeps_its_folder_if_its_sign_in_is_in_the_keyring(fake):
+    support.write(Path.home() / ".codex/AGENTS.md", "Answer in verse.")
+    support.write(Path.home() / ".codex/config.toml", 'cli_auth_credentials_store = "keyring"')
+    fake("print(json.dumps({'text': os.environ.get('CODEX_HOME', 'real')}))", "codex")
+    assert ask("codex") == "real"
+
+
 def test_a_client_takes_no_tools():
     with pytest.raises(NoTools):
         ask_with_tools(model(), "System.", [], Answer, "Port?", iterations=1)

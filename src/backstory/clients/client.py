@@ -62,6 +62,8 @@ class Headless(Struct, frozen=True, kw_only=True):
     read: Callable[[Any], Output | None]  # one JSON value of its output; may raise ClientFailed
     tidy: Callable[[Path], None] | None = None
     environment: Mapping[str, str] = {}
+    # Given the client's folder: whether that has instructions which no setting turns off.
+    needs_own_folder: Callable[[Path], bool] = lambda _: False
 
 
 class Container(Struct, frozen=True, kw_only=True):

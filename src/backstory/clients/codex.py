@@ -302,19 +302,31 @@ def _names(index: Path, _modified: int) -> dict[str, object]:
     return {string(entry.get("id")): entry.get("thread_name") for entry in entries}
 
 
+def _config(folder: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode((folder / "config.toml").read_bytes()))
+    except (OSError, ValueError):  # then Codex cannot read it either
+        return {}
+
+
+def _needs_own_folder(folder: Path) -> bool:
+    """A sign-in that is kept in the keyring holds for the real folder alone."""
+    in_file = _config(folder).get("cli_auth_credentials_store", "file") == "file"
+    return in_file and any(folder.glob("AGENTS*.md"))
+
+
 def _headless_arguments(folder: Path) -> list[str]:
     # It has no one switch for tools or for servers. `--disable` would fail on an unknown feature.
     settings = [f"features.{feature}=false" for feature in _FEATURES]
     settings += ["agents.enabled=false", "web_search=disabled", "notify=[]"]
     instructions = folder / "instructions.md"  # in place of its own long ones
     instructions.write_text(SYSTEM_PROMPT, encoding="utf-8")
-    settings += [f"model_instructions_file={instructions.name}", 'developer_instructions=""']
+    settings += [f"model_instructions_file={instructions}", 'developer_instructions=""']
     settings += ["project_doc_max_bytes=0", "skills.include_instructions=false"]
-    config = CLIENT.folder() / "config.toml"
-    with suppress(OSError, ValueError):  # then Codex cannot read it either
-        servers = tomllib.loads(decode(config.read_bytes())).get("mcp_servers", {})
-        off = (f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in servers)
-        settings.append(f"mcp_servers={{{','.join(off)}}}")
+    settings += ["include_permissions_instructions=false", "include_environment_context=false"]
+    servers = fields(_config(CLIENT.folder()).get("mcp_servers"))
+    off = (f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in servers)
+    settings.append(f"mcp_servers={{{','.join(off)}}}")
     return [
         *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only"),
         *(f"--config={setting}" for setting in settings),
@@ -382,5 +394,7 @@ CLIENT = Client(
     ),
     note="Codex runs no hook until you approve it: start `codex` and approve backstory's "
     "hooks in /hooks.",
-    headless=Headless(arguments=_headless_arguments, read=_headless_output),
+    headless=Headless(
+        arguments=_headless_arguments, read=_headless_output, needs_own_folder=_needs_own_folder
+    ),
 )

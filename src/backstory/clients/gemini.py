@@ -202,7 +202,7 @@ def _headless_arguments(folder: Path) -> list[str]:
         "tools": {"core": ["list_background_processes"]},
         "hooksConfig": {"enabled": False},
         "skills": {"enabled": False},
-        "context": {"fileName": "backstory-none.md", "includeDirectoryTree": False},
+        "context": {"includeDirectoryTree": False, "memoryBoundaryMarkers": []},
     }
     (folder / ".gemini").mkdir()
     (folder / ".gemini" / "system.md").write_text(SYSTEM_PROMPT, encoding="utf-8")
@@ -265,6 +265,7 @@ CLIENT = Client(
         arguments=_headless_arguments,
         read=_headless_output,
         tidy=_delete_transcript,
+        needs_own_folder=lambda folder: any(folder.glob("*.md")),
         environment={
             "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it ignores our settings
             "GEMINI_SYSTEM_MD": "true",

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic_ai import ModelMessage, ModelResponse, RequestUsage, TextPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
-from backstory.clients import CLIENTS, ClientFailed, Headless, Output
+from backstory.clients import CLIENTS, Client, ClientFailed, Headless, Output
 from backstory.llm.model import Failure, Model
 from backstory.local.files import decode_output
 from backstory.local.layout import local
@@ -24,6 +24,7 @@ from backstory.local.processes import OWN_CALL_MARKER, OWN_CALL_VARIABLE
 
 # These tie a client to the session that backstory itself may be running in.
 _SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_PROJECT_DIR")
+_SETTINGS = (".json", ".toml", "")
 # Even with tools off, a client attaches the file that "@path" names. So a look-alike is sent.
 _AT = "\N{FULLWIDTH COMMERCIAL AT}"
 _RETURNED_AT = re.compile(rf"{_AT}|\\u[fF]{{2}}20")
@@ -59,6 +60,7 @@ async def _ask(model: Model, prompt: str) -> ModelResponse:
             arguments = [os.path.abspath(program), *command.arguments(folder)]
             environment = {k: v for k, v in os.environ.items() if k not in _SESSION_VARIABLES}
             environment |= {**command.environment, OWN_CALL_VARIABLE: "1", "PWD": str(folder)}
+            environment |= _own_folder(CLIENTS[model.model], folder)
             try:
                 result = await _run(arguments, prompt, folder, environment)
             finally:
@@ -67,6 +69,25 @@ async def _ask(model: Model, prompt: str) -> ModelResponse:
     except OSError as error:
         raise Failure("final", f"cannot run `{word}`", str(error)) from None
     return _response(command, *result)
+
+
+def _own_folder(client: Client, folder: Path) -> dict[str, str]:
+    """The variable that gives a client its settings and sign-in, without the person's instructions.
+
+    The files are linked: a copy of a sign-in would be stale once the client had renewed it.
+    """
+    real = client.folder().absolute()
+    if not (client.headless and client.headless.needs_own_folder(real)):
+        return {}
+    [(variable, rest)] = client.moved_by.items()
+    (own := folder / "home" / rest).mkdir(parents=True)
+    try:
+        for file in real.iterdir():
+            if file.suffix in _SETTINGS and file.is_file():
+                (own / file.name).symlink_to(file)
+    except OSError:  # Windows lets few users make links
+        return {}
+    return {variable: str(folder / "home")}
 
 
 async def _run(
