@@ -249,6 +249,12 @@ def test_a_store_that_others_can_enter_is_closed(home):
     assert home.stat().st_mode & 0o777 == 0o700
 
 
+def test_each_client_that_is_to_read_its_own_sessions_must_be_on_path(monkeypatch):
+    wire("codex", "cursor")
+    monkeypatch.setenv("BACKSTORY_LLM", "client")
+    assert "client:codex needs `codex`" in problem("model")["text"]
+
+
 def test_the_models_are_checked_and_none_is_called(scripted, monkeypatch, tmp_path):
     assert "does not call" in said("model")
     assert not scripted.requests

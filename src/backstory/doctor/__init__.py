@@ -6,6 +6,7 @@ from backstory.core.errors import BackstoryError
 from backstory.doctor import clients, missed, models, stores
 from backstory.doctor.finding import Finding
 from backstory.home import Home
+from backstory.setup import installed_clients
 
 __all__ = ["Finding", "examine", "mend"]
 
@@ -45,7 +46,7 @@ def _findings(home: Home, name: str | None) -> Iterator[Finding]:
     if not home.backend.takes_hooks:
         yield from stores.check_database(banks)
         yield models.check_embeddings(usual, banks)
-        yield models.check_language_model(home)
+        yield models.check_language_model(home, installed_clients())
         return
     yield (folder := stores.check_folder(usual))
     # These come before any hook is run, since its worker would change what they see.
@@ -62,4 +63,4 @@ def _findings(home: Home, name: str | None) -> Iterator[Finding]:
     yield from clients.check(home, chosen, can_write=folder.state != "problem")
     yield from uncaptured
     yield models.check_embeddings(usual, sound)
-    yield models.check_language_model(home)
+    yield models.check_language_model(home, chosen)

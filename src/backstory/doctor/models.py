@@ -1,6 +1,7 @@
 """Check the embedding model and the language model."""
 
 import shutil
+from collections.abc import Sequence
 from functools import partial
 
 from backstory.clients import CLIENTS
@@ -13,6 +14,7 @@ from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.llm import configured_model, spending
 from backstory.llm.embeddings import can_run
+from backstory.llm.model import model_name
 
 _NEARLY_ALL = 0.95
 
@@ -46,22 +48,26 @@ def _embed(banks: list[Bank]) -> str:
     return "Gave every passage its vector."
 
 
-def check_language_model(home: Home) -> Finding:
+def check_language_model(home: Home, clients: Sequence[str]) -> Finding:
     """A call would cost the user something, so this goes by the settings and the usage file."""
+    if (name := model_name(home.settings)) is None:
+        return Finding("model", "ok", "None is named, so little is learned. `setup` offers one.")
     try:
-        choice = configured_model(home.path, home.settings)
+        chosen = [configured_model(home.path, home.settings, each) for each in (None, *clients)]
     except InvalidInput as error:
         return Finding("model", "problem", str(error))
-    if choice is None:
-        return Finding("model", "ok", "None is named, so reflect and distillation quote.")
-    if choice.provider == "client" and not shutil.which(program := CLIENTS[choice.model].command):
-        text = f"{choice.name} needs `{program}`, which is not on PATH."
-        return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
+    if not any(chosen):
+        text = f"{name}: none of your clients can be run as a model."
+        return Finding("model", "note", text, "Name another model in `llm`.")
+    for model in filter(None, chosen):
+        if model.provider == "client" and not shutil.which(word := CLIENTS[model.model].command):
+            text = f"{model.name} needs `{word}`, which is not on PATH."
+            return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
     spent = spending(home.path, home.settings)
     if (at := spent.last_failure_at) and (now() - at).days < 1:
-        text = f"{choice.name} failed at {local(at):%H:%M}: {spent.last_failure}"
-        return Finding("model", "note", text, "Mend that, and try `backstory reflect`.")
+        text = f"{name} failed at {local(at):%H:%M}: {spent.last_failure}"
+        return Finding("model", "note", text, "Mend that, and try `backstory distill`.")
     used = f"{spent.tokens_today:,} of today's {spent.daily_cap:,} tokens are spent"
     if spent.tokens_today >= spent.daily_cap * _NEARLY_ALL:
-        return Finding("model", "note", f"{choice.name}: {used}.", "Raise `llm_daily_tokens`.")
-    return Finding("model", "ok", f"{choice.name}, which this check does not call; {used}.")
+        return Finding("model", "note", f"{name}: {used}.", "Raise `llm_daily_tokens`.")
+    return Finding("model", "ok", f"{name}, which this check does not call; {used}.")
