@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from support import gist, json_lines, run, write
+from support import Session, gist, hook, json_lines, records, run, write
 
 from backstory.clients import read_transcript
 
@@ -126,3 +126,37 @@ def test_a_chat_that_vs_code_saved_is_read_whole_or_as_changes(tmp_path):
         write(tmp_path / "b.jsonl", json_lines(changes)),
     ):
         assert [turn.text for turn in read(path).turns] == [PROMPT, "total.py", ANSWER]
+
+
+def test_its_hooks_capture_a_session_and_brief_the_next(repo):
+    path = log(repo)
+    hook("Stop", client="copilot", session_id="c1", cwd=repo, transcript_path=path)
+    hook("SessionEnd", client="copilot", session_id="c1", cwd=repo)
+    reply = json.loads(hook("SessionStart", client="copilot", session_id="c2", cwd=repo))
+    assert PROMPT in reply["additionalContext"]  # for the CLI, and the other for VS Code
+    assert reply["hookSpecificOutput"]["additionalContext"] == reply["additionalContext"]
+
+
+def test_claude_codes_hooks_do_nothing_in_vs_codes_sessions(repo):
+    path = log(repo, path="GitHub.copilot-chat/transcripts/c1.jsonl")
+    hook("Stop", session_id="c1", cwd=repo, transcript_path=path)
+    assert not records()
+
+
+def test_a_failed_command_is_told_what_worked_before(repo):
+    error = "ERROR: multiple heads present in revision graph"
+    session = Session(repo)
+    session.user("Migrate the schema")
+    session.call("Bash", {"command": "alembic upgrade head"}, error, failed=True)
+    session.call("Bash", {"command": "alembic merge heads"})
+    session.call("Bash", {"command": "alembic upgrade head"})
+    session.turn("Thanks", "It is migrated.").imported()
+    run("distill", cwd=repo)
+
+    def after(status):
+        result = {"text_result_for_llm": f"{error}\n<shellId: 0 completed with exit code {status}>"}
+        tool = {"tool_name": "Bash", "tool_input": {"command": "./deploy"}, "tool_result": result}
+        return hook("PostToolUse", client="copilot", session_id="c2", cwd=repo, **tool)
+
+    assert not after(0)
+    assert "alembic merge heads" in json.loads(after(1))["additionalContext"]

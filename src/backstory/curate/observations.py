@@ -1,5 +1,7 @@
 """List what a project knows, and accept, decline or reword any of it."""
 
+import re
+
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Revised, StatusChanged
@@ -11,9 +13,11 @@ from backstory.distill.observations import STATEMENT_CHARS, reworded
 from backstory.home import Home
 from backstory.home.bank import Bank
 from backstory.local.layout import GLOBAL
+from backstory.local.repository import repository_path
 from backstory.recall.expand import resolve
 from backstory.store import Current, Store
 
+_PATH = re.compile(r"[\w./@-]+")
 _ORDER = ("rule", "pitfall", "fact", "command")
 
 
@@ -50,6 +54,21 @@ def rules(
     """The person's standing instructions and corrections, and all else that they have accepted."""
     found = observations(home, bank_id=bank_id, project=project)
     return [each for each in found if each.kind == "rule" or each.accepted_in]
+
+
+def about_file(home: Home, file: str) -> list[Observation]:
+    """Those that name the file, or that have a trigger in its path."""
+    path = f"/{repository_path(file)}".casefold()
+
+    def concerns(each: Observation) -> bool:
+        named = (
+            word.rstrip(".").removeprefix("./") for word in _PATH.findall(each.text.casefold())
+        )
+        return any(trigger.casefold() in path for trigger in each.triggers) or any(
+            path.endswith(f"/{word}") for word in named
+        )
+
+    return [each for each in observations(home) if each.kind != "command" and concerns(each)]
 
 
 def accept_observation(

@@ -13,6 +13,7 @@ from backstory.local.layout import DEFAULT_BANK, Layout, find_home
 from backstory.local.processes import OWN_CALL_VARIABLE
 
 USAGE = "usage: backstory-hook CLIENT [--home PATH], with the client's hook JSON on stdin"
+_VS_CODE = "GitHub.copilot-chat"
 
 
 def main() -> None:
@@ -34,7 +35,8 @@ def _run(client: str = "", *options: str) -> None:
             payload = read_payload()
             if client == "cursor" or "cursor_version" in payload:
                 _handle_cursor(home, client, payload)
-            else:
+            # VS Code can run Claude Code's hooks as well as its own.
+            elif client != "claude-code" or _VS_CODE not in str(payload.get("transcript_path")):
                 _handle(HookCall(home, client, payload))
     except BaseException as error:
         from backstory.local.problems import announcement, note_failure

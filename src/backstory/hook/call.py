@@ -29,6 +29,8 @@ from backstory.local.processes import start_worker
 from backstory.local.repository import read_checkout, working_checkout
 
 WAIT_SECONDS = 2
+# Any other client gets its context in both of the usual places, so a new one needs nothing here.
+_NESTED_ONLY = ("claude-code", "codex", "gemini", "opencode")
 
 
 def read_payload() -> dict[str, object]:
@@ -220,6 +222,8 @@ def give(client: str, event: str, context: str, notice: str = "") -> None:
         reply = {"additional_context": context}
     elif context:
         reply["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+        if client not in _NESTED_ONLY:
+            reply["additionalContext"] = context
     print(quick_json.encode(reply), flush=True)
 
 

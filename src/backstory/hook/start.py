@@ -11,7 +11,7 @@ from backstory.local.config import BRIEF_CHARS
 from backstory.local.files import names_in, read_file, read_json, stamp
 from backstory.local.given import BRIEF, COMPACTED, Given, remove_old_words
 from backstory.local.layout import FORMAT, GLOBAL, Layout
-from backstory.local.problems import announcement, log_problem
+from backstory.local.problems import announcement, log_problem, wiring_notice
 from backstory.local.processes import start_worker
 
 WAIT_SECONDS = 2
@@ -37,7 +37,8 @@ def start(call: HookCall) -> None:
     layout, project = call.layout, GLOBAL if call.likely else call.project
     # Until a store is upgraded, `global` may hold the home folder's sessions.
     shared = None if _is_old(layout) else read_json(layout.brief_cache(GLOBAL)).get("lines")
-    alarm, chars = announcement(layout), call.config.get("brief_chars", BRIEF_CHARS)
+    alarm = announcement(layout) or wiring_notice(call.home, call.client)
+    chars = call.config.get("brief_chars", BRIEF_CHARS)
     resumed = call.text("source") == "resume"  # its context still holds what it was given
     brief = compose(
         project,

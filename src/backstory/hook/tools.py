@@ -20,9 +20,17 @@ _END_CHARS = 1500  # of a long command or output, only this much of each end is 
 _ASK_FIRST = ("claude-code", "codex")  # the others take context only after a tool
 _PATH_KEYS = ("file_path", "filePath", "absolute_path", "notebook_path", "path")
 _PATCH_HEADS = ("*** Update File: ", "*** Add File: ", "*** Delete File: ")
-_OUTPUT_KEYS = ("output", "stdout", "stderr", "llmContent", "error", "message")
+_OUTPUT_KEYS = (
+    "output",
+    "stdout",
+    "stderr",
+    "llmContent",
+    "text_result_for_llm",
+    "error",
+    "message",
+)
 _STATUS_KEYS = ("exit_code", "exitCode")
-_STATUS_HEADS = ("exit code", "process exited with code")
+_STATUS_HEADS = ("exit code", "process exited with code", "command exited with code")
 # Codex does not say whether a command failed, so its output has to.
 _SIGNS_OF_FAILURE = (
     *("error", "fail", "fatal", "traceback", "exception", "panic", "not found", "no such"),
@@ -108,7 +116,7 @@ def _error(call: HookCall, command: str) -> str | None:
     payload = call.payload
     if call.text("hook_event_name") == "PostToolUseFailure":
         return None if payload.get("is_interrupt") else call.text("error")
-    response = _parsed(payload.get("tool_response"))
+    response = _parsed(payload.get("tool_response") or payload.get("tool_result"))
     output = _ends(_output(response))
     if isinstance(response, dict):
         if response.get("error"):
@@ -120,8 +128,8 @@ def _error(call: HookCall, command: str) -> str | None:
         return None
     said = output.lower()
     for line in said.split("\n"):
-        if line.startswith(_STATUS_HEADS):
-            return None if line.split()[-1] in ("0", "(none)") else output
+        if line.startswith(_STATUS_HEADS) or (line[:1] == "<" and " with exit code " in line):
+            return None if line.rstrip(">").split()[-1] in ("0", "(none)") else output
     if call.client != "codex":
         return None
     if command.startswith(tuple(f"{viewer} " for viewer in _VIEWERS)):

@@ -91,15 +91,13 @@ def wiring_notice(home: str, client: str) -> str:
     if not ours or any(site.get("wiring", 1) >= WIRING for site in ours):
         return ""
     told, today = local(home, "told-of-wiring"), time.strftime("%Y-%m-%d").encode()
-    if read_file(told) == today:
-        return ""
     try:
+        if read_file(told) == today:
+            return ""
         write_file(told, today)
-    except OSError:  # it is said each time, then
-        pass
-    return (
-        "backstory can now remind agents in mid-session. Run `backstory setup` again to add that."
-    )
+    except OSError:  # setup could not write there either
+        return ""
+    return "backstory has new hooks, to remind agents as they work. Run `backstory setup` again."
 
 
 def _count(home: str, part: str) -> str:
