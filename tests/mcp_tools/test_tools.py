@@ -3,7 +3,7 @@
 import json
 import re
 
-from support import Session, capture, configure, recall, records, run, serving, write
+from support import Session, capture, configure, make_repo, recall, records, run, serving, write
 
 from backstory import Memory
 
@@ -120,6 +120,12 @@ def test_an_agent_can_read_a_sessions_end_and_close_its_thread(repo):
 
         client.call("close_thread", id=id)
         assert client.call("list", kind="threads") == "There are none."
+        run("threads", "reopen", id)
+        assert "theirs to close" in client.call("close_thread", id=id, fails=True)
+    with serving(make_repo(repo.with_name("blog"))) as client:
+        assert client.call("list", kind="threads") == "There are none."
+        assert "not of this project" in client.call("close_thread", id=id, fails=True)
+        assert "outside" in client.call("expand", id=f"{id.partition(':')[0]}:end", fails=True)
 
 
 def test_what_is_known_of_a_file_comes_before_its_edits(repo):

@@ -11,6 +11,7 @@ from backstory.core.results import Thread
 from backstory.core.statuses import Change, StatusChange, Statuses
 from backstory.home import Home
 from backstory.home.bank import Bank
+from backstory.privacy.policy import check_agents_closing
 from backstory.recall.expand import resolve
 from backstory.recall.filters import make_filter
 from backstory.store import Store
@@ -43,7 +44,11 @@ def threads(
 
 def close_thread(home: Home, id: str, *, bank_id: str | None = None) -> Thread:
     """Say that a thread is finished. `id` is its own, or its turn's as the brief gives it."""
-    return _change(home.bank(bank_id), id, "closed")
+    bank = home.bank(bank_id)
+    if home.caller.is_agent:
+        own = home.locate().project
+        bank.read(lambda store: check_agents_closing(store, own, _find(store, id).id))
+    return _change(bank, id, "closed")
 
 
 def reopen_thread(home: Home, id: str, *, bank_id: str | None = None) -> Thread:

@@ -77,6 +77,14 @@ def check_agents_change(store: _Memories, own: str | None, change: StatusChange)
         )
 
 
+def check_agents_closing(store: _Memories, own: str | None, thread: str) -> None:
+    gist, statuses = store.record(Address.parse(thread).base), store.statuses()
+    if not gist or own not in (None, gist.project):
+        raise Denied("Nothing was changed: that thread is not of this project.")
+    if thread in statuses.threads and thread not in statuses.closed:
+        raise Denied("Nothing was changed: the user reopened it, so it is theirs to close.")
+
+
 def _said_by_person(store: _Memories, record: Record, address: Address) -> list[datetime]:
     """When the person said what the address stands for, or rests on."""
     if record.type == "note":
