@@ -51,7 +51,7 @@ Find memories with the tools: start with recall, and search again in other words
 missing, or for further items of a list. Several calls may go in one reply. End by calling done."""
 _UNSUPPORTED = "Unsupported: no citation for this answer could be verified in memory."
 
-_HITS, _HOP_HITS, _TOOL_HITS = 150, 40, 40
+_HITS, _HOP_HITS, _TOOL_HITS = 250, 60, 100
 _SEARCHES = 3
 _SMALL = 8000  # bytes of context, which are better spent on memories than on rules
 _QUESTION_CHARS = 4000

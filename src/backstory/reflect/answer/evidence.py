@@ -1,7 +1,7 @@
 """Choose what a model reads for a question, and set it out by session, in time order."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -29,6 +29,7 @@ _FLAT = 10
 _REPLY, _PROMPT, _NEXT_PROMPT, _ELSEWHERE = 0.3, 0.2, 0.15, 0.06
 _SECOND_HAND = 0.4  # a tool call, a gist, and an agent's passage that is not among the best
 _BEST = 12
+_CROWD = 4  # so many better turns of its session halve a turn's worth
 _FILLER = 0.03  # in score, beside the best hit's
 
 
@@ -52,6 +53,12 @@ def gather(
     for worth, hit in _candidates(reader, hits):
         old = found.get(hit.id, _Candidate(0, hit))
         found[hit.id] = _Candidate(old.worth + worth, old.hit)
+    # Or one session that is all on the subject would crowd out a mention in each of the others.
+    taken: Counter[str] = Counter()
+    for worth, hit in sorted(found.values(), key=lambda candidate: -candidate.worth):
+        session = Address.parse(hit.id).base
+        found[hit.id] = _Candidate(worth / (1 + taken[session] / _CROWD), hit)
+        taken[session] += 1
     best = {hit.id for hit in hits[:_WHOLE]}
 
     def order(candidate: _Candidate) -> tuple[bool, float]:
