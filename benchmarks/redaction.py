@@ -31,6 +31,7 @@ AWKWARD = (
     *("cookie: a=", "curl ", "<private>", "-----BEGIN PRIVATE KEY-----", "bearer a", "key "),
     *("authorization:", "machine ", "token for a", "password=$", "?key=", "private-lines: 1 a"),
     *("password ", "password,a\n", "a,key\n", "密码是", "pw:'", "echo ", " -u a "),
+    *("password,a\nb,c\n", "|password|\n|--|\n", "password,a\nAb3$efg1,c\n"),
 )
 FORMS = Path(__file__).with_name("secret_forms.txt")
 DRAWS = 1000

@@ -136,6 +136,11 @@ def test_hardly_a_random_secret_is_left_in_any_form_that_names_it():
             assert len(left) < 2, form
 
 
+def test_each_column_of_passwords_goes():
+    table = "user,old password,new password\n" + "ana,{0},{0}\n" * 30
+    assert redact(table.format(WORD)) == table.format("[redacted]")
+
+
 def test_cookies_go():
     assert redact(f"-H 'Cookie: sid={RANDOM}; theme=dark' -v") == "-H 'Cookie: [redacted]' -v"
 

@@ -214,7 +214,7 @@ _SIGN = re.compile(
 
 def _named(text: str, words: Iterator[re.Match[str]], of_password: bool) -> Iterator[Span]:
     """The values that each mention of a password or a key leads to."""
-    done = table_done = 0
+    done = table_done = heading_end = 0
     for word in words:
         start, end = word.span()
         if start < done or "a" <= text[end : end + 1] <= "z":
@@ -250,12 +250,13 @@ def _named(text: str, words: Iterator[re.Match[str]], of_password: bool) -> Iter
                 found = _is_key(before[-14:] + word[0], name, sign["sign"], value)
             if found:
                 spans.append(_assigned_span(text, sign["sign"], value))
-        if start >= table_done and (cells := list(_in_column(text, start, is_secret))):
+        may_be_heading = not heading_end <= start < table_done
+        if may_be_heading and (cells := list(_in_column(text, start, is_secret))):
             spans += cells
-            table_done = text.find("\n", cells[0][0] - 1) if len(cells) < 2 else cells[-1][0]
+            heading_end, table_done = text.find("\n", start), cells[-1][1]
         if not spans and not is_plain:
             spans += _in_sentence(text, start - len(prefix), end, is_secret)
-        if spans and spans[0][0] - end < 40:
+        if spans and spans[0][0] - end < 40 and not start < heading_end < spans[0][0]:
             done = spans[0][1]
         yield from spans
 
@@ -413,6 +414,7 @@ def _is_plain(text: str, name_end: int, value: Value) -> bool:
 
 _HEADING = re.compile(r"[ *`\"]*(?:[^\W\d][\w ./()#-]{0,40})?[ *`\"\r]*")
 _HEADING_END = re.compile(r"[\w ./()#-]{1,40}+[*`\"]{0,2} ?[|│,;\t\r\n]|.{1,40}  ")
+_ROWS_AHEAD = 12  # with no secret; any of them may be read as a heading too
 _SEPARATORS = (r" +[|│] +|^[|│] +| +[|│]\s*$", r"\|", "\t", ",", ";", " {2,}")
 
 
@@ -434,17 +436,19 @@ def _in_column(text: str, at: int, is_secret: Callable[[str], bool]) -> Iterator
         return
     if column >= len(headings) or len(headings[column].split()) > 4:
         return
-    row_start = line_end + 1
+    row_start, misses = line_end + 1, 0
     if line.startswith("|") and "--" not in text[row_start : row_start + 8]:
         return  # a row further down, since a heading has a rule below it
     for row in _compiled(r"[^\r\n]+").finditer(text, row_start):
+        if (misses := misses + 1) > _ROWS_AHEAD or row.start() > row_start + 300:
+            return
         cuts = [cut.span() for cut in separator.finditer(row[0])]
         if len(cuts) >= len(headings) and row[0].count('"') % 2 == 0:  # some may be in quotes
             outside = [cut for cut in cuts[:99] if row[0].count('"', 0, cut[0]) % 2 == 0]
             cuts = outside if len(outside) == len(headings) - 1 else cuts
         if re.fullmatch(r"[-|+:= ─┼├┤]+", row[0]):
             continue
-        if len(cuts) < len(headings) - 1 or row.start() > row_start + 300:
+        if len(cuts) < len(headings) - 1:
             return
         # A row with too many cells has the separator in its password.
         edges = [(0, 0), *cuts, (len(row[0]), 0)]
@@ -454,6 +458,7 @@ def _in_column(text: str, at: int, is_secret: Callable[[str], bool]) -> Iterator
             secret = secret[1:-1]
         if is_secret(secret) or (is_secret is looks_like_password and _is_plain_cell(secret)):
             start = row.start() + edges[column][1] + cell.index(secret)
+            misses = 0
             yield start, start + len(secret)
         elif not is_placeholder(secret) and not secret.isalpha():
             return
