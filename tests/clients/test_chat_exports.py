@@ -272,10 +272,8 @@ def test_a_large_export_is_never_held_whole():
 
 
 NO_READER = {
-    "zoom.vtt": ("WEBVTT\r\n\r\n1\r\n00:01.000 --> 00:02.000\r\nA: Hello\r\n", "WebVTT"),
-    "show.srt": ("1\r\n00:00:01,000 --> 00:00:02,000\r\nHello\r\n", "SRT"),
-    "teams.txt": ("0:0:0.0 --> 0:0:1.250\nChair\nHello\n", "meeting"),
-    "minutes.txt": ("Chair: Hello {laugh}\nClerk: Hello\nChair: Begin\nClerk: Yes\n", "meeting"),
+    "scan.json": ("%PDF-1.7\n", "a PDF"),
+    "table.json": ("role,content\nuser,Hello\n", "a table"),
 }
 
 

@@ -230,7 +230,7 @@ def test_an_empty_file_yields_nothing(path, content):
 @pytest.mark.parametrize(
     "content",
     [
-        b"WEBVTT\n\n00:01 --> 00:02\nAna: Hello",
+        b"INFO: up\nWARN: slow\nINFO: up\nWARN: slow\n",
         b'{"from": "user", "value": "Hi"}\n',
         b'{"type": "user.message", "id": "1", "timestamp": "", "data": {"content": "Hi"}}\n',
         b'{\n "info": {},\n "messages": []\n}',

@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from backstory.clients import chat_exports
+from backstory.clients import chat_exports, meetings
 from backstory.clients.json_entries import TranscriptFile, unpack
 from backstory.core.errors import UnreadableFile
 from backstory.local.files import decode_output
 
-_SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")  # the last two, to be refused
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".zip", ".vtt", ".srt")
 # What the chat apps put beside the conversations of an export.
 _COMPANION = re.compile(
     r"(?:users?|user_settings|projects|memories|sora|shopping|group_chats|library_files"
@@ -29,17 +28,11 @@ _CONVERT = (
     'Convert it to the plain format, JSON Lines of {"session", "role", "content", "timestamp", '
     '"speaker"} with a message a line, and import that.'
 )
-_MEETING = "a meeting's transcript"
-_CUE = r"\d+:[\d:.,]{1,12} ?--> ?\d+:"
 _KNOWN = {
-    r"\A\s*WEBVTT": f"{_MEETING} (WebVTT)",
-    rf"\A\s*\d+\s*\n{_CUE}": f"{_MEETING} or subtitles (SRT)",
-    rf"(?m)^{_CUE}": _MEETING,
     r"\A(?:%PDF-)": "a PDF",
     r"(?i)\A\s*<(?:!doctype html|html)": "a web page",
     r"(?i)\A[^\n{]{0,200}\brole\"?[,;\t][^\n]{0,200}\bcontent\b": "a table",
 }
-_SPEAKER = re.compile(r"^(\w[\w .'()-]{0,40}): \S", re.MULTILINE)
 
 
 def files_in(paths: Iterable[Path]) -> Iterator[Path]:
@@ -59,7 +52,8 @@ def files_in(paths: Iterable[Path]) -> Iterator[Path]:
 def _is_candidate(path: Path) -> bool:
     suffix = path.suffix.lower()
     if suffix == ".txt":
-        return bool(kind_of(_head(path, HEAD)))
+        head = _head(path, HEAD)
+        return meetings.is_meeting(head) or bool(kind_of(head))
     return suffix in _SUFFIXES or path.match("opencode*.db") or path.match("rollout-*.jsonl.zst")
 
 
@@ -100,9 +94,4 @@ def kind_of(head: str) -> str | None:
     for pattern, kind in _KNOWN.items():
         if re.search(pattern, head):
             return kind
-    # Unlike the keys of a settings file, the same few names come back.
-    speakers = Counter(_SPEAKER.findall(head))
-    lines = sum(bool(line.strip()) for line in head.splitlines())
-    if len(speakers) > 1 and speakers.total() >= max(2 * len(speakers), lines / 2):
-        return f"{_MEETING} (lines of Name: text)"
     return None

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from backstory.clients import tool_calls
+from backstory.clients import meetings, tool_calls
 from backstory.clients.json_entries import (
     CUT_SHORT,
+    MAX_ENTRY,
     NOT_UTF8,
     Item,
     TranscriptFile,
@@ -23,6 +25,7 @@ from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import digest
 from backstory.core.sessions import Batch, Origin, Role, Turn
 from backstory.core.strings import encodable, one_line
+from backstory.local.files import NotText, decode
 
 NAME_CHARS = 1000  # of a session or a speaker
 _HELD_BYTES = 32 << 20  # of all the open sessions of a file
@@ -33,6 +36,7 @@ _ROLES: dict[str, Role | None] = {
     **dict.fromkeys(("tool", "function"), "tool"),
     **dict.fromkeys(("system", "developer"), None),
 }
+_SIDES = ("user", "human", "assistant", "ai", "system")
 
 
 def read_exchange(prompt: str | None, answer: str | None, at: datetime) -> list[Turn]:
@@ -94,6 +98,23 @@ def read_array(
     first = next((message for message in opening if message.get("role") == "user"), opening[0])
     name = f"{encodable(path.stem)}-{digest(ascii(first), length=4)}"
     return _batches(items, path, "message", session_id, name)
+
+
+def read_meeting(source: TranscriptFile, path: Path, session_id: str | None) -> Iterator[Batch]:
+    """Everyone in it is a person, but for one who is called `Assistant` or the like."""
+    if source.end > MAX_ENTRY:
+        raise UnreadableFile(f"Cannot read {path}: it is over {MAX_ENTRY >> 20} MB. Split it.")
+    try:
+        text = decode(source.read(0, source.end)).lstrip("\ufeff \t\n")
+    except NotText:
+        raise UnreadableFile(f"Cannot read {path}: {NOT_UTF8}.") from None
+
+    def item(speaker: str, words: str) -> Item:
+        who = {"role": speaker} if speaker.lower() in _SIDES else {"role": "user", "name": speaker}
+        return Item([who | {"content": words}], size=len(words))
+
+    items = starmap(item, meetings.speeches(text))
+    return _batches(items, path, "speech", session_id, encodable(path.name))
 
 
 def _batches(

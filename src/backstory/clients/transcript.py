@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from backstory.clients import chat_exports, file_kinds, messages
+from backstory.clients import chat_exports, file_kinds, meetings, messages
 from backstory.clients.json_entries import TranscriptFile, elements, item_of, open_transcript
 from backstory.clients.reader import AnyReader
 from backstory.clients.table import APPS, FORMATS, READERS
@@ -116,6 +116,8 @@ def _read(
         yield from chat_exports.read_zip(source.file, str(path))
     elif client is None and (conversations := _read_elements(source, path, session_id)):
         yield from conversations
+    elif client is None and meetings.is_meeting(source.head(file_kinds.HEAD)):
+        yield from messages.read_meeting(source, path, session_id)
     elif document := source.document():
         yield from _read_document(source, document, path, client, session_id)
     elif (name := client or _detect(source, path)) == PLAIN:
