@@ -46,7 +46,7 @@ LIVE_SECONDS = 30 * 60
 DAY = 24 * 3600
 AHEAD_SECONDS = 3600  # a session dated further ahead than this had a wrong clock
 THREAD_DAYS = 45
-EARLIER_THREAD_DAYS = 14  # counted back from the latest session, so that a holiday costs none
+EARLIER_DAYS = 14  # counted back from the latest session, so that a holiday costs none
 LISTED_GISTS = 5
 
 OWN = "## This session, before it was compacted"
@@ -55,6 +55,7 @@ NOTES = "## Notes"
 KNOWN = "## Worth knowing"
 COMMANDS = "## Usual commands"
 MODELS = "## Mental models"
+DECIDED = "## Decided or found lately"
 THREADS = "## Still open on this branch"
 GISTS = "## Other recent work"
 
@@ -122,6 +123,7 @@ def compose(
     ranked = sorted(others, key=lambda gist: (gist not in attended, gist not in here[:3]))
     lead = next(iter(itself + ranked if compacted else ranked), None)
     stopped = OWN if lead in itself else _stopped_heading(lead, branch)
+    recent = [lead, *_before(lead, here, now)] if lead else []
     titles = [f"- {_headline(gist, now)}" for gist in ranked if gist is not lead]
 
     as_of = time.strftime("%Y-%m-%d %H:%M", time.localtime(now))
@@ -130,7 +132,7 @@ def compose(
     head = "".join(f' {key}="{_attribute(value)}"' for key, value in labels.items() if value)
     head = f"<backstory{head}>\n{_CAUTION}\n"
     counts = (own["gist_count"] if own else 0, sum(part["note_count"] for part in parts))
-    headings = (stopped, RULES, NOTES, KNOWN, COMMANDS, MODELS, THREADS, GISTS)
+    headings = (stopped, RULES, NOTES, KNOWN, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
     page = _Page(chars, head + _foot(*counts), headings, given)
 
     def texts(lists: Iterable[list[Line]]) -> list[str]:
@@ -153,12 +155,17 @@ def compose(
     page.offer(MODELS, [line for part in parts for line in part["models"]], 0.15)
     page.offer(KNOWN, known, 0.3)
     if lead:
-        page.offer(stopped, lead["opening"] + lead["decisions"][: 5 if stopped == OWN else 2], 1, 1)
+        page.offer(stopped, lead["opening"], rank=1)
+        page.offer(DECIDED, _dated(lead, lead["decisions"][: 5 if stopped == OWN else 2]))
     page.offer(GISTS, titles[:3])
-    page.offer(THREADS, _earlier_threads(here, lead, now), 0.15)
+    earlier = (line for gist in recent[1:] for line in _dated(gist, gist["threads"][:2]))
+    page.offer(THREADS, earlier, 0.15)
     page.offer(NOTES, notes)
     page.offer(RULES, rules, rank=1)
     page.offer(KNOWN, known)
+    for most in (2, 5):
+        for rank, gist in enumerate(recent):
+            page.offer(DECIDED, _dated(gist, gist["decisions"][:most]), rank=rank)
     page.offer(GISTS, titles[:LISTED_GISTS])
 
     if not (body := page.text()):
@@ -185,15 +192,15 @@ def _stopped_heading(gist: CachedGist | None, branch: str) -> str:
     return f"## Where {where} stopped{' (an automated run)' if gist and gist['automated'] else ''}"
 
 
-def _earlier_threads(here: list[CachedGist], lead: CachedGist | None, now: float) -> list[str]:
-    """Of the last few sessions only: later ones have probably dealt with what others left open."""
-    return [
-        f"- {_day(gist['at'])}: {thread.removeprefix('- ')}"
-        for gist in here[:3]
-        if gist is not lead and gist["branch"] == here[0]["branch"]
-        if gist["at"] >= max(here[0]["at"] - EARLIER_THREAD_DAYS * DAY, now - THREAD_DAYS * DAY)
-        for thread in gist["threads"][:2]
-    ]
+def _before(lead: CachedGist, here: list[CachedGist], now: float) -> list[CachedGist]:
+    """The branch's last few sessions only: later ones have probably overtaken the others."""
+    since = max(lead["at"] - EARLIER_DAYS * DAY, now - THREAD_DAYS * DAY)
+    same = [gist for gist in here if gist is not lead and gist["branch"] == lead["branch"]]
+    return [gist for gist in same[:2] if gist["at"] >= since]
+
+
+def _dated(gist: CachedGist, lines: list[str]) -> list[str]:
+    return [f"- {_day(gist['at'])}, {line.removeprefix('- ')}" for line in lines]
 
 
 def _alternate(first: list[str], second: list[str]) -> list[str]:
