@@ -75,6 +75,19 @@ def test_the_first_real_prompt_gets_the_decision_after_its_amendment(repo, promp
     assert given.index(AMENDMENT) < given.index(DECISION)
 
 
+def test_an_amendment_with_few_of_the_prompts_words_still_comes_first(repo):
+    decided(repo, DECISION, days=9)
+    change = "Drop the unique index and use the Redis lock for webhook retries; failover is mended."
+    decided(repo, change, days=2)
+    given = asked(repo, KEYWORDS)
+    assert given.index(change) < given.index(DECISION)
+
+
+def test_what_a_hook_sent_in_the_persons_name_is_no_decision(repo):
+    Session(repo).turn("Go on", "Done.").user(f"Stop hook feedback:\n{DECISION}").imported()
+    assert asked(repo, KEYWORDS) == ""
+
+
 def test_later_prompts_get_no_passages(repo):
     decided(repo, DECISION, days=9)
     assert asked(repo, "Translate the landing page into Welsh") == ""

@@ -151,7 +151,7 @@ def test_a_hook_queues_one_event(client, event, kind):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a worker is started by subprocess")
-@pytest.mark.parametrize("event", ["SessionStart", "Stop", "PreToolUse"])
+@pytest.mark.parametrize("event", ["SessionStart", "Stop", "PreToolUse", "UserPromptSubmit"])
 def test_the_hook_imports_nothing_slow(repo, event):
     def imports(log):
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
@@ -164,7 +164,7 @@ def test_the_hook_imports_nothing_slow(repo, event):
     loaded -= imports(bare.stderr.decode())
     assert "backstory.hook" in loaded
     slow = {"pathlib", "typing", "dataclasses", "subprocess", "sqlite3", "tomllib", "msgspec"}
-    assert not loaded & slow
+    assert loaded & slow == ({"sqlite3"} if event == "UserPromptSubmit" else set())
 
 
 def test_the_worker_does_not_import_the_users_project(repo):

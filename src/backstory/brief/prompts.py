@@ -1,8 +1,8 @@
 """Find the observations and the passages that plainly bear on a prompt.
 
-A word counts by how rare it is in the bank. What a text shares with the prompt must reach a bar
-that rises, but slowly, with all that the prompt says: so three keywords must all be there, and
-of a long report only its subject.
+A word counts by how rare it is in the bank. A text matches by how much it shares with the whole
+prompt, or with one of its sentences, beside all that this says: so three keywords must all be
+there, and of a long report only its subject.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 import re
 import time
+from collections import Counter
+from itertools import chain
 
 from backstory.brief.index import SOURCE_SHIFT, Index
 from backstory.brief.reminders import BUDGET_PROMPT, SPECIFIC, Observations, Reminder
@@ -25,23 +27,35 @@ if TYPE_CHECKING:
 
 _OBSERVATIONS = 3
 _PROMPT_CHARS = 4000
-_TERMS = 120
+_TERMS = 100
 _SHORT_PROMPT = 300
 _REAL_WORDS = 3  # "yes" and "run the tests" name no subject
 _SMALL_BANK = 200  # passages added to every bank's size, since a few say little about rarity
 _COMMON = 0.05  # a term in this share of the passages counts for nothing
-_COUNTED = 2000
-_HOLDERS = 300
+_COUNTED = 1000
+_RAREST = 60  # the terms by which passages are found
+_HOLDERS = 250
 _PART = 0.5  # the weight of an identifier's part, and of a pair of characters in unspaced script
 _NEW_TERMS = 5  # a passage that only repeats the prompt adds nothing
-_CANDIDATES = 30
+_CANDIDATES, _LEADING = 100, 20
 _PASSAGE_CHARS = 500
 _ANSWER_PASSAGES = 12
-_GROWTH = 0.4  # the bars rise with this power of the number of a prompt's terms
-_OBSERVATION_BAR = 0.85
-_PASSAGE_BAR = 1.1
-_AMENDMENT = 0.65  # how well another session must match, beside the best, to be given with it
+_PASTED = 4  # a turn of the user's with this many passages is a document
+_UNSAID = ("plan", "context", "rewound")
 
+# The powers by which a match counts for less or more. They were chosen on the coding set's
+# questions, bare and inside a long report, in banks of 2 to 289 sessions.
+_ASKED = 0.55  # all that the sentence, or the prompt, says
+_BESIDE = 0.2  # the rest of the prompt, beside the sentence
+_LENGTH, _USUAL_CHARS = 0.35, 300  # a long text shares more words by chance
+_SUPPORT = 0.2  # the number of a session's passages among the leading ones
+
+_PASSAGE_BAR, _OBSERVATION_BAR = 0.8, 0.8
+_CLOSE = 0.8  # how much a passage must share, beside the best, to be as good
+_AMENDING = 0.4  # and to be looked at as an amendment
+_TAKEN_UP = 0.15  # the share of an amendment's words that it has from the decision
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n+")
 # What a client wrote, and the name of a slash command.
 _NOT_TYPED = re.compile(
     r"<(backstory|hook_context|system[-_]reminder|\w+[-_]notification|teammate-message"
@@ -60,9 +74,12 @@ class Prompt:
                 is_part = place > 0 or (len(found) > 1 and not word.isascii())
                 if term not in STOP_TERMS and not (term.isdecimal() and len(term) < 3):
                     self._shares.setdefault(term, _PART if is_part else 1)
-        self._shares = dict(list(self._shares.items())[:_TERMS])
-        self._weights: dict[str, float] = {}
+        # Each takes a query. Short words are the common ones, but short numbers and codes are not.
+        telling = sorted(self._shares, key=lambda term: (term.isalpha(), -len(term.encode())))
+        self._shares = {term: self._shares[term] for term in telling[:_TERMS]}
+        self._rarities: dict[str, float] = {}
         self._size = 0
+        self._sentences: list[tuple[set[str], float]] = []
         self.is_real = sum(self._shares.values()) >= _REAL_WORDS
 
     def offer_observations(self, reminder: Reminder, known: list[Observations]) -> None:
@@ -78,10 +95,11 @@ class Prompt:
             for term in self._shares.keys() & holders.keys():
                 for number in holders[term].split():
                     shared.setdefault(number, []).append(term)
-            for number, found in shared.items():
-                if len(found) > 1 and (score := self._score(found)) >= _OBSERVATION_BAR:
-                    line = observations.line(int(number))
-                    matches.append((score * SPECIFIC / _OBSERVATION_BAR, line, "shares rare words"))
+            several = [(number, found) for number, found in shared.items() if len(found) > 1]
+            for number, found in sorted(several, key=lambda pair: -self._sum(pair[1]))[:_LEADING]:
+                line = observations.line(int(number))
+                if (fit := self._fit(found, line["text"]) / _OBSERVATION_BAR) >= 1:
+                    matches.append((fit * SPECIFIC, line, "shares rare words"))
         # Cut before those already given are dropped, or each repeat would dig up weaker ones.
         best = {m[1]["text"]: m for m in sorted(matches, key=lambda m: (m[0], m[1]["text"]))}
         ranked = sorted(best.values(), key=lambda match: -match[0])
@@ -90,46 +108,77 @@ class Prompt:
     def offer_passages(
         self, reminder: Reminder, known: list[Observations], projects: Collection[str], session: str
     ) -> None:
-        """From the session that matches best and the latest that comes close, the later first."""
+        """From the session that matches best and another on its subject, the later first."""
         outdated = set().union(*(observations.outdated() for observations in known))
-        sources: dict[int, list[tuple[float, Row]]] = {}
-        for score, id in self._passages():
-            passage = self._index.passage(id)
-            is_other = passage["project"] in projects and passage["session_id"] != session
-            if is_other and passage["type"] in ("turn", "note") and _holds(passage, outdated):
-                sources.setdefault(id >> SOURCE_SHIFT, []).append((score, passage))
-                if sum(map(len, sources.values())) == _CANDIDATES:
-                    break
-        chosen = [
-            (found[0][0], deciding)
-            for found in sources.values()
-            if (deciding := self._deciding(found, outdated))
+
+        def by_session(found: list[tuple[float, int]]) -> list[list[tuple[float, Row]]]:
+            sources: dict[int, list[tuple[float, Row]]] = {}
+            for weight, id in found:
+                row = self._index.passage(id)
+                is_other = row["project"] in projects and row["session_id"] != session
+                if is_other and _was_said(row) and _holds(row, outdated):
+                    sources.setdefault(id >> SOURCE_SHIFT, []).append((weight, row))
+            return list(sources.values())
+
+        def deciding(found: list[tuple[float, Row]]) -> Row | None:
+            passage = self._deciding(found)
+            return passage if passage and _holds(passage, outdated) else None
+
+        rare = sorted(filter(self._weight, self._shares), key=self._weight)[-_RAREST:]
+        holders = {term: set(self._index.holders(term, _HOLDERS)) for term in rare}
+        candidates = self._passages(holders, _REAL_WORDS)
+        support = Counter(id >> SOURCE_SHIFT for _, id in candidates[:_LEADING])
+
+        def fit(row: Row) -> float:
+            shared = [term for term, ids in holders.items() if row["id"] in ids]
+            others = max(support[row["id"] >> SOURCE_SHIFT], 1)
+            return self._fit(shared, row["text"]) * math.pow(others, _SUPPORT)
+
+        sessions = [
+            (max(fit(row) for _, row in found[:3]), found) for found in by_session(candidates)[:8]
         ]
-        if not chosen or chosen[0][0] < _PASSAGE_BAR:
+        for score, found in sorted(sessions, key=lambda pair: -pair[0]):
+            if score >= _PASSAGE_BAR and (best := deciding(found)):
+                break
+        else:
             return
-        score, best = chosen[0]
-        close = [passage for other, passage in chosen[1:] if other >= score * _AMENDMENT]
-        for each in _latest_first([best, *_latest_first(close)[:1]]):
+        weight, top = found[0]
+        subject = {term: ids for term, ids in holders.items() if top["id"] in ids}
+        near = [pair for pair in self._passages(subject, 2) if pair[0] >= weight * _AMENDING]
+        alike = [
+            other
+            for found in by_session(near[:_LEADING])
+            if (other := deciding(found)) and other["source"] != best["source"]
+            if found[0][0] >= weight * _CLOSE or self._amends(*_latest_first([other, best]))
+            if other["text"][:100] != best["text"][:100]
+        ]
+        for each in _latest_first([best, *_latest_first(alike)[:1]]):
             reminder.offer(self._line(each), "an earlier session bears on it", BUDGET_PROMPT)
 
-    def _passages(self) -> list[tuple[float, int]]:
-        """Those that may be worth giving, best first."""
-        shared: dict[int, list[str]] = {}
-        for term in self._shares:
-            if self._weight(term):
-                for id in self._index.holders(term, _HOLDERS):
-                    shared.setdefault(id, []).append(term)
-        scored = [(self._score(found), id) for id, found in shared.items() if len(found) > 2]
-        least = _PASSAGE_BAR * _AMENDMENT
-        return sorted((pair for pair in scored if pair[0] >= least), reverse=True)[:300]
+    def _passages(self, holders: dict[str, set[int]], fewest: int) -> list[tuple[float, int]]:
+        """Those with this many of the terms, and the weight of what each has, heaviest first."""
+        counts = Counter(chain.from_iterable(holders.values()))
+        weights = {id: 0.0 for id, count in counts.items() if count >= fewest}
+        enough = set(weights)
+        for term, ids in holders.items():
+            weight = self._weight(term)
+            for id in enough & ids:
+                weights[id] += weight
+        return sorted(zip(weights.values(), weights, strict=True), reverse=True)[:_CANDIDATES]
 
-    def _deciding(self, found: list[tuple[float, Row]], outdated: set[str]) -> Row | None:
+    def _deciding(self, found: list[tuple[float, Row]]) -> Row | None:
         """A talk ends in its decision, so of the passages that match well, the last one."""
-        good = [passage for score, passage in found if score >= found[0][0] * _AMENDMENT]
+        good = [passage for score, passage in found if score >= found[0][0] * _CLOSE]
         passage = max(good, key=lambda passage: (passage["turn"] or 0, -good.index(passage)))
         if passage["role"] == "user" and not self._adds(passage):
             passage = self._answer(passage) or passage
-        return passage if self._adds(passage) and _holds(passage, outdated) else None
+        return passage if self._adds(passage) and _was_said(passage) else None
+
+    def _amends(self, later: Row, earlier: Row) -> bool:
+        """An amendment may have few of the prompt's words, but it takes up the decision's."""
+        own, decided = (set(terms(each["text"])) - STOP_TERMS for each in (later, earlier))
+        taken_up = own & decided
+        return len(taken_up) > 1 and sum(map(self._rarity, taken_up)) >= len(own) * _TAKEN_UP
 
     def _answer(self, question: Row) -> Row | None:
         """The start of the last thing that the agent said before the person spoke again."""
@@ -155,25 +204,47 @@ class Prompt:
 
     def _excerpt(self, text: str) -> str:
         """Without as many of its first sentences as must go, if they share nothing rare."""
-        for sentence in re.split(r"(?<=[.!?。])\s+|\n+", text)[:-1]:
+        for sentence in _SENTENCE_END.split(text)[:-1]:
             if len(text) <= _PASSAGE_CHARS or len(self._shares.keys() & terms(sentence)) > 1:
                 break
             text = text.partition(sentence)[2].lstrip() if sentence else text
         return text
 
-    def _score(self, shared: list[str]) -> float:
-        said = sum(self._shares.values())
-        return float(sum(map(self._weight, shared)) / max(said, _REAL_WORDS) ** _GROWTH)
+    def _fit(self, shared: list[str], text: str) -> float:
+        """How well a text that has these of the prompt's terms matches it."""
+        if not self._sentences:
+            parts = (self._shares.keys() & terms(each) for each in _SENTENCE_END.split(self._text))
+            spans = [set(self._shares), *(part for part in parts if len(part) >= _REAL_WORDS)]
+            self._sentences = [(span, max(self._sum(span), 2)) for span in spans]
+        whole = self._sentences[0][1]
+        best = max(
+            self._sum(found) / math.pow(said, _ASKED) * math.pow(said / whole, _BESIDE)
+            for span, said in self._sentences
+            if len(found := span.intersection(shared)) >= min(_REAL_WORDS, len(shared))
+        )
+        return best * math.pow(_USUAL_CHARS / max(len(text), _USUAL_CHARS / 3), _LENGTH)
+
+    def _sum(self, found: Collection[str]) -> float:
+        return sum(map(self._weight, found))
 
     def _weight(self, term: str) -> float:
+        return self._shares[term] * self._rarity(term)
+
+    def _rarity(self, term: str) -> float:
         """From 1, for a term that the bank has once, to 0 for a common one."""
-        if term not in self._weights:
+        if term not in self._rarities:
             self._size = self._size or self._index.size() + _SMALL_BANK
             common = min(self._size * _COMMON + 20, _COUNTED)
             count = max(self._index.count(term, math.ceil(common)), 1)
-            rarity = max(1 - math.log(count) / math.log(common), 0)
-            self._weights[term] = self._shares[term] * rarity**0.5
-        return self._weights[term]
+            self._rarities[term] = math.sqrt(max(1 - math.log(count) / math.log(common), 0))
+        return self._rarities[term]
+
+
+def _was_said(passage: Row) -> bool:
+    """A piece of a plan or a document tells what was to be done, not what was found or decided."""
+    if passage["role"] == "user" and passage["pieces"] >= _PASTED:
+        return False
+    return passage["type"] in ("turn", "note") and passage["via"] not in _UNSAID
 
 
 def _latest_first(passages: list[Row]) -> list[Row]:

@@ -1,13 +1,18 @@
 """Tell which languages a text may be in, and stem a word by Snowball's rules for one of them."""
 
+from __future__ import annotations
+
 import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from functools import cache
-from typing import Any
 
 import snowballstemmer
+
+TYPE_CHECKING = False  # the prompt hook cannot afford to import typing
+if TYPE_CHECKING:
+    from typing import Any
 
 # By the first word of a letter's Unicode name. The first language is taken for granted.
 _BY_SCRIPT = {
