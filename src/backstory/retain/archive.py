@@ -148,6 +148,8 @@ class Archiver:
         """Store turns whose standing has changed. The gist goes first: a crash then repeats all."""
         id = gist_id(session.id)
         self._store.put_state("draft", id, b"")
+        # Distillation is then due at once, and takes back what it learned from them.
+        self._store.put_state("schedule", session.project, b"")
         if (gist := self._store.record(id)) and is_untouched(gist):
             write_gist_anew(self._store, self._templates, gist, session, turns)
         elif gist:
