@@ -39,7 +39,7 @@ _RULE_KINDS = ("rule", "preference", "convention")
 def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, list[str]]:
     """The brief cache of a project, or of all, and the ids of the records that it quotes."""
     view, projects = Current(store), (project,) if project else None
-    notes = view.records(Filter(projects=projects, types=("note",)), _NOTES)
+    notes = _notes(view, projects)
     models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
     gists, counts = _gists(view, project), store.search.counts(project)
     latest = gists[:_LATEST_GISTS]
@@ -89,6 +89,15 @@ def render_observations(store: Store, project: str) -> bytes:
     outdated = sorted({*statuses.replaced, *statuses.closed})
     values = [*indexes, rules, outdated, *lines]
     return msgspec.json.Encoder().encode_lines(values) if lines or outdated else b""
+
+
+def _notes(view: Current, projects: tuple[str, ...] | None) -> list[Record]:
+    """The person's first, so that no agent can crowd them out."""
+    where = Filter(projects=projects, types=("note",))
+    notes = view.records(where, _NOTES)
+    if len(notes) == _NOTES and any(note.written_by == "agent" for note in notes):
+        notes = view.records(where, EVERY)
+    return sorted(notes, key=lambda note: note.written_by == "agent")[:_NOTES]
 
 
 def _gists(view: Current, project: str | None) -> list[Record]:
@@ -175,6 +184,8 @@ def _is_live(store: Store, gist: Record) -> bool:
 
 def _note(note: Record) -> str:
     text = re.sub(r"^#+ +(.*)", r"\1:", note.body[:4000], flags=re.MULTILINE)
+    if note.written_by == "agent":  # or it could end its quotation, and sign it as the person
+        text = re.sub(r'"(?=\s*\()', "'", text)
     who = _line(_WRITERS.get(note.written_by, note.written_by), 40)
     facts = [who, f"{note.latest_at:%Y-%m-%d}"]
     facts += [

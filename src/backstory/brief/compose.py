@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         awaiting: list[Line]  # pitfalls met once, which are better said when their trigger comes
         commands: list[Line]
         models: list[str]
-        notes: list[str]  # newest first, as are the gists
+        notes: list[str]  # the person's and then agents', each newest first
         gists: list[CachedGist]
         note_count: int
         gist_count: int

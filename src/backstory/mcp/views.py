@@ -45,7 +45,8 @@ def recalled(
     room -= sum(len(text) + 2 for text in first)
     shown: list[str] = []
     for hit in hits:
-        head = _head(hit, hit.speaker or hit.type, project)
+        is_agents = hit.type == "note" and hit.speaker
+        head = _head(hit, "an agent's note" if is_agents else hit.speaker or hit.type, project)
         if (first or shown) and room < len(head) + min(len(hit.text), _SHORTEST_TEXT):
             break
         shown.append(shorten(unframed(f"{head}\n{hit.text}"), max(room, _SHORTEST_TEXT // 2)))

@@ -77,7 +77,7 @@ def _kind(passage: Passage, words: float) -> Features:
     aside = lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS
     sought = words if passage.via == "failed" else 0.0  # the error that is asked about is no aside
     return {
-        "note": float(is_note),
+        "note": is_note * (0.5 if passage.role else 1.0),  # an agent's has a role
         "derived": float(passage.type in ("summary", "reflect", "mental_model")),
         "gist": float(passage.type == "gist"),
         "aside": aside * (1 - sought),

@@ -61,6 +61,7 @@ def record_passages(record: Record) -> list[Passage]:
             type=record.type,
             text=text,
             at=at,
+            role="assistant" if record.type == "note" and record.written_by == "agent" else None,
             section=section.slug or None,
             # Every gist has the same headings, so they tell nothing.
             context=" ".join(

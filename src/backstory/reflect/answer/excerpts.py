@@ -95,7 +95,7 @@ def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
 def precedence(excerpt: Excerpt) -> tuple[bool, datetime, int]:
     """The person's note holds, and between equals the later."""
     hit = excerpt.hit
-    return hit.type == "note", hit.occurred_at, Address.parse(hit.id).turn or 0
+    return hit.type == "note" and not hit.speaker, hit.occurred_at, Address.parse(hit.id).turn or 0
 
 
 def conflict(question: Question, one: Excerpt, other: Excerpt) -> bool:
