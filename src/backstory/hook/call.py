@@ -83,7 +83,8 @@ class HookCall:
             if config.get("exclude") or config.get("banks"):
                 from backstory.local.matching import excluding_entry, mapped_bank
 
-                place = (aliases, self.project, self.checkout)
+                scan = "tool_name" not in payload  # it is too slow for each command
+                place = (aliases, self.project, self.checkout, scan)
                 self.excluded = excluding_entry(home, config.get("exclude", ()), *place) is not None
                 self.mapped = mapped_bank(home, config.get("banks", {}), *place)
         except ValueError as error:  # it may hold an exclusion, so it cannot be passed over

@@ -93,17 +93,27 @@ class Entry:
 
 
 def excluding_entry(
-    home: str, exclude: Iterable[str], aliases: Aliases, project: str, checkout: Checkout
+    home: str,
+    exclude: Iterable[str],
+    aliases: Aliases,
+    project: str,
+    checkout: Checkout,
+    scan: bool = True,
 ) -> str | None:
     """A name covers its namesakes too: `backstory import` can make up for too much, later."""
-    return _match(home, exclude, aliases, project, checkout, set())
+    return _match(home, exclude, aliases, project, checkout, set(), scan)
 
 
 def mapped_bank(
-    home: str, banks: dict[str, str], aliases: Aliases, project: str, checkout: Checkout
+    home: str,
+    banks: dict[str, str],
+    aliases: Aliases,
+    project: str,
+    checkout: Checkout,
+    scan: bool = True,
 ) -> str | None:
     others = {_folded(name) for name in aliases if name != project} if banks else set()
-    entry = _match(home, banks, aliases, project, checkout, others)
+    entry = _match(home, banks, aliases, project, checkout, others, scan)
     return None if entry is None else banks[entry]
 
 
@@ -114,8 +124,12 @@ def _match(
     project: str,
     checkout: Checkout,
     others: set[str],
+    scan: bool,
 ) -> str | None:
-    """The most specific entry for where it lies, or else one for another clone of it."""
+    """The most specific entry for where it lies, or else one for another clone of it.
+
+    Without `scan` it does not look into the entries' folders, and goes by what was found before.
+    """
     entries = sorted(
         map(Entry, texts),
         key=lambda e: (e.text != project, -len(e.key), not checkout.folder.startswith(e.folder)),
@@ -148,9 +162,10 @@ def _match(
             if covers(entry, relative):
                 return entry.text
     for entry in entries:
-        for inside in entry.checkouts():
+        for inside in entry.checkouts() if scan else ():
             is_linked = os.path.join(checkout.folder, "").startswith(inside.folder + os.sep)
             if is_linked or any(_are_clones(inside, each) for each in around):
+                seen.add(entry, inside)
                 return entry.text
         if entry.key not in others and any(seen.has(entry, each) for each in around):
             return entry.text
