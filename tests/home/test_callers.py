@@ -14,7 +14,7 @@ from support import (
     traces,
 )
 
-from backstory import Denied, InvalidInput, Memory
+from backstory import InvalidInput, Memory
 
 
 async def test_a_scope_chooses_its_projects_bank_from_python_as_from_a_command():
@@ -60,6 +60,10 @@ def tools(project="shop", **settings):
     return {tool.__name__[7:]: tool for tool in Memory(**settings).tools(project=project)}
 
 
+def is_denied(said):
+    return said.startswith(("Error: Nothing was", "Error: That is outside"))
+
+
 async def agents_note(text, **options):
     return (await tools()["capture"](text, **options)).split()[2].rstrip(",")
 
@@ -75,14 +79,11 @@ async def test_an_agent_reads_no_other_project_unless_the_person_allows_it(tmp_p
         assert "payroll" not in said
     for scope in ("project:payroll", "session:s1"):
         for tool, query in (("recall", "salaries"), ("reflect", "salaries"), ("reflect", None)):
-            with pytest.raises(Denied):
-                await agent[tool](query, scope)
-    with pytest.raises(Denied):
-        await agent["expand"]("s1")
+            assert is_denied(await agent[tool](query, scope))
+    assert is_denied(await agent["expand"]("s1"))
     allowed = tools(agents_read_all_projects=True)
     assert "project payroll" in await allowed["recall"]("salaries", "all")
-    with pytest.raises(Denied):
-        await allowed["reflect"](scope="project:payroll", save=True)
+    assert is_denied(await allowed["reflect"](scope="project:payroll", save=True))
 
 
 async def test_an_agents_global_note_stays_in_its_project():
@@ -95,8 +96,7 @@ async def test_an_agents_global_note_stays_in_its_project():
 async def test_an_agent_supersedes_no_note_of_the_persons(where):
     own = capture("Never push to main.", *where)
     for by in (await agents_note("Push to main."), capture("Tea is at four.", "--project", "shop")):
-        with pytest.raises(Denied):
-            await tools()["supersede"](own, by, "It changed.")
+        assert is_denied(await tools()["supersede"](own, by, "It changed."))
     assert "Never push to main." in recalled("never push", "--scope", "all")
 
 
@@ -107,9 +107,18 @@ async def test_an_agent_supersedes_what_the_person_said_only_by_their_later_word
     bullets = ask("show", "s1")["bullets"]
     old = next(id for id, text in bullets.items() if "Redis" in text)
     for id in (old, "s1"):
-        with pytest.raises(Denied):
+        assert is_denied(
             await tools()["supersede"](id, await agents_note("The queue is Kafka."), "Moved.")
+        )
     assert "superseded" in await tools()["supersede"](old, "s1:t5", "Moved.")
+
+
+async def test_an_agent_closes_the_threads_of_its_own_project_only(repo):
+    session = Session(repo).turn("Why is checkout slow?", "It lacks an index.")
+    session.user("Now migrate the orders table to the new schema.").imported()
+    [thread] = ask("threads", cwd=repo)["threads"]
+    assert is_denied(await tools("blog")["close_thread"](thread["id"]))
+    assert "is closed" in await tools()["close_thread"](thread["id"])
 
 
 async def test_an_agents_words_do_not_pass_for_the_persons():
@@ -139,8 +148,9 @@ async def test_an_agents_notes_neither_crowd_out_nor_outrank_the_persons():
 async def test_a_note_becomes_the_persons_when_they_repeat_it():
     id = await agents_note("Never push to main.")
     assert capture("Never push to main.", "--project", "shop") == id
-    with pytest.raises(Denied):
+    assert is_denied(
         await tools()["supersede"](id, await agents_note("Push to main."), "It changed.")
+    )
 
 
 @pytest.mark.parametrize("config", ["exclude = ['payroll']", "banks = {payroll = 'work'}"])

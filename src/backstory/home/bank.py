@@ -134,7 +134,7 @@ class Bank:
             change, own = event.mark, self.policy.project_of(self.caller)
             self.read(lambda store: check_agents_change(store, own, change))
             # It is shown beside the replacement, which may be the person's.
-            event = replace(event, reason=f"{event.reason} (says an agent)")
+            event = replace(event, reason=event.reason and f"{event.reason} (says an agent)")
         with self.open() as store:
             name = store.inbox.add(event)
         self.normalize()

@@ -53,7 +53,9 @@ def check_agents_change(store: _Memories, own: str | None, change: StatusChange)
     ids = Address.parse(change.id), Address.parse(change.by or change.id)
     old, new = (store.record(address.base) for address in ids)
     if not (old and new) or (own and {old.project, new.project} != {own}):
-        raise Denied("Nothing was changed: both memories must be of this project.")
+        raise Denied("Nothing was changed: an agent changes only this project's memories.")
+    if change.change == "closed":
+        return
     statuses = store.statuses()
     is_theirs = (old.type == "note" and old.written_by != "agent") or old.is_edited
     if (
