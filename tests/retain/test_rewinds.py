@@ -165,3 +165,14 @@ def test_an_edited_gist_loses_its_rewound_lines_and_keeps_the_persons(repo):
     session.rewind().turn("Stream it.", "I chose a generator because it holds one row.").stop()
     assert "keyset" not in gist()
     assert all(words in gist() for words in (mine, "loads every row", "generator"))
+
+
+@pytest.mark.real_worker
+def test_a_rule_that_was_already_learned_goes_with_its_rewound_turn(repo):
+    session = Claude(repo)
+    session.start -= timedelta(hours=1)
+    session.turn(*FIRST).turn(*UNDONE).stop()
+    run("distill", cwd=repo)
+    assert "Memcached" in records("observation")[0].read_text(encoding="utf-8")
+    session.rewind().turn(*KEPT).stop()
+    assert "Memcached" not in context(cwd=repo)
