@@ -83,6 +83,8 @@ def test_the_brief_keeps_to_its_budget_and_a_long_note_crowds_out_nothing(
     assert len(told.encode()) <= 9000
     assert "exporter" in told
     assert "more notes" in told
+    shown = context(cwd=repo).splitlines()[1:]
+    assert brief(repo, session_id="0" * 40).splitlines()[1:] == shown == told.splitlines()[1:]
     assert chars == 500 or "Short" in told
 
 
