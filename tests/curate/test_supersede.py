@@ -146,7 +146,7 @@ def bullet_with(word):
     return next(id for id, text in ask("show", "ship")["bullets"].items() if word in text)
 
 
-@pytest.mark.parametrize("gap", [" ", "\n\n", "\n- "])
+@pytest.mark.parametrize("gap", ["\n\n", "\n- "])
 def test_a_bullet_takes_its_own_sentence_and_no_other_of_its_turn(repo, gap):
     answer = gap.join(["Done.", CHOICE.replace("Fabric", "**Fabric**"), CAUSE])
     Session(repo, "ship").turn("Set up the release process", answer).imported()

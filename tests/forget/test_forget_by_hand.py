@@ -1,9 +1,24 @@
 """Forgetting in a store whose files a person has edited, copied or broken."""
 
+import os
 import shutil
+import time
 
 import pytest
-from support import Session, ask, capture, edit, gist, recalled, records, run, traces, write
+from support import (
+    Session,
+    ask,
+    capture,
+    delete_index,
+    edit,
+    gist,
+    recall,
+    recalled,
+    records,
+    run,
+    traces,
+    write,
+)
 
 SECRET = "The root cause is that the Larkspur merger renamed the accounts, so the totals fail."
 HARMLESS = "We decided to keep the exporter on one thread, because the cursor is not shareable."
@@ -97,3 +112,37 @@ def test_a_note_of_ones_own_outlives_a_session_that_it_names_as_a_source(session
     write(home / "projects" / "shop" / "a.md", f"---\nsources: [{session}]\n---\nAsk legal first.")
     run("forget", session, "--yes")
     assert recalled("legal") == ["Ask legal first."]
+
+
+def test_a_copy_that_is_given_other_words_is_a_note_of_its_own():
+    id = capture("Staging is Zanzibar.")
+    [first] = records("note")
+    copy = write(first.with_name("b.md"), first.read_text().replace("Zanzibar", "quokka"))
+    os.utime(copy, (time.time() + 5,) * 2)
+    assert len(recalled("staging")) == 2
+    run("forget", id, "--yes")
+    delete_index()
+    assert recalled("staging") == ["Staging is quokka."]
+
+
+def test_a_new_note_under_a_forgotten_name_is_exported(home, tmp_path):
+    path = write(home / "projects" / "shop" / "todo.md", "Feed the llamas.")
+    run("forget", recall("llamas")[0]["id"], "--yes")
+    write(path, "Call Zanzibar.")
+    run("export", tmp_path / "backup.zip")
+    run("import", tmp_path / "backup.zip", "--bank", "other")
+    assert recalled("Zanzibar", "--bank", "other", "--scope", "all") == ["Call Zanzibar."]
+
+
+def test_a_project_folder_may_be_a_link_and_a_loop_of_links_does_no_harm(repo, home, tmp_path):
+    capture("Money is integer cents.", cwd=repo)
+    folder, vault = home / "projects" / "shop", tmp_path / "vault"
+    shutil.move(folder, vault)
+    for link, target in ((folder, vault), (vault / "loop", vault), (vault / "up", tmp_path)):
+        link.symlink_to(target)
+    capture("Call Zanzibar about money.", cwd=repo)
+    run("reindex")
+    assert len(recalled("money", cwd=repo)) == 2
+    run("forget", "--matching", "Zanzibar", "--yes")
+    [left] = (vault / "notes").iterdir()
+    assert "cents" in left.read_text()

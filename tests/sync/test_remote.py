@@ -286,11 +286,72 @@ def test_a_file_deleted_by_hand_is_not_forgotten(laptop):
     assert laptop.sync()["received"]["records"] == 1
 
 
-def test_one_machine_may_redact_more_than_another(laptop, desktop):
+def test_one_machines_pattern_takes_nothing_from_another(laptop, desktop):
     desktop.configure('redact = ["ACME-\\\\d+"]')
     laptop.talk("s", "The ticket is ACME-4471.", "Noted.")
+    id = laptop.capture("Refund ACME-4472.\nSoon.")
     settle(laptop, desktop)
-    assert laptop.archived("s") == desktop.archived("s") == ["The ticket is [redacted].", "Noted."]
+    edit(desktop.file(id), "Soon.", "Today.")
+    desktop.talk("s", "The ticket is ACME-4471.", "Noted.", "Close it.")
+    assert settle(laptop, desktop) == []
+    assert laptop.archived("s") == ["The ticket is ACME-4471.", "Noted.", "Close it."]
+    assert laptop.text(id) == "Refund ACME-4472.\nToday."
+    assert desktop.archived("s")[0] == "The ticket is [redacted]."
+    assert "ACME" not in desktop.text(id)
+
+
+def test_what_names_a_turn_follows_it_through_a_merge(laptop, desktop):
+    id = laptop.talk("s", "Start.", "Started.")
+    settle(laptop, desktop)
+    cause = "The root cause of the timeouts is that the {} gateway drops idle connections."
+    for machine, word in ((laptop, "Zanzibar"), (desktop, "Larkspur")):
+        said = f"Why {machine.home.name}?", cause.format(word)
+        machine.talk("s", "Start.", "Started.", *said, "More?", f"Ask the {word[:3]} team.")
+    saved = desktop.ask("reflect", "--scope", "session:s", "--save")["id"]
+    by = ["--by", desktop.capture("It is mended."), "--reason", "Mended."]
+    for machine in (laptop, desktop):
+        machine.run("forget", f"{id}:t6", "--yes")
+    desktop.run("supersede", f"{id}:t4", *by)
+    settle(laptop, desktop)
+    assert laptop.contents() == desktop.contents()
+    assert laptop.traces("Lar team") + laptop.traces("Zan team") == []
+    assert "Zanzibar" in laptop.recalled("Zanzibar", "--type", "turn")[0]
+    line = next(x for x in laptop.text(saved).split("\n") if "Larkspur" in x)
+    assert "Larkspur" in laptop.archived("s")[int(line.rpartition(":t")[2].strip("]")) - 1]
+    assert laptop.recalled("Larkspur") == ["It is mended."]
+
+
+def test_a_fork_takes_over_the_shared_turns_in_each_store(laptop, desktop, repo):
+    parent = Session(repo).turn("Why the timeouts?", "The gateway drops connections.")
+    fork = parent.fork("fork").turn("Add a keep-alive.", "Added.")
+    parent.turn("Try a wombat.", "It is no good.").imported()
+    fork.imported()
+    settle(laptop, desktop)
+    laptop.run("forget", "s1", "--yes")
+    settle(laptop, desktop)
+    assert laptop.contents() == desktop.contents()
+    assert desktop.archived("fork")[::2] == ["Why the timeouts?", "Add a keep-alive."]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_forgotten_project_takes_the_notes_that_were_not_yet_synced(laptop, desktop, first):
+    laptop.capture("Money is cents.", "--project", "shop")
+    settle(laptop, desktop)
+    desktop.capture("The Zanzibar merger closes in May.", "--project", "shop")
+    laptop.run("forget", "--project", "shop", "--yes")
+    desktop.capture("We start afresh.", "--project", "shop")
+    (laptop, desktop)[first].sync()
+    settle(laptop, desktop)
+    assert kept_anywhere(laptop, "Zanzibar") + desktop.traces("Zanzibar") == []
+    assert laptop.recalled("afresh", "--project", "shop")
+
+
+def test_a_renamed_note_supersedes_what_it_was(laptop, desktop):
+    path = write(laptop.home / "projects" / "global" / "deploy.md", "We deploy on Fridays.")
+    settle(laptop, desktop)
+    write(path.rename(path.with_name("release.md")), "We deploy on Tuesdays.")
+    settle(laptop, desktop)
+    assert laptop.recalled("deploy") == desktop.recalled("deploy") == ["We deploy on Tuesdays."]
 
 
 def test_offline_loses_nothing(laptop, desktop, remote):

@@ -22,7 +22,7 @@ from backstory.core.strings import count, one_line
 if TYPE_CHECKING:
     from backstory.core.results import Forgotten, Loss
 
-_LISTED = 20
+_LISTED, _QUOTED, _QUOTED_CHARS = 20, 6, 400
 
 section = click.Group("Destroy")
 
@@ -48,7 +48,7 @@ def forget(
     """Destroy a memory, a project, or all that holds some text.
 
     ID is a record's, a session's, a bullet's or a turn's. A gist stands for its whole session,
-    and a bullet takes along the turn that it quotes. What would go is listed first.
+    and a bullet takes along the sentences that it quotes. What would go is listed first.
 
     \b
     backstory forget g7k2qm4xw9
@@ -86,25 +86,23 @@ def _out_of_reach(forgotten: Forgotten) -> str:
 
 
 def _listing(preview: Forgotten, limit: int | None) -> str:
-    from backstory.core.records import DISTILLED_TYPES
-
-    lines, remade = [], [loss for loss in preview.destroyed if loss.type in DISTILLED_TYPES]
-    groups = {
-        "Goes whole:": [loss for loss in preview.destroyed if loss not in remade],
-        "Loses a part:": preview.trimmed,
-        "Distilled again from what is left, without any edits of yours:": remade,
-    }
+    lines, groups = [], {"Goes whole:": preview.destroyed, "Loses a part:": preview.trimmed}
     for heading, losses in groups.items():
         if losses:
-            lines += [heading, *map(_line, losses[:limit])]
+            lines += [heading, *(x for loss in losses[:limit] for x in _lines(loss, limit))]
         if limit and len(losses) > limit:
             lines.append(f"  and {len(losses) - limit:,} more, which --dry-run lists")
     return "\n".join(lines) or "No memory holds that. Forgetting still keeps it out of imports."
 
 
-def _line(loss: Loss) -> str:
+def _lines(loss: Loss, limit: int | None) -> list[str]:
     turns = f" ({count(loss.turns, 'turn')})" if loss.turns else ""
-    return f"  {loss.id}  {loss.type}  {loss.project}  {one_line(loss.title or '', 60)}{turns}"
+    lines = [f"  {loss.id}  {loss.type}  {loss.project}  {one_line(loss.title or '', 60)}{turns}"]
+    shown = loss.words[:_QUOTED] if limit else loss.words
+    lines += [f"    > {one_line(words, _QUOTED_CHARS if limit else len(words))}" for words in shown]
+    if more := len(loss.words) - len(shown):
+        lines.append(f"    and {more:,} more, which --dry-run shows")
+    return lines
 
 
 def _outcome(forgotten: Forgotten) -> str:

@@ -115,7 +115,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [x for x in lines if x.strip() and x[0] != "#" and not self.is_generated(x)]
 
     def is_generated(self, line: str) -> bool:
-        """For a mental model, whose seal has a digest of each line that no person wrote."""
+        """A mental model's or a reflection's seal has a digest of each generated line."""
         return self.seal is not None and line_digest(line) in self.seal.of.split()
 
 

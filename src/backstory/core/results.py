@@ -194,7 +194,8 @@ class Loss:
     type: str  # a record's type, or "session" for one with its gist and turns
     title: str | None
     project: str
-    turns: int = 0  # how many go
+    turns: int = 0  # how many go, or lose words
+    words: list[str] = field(default_factory=list)  # those that go; of a whole session, a sample
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -247,6 +248,7 @@ class Merged:
     projects: set[str] = field(default_factory=set)
     conflicts: list[str] = field(default_factory=list)  # records that now hold both versions
     refused: set[str] = field(default_factory=set)  # its files that hold only what is forgotten
+    alike: set[str] = field(default_factory=set)  # files that differ only by our redaction
     problems: list[str] = field(default_factory=list)
 
 

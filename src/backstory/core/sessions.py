@@ -90,6 +90,7 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     recap: str | None = None  # the client's own latest summary of it
     recap_at: datetime | None = None  # of the latest that was written for a person who was away
     lineage: str | None = None  # shared with its forks, which open with copies of its turns
+    parent: str | None = None  # the short id of the session that holds the last of those copies
     automated: bool = False  # a schedule, a script or an agent started it, and no person joined in
 
 
@@ -162,12 +163,16 @@ class Bookmark(Struct, kw_only=True):
 class Tombstone(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The mark of something forgotten. It holds no remembered text: digests are salted."""
 
-    id: str  # a record's, a session's, a bullet's or a turn's; random for the other kinds
+    id: str  # a record's or a bullet's; for words of a turn, its session's and a random part
     at: datetime
-    kind: Literal["id", "text", "project", "bank"] = "id"
-    until: datetime | None = None  # it covers what began by then, or a fork's turns up to then
+    kind: Literal["id", "text", "project", "bank", "clock"] = "id"  # the last: another is misdated
+    until: datetime | None = None  # it covers what began by then, or a session's turns up to then
+    seen: datetime | None = None  # the latest time in the store, should `until` prove wrong
+    holders: tuple[str, ...] = ()  # the ids that a text's covers, whatever their times
     lineage: str | None = None  # a digest of a session's
     digest: str | None = None  # of a turn's words, of the text, or of the project's name
+    sentences: tuple[str, ...] = ()  # digests, where only those of a turn go
+    title: bool = False  # the client's title or recap of the session tells of the words
     length: int = 0  # with the checksum, it finds the few places where the text could stand
     checksum: int = 0
 

@@ -13,7 +13,7 @@ from backstory.core.bullets import Bullet
 from backstory.core.ids import Address, cited_in, digest, slug
 from backstory.core.records import Record
 from backstory.core.sessions import Turn
-from backstory.core.spans import Span, TurnsAfter, cut, sentences_of, spans_of, turn_at
+from backstory.core.spans import Span, TurnsAfter, cut, locate, sentences_of, spans_of, turn_at
 
 Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
 
@@ -99,8 +99,14 @@ class Statuses:
         """A gist's title may say what a superseded part of it did."""
         if record_id in self.replaced:
             return f"{title} (superseded)"
-        parts = (a for a in map(Address.parse, self.replaced) if a.base == record_id)
-        return f"{title} (partly superseded)" if record_id in self._marked and any(parts) else title
+        if record_id not in self._marked:
+            return title
+        turns = (self.turn(Address.parse(span.turn)) for span, _ in self.spans.get(record_id, ()))
+        for turn in filter(None, turns):
+            if locate(title, turn.text) & self.hidden(record_id, turn).keys():
+                return "Untitled (partly superseded)"
+        parts = (Address.parse(id).base for id in self.replaced)
+        return f"{title} (partly superseded)" if record_id in parts else title
 
     def chain(self, id: str) -> list[str]:
         """The id, what replaces it, what replaces that, and so on."""
@@ -191,9 +197,9 @@ class Statuses:
         if is_emptied or record.id in self.replaced:
             return None
         body = self.current_text(record.id, record.type, record.body)
-        if body == record.body:
-            return record
-        return replace(record, title=self.title(record.id, record.title), body=body)
+        if (title := self.title(record.id, record.title)) != record.title:
+            body = body.replace(f"# {record.title}\n", f"# {title}\n", 1)
+        return replace(record, title=title, body=body)
 
 
 def _length(sentences: Iterable[str]) -> int:

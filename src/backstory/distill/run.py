@@ -13,10 +13,10 @@ from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import digest
-from backstory.core.records import THREADS, Record
+from backstory.core.records import EVIDENCE, THREADS, Record
 from backstory.core.results import Distilled
 from backstory.core.settings import AgenticReflect
-from backstory.core.statuses import StatusChange
+from backstory.core.statuses import StatusChange, Statuses
 from backstory.distill import mental_models, schedule
 from backstory.distill.closing import closings
 from backstory.distill.fallback import observe
@@ -122,8 +122,8 @@ class Run:
         undone = {facts.cite(turn) for facts in session_facts for turn in facts.undone}
         unfounded = []
         for old in (old for old in others if old.sources):
-            heirs = [statuses.replaced.get(source) for source in old.sources]
-            if all(heirs):  # it goes the way of the words that it rests on
+            heirs = [statuses.replaced.get(id or "") for id in _outdated(statuses, old)]
+            if heirs and all(heirs):  # it goes the way of the words that it rests on
                 found[old.id] = replace(old, superseded_by=heirs[-1])
             elif undone.issuperset(old.sources):
                 unfounded += [old] * (old.id not in statuses.rules)
@@ -143,17 +143,22 @@ class Run:
         if not (changes or unfounded) and state == self._saved:
             return Counter()
         with self._writer.batch():
+            if len(self._store.tombstones()) != self._forgotten:
+                return Counter()  # they may hold words that were forgotten while this ran
             for old in unfounded:
                 if self._store.record(old.id) == old:
                     self._store.discard(old.id)
             written: Counter[str] = Counter(
                 new.type for new, old in changes if self._writer.keep(new, old)
             )
-            # Otherwise it may hold words that were forgotten while this ran.
-            if len(self._store.tombstones()) == self._forgotten:
-                self._store.put_state("gleanings", self._project, state)
-                self._saved = state
+            self._store.put_state("gleanings", self._project, state)
+            self._saved = state
         return written
+
+
+def _outdated(statuses: Statuses, observation: Record) -> list[str | None]:
+    lines = (f"- {bullet}" for bullet in observation.bullets(EVIDENCE))
+    return [statuses.outdated(observation.id, observation.type, line) for line in lines]
 
 
 def _changes(records: Sequence[Record], existing: Sequence[Record]) -> list[Change]:

@@ -1,29 +1,25 @@
 """Find what new tombstones take from a bank, and take it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
-from backstory.core.ids import Address, gist_id, slug
+from backstory.core.ids import Address, gist_id
 from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record
 from backstory.core.sessions import Session, Tombstone, Turn
-from backstory.privacy.tombstones import of_session
+from backstory.forget.derived import Losses
+from backstory.forget.forks import Handover, hand_over, handovers
+from backstory.privacy.tombstones import by_key, of_session
 from backstory.store import Store
-from backstory.store.tombstone_filter import (
-    UNTITLED,
-    TombstoneFilter,
-    is_untouched,
-    retitled,
-    trimmed,
-    without,
-)
+from backstory.store.tombstone_filter import TombstoneFilter, is_untouched
 
 if TYPE_CHECKING:
     from backstory.gist.templating import Templates
+
+_REMADE = (*DISTILLED_TYPES, "reflect", "gist")  # so that they need no tombstone of their own
 
 
 class ForgetPlan(Struct):
@@ -32,7 +28,8 @@ class ForgetPlan(Struct):
     tombstones: Sequence[Tombstone] = ()
     records: dict[str, tuple[Record, Record | None]] = {}
     sessions: dict[str, tuple[Session, Session | None]] = {}
-    turns: dict[str, list[Turn]] = {}  # those that the sessions which stay lose
+    turns: dict[str, list[tuple[Turn, Turn]]] = {}  # likewise, of the sessions that stay
+    handovers: list[Handover] = []
 
     @property
     def ids(self) -> set[str]:
@@ -44,6 +41,22 @@ class ForgetPlan(Struct):
         own = {id: rest for id, (r, rest) in self.records.items() if r.type not in DISTILLED_TYPES}
         kept = {id: rest for id, (_, rest) in self.sessions.items()}
         return {id for id, rest in (own | kept).items() if rest is None}
+
+    def to_keep(self) -> tuple[Tombstone, ...]:
+        """Its tombstones, and one for each session and record that they take for good."""
+        at, gone = max(tombstone.at for tombstone in self.tombstones), self.gone
+        own = (record for record, _ in self.records.values() if record.type not in _REMADE)
+        found = [
+            *self.tombstones,
+            *(Tombstone(id=record.id, at=at) for record in own if record.id in gone),
+            *(of_session(session, at) for session, kept in self.sessions.values() if not kept),
+        ]
+        return tuple({tombstone.id: tombstone for tombstone in found}.values())
+
+    def is_written_anew(self, id: str) -> bool:
+        """Rules can write the gist again from the turns that are left. A model's is trimmed."""
+        gist = self.records.get(id, (None,))[0]
+        return bool(id in self.turns and gist and gist.written_by == "rules" and is_untouched(gist))
 
 
 def plan_forgetting(store: Store, tombstones: Sequence[Tombstone]) -> ForgetPlan:
@@ -58,80 +71,81 @@ def plan_among(
     records: Sequence[Record],
     sessions: Iterable[Session],
     turns_of: Callable[[str], Iterable[Turn]],
+    newer: Container[str] = (),
 ) -> ForgetPlan:
-    """For records and sessions that need not be the store's. It says only which are relatives."""
-    forgotten, plan = _forgotten(store, tombstones), ForgetPlan(tombstones)
+    """For records and sessions that need not be the store's.
+
+    `newer` are the tombstones that these records were written after, whatever their dates say.
+    """
+    forgotten, plan = filter_of(store, tombstones), ForgetPlan(tombstones)
+    later = filter_of(store, [t for t in tombstones if t.id not in newer])
     projects = {record.id: record.project for record in records}  # a person may move a gist
-    for session in sessions:
-        id = gist_id(session.id)
+    held = {gist_id(session.id): session for session in sessions}
+    for id, session in held.items():
         if forgotten.refuses(replace(session, project=projects.get(id, session.project))):
             plan.sessions[id] = session, None
             continue
-        lost = _lost(forgotten, session, list(turns_of(id))) if forgotten.concerns(session) else []
-        if (kept := forgotten.session(session)) != session or lost:
-            plan.sessions[id], plan.turns[id] = (session, kept), lost
+        turns = list(turns_of(id)) if forgotten.concerns(session) else []
+        pairs = zip(turns, forgotten.turns(session, turns), strict=True)
+        changed = [(old, new) for old, new in pairs if old != new]
+        if (kept := forgotten.session(session)) != session or changed:
+            plan.sessions[id], plan.turns[id] = (session, kept), changed
+    plan.handovers = list(handovers(held, plan.gone, turns_of))
+    own = {
+        r.id: None if later.covers(r.project, r.latest_at) else forgotten.by_its_words(r)
+        for r in records
+    }
     for record in records:
-        if (rest := forgotten.record(record)) != record or record.id in plan.sessions:
-            plan.records[record.id] = record, rest
-    derived = [record for record in records if record.type in DERIVED_TYPES]
-    sources = plan.ids | {t.id for t in tombstones if Address.parse(t.id).is_whole}
-    while sources:  # one derived record may be the source of another
-        before = plan.ids
+        if own[record.id] != record or record.id in plan.sessions:
+            plan.records[record.id] = record, own[record.id]
+
+    accepted = {id for id, rule in store.statuses().rules.items() if rule.change == "accepted"}
+    by_id = {record.id: record for record in records}
+    derived = [r for r in records if r.type in DERIVED_TYPES or r.id in plan.turns]
+    named = {t.id for t in tombstones if t.kind == "id"}
+    while True:  # one derived record may be the source of another
+        before, gone = dict(plan.records), named | plan.gone
+        losses = Losses(gone, by_id, before, plan.turns, turns_of)
         for record in derived:
             rest = plan.records.get(record.id, (record, record))[1]
-            named = " ".join((record.body, *record.sources))
-            for id in sorted(id for id in sources - {record.id} if rest and id in named):
-                rest = rest and without(rest, id)
-            if rest != record:
-                plan.records[record.id] = record, rest
-        sources = plan.ids - before
-    _drop_reasons(plan, records, plan.gone | {tombstone.id for tombstone in tombstones})
+            if rest and (left := losses.rest_of(rest, is_accepted=record.id in accepted)) != rest:
+                plan.records[record.id] = record, left
+        if plan.records == before:
+            break
+    _drop_reasons(plan, records, gone)
     return plan
 
 
 def apply_plan(store: Store, templates: "Templates", plan: ForgetPlan) -> None:
     """Sources go last, so that a run that was cut short finds again what came of them."""
-    from backstory.gist.write import write_gist_anew  # slow to import, and no preview needs it
+    from backstory.gist.write import write_gist, write_gist_anew  # slow, and not for a preview
 
-    tombstones = plan.tombstones
-    forgotten = _forgotten(store, tombstones)
-    at = max(tombstone.at for tombstone in tombstones)
-    ids = plan.ids | {Address.parse(tombstone.id).base for tombstone in tombstones}
-    store.scrub(ids, lambda text: forgotten.holds(text) or forgotten.names_scope(text))
-    graves = [of_session(session, at) for session, kept in plan.sessions.values() if not kept]
+    forgotten = filter_of(store, plan.tombstones)
+    ids = plan.ids | {Address.parse(tombstone.id).base for tombstone in plan.tombstones}
+    heirs = {gist_id(handover.heir.id) for handover in plan.handovers}
+    store.scrub(ids | heirs, lambda text: forgotten.holds(text) or forgotten.names_scope(text))
     for record, rest in sorted(plan.records.values(), key=lambda r: r[0].type not in DERIVED_TYPES):
-        if (id := record.id) in plan.sessions:
+        if record.id in plan.sessions:
             continue
         if rest:
             store.put_record(rest)
-        elif record.type in (*DISTILLED_TYPES, "reflect", "gist"):
-            store.discard(id)
-        else:
-            graves.append(Tombstone(id=id, at=at))
-    buried = {tombstone.id: tombstone for tombstone in (*tombstones, *graves)}
-    for tombstone in buried.values():
+        elif record.type in _REMADE:
+            store.discard(record.id)
+    for handover in plan.handovers:
+        hand_over(store, handover)
+        write_gist(store, templates, handover.heir, ())
+    for tombstone in plan.to_keep():
         store.erase(tombstone)
     for id, (session, kept) in plan.sessions.items():
         if kept:
             turns = forgotten.turns(session, list(store.turns(id)))
             gist, rest = plan.records.get(id, (None, None))
-            if edited := rest_of_gist(plan, id):
-                store.put_record(edited)
+            if rest and not plan.is_written_anew(id):
+                store.put_record(rest)
             elif gist:
-                write_gist_anew(store, templates, rest or replace(gist, metadata={}), kept, turns)
+                blank = replace(rest or replace(gist, metadata={}), quotations={})
+                write_gist_anew(store, templates, blank, kept, turns)
             store.rewrite(kept, turns)
-
-
-def rest_of_gist(plan: ForgetPlan, id: str) -> Record | None:
-    """For a session that loses turns. None if the gist is to be written anew from the others."""
-    gist, rest = plan.records.get(id, (None, None))
-    if gist is None or rest is None or is_untouched(gist):
-        return None
-    lost = plan.turns[id]
-    if any(_has_words(turn, rest.title) for turn in lost):
-        rest = retitled(rest, UNTITLED)
-    numbers = {turn.number for turn in lost}
-    return trimmed(rest, lambda line: Bullet(line).turn in numbers)
 
 
 def _drop_reasons(plan: ForgetPlan, records: Sequence[Record], gone: set[str]) -> None:
@@ -147,17 +161,7 @@ def _drop_reasons(plan: ForgetPlan, records: Sequence[Record], gone: set[str]) -
                 plan.records[record.id] = record, replace(rest, supersedes=reasons)
 
 
-def _forgotten(store: Store, tombstones: Sequence[Tombstone]) -> TombstoneFilter:
-    return TombstoneFilter(
-        {tombstone.id: tombstone for tombstone in tombstones}, store.search.relatives
-    )
-
-
-def _lost(forgotten: TombstoneFilter, session: Session, turns: list[Turn]) -> list[Turn]:
-    return [
-        old for old, new in zip(turns, forgotten.turns(session, turns), strict=True) if old != new
-    ]
-
-
-def _has_words(turn: Turn, title: str) -> bool:
-    return set(slug(title).split("-")) <= set(slug(turn.text).split("-"))
+def filter_of(store: Store, tombstones: Iterable[Tombstone]) -> TombstoneFilter:
+    """With these tombstones in place of the store's own."""
+    keyed = by_key(tombstones)
+    return TombstoneFilter(lambda key: keyed.get(key, ()), store.search.relatives)

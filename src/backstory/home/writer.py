@@ -68,6 +68,7 @@ class Writer:
         Gives the set of projects whose briefs are rendered again at the end.
         """
         with self.store.writing(wait) as self._touched:
+            self.store.note_misdated_tombstones()
             for name in self.store.inbox.pending()[:EVENTS_PER_BATCH]:
                 if isinstance(self._settle(name), FatalEvent):
                     break  # commit that, in case another one follows

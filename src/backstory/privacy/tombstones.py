@@ -2,43 +2,58 @@
 
 import os
 import unicodedata
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from backstory.core.ids import Address, digest, gist_id
-from backstory.core.sessions import Session, Tombstone, Turn
+from backstory.core.sessions import Session, Tombstone
+from backstory.core.spans import Span, cut, sentences_of
 
 if TYPE_CHECKING:
     from numpy import uint64
     from numpy.typing import NDArray
 
+WIDE = ""  # the key of those that could concern any session or record
+
 _CHECKSUMS = 1021
 _DIGEST_CHARS = 16
+_TELLING = 20  # bytes; fewer, such as a "yes", are said again without meaning the same
+_LINEAGE = "lineage-"
 
 
 def of_session(session: Session, at: datetime) -> Tombstone:
     id, lineage = gist_id(session.id), session.origin.lineage
     if not lineage:
         return Tombstone(id=id, at=at)
-    return Tombstone(id=id, at=at, lineage=salted(id, lineage), until=session.updated_at)
+    return Tombstone(id=id, at=at, lineage=lineage_key(lineage), until=session.updated_at)
 
 
-def of_turn(id: str, turn: Turn, at: datetime) -> Tombstone:
-    """By its words as well as its number, since a hook and a fork give them under no number."""
-    address = str(Address(id, turn.number))
-    return Tombstone(id=address, at=at, digest=salted(address, turn.text.strip()))
+def of_span(session: Session, span: Span, at: datetime) -> Tombstone:
+    """By its words alone: a hook and a fork give them under no number, and a merge changes that."""
+    id, text, lineage = f"{span.session}#{_random_id()}", span.turn.text, session.origin.lineage
+    is_whole = span.turn.call or not cut(text, span.sentences)
+    is_short = len("".join(span.sentences).encode()) < _TELLING
+    return Tombstone(
+        id=id,
+        at=at,
+        until=max(at, session.updated_at) if is_short and session.origin.client else None,
+        lineage=lineage_key(lineage) if lineage else None,
+        digest=salted(id, text.strip()) if is_whole else None,
+        sentences=() if is_whole else tuple(sorted(salted(id, each) for each in span.sentences)),
+    )
 
 
-def of_text(text: str, at: datetime, until: datetime) -> Tombstone:
+def of_text(text: str, at: datetime) -> Tombstone:
     id, plain = _random_id(), fold(text)
     return Tombstone(
         id=id,
         at=at,
         kind="text",
-        until=until,
+        until=at,
         digest=salted(id, plain),
         length=len(plain),
-        checksum=int(_checksums(plain, len(plain))[0]),
+        checksum=int(_checksums(_sums(plain), len(plain))[0]),
     )
 
 
@@ -51,17 +66,65 @@ def of_bank(at: datetime) -> Tombstone:
     return Tombstone(id=_random_id(), at=at, kind="bank", until=at)
 
 
+def lineage_key(lineage: str) -> str:
+    return _LINEAGE + salted(_LINEAGE, lineage)
+
+
+def keys_of(tombstone: Tombstone) -> list[str]:
+    """Under which it is looked up: the id of what it takes from, and that session's lineage."""
+    if tombstone.kind != "id":
+        return [WIDE]
+    keys = [Address.parse(tombstone.id).base]
+    if tombstone.lineage:  # format 1 salted it with the id, so there is no looking that up
+        keys.append(tombstone.lineage if tombstone.lineage.startswith(_LINEAGE) else WIDE)
+    return keys
+
+
+def by_key(tombstones: Iterable[Tombstone]) -> dict[str, list[Tombstone]]:
+    found: dict[str, list[Tombstone]] = {}
+    for tombstone in tombstones:
+        for key in keys_of(tombstone):
+            found.setdefault(key, []).append(tombstone)
+    return found
+
+
 def is_for(tombstone: Tombstone, words: str) -> bool:
     return tombstone.digest == salted(tombstone.id, words)
 
 
-def is_within(tombstone: Tombstone, folded: str) -> bool:
-    """Whether the forgotten text stands anywhere in this one."""
-    length = tombstone.length
-    if not 0 < length <= len(folded):
+def sentences_in(tombstone: Tombstone, text: str) -> set[str]:
+    """The forgotten ones, if the text has enough of them that it says the same."""
+    if not tombstone.sentences:
+        return set()
+    found = {s for s in sentences_of(text) if salted(tombstone.id, s) in tombstone.sentences}
+    is_telling = len("".join(found).encode()) >= _TELLING
+    return found if is_telling or len(found) == len(tombstone.sentences) else set()
+
+
+class Texts:
+    """Forgotten texts. A search for them costs by how many lengths they have, not by how many."""
+
+    def __init__(self, tombstones: Sequence[Tombstone]) -> None:
+        self._by_length: dict[int, dict[int, list[Tombstone]]] = {}
+        for each in tombstones:
+            self._by_length.setdefault(each.length, {}).setdefault(each.checksum, []).append(each)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_length)
+
+    def are_in(self, text: str) -> bool:
+        import numpy as np  # slow to import, and few banks have forgotten a text
+
+        sums = _sums(folded := fold(text))
+        for length, known in self._by_length.items():
+            if 0 < length <= len(folded):
+                checksums, wanted = _checksums(sums, length), np.zeros(_CHECKSUMS, bool)
+                wanted[list(known)] = True
+                for start in wanted[checksums].nonzero()[0].tolist():
+                    words = folded[start : start + length]
+                    if any(is_for(each, words) for each in known[int(checksums[start])]):
+                        return True
         return False
-    (starts,) = (_checksums(folded, length) == tombstone.checksum).nonzero()
-    return any(is_for(tombstone, folded[start : start + length]) for start in starts.tolist())
 
 
 def fold(text: str) -> str:
@@ -73,12 +136,15 @@ def salted(salt: str, text: str) -> str:
     return digest(salt, text, length=_DIGEST_CHARS)
 
 
-def _checksums(text: str, length: int) -> "NDArray[uint64]":
-    """Of each run of that many characters."""
-    import numpy as np  # slow to import, and few banks have forgotten a text
+def _sums(text: str) -> "NDArray[uint64]":
+    import numpy as np
 
     codes = np.frombuffer(f"\0{text}".encode("utf-32-le", "replace"), "<u4").astype(np.uint64)
-    sums = np.cumsum(codes * codes)
+    return np.cumsum(codes * codes)
+
+
+def _checksums(sums: "NDArray[uint64]", length: int) -> "NDArray[uint64]":
+    """Of each run of that many characters."""
     checksums: NDArray[uint64] = (sums[length:] - sums[:-length]) % _CHECKSUMS
     return checksums
 

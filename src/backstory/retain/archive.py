@@ -95,7 +95,7 @@ class Archiver:
         return True
 
     def is_forgotten(self, session_id: str) -> bool:
-        return gist_id(session_id) in self._store.tombstones()
+        return self._store.forgotten.names(gist_id(session_id))
 
     def add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> int:
         """Archive the batch's new turns and update the gist; returns how many there were."""
@@ -116,7 +116,11 @@ class Archiver:
             inherited = 0
         else:
             new, inherited = repeats.new_turns(self._store, session, allowed, bookmark)
-        self._extend(session, allowed.origin, new, arrival, inherited)
+        origin = allowed.origin
+        if inherited and not session:
+            last = allowed.turns[: len(allowed.turns) - len(new)][-1:]
+            origin = replace(origin, parent=repeats.holder(self._store, origin, last, inherited))
+        self._extend(session, origin, new, arrival, inherited)
         return len(new)
 
     def would_add(self, batch: Batch, bookmark: Bookmark, arrival: Arrival) -> bool:
@@ -167,7 +171,8 @@ class Archiver:
         if not self._store.admits(outline):
             return None
         batch = replace(batch, turns=forgotten.turns(outline, batch.turns))
-        if batch.cursor and forgotten.holds(batch.cursor.state):  # so it is read whole next time
+        # Its state may hold forgotten words, so the transcript is read whole next time.
+        if batch.cursor and forgotten.holds(batch.cursor.state, outline):
             batch = replace(batch, cursor=None)
         return batch
 

@@ -9,13 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from itertools import compress, takewhile
+from itertools import compress, islice, takewhile
 from operator import eq
 
 from backstory.clients.message_text import DELEGATION, clean, delegated, read_prompt
 from backstory.core.ids import digest, gist_id
-from backstory.core.sessions import Batch, Bookmark, Session, Turn
-from backstory.privacy.tombstones import salted
+from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn
 from backstory.store import Store
 
 _RECENT_TURNS = 500  # how far a transcript may have run ahead of a hook's event
@@ -203,18 +202,24 @@ def _copied(store: Store, batch: Batch) -> int:
     if not (lineage := batch.origin.lineage):
         return 0
     seen = Counter(_mark(t) for id in store.search.relatives(lineage) for t in store.turns(id))
-    forgotten = [
-        tombstone.until
-        for tombstone in store.tombstones().values()
-        if tombstone.until and tombstone.lineage == salted(tombstone.id, lineage)
-    ]
+    forgotten = store.forgotten.lineage_until(lineage)
 
     def is_copy(turn: Turn) -> bool:
-        if forgotten and (turn.at is None or turn.at <= max(forgotten)):
+        if forgotten and (turn.at is None or turn.at <= forgotten):
             return True
         return _take(seen, _mark(turn))
 
     return len(list(takewhile(is_copy, batch.turns)))
+
+
+def holder(store: Store, origin: Origin, turn: Sequence[Turn], place: int) -> str | None:
+    """The relative that has this turn, if one is given, at that place in its transcript."""
+    for id in store.search.relatives(origin.lineage or ""):
+        if (other := store.session(id)) and other.inherited < place:
+            own = islice(store.turns(id, place - other.inherited - 1), 1)
+            if turn and list(map(_mark, own)) == list(map(_mark, turn)):
+                return id
+    return None
 
 
 def _plain_mark(turn: Turn) -> str:

@@ -13,6 +13,7 @@ from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.core.statuses import StatusChange, Statuses
 from backstory.local.files import decode_output
+from backstory.privacy.tombstones import keys_of
 from backstory.store.index import SqlSearch
 from backstory.store.interface import Files, Health, Inbox, Vectors
 from backstory.store.tombstone_filter import TombstoneFilter
@@ -151,15 +152,28 @@ class Store(ABC):
         self._statuses = None
 
     def tombstones(self) -> dict[str, Tombstone]:
+        """This reads them all, so a write asks `forgotten` instead."""
         if self._tombstones is None:
             self._tombstones = {each.id: each for each in self._read_log("forgotten", Tombstone)}
         return self._tombstones
 
+    @abstractmethod
+    def _tombstones_under(self, key: str) -> Sequence[Tombstone]: ...
+
+    @abstractmethod
+    def _index_tombstone(self, tombstone: Tombstone) -> None:
+        """Enter it under each of its keys."""
+
     @property
     def forgotten(self) -> TombstoneFilter:
         if self._forgotten is None:
-            self._forgotten = TombstoneFilter(self.tombstones(), self._relatives)
+            self._forgotten = TombstoneFilter(self._tombstones_under, self._relatives)
         return self._forgotten
+
+    def note_misdated_tombstones(self) -> None:
+        """Once the clock has caught up with one, nothing else would tell."""
+        for tombstone in self.forgotten.to_keep:
+            self._add_tombstone(tombstone)
 
     def _relatives(self, lineage: str) -> list[str]:
         return self.search.relatives(lineage)  # `search` may be replaced meanwhile
@@ -187,10 +201,10 @@ class Store(ABC):
         """Keep the tombstone, and destroy the record and the session that have its id."""
 
     def _add_tombstone(self, tombstone: Tombstone) -> None:
-        if tombstone.id not in self.tombstones():
+        if not any(t.id == tombstone.id for t in self._tombstones_under(keys_of(tombstone)[0])):
             self._append_log("forgotten", tombstone)
-            self.tombstones()[tombstone.id] = tombstone
-            self._forgotten = None
+            self._index_tombstone(tombstone)
+            self._tombstones = self._forgotten = None
 
 
 def quotes(data: bytes, ids: Collection[str], holds: Callable[[str], bool]) -> bool:

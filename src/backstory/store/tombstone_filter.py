@@ -7,147 +7,178 @@ passes through it ever after. So a store holds the same whichever came first.
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import cache, partial
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.ids import Address, digest, gist_id
 from backstory.core.nested import strings_within
-from backstory.core.records import (
-    DERIVED_TYPES,
-    DISTILLED_TYPES,
-    OPENING,
-    Record,
-    sections,
-    title_of,
-)
+from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record, title_of
 from backstory.core.sessions import Session, Tombstone, Turn
-from backstory.privacy.tombstones import fold, is_for, is_within
+from backstory.core.spans import cut
+from backstory.privacy.tombstones import WIDE, Texts, is_for, lineage_key, salted, sentences_in
 
 UNTITLED = "Untitled"
 
 _LINE = re.compile(r"\n(?![ \t]+\S)")  # a bullet may run over several
+_SKEW = timedelta(minutes=1)  # by which two sound clocks may differ
+_MISDATED = "-misdated"
 
 
 class TombstoneFilter:
     def __init__(
-        self, tombstones: Mapping[str, Tombstone], relatives: Callable[[str], Iterable[str]]
+        self,
+        under: Callable[[str], Sequence[Tombstone]],
+        relatives: Callable[[str], Iterable[str]],
     ) -> None:
-        self._ids, self._relatives = tombstones, relatives
-        rare = [
-            t for id, t in tombstones.items() if t.kind != "id" or not Address.parse(id).is_whole
-        ]
-        self._texts = [t for t in rare if t.kind == "text"]
-        self._scopes = [t for t in rare if t.kind in ("project", "bank")]
-        self._parts: dict[str, list[Tombstone]] = {}  # of turns and bullets, by what holds them
-        for part in (t for t in rare if t.kind == "id"):
-            self._parts.setdefault(Address.parse(part.id).base, []).append(part)
+        """`under` looks tombstones up by key, so that a write meets only those that concern it."""
+        self._under, self._relatives, now = cache(under), relatives, time.now()
+        wide = self._under(WIDE)
+        self._texts = [t for t in wide if t.kind == "text"]
+        self._scopes = [t for t in wide if t.kind in ("project", "bank")]
+        self._texts_of = cache(lambda id, began: Texts(self._since(self._texts, began, id)))
+        # One that is dated ahead would take what comes after it, so it goes by what it had seen.
+        noticed = {t.id.removesuffix(_MISDATED): t.at for t in wide if t.kind == "clock"}
+        ahead = [t.id for t in wide if t.seen and t.at > now + _SKEW and t.id not in noticed]
+        self._misdated = noticed | dict.fromkeys(ahead, now)
+        self.to_keep = [Tombstone(id=id + _MISDATED, at=now, kind="clock") for id in ahead]
+
+    def names(self, id: str) -> bool:
+        """Whether the session, the record or the bullet with this id is forgotten."""
+        return any(tombstone.id == id for tombstone in self._under(Address.parse(id).base))
 
     def refuses(self, session: Session) -> bool:
-        return gist_id(session.id) in self._ids or self._covers(session.project, session.started_at)
+        return self.names(gist_id(session.id)) or self.covers(session.project, session.started_at)
+
+    def covers(self, project: str, began: datetime | None) -> bool:
+        """Whether the project or the bank has been forgotten since then."""
+        return any(t.kind == "bank" or is_for(t, project) for t in self._since(self._scopes, began))
+
+    def lineage_until(self, lineage: str) -> datetime | None:
+        """The last turn's time of the forgotten sessions from which one may have been forked."""
+        old = [t for t in self._under(WIDE) if t.lineage and t.lineage == salted(t.id, lineage)]
+        sessions = (t for t in self._under(lineage_key(lineage)) if Address.parse(t.id).is_whole)
+        return max((t.until for t in (*old, *sessions) if t.until), default=None)
 
     def session(self, session: Session) -> Session:
-        """Without a title, a branch or metadata that holds forgotten text."""
-        if not self._texts:
-            return session
-        began, origin = session.started_at, session.origin
-        spoilt = [
-            name
-            for name in ("title", "recap", "branch", "folder", "remote")
-            if self._has_text(getattr(origin, name), began)
-        ]
+        """Without a title, a branch or metadata that holds forgotten words."""
+        origin, has_text = session.origin, self._finder(gist_id(session.id), session.started_at)
+        names = ("title", "recap", "branch", "folder", "remote")
+        spoilt = [name for name in names if has_text(getattr(origin, name))]
+        spoilt += names[:2] if any(t.title for t in self._of_turns(session)) else ()
         origin = replace(origin, **dict.fromkeys(spoilt))
-        return replace(session, origin=origin, metadata=self._entries(session.metadata, began))
+        return replace(session, origin=origin, metadata=_entries(session.metadata, has_text))
 
     def concerns(self, session: Session) -> bool:
         """Whether any of its turns could be forgotten."""
-        return bool(self._texts or self._of_turns(session))
+        texts = self._texts_of(gist_id(session.id), session.started_at)
+        return bool(texts or self._of_turns(session))
 
     def turns(self, session: Session, turns: Sequence[Turn]) -> list[Turn]:
-        """Each forgotten one is left as an empty turn."""
-        named = self._of_turns(session)
-
-        def is_forgotten(turn: Turn) -> bool:
-            return any(is_for(t, turn.text.strip()) for t in named) or self._has_text(
-                (turn.text, turn.speaker, turn.call), session.started_at
-            )
-
-        if not (named or self._texts):
+        """Without their forgotten sentences. One that is forgotten whole is left empty."""
+        if not self.concerns(session):
             return list(turns)
-        empty = Turn(role="assistant", text="", via="forgotten")
-        return [replace(empty, number=t.number, at=t.at) if is_forgotten(t) else t for t in turns]
+        named = self._of_turns(session)
+        has_text = self._finder(gist_id(session.id), session.started_at)
+
+        def rest(turn: Turn) -> Turn:
+            text, is_gone = turn.text, has_text((turn.text, turn.speaker, turn.call))
+            for each in named:
+                if not (each.until and turn.at and turn.at > each.until):
+                    is_gone |= any(is_for(each, words.strip()) for words in {turn.text, text})
+                    text = cut(text, found) if (found := sentences_in(each, text)) else text
+            if is_gone or (turn.text and not text):
+                return Turn(
+                    number=turn.number, role="assistant", text="", at=turn.at, via="forgotten"
+                )
+            return replace(turn, text=text)
+
+        return list(map(rest, turns))
 
     def record(self, record: Record) -> Record | None:
-        if not self._ids:
-            return record
-        remade = record.type in ("gist", *DISTILLED_TYPES)
-        if record.id in self._ids or (remade and self._covers(record.project, record.occurred_at)):
+        """One that was made from what is forgotten since is refused: it can be made again."""
+        sources = record.sources if record.type in DERIVED_TYPES and is_untouched(record) else ()
+        if any(self.names(Address.parse(source).base) for source in sources):
             return None
-        rest = self._without_text(record) if self._texts else record
-        if rest and record.id in self._parts:
-            rest = trimmed(rest, lambda line: self._is_named(record.id, line))
-        for source in record.sources if record.type in DERIVED_TYPES else ():
-            if source in self._ids or Address.parse(source).base in self._ids:
-                rest = rest and without(rest, Address.parse(source).base)
+        return self.by_its_words(record)
+
+    def by_its_words(self, record: Record) -> Record | None:
+        """What is left of it, whatever becomes of its sources."""
+        remade = record.type in ("gist", *DISTILLED_TYPES)
+        if self.names(record.id) or (remade and self.covers(record.project, record.occurred_at)):
+            return None
+        rest = self._without_text(record)
+        if rest and self._under(record.id):
+            rest = trimmed(rest, lambda line: self.names(str(line.address)))
         return rest
 
-    def holds(self, text: str) -> bool:
-        """Whether forgotten text is in it, whenever that was said."""
-        return self._has_text(text, None)
+    def holds(self, text: str, session: Session | None = None) -> bool:
+        """Whether forgotten text is in it; with no session, whenever that was said."""
+        id, began = (gist_id(session.id), session.started_at) if session else ("", None)
+        return self._finder(id, began)(text)
 
     def names_scope(self, text: str) -> bool:
         """Whether it is a forgotten project's name or folder. Anything is of a forgotten bank."""
-        return self._covers(os.path.basename(text), None) or self._covers(text, None)
+        return self.covers(os.path.basename(text), None) or self.covers(text, None)
 
-    def _covers(self, project: str, began: datetime | None) -> bool:
-        return any(t.kind == "bank" or is_for(t, project) for t in _since(self._scopes, began))
+    def _since(
+        self, tombstones: list[Tombstone], began: datetime | None, id: str = ""
+    ) -> list[Tombstone]:
+        """What begins after a forgetting is a new memory, even in the same words."""
 
-    def _has_text(self, value: object, began: datetime | None) -> bool:
-        if not (texts := _since(self._texts, began)):
-            return False
-        folded = fold("\0".join(strings_within(msgspec.to_builtins(value, enc_hook=str))))
-        return any(is_within(tombstone, folded) for tombstone in texts)
+        def came_after(tombstone: Tombstone, began: datetime) -> bool:
+            if (noticed := self._misdated.get(tombstone.id)) and tombstone.seen:
+                return began <= tombstone.seen <= noticed
+            return began <= (tombstone.until or tombstone.at)
 
-    def _entries(self, mapping: dict[str, Any], began: datetime) -> dict[str, Any]:
-        return dict(entry for entry in mapping.items() if not self._has_text(entry, began))
+        return [t for t in tombstones if not began or id in t.holders or came_after(t, began)]
+
+    def _finder(self, id: str, began: datetime | None) -> Callable[[object], bool]:
+        """Tells whether a value of this session's or record's has forgotten text in it."""
+        texts = self._texts_of(id, began)
+
+        def has_text(value: object) -> bool:
+            return texts.are_in("\0".join(strings_within(msgspec.to_builtins(value, enc_hook=str))))
+
+        return has_text if texts else lambda _: False
 
     def _of_turns(self, session: Session) -> list[Tombstone]:
-        lineage = session.origin.lineage
-        family = {
-            gist_id(session.id),
-            *(self._relatives(lineage) if lineage and self._parts else ()),
-        }
-        return [t for id in family for t in self._parts.get(id, ()) if t.digest]
-
-    def _is_named(self, id: str, line: str) -> bool:
-        bullet, turn = Bullet.parse(line, id), Bullet(line).turn
-        names = (bullet and bullet.address, turn and Address(id, turn))
-        return any(str(name) in self._ids for name in names if name)
+        keys = {gist_id(session.id)}
+        if lineage := session.origin.lineage:
+            keys |= {lineage_key(lineage), *self._relatives(lineage)}
+        found = {t for key in keys for t in self._under(key) if t.digest or t.sentences}
+        return sorted(found, key=lambda tombstone: (tombstone.at, tombstone.id))
 
     def _without_text(self, record: Record) -> Record | None:
         began = record.occurred_at if record.type == "gist" else record.latest_at
-
-        def has_text(value: object) -> bool:
-            return self._has_text(value, began)
-
+        has_text = self._finder(record.id, began)
         reasons = {id: "" if has_text(why) else why for id, why in record.supersedes.items()}
         branch = None if has_text(record.branch) else record.branch
         rest = replace(record, supersedes=reasons, branch=branch)
         unseen = (record.query, record.metadata, record.quotations, record.triggers, record.files)
         if not has_text((record.title, record.body, unseen)):
             return rest
-        if record.type == "gist":
-            rest = replace(rest, metadata=self._entries(record.metadata, began))
-        elif record.type != "mental_model" or has_text((record.title, record.query)):
+        subjects = {
+            "mental_model": (record.title, record.query),
+            "observation": None if record.is_edited else (record.title, record.statement),
+        }
+        if record.type == "note" or has_text(subjects.get(record.type)):
             return None
-        across = _lines_holding(_LINE.split(rest.body), has_text)
-        left = trimmed(rest, lambda line: line in across or has_text(line))
+        rest = replace(rest, metadata=_entries(record.metadata, has_text))
+        across = {_as_bullet(x, "").line for x in _lines_holding(_LINE.split(rest.body), has_text)}
+        left = trimmed(rest, lambda line: line.line in across or has_text(line.line), has_text)
         return None if left and has_text(left.body) else left
+
+
+def _entries(mapping: dict[str, Any], has_text: Callable[[object], bool]) -> dict[str, Any]:
+    return dict(entry for entry in mapping.items() if not has_text(entry))
 
 
 def is_untouched(record: Record) -> bool:
@@ -162,52 +193,46 @@ def resealed(changed: Record, before: Record) -> Record:
     return replace(changed, seal=replace(changed.seal, hash=digest(changed.title, changed.body)))
 
 
-def retitled(record: Record, title: str) -> Record:
-    return replace(record, title=title, body=record.body.replace(f"# {record.title}", f"# {title}"))
-
-
-def without(record: Record, id: str) -> Record | None:
-    """A derived record without one source; None where its words cannot be told from the rest."""
-    others = tuple(source for source in record.sources if Address.parse(source).base != id)
-    lines = record.body.split("\n")
-    if others == record.sources:  # a line that a person changed can outlast its source
-        body = "\n".join(line for line in lines if f"[{id}" not in line)
-        return replace(record, body=body or f"# {record.title}")
-    if record.type == "mental_model":  # what a person wrote in it stays
-        lines = [line for line in lines if not record.is_generated(line)]
-    elif (
-        record.type != "reflect"
-        or record.written_by != "rules"
-        or not others
-        or (record.session_id and Address.parse(record.sources[0]).base == id)
-    ):  # its title may be the forgotten words
-        return None
-    body = "\n".join(line for line in lines if id not in line).rstrip()
-    due = record.occurred_at if record.type == "mental_model" else record.updated_at
-    return replace(record, sources=others, body=body or f"# {record.title}", updated_at=due)
-
-
-def trimmed(record: Record, goes: Callable[[str], bool]) -> Record | None:
-    """Without some of its lines, and without a title that came from one of those."""
-    rest = record
-    if record.type == "gist":
-        opening = sections(record.body).get(OPENING)
-        if goes(record.title) or (opening and goes(opening.text)):
-            rest = retitled(record, UNTITLED)
-    # A model's bullet goes with any of its evidence, and the evidence with its bullet.
-    lines = [(line, b.id if (b := Bullet.parse(line)) else "") for line in _LINE.split(rest.body)]
-    kept = [
-        pair for pair in lines if not any(map(goes, (pair[0], *rest.quotations.get(pair[1], ()))))
-    ]
-    body = "\n".join(line for line, _ in kept).strip("\n")
+def trimmed(
+    record: Record, goes: Callable[[Bullet], bool], tells: Callable[[str], bool] = lambda _: False
+) -> Record | None:
+    """Without the lines that go, and without a title, a trigger or a file's name that tells."""
+    title, body = record.title, record.body
+    if tells(title) and record.type != "note":
+        title, body = UNTITLED, body.replace(f"# {title}", f"# {UNTITLED}")
+    quotations, lines = dict(record.quotations), []
+    for text in _LINE.split(body):
+        # A model's bullet goes with any of its evidence, and the evidence with its bullet.
+        line = _as_bullet(text, record.id)
+        evidence = tuple(Bullet(each, record.id) for each in quotations.get(line.id, ()))
+        if text.strip() and any(map(goes, (replace(line, evidence=evidence), *evidence))):
+            quotations.pop(line.id, None)
+        else:
+            lines.append(text)
+    body = "\n".join(lines)
+    if body != record.body:
+        body = re.sub(r"(?m)^## .*\s*(?=^## |\Z)", "", body).strip("\n")
     if not body.strip():
         return None
+    if record.type == "note" and record.title == title_of(record.body):
+        title = title_of(body)
     rest = replace(
-        rest, quotations={id: rest.quotations[id] for _, id in kept if id in rest.quotations}
+        record,
+        title=title,
+        body=body,
+        quotations={
+            id: kept
+            for id, each in quotations.items()
+            if (kept := tuple(line for line in each if not goes(Bullet(line, record.id))))
+        },
+        triggers=tuple(filterfalse(tells, record.triggers)),
+        files=tuple(filterfalse(tells, record.files)),
     )
-    is_first_line = record.type == "note" and record.title == title_of(record.body)
-    rest = replace(rest, body=body, title=title_of(body) if is_first_line else rest.title)
     return resealed(rest, record)
+
+
+def _as_bullet(line: str, record: str) -> Bullet:
+    return Bullet.parse(line, record) or Bullet(" ".join(line.split()), record)
 
 
 def _lines_holding(lines: list[str], holds: Callable[[str], bool]) -> set[str]:
@@ -226,8 +251,3 @@ def _lines_holding(lines: list[str], holds: Callable[[str], bool]) -> set[str]:
         found.update(filter(str.strip, lines[start:end]))
         lines = lines[:start] + lines[end:]
     return found
-
-
-def _since(tombstones: list[Tombstone], began: datetime | None) -> list[Tombstone]:
-    """What begins after a forgetting is a new memory, even in the same words."""
-    return [t for t in tombstones if began is None or began <= (t.until or t.at)]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backstory.core.records import Record
 from backstory.core.sessions import Session, Tombstone, Turn
-from backstory.forget.plan import ForgetPlan, plan_among, rest_of_gist
+from backstory.forget.plan import ForgetPlan, plan_among
 from backstory.privacy.redact import redact, redact_within
 from backstory.store import Store
 from backstory.store.tombstone_filter import resealed
@@ -25,12 +25,16 @@ class IncomingBundle:
         self._store, self._bundle, self._files, self._names = store, bundle, files, names
         self._plan = ForgetPlan()
         self.damaged: dict[str, str] = {}  # a file's name -> how
+        # Those of which redaction alone has taken something.
+        self.redacted_sessions: set[str] = set()
+        self.redacted_records: set[str] = set()
 
-    def forget(self, tombstones: Sequence[Tombstone]) -> None:
-        """Those that the bundle may not have met. Filtering alone would let a summary quote on."""
-        if tombstones:
+    def forget(self, ours: Sequence[Tombstone], theirs: Sequence[Tombstone]) -> None:
+        """Those that only one store has met. Filtering alone would let a summary quote on."""
+        if both := [*ours, *theirs]:
             records, sessions = list(self.records()), (session for session, _ in self.sessions())
-            self._plan = plan_among(self._store, tombstones, records, sessions, self._turns)
+            met = {tombstone.id for tombstone in theirs}
+            self._plan = plan_among(self._store, both, records, sessions, self._turns, met)
 
     def sessions(self) -> Iterator[tuple[Session, list[Turn]]]:
         return filter(None, (self.session(name) for name in self._under(SESSIONS)))
@@ -49,20 +53,24 @@ class IncomingBundle:
     def kept_session(
         self, id: str, session: Session, turns: list[Turn]
     ) -> tuple[Session, list[Turn]]:
-        """the tombstone filter is left to the writer, which knows the latest tombstones."""
+        """The tombstone filter is left to the writer, which knows the latest tombstones."""
         known = set(self._store.turns(id))
         title, recap = session.origin.title, session.origin.recap
         origin = replace(
             session.origin, title=title and redact(title), recap=recap and redact(recap)
         )
-        session = replace(session, origin=origin, metadata=redact_within(session.metadata))
-        return session, [turn if turn in known else _redacted_turn(turn) for turn in turns]
+        kept = replace(session, origin=origin, metadata=redact_within(session.metadata))
+        rest = [turn if turn in known else _redacted_turn(turn) for turn in turns]
+        self.redacted_sessions.update([id] if (kept, rest) != (session, turns) else [])
+        return kept, rest
 
     def kept_record(self, record: Record) -> Record | None:
         rest = self._plan.records.get(record.id, (record, record))[1]
-        if rest and record.id in self._plan.turns:
-            rest = rest_of_gist(self._plan, record.id)
-        return rest and _redacted(rest)
+        if rest is None or self._plan.is_written_anew(record.id):
+            return None
+        kept = _redacted(rest)
+        self.redacted_records.update([record.id] if kept != rest == record else [])
+        return kept
 
     def _turns(self, id: str) -> list[Turn]:
         found = self.session(session_name(id))

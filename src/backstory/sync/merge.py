@@ -1,24 +1,35 @@
 """Apply a bundle's status changes, sessions and records, a batch at a time. It can be run again."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import partial
 
 from msgspec.structs import replace
 
 from backstory.core import time
+from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address, gist_id
-from backstory.core.records import Record
+from backstory.core.records import Record, is_as_captured
 from backstory.core.results import Merged
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import StatusChange
 from backstory.gist.write import write_gist
 from backstory.home.writer import TURNS_PER_BATCH, Writer
 from backstory.local.layout import GLOBAL
+from backstory.store.renumber import Renumbering
 from backstory.sync.bundle import record_name, session_name
 from backstory.sync.incoming import IncomingBundle
-from backstory.sync.versions import Base, base_of, merge_records, merge_sessions, merge_turns
+from backstory.sync.versions import (
+    Base,
+    base_of,
+    merge_records,
+    merge_sessions,
+    merge_turns,
+    unredacted,
+)
 
 _RECORD_TURNS = 20  # what writing a record costs, in turns
+_ALIKE = 0.5  # the share of its words by which a note is known in another project
 
 _Step = tuple[int, Callable[[], None]]  # its cost, and a write
 
@@ -40,6 +51,7 @@ class Merger:
         self._excluded = excluded
         self.result = Merged()
         self._renumbered: set[str] = set()
+        self._our_numbers, self._their_numbers = Renumbering(), Renumbering()
         self._gists_due: set[str] = set()
 
     def run(self, status_changes: set[StatusChange], on_step: Callable[[], None]) -> Merged:
@@ -52,7 +64,15 @@ class Merger:
                     record = change.change != "used" and store.record(Address.parse(change.id).base)
                     touched.update((record.project, GLOBAL) if record else ())
             self.result.marks = len(new)
-        self._in_batches(self._steps(on_step))
+        self._in_batches(self._session_steps(on_step))
+        if self._our_numbers.names:
+            self._write([partial(self._our_numbers.apply_to, store)])
+        self._in_batches(self._record_steps(on_step))
+        moved = [
+            *self._our_numbers.status_changes(ours - status_changes, status_changes),
+            *self._their_numbers.status_changes(status_changes - ours, ours),
+        ]
+        self._write([partial(store.add_status_change, change) for change in moved])
         due = sorted(self._gists_due)
         self._in_batches((_RECORD_TURNS, partial(self._catch_up, id)) for id in due)
         if new or self._supersessions.concerned:
@@ -63,12 +83,14 @@ class Merger:
         self.result.problems += self._incoming.damaged.values()
         return self.result
 
-    def _steps(self, on_step: Callable[[], None]) -> Iterator[_Step]:
+    def _session_steps(self, on_step: Callable[[], None]) -> Iterator[_Step]:
         """Reading and redacting happen here, outside the lock."""
         for session, turns in self._incoming.sessions():
             on_step()
             kept = self._incoming.kept_session(gist_id(session.id), session, turns)
             yield len(turns) + _RECORD_TURNS, partial(self._merge_session, *kept)
+
+    def _record_steps(self, on_step: Callable[[], None]) -> Iterator[_Step]:
         for record in self._incoming.records():
             on_step()
             rest = self._incoming.kept_record(record)
@@ -97,17 +119,27 @@ class Merger:
             self.result.refused.update([name] if forgotten.refuses(theirs) else [])
             self.result.left_out += 1
             return
+        given = theirs, their_turns
         theirs, their_turns = forgotten.session(theirs), forgotten.turns(theirs, their_turns)
         our_turns = list(store.turns(id))
         sides = [(ours or theirs, our_turns), (theirs, their_turns)]
-        (leader, first), (follower, second) = sides if self._we_lead else sides[::-1]
-        turns = merge_turns(first, second)
+        numberings = [self._our_numbers, self._their_numbers]
+        if not self._we_lead:
+            sides, numberings = sides[::-1], numberings[::-1]
+        (leader, first), (follower, second) = sides
+        # One store may keep under a fork the first turns that the other keeps under its parent.
+        ahead, behind = (max(n * (leader.inherited - follower.inherited), 0) for n in (1, -1))
+        turns, numbers = merge_turns(second[:ahead] + _after(ahead, first), _after(behind, second))
+        numberings[0].move(id, {t.number: t.number + ahead for t in first})
+        numberings[1].move(id, {t.number: numbers.get(n := t.number + behind, n) for t in second})
         session = merge_sessions(leader, follower, self._bases.get(name, {}))
         session = replace(session, turns=turns[-1].number)
         self._bases[name] = base_of(theirs)
         self._gists_due.add(id)  # even if a run that was cut short has done the rest
-        if turns[: len(second)] != second:
+        if ahead or turns[: len(second)] != second:
             self._renumbered.add(id)
+        if (session, turns) == given and id in self._incoming.redacted_sessions:
+            self.result.alike.add(name)
         if (session, turns) == (ours, our_turns):
             return
         if turns[: len(our_turns)] == our_turns:
@@ -120,17 +152,19 @@ class Merger:
         self.result.projects.add(session.project)
 
     def _merge_record(self, id: str, theirs: Record | None) -> None:
-        store, name = self._store, record_name(id)
+        store, name, given = self._store, record_name(id), theirs
         if (theirs := theirs and store.forgotten.record(theirs)) is None:
             self.result.refused.add(name)
             return
-        record, twofold = theirs, False
+        record, twofold = (theirs := self._their_numbers.record(theirs)), False
         if ours := store.record(id):
-            base = self._bases.get(name, {})
+            base, theirs = self._bases.get(name, {}), unredacted(theirs, ours)
             record, twofold = merge_records(ours, theirs, base, we_lead=self._we_lead)
         elif theirs.project in self._excluded:
             return
         record = self._supersessions.settled(record, store.tombstones())
+        if record == given and id in self._incoming.redacted_records:
+            self.result.alike.add(name)
         if record != ours:
             self._writer.keep(record, ours)
             if store.record(id) is None:  # its file here is broken, and a person's to mend
@@ -139,7 +173,25 @@ class Merger:
             self.result.records += 1
             self.result.projects.add(record.project)
             self.result.conflicts += [id] * twofold
+        if ours is None and self._bases.get(name) == base_of(theirs):
+            self._follow_renaming(record)
         self._bases[name] = base_of(theirs)
+
+    def _follow_renaming(self, old: Record) -> None:
+        """A hand-written note goes by its file's name, so a renamed one is a new note."""
+        store, files = self._store, self._store.files
+        if files is None or old.type != "note" or old.superseded_by or is_as_captured(old):
+            return
+        new = [
+            note
+            for note in store.records(Filter(types=("note",), superseded=False), EVERY)
+            if record_name(note.id) not in self._bases
+            and note.id not in "".join(files.paths(note.id))  # as in the names that we give
+            and (note.project == old.project or _likeness(old, note) > _ALIKE)
+        ]
+        if heir := max(new, key=partial(_likeness, old), default=None):
+            change = StatusChange(change="superseded", id=old.id, at=time.now(), by=heir.id)
+            self._writer.change_status(change, "Its file was renamed or replaced.")
 
     def _catch_up(self, id: str) -> None:
         """Neither store's gist may cover all the turns that the two have together."""
@@ -148,6 +200,14 @@ class Merger:
             return
         if not (gist and gist.seal) or gist.seal.turns < session.turns or id in self._renumbered:
             write_gist(self._store, self._writer.templates, session, ())
+
+
+def _after(count: int, turns: Sequence[Turn]) -> list[Turn]:
+    return [replace(turn, number=turn.number + count) for turn in turns]
+
+
+def _likeness(one: Record, other: Record) -> float:
+    return SequenceMatcher(None, one.body.split(), other.body.split()).quick_ratio()
 
 
 class Supersessions:

@@ -5,7 +5,6 @@ from itertools import count as counter
 
 from backstory.core.errors import InvalidInput
 from backstory.core.events import Forget
-from backstory.core.ids import gist_id
 from backstory.core.records import REFRESHED_TYPES
 from backstory.core.results import Merged
 from backstory.core.sessions import Tombstone
@@ -16,7 +15,6 @@ from backstory.home.bank import Bank
 from backstory.local.aliases import Aliases
 from backstory.local.layout import FORMAT
 from backstory.store import Store, upgrade
-from backstory.store.tombstone_filter import TombstoneFilter
 from backstory.sync.bundle import MANIFEST, Bundle
 from backstory.sync.incoming import IncomingBundle
 from backstory.sync.merge import Merger
@@ -48,7 +46,7 @@ class Receiver:
         self._new = [tombstone for id, tombstone in self._tombstones.items() if id not in known]
         if self._new:
             self._plan = self._bank.read(lambda store: plan_forgetting(store, self._new))
-            self._bank.submit(Forget(tombstones=tuple(self._new)))
+            self._bank.submit(Forget(tombstones=self._plan.to_keep()))
         return bool(self._new)
 
     def merge(self, files: Sequence[str], bases: dict[str, Base] | None) -> Merged:
@@ -62,7 +60,7 @@ class Receiver:
         def merge(store: Store) -> Merged:
             incoming = IncomingBundle(store, self._bundle, files, self.names)
             unseen = [t for id, t in store.tombstones().items() if id not in self._tombstones]
-            incoming.forget(unseen + self._new)
+            incoming.forget(unseen, self._new)
             return Merger(bank.writer(store), incoming, bases, self._excluded).run(
                 status_changes, on_step
             )
@@ -87,16 +85,15 @@ class Receiver:
         wide = {id: t for id, t in self._tombstones.items() if t.kind in ("project", "bank")}
         if not wide.keys() - store.tombstones().keys():
             return
-        forgotten = TombstoneFilter(wide, store.search.relatives)
-        doomed = [
-            session.project
-            for session in store.sessions()
-            if forgotten.refuses(session) and gist_id(session.id) not in self._tombstones
-        ]
-        if doomed:
+        plan = plan_forgetting(store, list(wide.values()))
+        held, ids = plan.records | plan.sessions, plan.gone - self._tombstones.keys()
+        sessions = len(ids & plan.sessions.keys())
+        numbers = {"session": sessions, "record": len(ids) - sessions}
+        lost = " and ".join(count(number, noun) for noun, number in numbers.items() if number)
+        if doomed := [held[id][0].project for id in ids]:
             raise InvalidInput(
                 f"{self._bundle.where} has forgotten a whole project or bank, and would take "
-                f"{count(len(doomed), 'session')} here that it never held, of "
+                f"{lost} here that it never held, of "
                 f"{', '.join(sorted(set(doomed)))}. Nothing was changed. Keep the two apart with "
                 "--bank, or first run `backstory forget --project NAME` here too."
             )

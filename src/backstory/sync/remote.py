@@ -177,6 +177,7 @@ class Round:
         self._path, self._files = SyncState(bank.layout).merge_base, clone.files(tip)
         self._merge_base = read_merge_base(self._path, remote)
         self._refused: set[str] = set()
+        self._alike: set[str] = set()
         self._names: dict[str, str] = {}
         self._unchanged: Snapshot | None = None
 
@@ -203,7 +204,7 @@ class Round:
                 merge_base.sessions.pop(name, None)
             merge_base.blobs.pop(name, None)
         write_merge_base(self._path, merge_base)
-        self._refused = merged.refused
+        self._refused, self._alike = merged.refused, merged.alike
         if not (merged.sessions or merged.records or merged.marks or merged.tombstones):
             self._unchanged = ours
         return merged
@@ -218,6 +219,7 @@ class Round:
             with self._clone.bundle(self._files) as theirs:
                 small = self._small_changes(ours, theirs, sent)
             changed = [name for name, blob in ours.blobs.items() if self._files.get(name) != blob]
+            changed = [name for name in changed if name not in self._alike]
             sent.update(_KINDS[name[: name.index("/") + 1]] for name in changed)
             if not (small or changed or purge):
                 return ours, False

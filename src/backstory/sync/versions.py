@@ -5,7 +5,8 @@ has a digest of each part as it was when the stores last agreed, and is empty if
 Where nothing else decides, the `leader` does.
 """
 
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ from backstory.core.ids import digest
 from backstory.core.records import Record, is_as_captured
 from backstory.core.sessions import Session, Turn
 from backstory.privacy.redact import REDACTED
+from backstory.store.tombstone_filter import resealed
 from backstory.sync.bundle import encode
 
 T = TypeVar("T", Record, Session)
@@ -72,6 +74,28 @@ def merge_records(
     return replace(text, **{part: sides.value(part) for part in _APART}), twofold
 
 
+def unredacted(theirs: Record, ours: Record) -> Record:
+    """With our words where the other store's patterns took them out of an otherwise equal line."""
+    own = [ours.title, *ours.body.split("\n")]
+
+    def restored(line: str) -> str:
+        if REDACTED not in line or line in own:
+            return line
+        pattern = re.compile(_as_pattern(line))
+        return next(filter(pattern.fullmatch, own), line)
+
+    body = "\n".join(map(restored, theirs.body.split("\n")))
+    whole = resealed(replace(theirs, title=restored(theirs.title), body=body), theirs)
+    # A store does not send what only its patterns changed, so that was a person's edit.
+    return theirs if whole == ours else whole
+
+
+def _as_pattern(line: str) -> str:
+    """Its groups are atomic, so that many redactions in a line cost no backtracking."""
+    first, *middle, last = map(re.escape, line.split(REDACTED))
+    return "".join([first, *(f"(?>.+?{part})" for part in middle), f".+{last}"])
+
+
 def _own_words(record: Record) -> str:
     """What a person wrote in it, or may have: that cannot be made again, as the rest can."""
     if record.type == "mental_model":
@@ -110,6 +134,8 @@ def merge_sessions(leader: Session, follower: Session, base: Base) -> Session:
         leader,
         origin=max(sides.changed("origin"), key=lambda side: side.turns).origin,
         project=sides.value("project"),
+        inherited=min(leader.inherited, follower.inherited),
+        started_at=min(leader, follower, key=lambda side: side.inherited).started_at,
         metadata=sides.value("metadata"),
         updated_at=max(leader.updated_at, follower.updated_at),
         stopped=leader.stopped or follower.stopped,
@@ -117,25 +143,32 @@ def merge_sessions(leader: Session, follower: Session, base: Base) -> Session:
     )
 
 
-def merge_turns(leader: Sequence[Turn], follower: Sequence[Turn]) -> list[Turn]:
-    """The leader's, with their numbers, and then those that only the follower has."""
+def merge_turns(
+    leader: Sequence[Turn], follower: Sequence[Turn]
+) -> tuple[list[Turn], dict[int, int]]:
+    """The leader's, and then those that only the follower has; and the follower's new numbers."""
     merged = {turn.number: turn for turn in leader}
     unmatched, rest = dict(merged), []
     for turn in follower:
         if (other := merged.get(turn.number)) and _is_same(turn, other):
-            best = max(other, turn, key=lambda each: (_redactions(each), each.via == "context"))
+            # Each store has redacted what arrived with its own patterns, and keeps its own words.
+            best = max(other, turn, key=lambda each: (-_redactions(each), each.via == "context"))
             merged[turn.number] = replace(best, rewound=other.rewound or turn.rewound)
             del unmatched[turn.number]
         else:
             rest.append(turn)
     # A session that went on in both stores. Turns are counted: a second "yes" is no repeat.
-    spare, last = Counter(turn.words for turn in unmatched.values()), max(merged, default=0)
+    spare: defaultdict[object, list[int]] = defaultdict(list)
+    for turn in reversed(unmatched.values()):
+        spare[turn.words].append(turn.number)
+    last, numbers = max(merged, default=0), {}
     for turn in rest:
-        spare[turn.words] -= 1
-        if spare[turn.words] < 0:
-            last = max(last + 1, turn.number)
+        if spare[turn.words]:
+            numbers[turn.number] = spare[turn.words].pop()
+        else:
+            last = numbers[turn.number] = max(last + 1, turn.number)
             merged[last] = replace(turn, number=last)
-    return list(merged.values())
+    return list(merged.values()), numbers
 
 
 def _is_same(one: Turn, other: Turn) -> bool:

@@ -115,18 +115,14 @@ def confirm_forgetting(page: Page, id: str) -> Response:
 
 def _forget_form(page: Page, id: str, *, changed: bool) -> Response:
     preview, found = forget(page.home, id, dry_run=True), page.browser.open(id)
-    address, what, words = Address.parse(id), "session", ""
+    address, what = Address.parse(id), "session"
     if isinstance(found, Stretch):
-        if address.turn:
-            what, words = "turn", found.turn(address.turn).text
+        what = "turn" if address.turn else what
     elif address.bullet:
-        what, words = (
-            "line",
-            found.expansion.bullets[str(Address(found.record.id, bullet=address.bullet))],
-        )
+        what = "line"
     elif not found.turns:
         what = found.record.type
-    return page.whole("forget", id=id, preview=preview, what=what, words=words, changed=changed)
+    return page.whole("forget", id=id, preview=preview, what=what, changed=changed)
 
 
 @router.post("/forget/{id:path}")

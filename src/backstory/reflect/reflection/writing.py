@@ -7,8 +7,8 @@ from datetime import datetime
 
 from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput
-from backstory.core.ids import digest, slug
-from backstory.core.records import Record
+from backstory.core.ids import digest, line_digest, slug
+from backstory.core.records import Record, Seal
 from backstory.core.results import Reflection
 from backstory.core.strings import count, one_line, printable, unframed
 from backstory.core.time import local
@@ -78,6 +78,7 @@ def as_record(
         written_by=written_by,
         session_id=session.id if session else None,
         sources=tuple(reflection.sources),
+        seal=Seal(digest(reflection.title, body), of=" ".join(map(line_digest, body.split("\n")))),
         body=body,
     )
 

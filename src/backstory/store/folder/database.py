@@ -13,7 +13,7 @@ from backstory.store.index import Garbled
 from backstory.store.interface import IndexDamaged
 from backstory.text import terms
 
-VERSION = 1000 * terms.VERSION + 5
+VERSION = 1000 * terms.VERSION + 6
 
 _SCHEMA = """
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
@@ -45,6 +45,10 @@ CREATE INDEX passages_to_embed ON passages (digest, at) WHERE digest IS NOT NULL
 -- It changes with every change to the passages, so that what is made from them can be cached.
 CREATE TABLE revision (token INTEGER);
 INSERT INTO revision VALUES (random());
+
+CREATE TABLE tombstones (key TEXT, json BLOB, PRIMARY KEY (key, json)) WITHOUT ROWID;
+CREATE TABLE tombstone_log (stamp TEXT);
+INSERT INTO tombstone_log VALUES ('');
 
 CREATE TABLE edits (
     name TEXT, path TEXT, source INTEGER, turn INTEGER, PRIMARY KEY (name, path, source)

@@ -1,16 +1,20 @@
 """What a folder adds to the shared index: terms in FTS5, and following the record files."""
 
 import json
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from backstory.core.filters import Filter
 from backstory.core.records import Record
-from backstory.local.files import stamp
-from backstory.store.folder.record_files import File, RecordFiles, id_by_place, project_of
+from backstory.core.sessions import Tombstone
+from backstory.local.files import read_file, stamp
+from backstory.privacy.tombstones import keys_of
+from backstory.store.folder.record_files import File, RecordFiles, project_of
 from backstory.store.index import (
+    Garbled,
     Rows,
     SqlIndexer,
     SqlSearch,
@@ -18,6 +22,8 @@ from backstory.store.index import (
     passage_conditions,
     passage_terms,
 )
+
+_tombstone = msgspec.json.Decoder(Tombstone)
 
 
 class SqliteIndexer(SqlIndexer):
@@ -32,6 +38,10 @@ class SqliteIndexer(SqlIndexer):
         files = [File(*row) for row in rows]
         return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
 
+    def copied(self) -> list[str]:
+        query = "SELECT id FROM files WHERE problem IS NULL GROUP BY id HAVING count(id) > 1"
+        return [id for (id,) in self._db.execute(query)]
+
     def broken(self) -> list[File]:
         return [File(*row) for row in self._db.execute("SELECT * FROM files WHERE problem > ''")]
 
@@ -43,6 +53,25 @@ class SqliteIndexer(SqlIndexer):
         row = self._db.execute("SELECT id FROM files WHERE path = ?", [path]).fetchone()
         self._db.execute("DELETE FROM files WHERE path = ?", [path])
         return row[0] if row else None
+
+    def tombstones(self, key: str) -> list[Tombstone]:
+        rows = self._db.execute("SELECT json FROM tombstones WHERE key = ?", [key]).fetchall()
+        try:
+            return [_tombstone.decode(data) for (data,) in rows]
+        except (ValueError, TypeError) as error:
+            raise Garbled(f"a tombstone is garbled ({error})") from None
+
+    def tombstone_log(self) -> str | None:
+        """The stamp that the log had when its tombstones were entered here."""
+        row = self._db.execute("SELECT stamp FROM tombstone_log").fetchone()
+        return row[0] if row else None
+
+    def put_tombstones(self, tombstones: Iterable[Tombstone], log: str, *, anew: bool) -> None:
+        if anew:
+            self._db.execute("DELETE FROM tombstones")
+        rows = ((key, msgspec.json.encode(each)) for each in tombstones for key in keys_of(each))
+        self._db.executemany("REPLACE INTO tombstones VALUES (?, ?)", rows)
+        self._db.execute("UPDATE tombstone_log SET stamp = ?", [log])
 
     def scrub(self) -> None:
         """Deleted words linger in FTS5's segments, in free pages and in the write-ahead log."""
@@ -110,7 +139,7 @@ class FileIndexer:
         self,
         record_files: RecordFiles,
         indexer: SqliteIndexer,
-        forgotten: Callable[[], Container[str]],
+        forgotten: Callable[[str], bool],
     ) -> None:
         self._record_files, self._indexer, self._forgotten = record_files, indexer, forgotten
         self.touched: set[str] = set()  # projects whose records have changed
@@ -127,8 +156,7 @@ class FileIndexer:
             self.touched.add(project_of(path))
             if stamp(self._record_files.absolute(path)):
                 file, parsed[path] = self._record_files.read(path)
-                # A new file where a forgotten one stood is a new note, though its id is the same.
-                if file.id in self._forgotten() and file.id != id_by_place(path):
+                if file.id and self._forgotten(file.id):
                     problem = (
                         f"{self._record_files.absolute(path)} holds a forgotten record. Delete it."
                     )
@@ -136,6 +164,7 @@ class FileIndexer:
                 self._indexer.put_file(file)
                 ids.add(file.id)
         for id in sorted(filter(None, ids)):
+            self._set_copies_apart(id)
             if old := self._indexer.record(id):
                 self.touched.add(old.project)
             sound = self._sound_file(id)
@@ -146,6 +175,29 @@ class FileIndexer:
                 self.touched.add(record.project)
             else:
                 self._indexer.drop_record(id)
+
+    def _set_copies_apart(self, id: str) -> None:
+        """A copy of a note that is given other words is a note of its own."""
+        files = [file for file in self._indexer.files(id) if not file.problem]
+        if not files[1:]:
+            return
+        first = next((file for file in files[::-1] if id in file.path), files[-1])
+        original = self._record_files.read(first.path)[1]
+        for file in files[: files.index(first)] if original and original.type == "note" else ():
+            copy = self._record_files.read(file.path)[1]
+            if original and copy and copy.body != original.body:
+                with suppress(OSError):  # in a store that is read-only, `status` names it
+                    self._record_files.set_apart(file.path, copy)
+                    if self._record_files.read(file.path)[0].id != id:
+                        self.take_in([file.path])
+
+    def hidden_copies(self) -> Iterator[str]:
+        """What to say of each file that differs from the one that counts for its record."""
+        for id in self._indexer.copied():
+            counting, *others = self.paths(id)
+            for path in others:
+                if read_file(path) != read_file(counting):
+                    yield f"{path} is not remembered, because {counting} has its id. Delete one."
 
     def record(self, id: str) -> Record | None:
         """As it is on disk this moment, for one who is about to write it."""

@@ -93,6 +93,10 @@ def claimed_id(text: str) -> str | None:
     return found[1] if found else None
 
 
+def with_id(text: str, id: str) -> str:
+    return _ID.sub(f"id: {id}", text, count=1)
+
+
 def _fields(record: Record) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.to_builtins(record, builtin_types=[datetime])
     del fields["body"]

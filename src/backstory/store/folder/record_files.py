@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -36,8 +36,10 @@ class File(Struct, frozen=True):
 
 
 class RecordFiles:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(
+        self, layout: Layout, is_forgotten: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._layout, self._is_forgotten = layout, is_forgotten
         self._prefix = os.path.join(layout.root, "")
 
     def absolute(self, path: str) -> str:
@@ -61,7 +63,7 @@ class RecordFiles:
     def folders(self, project: str) -> list[str]:
         """Those in which a new record of the project could appear."""
         tops = self._layout.record_folders(project)
-        return [*tops, *(entry.path for entry in _walk(tops) if entry.is_dir())]
+        return [*tops, *(entry.path for entry in walk(tops) if entry.is_dir())]
 
     def read(self, path: str) -> tuple[File, Record | None]:
         full, text = self.absolute(path), ""
@@ -74,16 +76,28 @@ class RecordFiles:
             record = markdown.parse(
                 text,
                 project=project_of(path),
-                id=id_by_place(path),
+                id=self.id_by_place(path),
                 modified=from_timestamp(int(os.path.getmtime(full))),
             )
         except NotText as error:
-            id = markdown.claimed_id(decode(error.object, "replace")) or id_by_place(path)
+            id = markdown.claimed_id(decode(error.object, "replace")) or self.id_by_place(path)
             return File(path, before, id, f"{full} is not remembered, because {error}."), None
         except (OSError, ValueError) as error:
             problem = f"{full} is not remembered, because {error}. Mend the file."
             return File(path, before, markdown.claimed_id(text), problem), None
         return File(path, before, record.id), record
+
+    def id_by_place(self, path: str) -> str:
+        """For a file that gives no id. One that stands where a forgotten one stood is new."""
+        id = note_id(path.replace(os.sep, "/"))
+        while self._is_forgotten(id):
+            id = note_id(id)
+        return id
+
+    def set_apart(self, path: str, copy: Record) -> None:
+        """Give the copy of a note an id of its own."""
+        text = markdown.with_id(self._text(path), note_id(self.id_by_place(path), copy.body))
+        write_file(os.path.realpath(self.absolute(path)), text.encode(errors="replace"))
 
     def write(self, record: Record, before: tuple[File, Record] | None, *, durable: bool) -> File:
         standing = before and (before[1], self._text(before[0].path))
@@ -143,13 +157,8 @@ def project_of(path: str) -> str:
     return name_of_folder(rest[0]) if top == "projects" and len(rest) > 1 else GLOBAL
 
 
-def id_by_place(path: str) -> str:
-    """For a file that gives no id."""
-    return note_id(path.replace(os.sep, "/"))
-
-
 def _markdown_files(folders: list[str]) -> Iterator[tuple[str, os.stat_result]]:
-    for entry in _walk(folders):
+    for entry in walk(folders):
         try:
             if entry.name[-3:].lower() == ".md" and entry.is_file():
                 yield entry.path, entry.stat()
@@ -157,16 +166,23 @@ def _markdown_files(folders: list[str]) -> Iterator[tuple[str, os.stat_result]]:
             continue
 
 
-def _walk(folders: list[str]) -> Iterator[os.DirEntry[str]]:
-    folders = list(folders)
+def walk(tops: list[str]) -> Iterator[os.DirEntry[str]]:
+    """It follows a link to a folder, unless that leads back into what it walks."""
+    folders, roots = list(tops), [os.path.join(os.path.realpath(top), "") for top in tops]
     while folders:
         try:
             with os.scandir(folders.pop()) as entries:
                 for entry in entries:
                     name = entry.name  # one that is not Unicode has no place in the index
-                    if name[0] != "." and (name.isascii() or name == encodable(name)):
-                        if entry.is_dir(follow_symlinks=False):
+                    if name[0] == "." or not (name.isascii() or name == encodable(name)):
+                        continue
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.is_symlink() and os.path.isdir(entry.path):
+                        target = os.path.join(os.path.realpath(entry.path), "")
+                        if not any(target.startswith(r) or r.startswith(target) for r in roots):
+                            roots.append(target)
                             folders.append(entry.path)
-                        yield entry
+                    yield entry
         except OSError:
             continue

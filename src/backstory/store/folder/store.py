@@ -16,6 +16,7 @@ from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local import files
 from backstory.local.layout import FORMAT, GLOBAL, Layout
+from backstory.privacy.tombstones import by_key
 from backstory.store.base import Log, State, Store
 from backstory.store.folder import database
 from backstory.store.folder.aliases import AliasFile
@@ -53,7 +54,7 @@ class FolderStore(Store):
         self._durable, self._rebuild = durable, rebuild
         self._archive = Archive(layout.processed)
         self.inbox = FolderInbox(layout, self._later)
-        self._record_files = RecordFiles(layout)
+        self._record_files = RecordFiles(layout, self._is_forgotten)
         self._on_commit: list[Callable[[], None]] | None = None  # None outside `writing`
         self._bookmarks: dict[str, bytes] = {}  # by path, until the commit
         self._scanned = -float("inf")
@@ -79,8 +80,8 @@ class FolderStore(Store):
             self._db.close()
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = SqliteIndexer(self._db)
-        self._statuses = None
-        self._file_indexer = FileIndexer(self._record_files, self._indexer, self.tombstones)
+        self._drop_caches()
+        self._file_indexer = FileIndexer(self._record_files, self._indexer, self._is_forgotten)
         self.search = SqliteSearch(self._db)
         self.files = HookFiles(self._layout, self._record_files, self._file_indexer)
         return self._db
@@ -218,7 +219,7 @@ class FolderStore(Store):
     def _index_archive(self) -> None:
         for id in self._archive.ids():
             is_behind = self._archive.length(id) > self._indexer.turns(id)
-            if is_behind and id not in self.tombstones() and (session := self.session(id)):
+            if is_behind and not self._is_forgotten(id) and (session := self.session(id)):
                 self._index_turns(session, ())
 
     def _sweep(self) -> None:
@@ -298,6 +299,23 @@ class FolderStore(Store):
     def _log_folder(self, log: Log) -> str:
         return self._layout.marks if log == "marks" else self._layout.tombstones
 
+    def _is_forgotten(self, id: str) -> bool:
+        return self.forgotten.names(id)
+
+    def _tombstones_under(self, key: str) -> Sequence[Tombstone]:
+        if self._indexer.tombstone_log() != (log := self._tombstone_log()):
+            if self._on_commit is None and self._indexed:  # a reader may not change the index
+                return by_key(self.tombstones().values()).get(key, ())
+            self._indexer.put_tombstones(self.tombstones().values(), log, anew=True)
+        return self._indexer.tombstones(key)
+
+    def _index_tombstone(self, tombstone: Tombstone) -> None:
+        self._indexer.put_tombstones([tombstone], self._tombstone_log(), anew=False)
+
+    def _tombstone_log(self) -> str:
+        folder = self._layout.tombstones
+        return " ".join(files.stamp(os.path.join(folder, name)) for name in files.names_in(folder))
+
     # Forgetting
 
     def discard(self, id: str) -> None:
@@ -305,8 +323,9 @@ class FolderStore(Store):
 
     def erase(self, tombstone: Tombstone) -> None:
         self._distrust_index()
-        self._add_tombstone(tombstone)
+        # The file goes first: one that stands where a forgotten one stood is a new note.
         self._file_indexer.delete(tombstone.id, with_turns=True)
+        self._add_tombstone(tombstone)
         self._archive.delete(tombstone.id)
 
     def scrub(self, ids: Collection[str], holds: Callable[[str], bool]) -> None:
@@ -337,6 +356,7 @@ class FolderStore(Store):
             f"An event could not be applied: {files.read_json(path).get('reason')} (see {path})"
             for path in failed[-3:]
         ]
+        problems += self._file_indexer.hidden_copies()
         broken = {file.problem: file for file in self._indexer.broken() if file.problem}
         claims = {why: (f.id, project_of(f.path)) for why, f in broken.items() if f.id}
         unindexed = (id for id in self._archive.ids() if not self._indexer.turns(id))

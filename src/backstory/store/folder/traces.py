@@ -9,6 +9,7 @@ from backstory.local import files
 from backstory.local.aliases import ALIASES_FILE
 from backstory.local.layout import GLOBAL, Layout, kept, name_of_folder
 from backstory.store.base import quotes
+from backstory.store.folder.record_files import walk
 
 
 def remove_traces(layout: Layout, ids: Collection[str], holds: Callable[[str], bool]) -> set[str]:
@@ -37,6 +38,7 @@ def files_holding(layout: Layout, holds: Callable[[str], bool]) -> list[str]:
     """By their bytes or their names, so also what is no record: a comment, a copy, a backup."""
     tops = (layout.projects, layout.record_folders(GLOBAL)[-1], layout.processed)
     paths = [os.path.join(at, n) for top in tops for at, _, names in os.walk(top) for n in names]
+    paths = list({*paths, *(entry.path for entry in walk(list(tops)))})  # and beyond links
     found = []
     for path in filter(os.path.isfile, (*sorted(paths), kept(layout.home, ALIASES_FILE))):
         with suppress(OSError):

@@ -21,8 +21,9 @@ from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
 from backstory.local.aliases import Aliases
 from backstory.local.layout import FORMAT
 from backstory.privacy.redact import redact
+from backstory.privacy.tombstones import keys_of
 from backstory.store import upgrade
-from backstory.store.base import Log, Store, quotes
+from backstory.store.base import Store, quotes
 from backstory.store.interface import Health
 from backstory.store.postgres.database import REFUSALS, Database, Tables
 from backstory.store.postgres.index import PostgresIndexer, PostgresSearch, PostgresVectors
@@ -81,6 +82,8 @@ class PostgresStore(Store):
         if indexed != terms.VERSION:
             self.reindex()
         if format < FORMAT:
+            for tombstone in self.tombstones().values():
+                self._index_tombstone(tombstone)
             for step in upgrade.STEPS:
                 step(self)
             self._db.execute("UPDATE backstory.banks SET format = ? WHERE " + _THIS_BANK, [FORMAT])
@@ -167,15 +170,22 @@ class PostgresStore(Store):
 
     # Logs
 
-    def _read_log(self, log: Log, type: type[T]) -> Iterator[T]:
+    def _read_log(self, log: str, type: type[T]) -> Iterator[T]:
         return self._decoded(type, "SELECT json FROM logs WHERE kind = ? ORDER BY serial", log)
 
-    def _append_log(self, log: Log, entry: object) -> None:
+    def _append_log(self, log: str, entry: object) -> None:
         data = _encode(entry)
         self._db.execute(
             "INSERT INTO logs (kind, digest, json) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             [log, hashlib.blake2b(data, digest_size=16).digest(), data],
         )
+
+    def _tombstones_under(self, key: str) -> list[Tombstone]:
+        return list(self._read_log(f"forgotten {digest(key)}", Tombstone))
+
+    def _index_tombstone(self, tombstone: Tombstone) -> None:
+        for key in keys_of(tombstone):
+            self._append_log(f"forgotten {digest(key)}", tombstone)
 
     def _decoded(self, type: type[T], query: str, *values: object) -> Iterator[T]:
         return map(msgspec.json.Decoder(type).decode, self._db.column(query, *values))
