@@ -24,7 +24,7 @@ from backstory.gist.draft import Draft, advance, ended
 RIDGE = 5
 LEAST = 12  # labelled passages that a feature must have
 SHOWN = 0.4  # the share of a project's labelled passages, best first, that is scored
-CUES = {*decisions.TELLING, "cause amid work", "under cause", "under option"}
+CUES = {*decisions.TELLING, "cause amid work", "first person", "under cause", "under option"}
 
 HEADER = '''"""What each feature adds to the log-odds that a passage is worth a line of a gist.
 

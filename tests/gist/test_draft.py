@@ -78,6 +78,13 @@ def test_a_conversation_keeps_what_people_tell_of_themselves():
     assert written.threads == written.artefacts == ()
 
 
+def test_what_a_person_tells_of_themselves_is_no_decision_once_work_begins():
+    news = you("I just lost the push setting that I had enabled.")
+
+    assert gist(news, agent("Ok.")).decisions
+    assert not gist(news, edit(), agent("Ok.")).decisions
+
+
 def test_a_chatbots_advice_is_neither_decision_nor_thread():
     advice = "Warm up first to avoid pulled muscles. You'll need to bring a mat and a towel."
     written = gist(you("Any tips for yoga classes?"), agent(advice), client=None)

@@ -36,7 +36,9 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
     found = Proposals(turn)
     for sentence in said:
         text = sentence.text
-        if not sentence.quotable or substance(text) < 3 or sentence.cues & {"errand", "refers"}:
+        if not sentence.quotable or substance(text) < 3 or "refers" in sentence.cues:
+            continue
+        if "errand" in cues_of(text.replace("`", "")):
             continue
         if "proposal" in sentence.cues and not (sentence.question and " or " in text):
             found.advice = max(found.advice, text, key=len)

@@ -17,7 +17,7 @@ from backstory.text.sentences import LONGEST, Sentence
 from backstory.text.topics import length, overlap, substance, topic
 
 KEPT = 40
-_BARS = (-1.2, -0.5, -0.4, -0.2, 0.0, 0.2)  # what the first line must weigh, the second, and so on
+_BARS = (-1.2, -0.6, -0.45, -0.3, 0.0, 0.2)  # what the first line must weigh, the second, and so on
 _SAME, _RELATED = 0.6, 0.35  # overlaps
 _PASSAGE = 60  # words
 # What some passages weigh at least, however short. They are too rare to be fitted.
@@ -45,6 +45,7 @@ _SHAPES = {
     "line number": re.compile(r"\w:\d|\blines? ~?\d|#\d"),
     "clauses": re.compile("[,、，—]"),
     "quotation": re.compile('["“「]'),
+    "first person": re.compile(r"\bI\b"),
     "label": re.compile("^[^:：]{1,40}[:：]"),
     "list": re.compile("[:：] .*; "),
     "full stop": re.compile("[.。]$"),
@@ -98,7 +99,8 @@ def _passages(said: list[Sentence], asides: set[Cue]) -> Iterator[list[Sentence]
         opens = (
             "refers" not in sentence.cues and sentence.words > 2 and len(sentence.text) <= LONGEST
         )
-        if states and (run or opens):
+        muses = bool(asides) and sentence.text.startswith("If ")
+        if states and (run or (opens and not muses)):
             run.append(sentence)
             if "status" in sentence.cues:
                 yield run
@@ -190,6 +192,10 @@ class Decisions(Struct):
             quote.features += ["much on the subject"] * (shared > 3)
             quote.features += ["in a commit"] * (len(topic(quote.text) & topic(commits)) > 1)
 
+    def drop_personal(self) -> None:
+        """What people tell of themselves is what a chat is kept for, but no part of work."""
+        self.kept = [quote for quote in self.kept if "personal" not in quote.features]
+
     def best(self, threads: Sequence[Bullet], *, chat: bool) -> list[Quote]:
         """The heaviest first, without repeats."""
         chosen: list[Quote] = []
@@ -226,7 +232,7 @@ def _plainly(text: str, cues: set[Cue], features: list[str]) -> Iterator[str]:
         yield from ["ruling"] * ("refused" in features)
         yield from ["interrupted"] * ("after a stop" in features)
         yield from ["explains"] * ("directive" in cues and "reason" in cues)
-    if "personal" in cues and "chatting" in features:
+    if "personal" in cues and "chatting" in features and "forbids" not in cues:
         yield "personal"
 
 

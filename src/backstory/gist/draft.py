@@ -149,7 +149,7 @@ def _hear(draft: Draft, step: Step) -> None:
             decisions.doubt(offered.turn, said[0])
         decisions.reverse([s for s in said if s.cues & {"forbids", "dissent"}])
         decisions.take(said, message)
-    elif not draft.used_tools:  # what people tell of themselves is what a chat is kept for
+    elif not draft.used_tools:
         decisions.take([s for s in said if "personal" in s.cues], message)
     draft.subject.hear(turn, said)
     if step.kind != "reply":
@@ -160,6 +160,8 @@ def _hear(draft: Draft, step: Step) -> None:
 
 
 def _call(draft: Draft, turn: Turn, call: Call) -> None:
+    if not draft.used_tools:
+        draft.decisions.drop_personal()
     draft.used_tools = True
     edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
     draft.threads.call(call, turn.text, turn.number, edits=bool(edits))

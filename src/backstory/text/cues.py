@@ -31,9 +31,8 @@ PHRASES: dict[Cue, str] = {
         turns|turned out, found|see the {_FAULT}, found it, ^ problem|cause|bug|why $|:,
         that|this|which is why, fails|failed|failing|broke|happens|slow because, was|were never""",
     # Tells of something that misbehaves.
-    "fault": """breaks, overwrites, overwritten, clobbers, clobbered, stale, hangs, leaks, crashes,
-        incorrectly, wrongly, was|were getting|being, is|are|was|were ignored|lost|missing,
-        doesn't|didn't|don't support|expose|handle|check|read|respect|account|fall|persist|set""",
+    "fault": """breaks, overwrites, stale, hangs, leaks, crashes, incorrectly, was|were being,
+        is|are|was|were ignored|lost|missing, doesn't|didn't support|handle|check|respect|set""",
     # Takes one way over another.
     "choice": """decided, we|i chose|picked|kept|agreed, went|going with, instead, rather than,
         intentional, intentionally, deliberately, by design, the fix, fixed by,
@@ -93,10 +92,8 @@ PHRASES: dict[Cue, str] = {
     "assent": """^ yes|yeah|yep|yup|y|ok|okay|sure|agreed|lgtm|proceed, ^ go ahead|for,
         ^ do it|that, ^ sounds|looks good, ^ let's do|try it|that""",
     # Says no.
-    "dissent": """^ no|nope|nah|wrong, ^ stop using|doing, not correct|right|true,
-        that's wrong|incorrect, you're|are wrong, ^ revert|undo, please revert|undo,
-        revert|undo that|this|it, still fails|failing|broken|happening, didn't|doesn't work|help,
-        not what i""",
+    "dissent": """^ no|nope|wrong|revert|undo, ^ stop using|doing, not correct|right|true,
+        that's wrong, revert|undo that|this|it, still fails|failing|broken, didn't|doesn't work""",
     # Rules something out.
     "forbids": """^|: don't|dont|never, ^|: do not, ^ no|and|but|also|please don't|dont|never,
         please do not, we|you|it|this|that shouldn't|mustn't, we|you|it|this|that should not|never,
@@ -109,23 +106,18 @@ PHRASES: dict[Cue, str] = {
         i want|prefer, i'd like|prefer|rather, i don't want|like,
         ^ don't|never|always|use|keep|make, should always|never|be|not, we'll""",
     # Tells of the speaker's life.
-    "personal": """i|we prefer|like|love|hate|live|work|own|use,
-        i|we started|joined|moved|bought|got|went, i|we just|recently|finally,
-        i've|we've been|decided, i'm|we're planning|going|moving|training|studying,
-        i'm|am allergic|vegetarian|vegan, i have|had a|an|two|three, my favorite|favourite|name,
-        yesterday, last|next week|weekend|month|year""",
+    "personal": """i|we prefer|like|love|live|work|started|moved|bought|went|just|recently,
+        i'm planning|allergic|vegetarian, i have a|an, my favorite|favourite|name,
+        last|next week""",
     # Asks for a routine step.
     "errand": """commit, push, pr, rebase, merge, continue, proceed, retry, subagent, investigate,
-        run|rerun the|it|tests|lint, take|have a look, look at|into, check, review, a|new branch""",
+        run|rerun the|it|tests|lint, take|have a look, look at|into, check, review, a|new branch,
+        do next""",
     # --- Work that is left.
     # Put off to another day.
-    "postponed": """^|: follow|followup|followups|deferred :, ^|: follow up|ups :,
-        great|good|fast follow, future enhancement, follow on, worth filing,
-        as|for|in|to a|the follow up, for|as|to|be follow up|ups, as|for|in a followup,
-        separate|later|future|another pr|ticket, is|are|as out of scope, future work,
-        known limitation, it|this|that|them for later, deferred for|to|until, postponed,
-        revisit this|it|that|later, come back to it|this|that,
-        leave|left|leaving|park|skip|skipped it|that|this|those for""",
+    "postponed": """^|: followup|deferred :, ^|: follow up|ups :, great|good|fast follow, postponed,
+        as|for|in|to a follow up, for|as|to|be follow up, separate|later|future pr, follow on,
+        is|are out of scope, future work|enhancement, it|this|that for later, worth filing""",
     # Not done yet.
     "pending": """not yet, yet $, haven't|hasn't tested|verified, you'll|still need|needs to,
         still fails|fail|failing|broken|unresolved, i couldn't, i could not, i was unable,
