@@ -1,7 +1,7 @@
 import json
 from pathlib import Path
 
-from support import Session, gist, hook, json_lines, records, run, write
+from support import Session, ask, finish, gist, hook, json_lines, records, run, spawn_hook, write
 
 from backstory.clients import read_transcript
 
@@ -135,6 +135,16 @@ def test_its_hooks_capture_a_session_and_brief_the_next(repo):
     reply = json.loads(hook("SessionStart", client="copilot", session_id="c2", cwd=repo))
     assert PROMPT in reply["additionalContext"]  # for the CLI, and the other for VS Code
     assert reply["hookSpecificOutput"]["additionalContext"] == reply["additionalContext"]
+
+
+def test_a_subagent_is_told_the_rules_and_is_no_session(repo):
+    Session(repo).turn("Always run the linter before you commit.", "I will.").imported()
+    run("distill", cwd=repo)
+    subagent = {"cwd": str(repo), "agent_id": "a1", "parent_agent_id": "c1"}
+    reply, _ = finish(spawn_hook("copilot"), json.dumps(subagent | {"sessionId": "c1"}).encode())
+    assert "Always run the linter" in json.loads(reply)["additionalContext"]
+    hook("Stop", client="copilot", session_id="a1", transcript_path=log(repo), **subagent)
+    assert ask("status")["sessions"] == 1
 
 
 def test_claude_codes_hooks_do_nothing_in_vs_codes_sessions(repo):

@@ -65,7 +65,7 @@ def check_language_model(home: Home, clients: Sequence[str]) -> Finding:
             return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
     spent = spending(home.path, home.settings)
     if (at := spent.last_failure_at) and (now() - at).days < 1:
-        text = f"{name} failed at {local(at):%H:%M}: {spent.last_failure}"
+        text = f"At {local(at):%H:%M}, {spent.last_failure}."
         return Finding("model", "note", text, "Mend that, and try `backstory distill`.")
     used = f"{spent.tokens_today:,} of today's {spent.daily_cap:,} tokens are spent"
     if spent.tokens_today >= spent.daily_cap * _NEARLY_ALL:

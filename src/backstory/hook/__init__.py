@@ -35,6 +35,8 @@ def _run(client: str = "", *options: str) -> None:
             payload = read_payload()
             if client == "cursor" or "cursor_version" in payload:
                 _handle_cursor(home, client, payload)
+            elif payload.get("parent_agent_id"):
+                _handle_subagent(home, client, payload)
             # VS Code can run Claude Code's hooks as well as its own.
             elif client != "claude-code" or _VS_CODE not in str(payload.get("transcript_path")):
                 _handle(HookCall(home, client, payload))
@@ -45,6 +47,14 @@ def _run(client: str = "", *options: str) -> None:
         is_start = payload.get("hook_event_name") in ("SessionStart", "sessionStart")
         if is_start and (alarm := announcement(Layout(home, DEFAULT_BANK))):
             give(client, "SessionStart", framed(alarm), alarm)
+
+
+def _handle_subagent(home: str, client: str, payload: dict[str, object]) -> None:
+    """Its prompt is not the person's, and its work is captured with the session that started it."""
+    event = payload.get("hook_event_name", "SubagentStart")  # Copilot names every event but this
+    if event in ("SubagentStart", "PreToolUse", "PostToolUse", "PostToolUseFailure"):
+        known = {"hook_event_name": event, "session_id": payload["parent_agent_id"]}
+        _handle(HookCall(home, client, payload | known))
 
 
 def _handle_cursor(home: str, named: str, payload: dict[str, object]) -> None:
