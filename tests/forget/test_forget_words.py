@@ -158,6 +158,15 @@ def test_shared_turns_stay_with_the_session_that_stays(repo, goes, stays):
     assert turns("Larkspur") == [said]
 
 
+def test_a_parent_that_is_imported_later_keeps_its_own_turns(repo):
+    parent = Session(repo).turn("Why the timeouts?", CAUSE)
+    fork = parent.fork("fork").turn("Try a wombat.", "No good.").turn("And again.", "No better.")
+    run("forget", fork.imported().id, "--yes")
+    parent.turn("Add a keep-alive.", "Added.").imported()
+    assert turns("keep-alive") == ["Add a keep-alive."]
+    assert not traces("Zanzibar")
+
+
 def test_a_fork_takes_over_no_turn_of_another_branch(repo):
     parent = Session(repo).turn("Why the timeouts?", CAUSE)
     child = parent.fork("child").turn("Add a keep-alive.", "Added.")

@@ -172,6 +172,7 @@ class Tombstone(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lineage: str | None = None  # a digest of a session's
     digest: str | None = None  # of a turn's words, of the text, or of the project's name
     sentences: tuple[str, ...] = ()  # digests, where only those of a turn go
+    turns: tuple[str, ...] = ()  # short digests of a session's, to tell where a fork leaves it
     title: bool = False  # the client's title or recap of the session tells of the words
     length: int = 0  # with the checksum, it finds the few places where the text could stand
     checksum: int = 0

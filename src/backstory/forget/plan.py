@@ -30,6 +30,7 @@ class ForgetPlan(Struct):
     sessions: dict[str, tuple[Session, Session | None]] = {}
     turns: dict[str, list[tuple[Turn, Turn]]] = {}  # likewise, of the sessions that stay
     handovers: list[Handover] = []
+    of_sessions: list[Tombstone] = []  # one for each that goes
 
     @property
     def ids(self) -> set[str]:
@@ -49,7 +50,7 @@ class ForgetPlan(Struct):
         found = [
             *self.tombstones,
             *(Tombstone(id=record.id, at=at) for record in own if record.id in gone),
-            *(of_session(session, at) for session, kept in self.sessions.values() if not kept),
+            *self.of_sessions,
         ]
         return tuple({tombstone.id: tombstone for tombstone in found}.values())
 
@@ -83,7 +84,9 @@ def plan_among(
     held = {gist_id(session.id): session for session in sessions}
     for id, session in held.items():
         if forgotten.refuses(replace(session, project=projects.get(id, session.project))):
-            plan.sessions[id] = session, None
+            plan.sessions[id], at = (session, None), max(t.at for t in tombstones)
+            with_forks = forgotten.covers(session.project, session.started_at)
+            plan.of_sessions.append(of_session(session, at, () if with_forks else turns_of(id)))
             continue
         turns = list(turns_of(id)) if forgotten.concerns(session) else []
         pairs = zip(turns, forgotten.turns(session, turns), strict=True)

@@ -4,10 +4,11 @@ import os
 import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
 
 from backstory.core.ids import Address, digest, gist_id
-from backstory.core.sessions import Session, Tombstone
+from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.spans import Span, cut, sentences_of
 
 if TYPE_CHECKING:
@@ -22,11 +23,29 @@ _TELLING = 20  # bytes; fewer, such as a "yes", are said again without meaning t
 _LINEAGE = "lineage-"
 
 
-def of_session(session: Session, at: datetime) -> Tombstone:
+def of_session(session: Session, at: datetime, turns: Iterable[Turn] = ()) -> Tombstone:
     id, lineage = gist_id(session.id), session.origin.lineage
     if not lineage:
         return Tombstone(id=id, at=at)
-    return Tombstone(id=id, at=at, lineage=lineage_key(lineage), until=session.updated_at)
+    said = tuple(sorted({_short(id, turn) for turn in turns}))
+    return Tombstone(
+        id=id, at=at, lineage=lineage_key(lineage), until=session.updated_at, turns=said
+    )
+
+
+def copies_of(tombstone: Tombstone, turns: Sequence[Turn]) -> int:
+    """How many of a fork's leading turns it has from the forgotten session."""
+    until, said = tombstone.until or tombstone.at, set(tombstone.turns)
+    early = list(takewhile(lambda turn: turn.at is None or turn.at <= until, turns))
+    known = [not said or _short(tombstone.id, turn) in said for turn in early]
+    # A copy may be redacted otherwise, and a fork may run the same commands by itself.
+    ends = (n for n, pair in enumerate(pairwise([True, *known]), 1) if all(pair))
+    last = max((n for n in ends if not early[n - 1].call), default=0)
+    return last + len(list(takewhile(bool, known[last:])))
+
+
+def _short(salt: str, turn: Turn) -> str:
+    return digest(salt, *turn.words, length=4)
 
 
 def of_span(session: Session, span: Span, at: datetime) -> Tombstone:

@@ -202,14 +202,9 @@ def _copied(store: Store, batch: Batch) -> int:
     if not (lineage := batch.origin.lineage):
         return 0
     seen = Counter(_mark(t) for id in store.search.relatives(lineage) for t in store.turns(id))
-    forgotten = store.forgotten.lineage_until(lineage)
-
-    def is_copy(turn: Turn) -> bool:
-        if forgotten and (turn.at is None or turn.at <= forgotten):
-            return True
-        return _take(seen, _mark(turn))
-
-    return len(list(takewhile(is_copy, batch.turns)))
+    forgotten = store.forgotten.copies(lineage, batch.turns)
+    copies = (_take(seen, _mark(turn)) or n < forgotten for n, turn in enumerate(batch.turns))
+    return len(list(takewhile(bool, copies)))
 
 
 def holder(store: Store, origin: Origin, turn: Sequence[Turn], place: int) -> str | None:

@@ -23,7 +23,15 @@ from backstory.core.nested import strings_within
 from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record, title_of
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.spans import cut
-from backstory.privacy.tombstones import WIDE, Texts, is_for, lineage_key, salted, sentences_in
+from backstory.privacy.tombstones import (
+    WIDE,
+    Texts,
+    copies_of,
+    is_for,
+    lineage_key,
+    salted,
+    sentences_in,
+)
 
 UNTITLED = "Untitled"
 
@@ -61,11 +69,11 @@ class TombstoneFilter:
         """Whether the project or the bank has been forgotten since then."""
         return any(t.kind == "bank" or is_for(t, project) for t in self._since(self._scopes, began))
 
-    def lineage_until(self, lineage: str) -> datetime | None:
-        """The last turn's time of the forgotten sessions from which one may have been forked."""
+    def copies(self, lineage: str, turns: Sequence[Turn]) -> int:
+        """How many of a new session's leading turns are those of one that is forgotten."""
         old = [t for t in self._under(WIDE) if t.lineage and t.lineage == salted(t.id, lineage)]
         sessions = (t for t in self._under(lineage_key(lineage)) if Address.parse(t.id).is_whole)
-        return max((t.until for t in (*old, *sessions) if t.until), default=None)
+        return max((copies_of(t, turns) for t in (*old, *sessions)), default=0)
 
     def session(self, session: Session) -> Session:
         """Without a title, a branch or metadata that holds forgotten words."""
