@@ -6,7 +6,7 @@ from html import unescape
 from html.parser import HTMLParser
 
 import pytest
-from support import Session, capture, delete_index, hidden_fields, recalled, write
+from support import Session, capture, delete_index, hidden_fields, hook, observe, recalled, write
 
 from backstory.curate.threads import threads
 from backstory.recall.operations import recall
@@ -217,3 +217,14 @@ def test_a_models_answer_shows_its_quotations_and_health_its_cost(scripted, clie
     assert "<blockquote>from the release branch</blockquote>" in answer.text
     assert 'src="/canary"' not in answer.text
     assert "1 call, 120 of" in text(client.get("health"))
+
+
+def test_the_brief_page_shows_all_that_the_last_session_was_given_as_text(client, repo):
+    capture("Money is integer cents.", cwd=repo)
+    observe("Run <b>make</b> db first.", triggers=["make test"])
+    hook("SessionStart", cwd=repo)
+    hook("PreToolUse", cwd=repo, tool_name="Bash", tool_input={"command": "make test"})
+    shown = text(client.get("brief?project=shop&last=true"))
+    said = ("at the start", "integer cents", 'matched "make test"', "Run <b>make</b> db first.")
+    places = [shown.index(words) for words in said]
+    assert places == sorted(places)

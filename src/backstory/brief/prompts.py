@@ -50,7 +50,7 @@ _BESIDE = 0.2  # the rest of the prompt, beside the sentence
 _LENGTH, _USUAL_CHARS = 0.35, 300  # a long text shares more words by chance
 _SUPPORT = 0.2  # the number of a session's passages among the leading ones
 
-_PASSAGE_BAR, _OBSERVATION_BAR = 0.8, 0.8
+_PASSAGE_BAR, _OBSERVATION_BAR = 0.8, 0.67
 _CLOSE = 0.8  # how much a passage must share, beside the best, to be as good
 _AMENDING = 0.4  # and to be looked at as an amendment
 _TAKEN_UP = 0.15  # the share of an amendment's words that it has from the decision
