@@ -22,6 +22,7 @@ from backstory.local.projects import Projects
 from backstory.privacy.policy import CapturePolicy, check_agents_change
 from backstory.store import Busy, IndexDamaged, NotStored, Store, VectorQuery
 from backstory.store.backend import Backend
+from backstory.text.passages import prose_of
 
 if TYPE_CHECKING:
     from backstory.home.writer import Writer
@@ -125,7 +126,7 @@ class Bank:
             self._fill_vectors(store, Filter(), EMBEDDED_IN_PASSING, None)
         if (encoder := self.embedder.encoder()) is None:
             return None
-        return store.vectors(encoder.key).near(encoder.encode(query))
+        return store.vectors(encoder.key).near(encoder.encode(prose_of(query)))
 
     def submit(self, event: Event) -> None:
         """Queue the event and see it applied, so that the next read finds it."""
@@ -175,7 +176,7 @@ class Bank:
         for start in range(0, len(missing), _PASSAGES_PER_BATCH):
             found = store.search.passages(missing[start : start + _PASSAGES_PER_BATCH])
             if digests := {id: p.digest for id, p in found.items() if p.digest is not None}:
-                vectors = encoder.encode_all([found[id].whole for id in digests])
+                vectors = encoder.encode_all([prose_of(found[id].whole) for id in digests])
                 store.vectors(encoder.key).add(digests, vectors)
             if on_progress:
                 done = min(start + _PASSAGES_PER_BATCH, len(missing))

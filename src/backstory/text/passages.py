@@ -15,6 +15,19 @@ PASSAGE_CHARS = 600
 # Not `sentences.split`: every index and its vectors depend on exactly where passages end.
 _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"\n", r"(?<=[.!?])\s+|(?<=[。！？])", r"\s+")]
 
+# An assistant's one line about its next step. There are many, and they answer no question.
+_NEXT_STEP = re.compile(
+    r"(?:.{0,50}\b[Ll]et me (?!know)|Now,? (?!you|we |it|the )|I need to ).{0,140}|.{0,160}:"
+)
+_LET_ME = re.compile(r"\b(?:Now,? let|Let) me (?:check|read|look|see|run|verify)\b[^.:\n]*")
+_CODE = re.compile(r"^```\w.*?(?:^```|\Z)|^```\n(?:(?!\n\n).)*?^```", re.DOTALL | re.MULTILINE)
+_OPAQUE = re.compile(r"https?://\S+|\b(?=[a-f-]*\d)[0-9a-f-]{7,}\b|(?<!\S)`?(?:[\w.@~-]*/){2,}")
+_FILLER = re.compile(
+    r'[][\\!"#&()*+/:;<=>@^_`{|}~\u2190-\u27bf—-]+|,(?!\d)|\.(?![\s\d])|\b(?:[Tt]he|an?) |\bt\d+\b'
+    r"|(?<=[a-z])(?=[A-Z][a-z])"
+)
+_PROSE_CHARS = 60
+
 
 def turn_lane(turn: Turn) -> int:
     return ASIDE if turn.call or turn.via in ("subagent", "context") else TALK
@@ -43,7 +56,9 @@ def turn_passages(turn: Turn) -> list[Passage]:
         )
         for text in texts
     ]
-    return list(map(_embedded, passages)) if turn_lane(turn) == TALK else passages
+    if turn_lane(turn) == ASIDE or (turn.role == "assistant" and _NEXT_STEP.fullmatch(turn.text)):
+        return passages
+    return list(map(_embedded, passages))
 
 
 def record_passages(record: Record) -> list[Passage]:
@@ -74,8 +89,16 @@ def record_passages(record: Record) -> list[Passage]:
 
 
 def _embedded(passage: Passage) -> Passage:
-    digest = hashlib.blake2b(passage.whole.encode(errors="replace"), digest_size=7).digest()
+    text = passage.whole.encode(errors="replace")
+    digest = hashlib.blake2b(text, digest_size=7, salt=b"2").digest()  # changes with `prose_of`
     return replace(passage, digest=int.from_bytes(digest))
+
+
+def prose_of(text: str) -> str:
+    """What is embedded. Code, markup, hashes and folders would double the work, and blur it."""
+    prose = _LET_ME.sub(" ", _CODE.sub(" ", text))
+    prose = prose if len(prose.strip()) >= min(_PROSE_CHARS, len(text) // 3) else text
+    return " ".join(_FILLER.sub(" ", _OPAQUE.sub(" ", prose)).split()) or text
 
 
 def cut(text: str) -> Iterator[str]:

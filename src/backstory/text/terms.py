@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from backstory.text.languages import languages_of, stem_as, written_like
 
-VERSION = 3  # raise it with any change here or in languages.py, so that indexes are rebuilt
+VERSION = 4  # raise it with any change to terms or passages, so that indexes are rebuilt
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # To `\w` these are no part of a word.
