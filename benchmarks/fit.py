@@ -24,6 +24,7 @@ from backstory.recall.features import describe
 from backstory.recall.gather import gather
 from backstory.recall.query import parse_query
 from backstory.store import FolderStore
+from backstory.text.passages import prose_of
 
 FOLDS = 5
 HITS = 50
@@ -60,12 +61,14 @@ def load(folder: Path, home: Home, names: list[str]) -> list[Case]:
             vector_query = None
             if "meaning" in names:
                 encoder = bank.embedder.encoder()
-                vector_query = store.vectors(encoder.key).near(encoder.encode(question["query"]))
+                vector_query = store.vectors(encoder.key).near(
+                    encoder.encode(prose_of(question["query"]))
+                )
                 if vector_query is None:
                     continue
             query = parse_query(question["query"], now)
             gathered = gather(store, query, Filter(), vector_query, HITS)
-            described = describe(query, gathered, store.standing(), now.timestamp())
+            described = describe(query, gathered, store.statuses(), now.timestamp())
         sessions = [gathered.sources[id >> SOURCE_SHIFT].session_id for id in described]
         texts = [gathered.passages[id].text for id in described]
         squashed = list(map(squash, texts))
@@ -81,7 +84,9 @@ def load(folder: Path, home: Home, names: list[str]) -> list[Case]:
             Case(
                 fold=group % FOLDS,
                 features=np.array([[row[name] for name in names] for row in rows]),
-                fixed=np.array([sum(w * row[n] for n, w in rank.CHOSEN.items()) for row in rows]),
+                fixed=np.array(
+                    [sum(w * row.get(n, 0) for n, w in rank.CHOSEN.items()) for row in rows]
+                ),
                 sessions=np.unique(sessions, return_inverse=True)[1],
                 right=np.isin(sessions, question["sessions"]),
                 evidence=np.array(evidence, bool).reshape(-1, len(texts)),

@@ -159,8 +159,8 @@ def test_a_declined_rule_is_not_proposed_again(repo, rule):
 @pytest.mark.folder_only
 async def test_use_raises_a_memory_among_its_equals_and_fades():
     memory, year = Memory(), timedelta(days=365)
-    old = await memory.retain("The cache lives in Redis.", occurred_at=START)
-    new = await memory.retain("The cache lives in Valkey.", occurred_at=START + year / 2)
+    old = await memory.retain("The cache holds rendered invoices.", occurred_at=START)
+    new = await memory.retain("The cache expires every night.", occurred_at=START + year / 2)
     only = await memory.retain("The queue lives in Kafka.", occurred_at=START)
 
     async def first(query, now):

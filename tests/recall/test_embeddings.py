@@ -163,3 +163,34 @@ def test_without_the_runtime_recall_is_keyword_only_and_the_cure_is_named(embedd
         assert "keyword" in said
         assert "pip install onnxruntime" in said
     assert recalled(QUERY) == NOTES[:1]
+
+
+async def chat(*sessions):
+    """Each is what the user said in one conversation, a month after the one before."""
+    for month, texts in enumerate(sessions, 1):
+        at = f"2025-{month:02}-01T12:00:00Z"
+        messages = [{"role": "user", "content": text, "timestamp": at} for text in texts]
+        await Memory().retain_conversation(messages, session_id=f"s{month}")
+
+
+async def test_a_match_by_meaning_alone_is_relevant(embeddings):
+    await chat(["I live in Berlin.", "I'm allergic to peanuts."], ["My favourite colour is blue."])
+    found = ask("recall", "Do I have any allergies?")
+    assert found["relevant"]
+    assert "peanuts" in found["hits"][0]["text"]
+    assert not ask("recall", "Do I have any pets?")["relevant"]
+
+
+async def test_news_in_other_words_changes_its_own_subject_and_no_other(embeddings):
+    await chat(
+        ["I live in Berlin.", "I work at a bakery.", "I drive a Honda Civic."],
+        ["Big news: I moved to Lisbon."],
+        ["I sold the Civic and bought a Tesla.", "I switched to oat milk."],
+    )
+    for question, word in (
+        ("Where do I live?", "Lisbon"),
+        ("What car do I drive?", "Tesla"),
+        ("Where do I work?", "bakery"),
+        ("Where did I live before?", "Berlin"),
+    ):
+        assert word in recalled(question, "--type", "turn")[0]

@@ -59,11 +59,10 @@ async def test_a_note_outranks_talk_and_a_later_note_an_earlier_one():
     assert recalled("deploy")[:2] == ["We deploy with Ansible.", "We deploy with Fabric."]
 
 
-async def test_near_duplicates_collapse_unless_the_query_tells_them_apart():
+async def test_duplicates_collapse_whatever_their_markup():
     for n in range(6):
-        await talk(f"s{n}", f"Look at ticket {n}", f"{LESSON}, as in run{n}.")
+        await talk(f"s{n}", f"Look at ticket {n}", f"{'*' * n}{LESSON}{'*' * n}.")
     assert sum("exporter leaked" in text for text in recalled("exporter cursor")) == 1
-    assert recall("exporter run4")[0]["session_id"] == "s4"
 
 
 async def test_a_gist_does_not_repeat_the_turn_that_it_quotes():

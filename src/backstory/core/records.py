@@ -21,6 +21,7 @@ ObservationKind = Literal["rule", "pitfall", "fact", "command", "preference", "c
 DISTILLED_TYPES = ("summary", "observation")  # unasked, and made again if they are lost
 REFRESHED_TYPES = (*DISTILLED_TYPES, "mental_model")  # distillation keeps these up to date
 DERIVED_TYPES = ("reflect", *REFRESHED_TYPES)
+CURATED_TYPES = ("note", "observation")  # these outrank whatever else speaks to the same thing
 
 TITLE_CHARS = 80
 

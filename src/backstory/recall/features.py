@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from backstory.core.passages import ASIDE, RECORD, SOURCE_SHIFT, Passage, first_id, lane_of
-from backstory.core.records import ARTEFACTS
+from backstory.core.records import ARTEFACTS, CURATED_TYPES
 from backstory.core.statuses import Statuses
 from backstory.recall.gather import Gathered, saturated
 from backstory.recall.query import Query
@@ -16,6 +16,8 @@ _DAY = 24 * 3600
 _USUAL_TERMS = 40  # in a passage
 _FEW_PASSAGES = 400
 _FULL_CHARS = 400
+_FEW_WORDS, _MOST_WORDS = 0.4, 0.7  # shares of the query
+_SURE_COSINES = 0.33, 0.5  # from perhaps chance, to surely not
 _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 
 
@@ -41,9 +43,16 @@ def describe(
         bests = bests | {"session_meaning": "meaning"}
         # Among a few memories, a near meaning is seldom chance.
         few = max(1 - matches.passages / _FEW_PASSAGES, 0)
+        # Where no passage has most of the query's words, the answer is in other words.
+        most = max((features["words"] for features in described.values()), default=0)
+        unworded = 1 - _between(most, _FEW_WORDS, _MOST_WORDS)
         for id, features in described.items():
             features |= _meaning(id, gathered.cosines, features["words"])
             features["meaning_among_few"] = features["meaning"] * few
+            is_wordless = 1 - _between(features["words"], 0, _FEW_WORDS / 2)
+            alone = unworded * is_wordless * _between(features["meaning"], *_SURE_COSINES)
+            features["meaning_alone"] = alone
+            features["unknown_words"] *= 1 - alone
     for name, of in bests.items():
         best: dict[int, float] = defaultdict(float)
         for id, features in described.items():
@@ -51,6 +60,10 @@ def describe(
         for id, features in described.items():
             features[name] = best[id >> SOURCE_SHIFT]
     return described
+
+
+def _between(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0), 1)
 
 
 def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Features:
@@ -73,7 +86,7 @@ def _wording(query: Query, shares: dict[str, float], passage: Passage) -> Featur
 
 
 def _kind(passage: Passage, words: float) -> Features:
-    text, is_note = passage.text, passage.type == "note"
+    text, is_note = passage.text, passage.type in CURATED_TYPES
     aside = lane_of(passage.id) == ASIDE or passage.section == ARTEFACTS
     sought = words if passage.via == "failed" else 0.0  # the error that is asked about is no aside
     return {

@@ -28,6 +28,8 @@ _BY_WORDS = 120
 _BY_MEANING = 80
 _IN_PERIOD = 40
 _WITH_NEIGHBOURS = 15
+_NOTES = 10
+_NOTE_PASSAGES = 4
 
 _WELL_READ = 3000  # passages; a smaller memory has not met most ordinary words
 _FEWEST = 20  # among fewer than this, rarity says little
@@ -120,6 +122,12 @@ def gather(
 
     best = by_words(where, max(_BY_WORDS, 2 * limit))
     chosen, seeds = set(best), best[:_WITH_NEIGHBOURS]
+    # A note has no session to lend it weight, and must not be crowded out by one that it corrects.
+    brief = {number for number, size in postings.sizes.items() if size <= _NOTE_PASSAGES}
+    noted = {
+        t: [i for i in ids if i >> SOURCE_SHIFT in brief] for t, ids in postings.passages.items()
+    }
+    chosen.update(matches.best(noted, _NOTES))
     if then := in_period(query, where):
         gists = store.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
         chosen.update(by_words(then, _IN_PERIOD), search.passages_of([g.id for g in gists]))

@@ -1,6 +1,7 @@
 """From ranked passages to hits: one for each record or turn, without near-duplicates."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
 
 from backstory.core.bullets import unmarked
@@ -11,11 +12,13 @@ from backstory.core.results import MemoryHit
 from backstory.core.strings import CHARS_PER_TOKEN, shorten
 from backstory.core.time import from_timestamp
 from backstory.recall.query import Query
+from backstory.text.sentences import split
 from backstory.text.terms import terms
 
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
 _HIT_CHARS = 1200  # passages of one record or turn are joined up to this
-_CLOSE = 0.4  # in odds, how near its best passage another must come to join the hit
+_CLOSE = 0.25  # in odds, how near its best passage another must come to join the hit
+_TOKEN = re.compile(r"\d[\d.,:]*\d|[^\s.,;:!?\"'`*#()\[\]|—-]+|-(?=\w)")
 
 
 class Choice:
@@ -27,6 +30,7 @@ class Choice:
         self.triples = {tuple(words[at : at + 3]) for at in range(max(len(words) - 2, 1))}
         self.matched = query.weights.keys() & words
         self.lead = self.triples  # those of its best passage alone
+        self.remarks: list[str] = []
 
 
 def choose(ranked: Iterable[Choice], limit: int) -> list[Choice]:
@@ -61,7 +65,17 @@ def _hides(shown: Choice, new: Choice) -> bool:
     is_nearer_its_words = kinds[0] != kinds[1] and (kinds[1] == "turn" or kinds[0] in DERIVED_TYPES)
     if kinds[1] == "note" or is_nearer_its_words or speakers[0] != speakers[1]:
         return False
-    return shown.source.project == new.source.project and _repeats(new, shown)
+    if shown.source.project != new.source.project or not _repeats(new, shown):
+        return False
+    is_quotation = kinds[1] == "summary" or (kinds[1] == "gist" and shown.source == new.source)
+    # One word may be a value or a negation, in any language.
+    said = wording("\n".join(passage.text for passage in shown.passages))
+    return is_quotation or wording(new.passages[0].text) <= said
+
+
+def wording(text: str) -> set[tuple[str, ...]]:
+    """Its sentences, without case, punctuation or markup."""
+    return {tuple(_TOKEN.findall(each.casefold())) for each in split(unmarked(text))} - {()}
 
 
 def _join(choice: Choice, new: Choice) -> None:
@@ -71,6 +85,7 @@ def _join(choice: Choice, new: Choice) -> None:
         choice.passages += new.passages
         choice.triples = choice.triples | new.triples
         choice.matched |= new.matched
+        choice.remarks = choice.remarks or new.remarks
 
 
 def passage_hit(bank: str, passages: Sequence[Passage], source: Source, score: float) -> MemoryHit:

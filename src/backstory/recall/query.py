@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from backstory.text.dates import Period
 
 MAX_TERMS = 48
+_ASKING_CHARS = 500
 
 # Words of a question that ask for something, and are not expected in the answer.
 _ASKING_TERMS = frozenset(
@@ -50,6 +51,21 @@ _OVERVIEW = re.compile(
 _OVERVIEW_TERMS = frozenset(
     terms("overview overall general big picture far history state give around")
 )
+_EARLIER = re.compile(
+    r"\b(?:at first|first (?:tr|us|cho|pick|plan|want|attempt|approach|version|idea|design)\w*"
+    r"|(?:we|i|you|it) (?:first|used to)|use to|(?:original|initial|previous|former)(?:ly)?"
+    r"|earlier|earliest|back then|at the time|in the past)\b"
+    r"|\b(?:did|was|were|had)\b.*\b(?:before|first|old|until)\b",
+    re.IGNORECASE,
+)
+_PAST = re.compile(r"\b(?:(?:did|was|were|had)(?:n.t)?|why|happened|ago)\b", re.IGNORECASE)
+_PRESENT = re.compile(
+    r"\b(?:(?:is|are|do|does|should)(?:n.t)?|am|can|happens|what.s|where.s|now|current(?:ly)?"
+    r"|latest|still)\b",
+    re.IGNORECASE,
+)
+_OF_ONESELF = re.compile(r"\bI (?:\w+ )?(?:live|work)(?: (?:in|at|for|now))*\W*$", re.IGNORECASE)
+_CHANGED_BY = {"live": terms("moved relocated"), "work": terms("job")}
 _MINOR = 0.3  # the weight of a word that asks or dates
 _PART = 0.5  # of a part of an identifier
 _HINT_OF_TIME = re.compile(
@@ -62,10 +78,12 @@ _HINT_OF_TIME = re.compile(
 class Query(Struct, frozen=True, kw_only=True):
     text: str
     weights: dict[str, float]  # its terms
-    stems: dict[str, tuple[str, ...]]  # what else stands for a term, in other languages
+    stems: dict[str, tuple[str, ...]]  # what else stands for a term, mostly in other languages
     pairs: list[tuple[str, str]]  # those that follow one another
     literal: str  # the query itself, if it is long enough to be a quotation: an error, a command
     period: "Period | None"
+    # Whether it asks how things are, or how they were before a change. Most queries do not say.
+    tense: Literal["present", "earlier"] | None
     is_question: bool  # a sentence, rather than keywords
     is_broad: bool  # it asks for an overview, rather than for one thing
     has_subject: bool
@@ -108,6 +126,8 @@ def parse_query(text: str, now: datetime) -> Query:
         subject -= _OVERVIEW_TERMS
         if subject:
             weights = {term: weight for term, weight in weights.items() if term in subject | dating}
+    if _OF_ONESELF.search(text):
+        stems |= {term: (*stems.get(term, ()), *more) for term, more in _CHANGED_BY.items()}
     return Query(
         text=text,
         weights=weights,
@@ -115,8 +135,15 @@ def parse_query(text: str, now: datetime) -> Query:
         pairs=list(dict.fromkeys(pairwise(term for term in sequence if term in weights))),
         literal=text.strip(" \"'`").casefold() if len(words(text)) > 1 else "",
         period=period,
+        tense=None if period else _tense(text[:_ASKING_CHARS]),
         is_broad=is_broad,
         has_subject=bool(subject),
         is_question=len(salient) > 1 and len(every) - len(salient) > 1,
         only_period=period is not None and not subject,
     )
+
+
+def _tense(text: str) -> Literal["present", "earlier"] | None:
+    if _EARLIER.search(text):
+        return "earlier"
+    return "present" if _PRESENT.search(text) and not _PAST.search(text) else None

@@ -1,13 +1,14 @@
 """The one ranking function: a weighted sum of named features, mapped to a score from 0 to 1.
 
 `benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `CHOSEN`:
-the question sets have no notes, summaries, use or pasted errors, and a query's unknown words
-weigh on every passage alike.
+the question sets have few paraphrases, and no small banks, changed facts, notes, summaries, use or
+pasted errors, and a query's unknown words weigh on every passage alike.
 """
 
 import math
 from collections.abc import Mapping
 
+from backstory.core.passages import SOURCE_SHIFT
 from backstory.recall.features import Features
 
 # Scores mean the same for every query.
@@ -20,9 +21,11 @@ CHOSEN = {
     "overview": 7.0,
     "activation": 1.0,
     "recency": 0.3,
+    "later": 5.0,
     "verbatim": 5.0,
     "unknown_words": -6.0,
 }
+ORDERING = ("activation", "later", "other_words")
 
 KEYWORD_WEIGHTS = {
     "words": 0.9,
@@ -40,7 +43,7 @@ KEYWORD_WEIGHTS = {
     "near_period": 1.1,
     **CHOSEN,
 }
-CHOSEN_FOR_MEANING = {"meaning_among_few": 5.0}  # every set's banks are larger than that
+CHOSEN_FOR_MEANING = {"meaning_among_few": 5.0, "other_words": 8.0, "meaning_alone": 5.5}
 HYBRID_WEIGHTS = {
     "words": 1.8,
     "phrase": 1.8,
@@ -49,7 +52,7 @@ HYBRID_WEIGHTS = {
     "session_density": 3.2,
     "session_phrase": 5.9,
     "speaker": 3.5,
-    "gist": 1.1,
+    "gist": 0.7,
     "aside": -4.4,
     "brevity": -0.8,
     "in_period": 4.9,
@@ -64,12 +67,17 @@ HYBRID_WEIGHTS = {
 _NEAR_ENOUGH = 0.15
 _EVEN_ODDS = 9.5  # the sum that scores 0.5
 _SPREAD = 2.0
+_LEADERS = 30
+_LEADING_SOURCES = 5  # being late lifts no other session above these
+_LEADERS_SPREAD = 3.0
+_POOR_MATCH, _GOOD_MATCH = 7.0, 12.0  # sums
+_OPENING = 0.6
 
 
 def contributions(features: Features) -> Features:
     """What each feature adds to the sum."""
     weights = HYBRID_WEIGHTS if "meaning" in features else KEYWORD_WEIGHTS
-    return {name: weight * features[name] for name, weight in weights.items()}
+    return {name: weight * features.get(name, 0) for name, weight in weights.items()}
 
 
 def explained(features: Features) -> Features:
@@ -93,13 +101,39 @@ def is_hit(features: Features, *, is_question: bool) -> bool:
 def ordered(described: Mapping[int, Features]) -> dict[int, float]:
     """The scores, best first.
 
-    Use moves a passage up the list and not up the scale: memory is no likelier to hold an answer
-    for having been read often.
+    What `ORDERING` names moves a passage up the list, where it takes the score of its place. Memory
+    is no likelier to hold an answer for being late, or for having been read often.
     """
-    parts = {id: contributions(features) for id, features in described.items()}
-    sums = {id: sum(each.values()) for id, each in parts.items()}
-    scores, ceiling = {}, 1.0
-    for id in sorted(parts, key=lambda id: (-sums[id], id)):
-        total = sums[id] - parts[id]["activation"]
-        scores[id] = ceiling = min(ceiling, 1 / (1 + math.exp((_EVEN_ODDS - total) / _SPREAD)))
-    return scores
+    sums = {id: sum(contributions(features).values()) for id, features in described.items()}
+    matches = sorted(map(_match, described.values()), reverse=True)
+    scores = (1 / (1 + math.exp((_EVEN_ODDS - match) / _SPREAD)) for match in matches)
+    return dict(zip(sorted(sums, key=lambda id: (-sums[id], id)), scores, strict=True))
+
+
+def add_ordering(described: Mapping[int, Features], times: Mapping[int, float] | None) -> None:
+    """Fill in the features that depend on how good the best match is.
+
+    Good matches are about one thing, and if `times` is given the later of them should lead. Where
+    there is none, the answer is in other words than the query's, and meaning is the better guide.
+    """
+    matches = {id: _match(features) for id, features in described.items()}
+    ranked = sorted(matches, key=lambda id: -matches[id])
+    sources = list(dict.fromkeys(id >> SOURCE_SHIFT for id in ranked))[:_LEADING_SOURCES]
+    best = max(matches.values(), default=0)
+    pulls = {id: math.exp((matches[id] - best) / _LEADERS_SPREAD) for id in ranked[:_LEADERS]}
+    total = sum(pulls.values()) * (1 + math.exp(_GOOD_MATCH - best))
+    for id, features in described.items():
+        if times and id >> SOURCE_SHIFT in sources:
+            after = (pull * _after(times[id], times[other]) for other, pull in pulls.items())
+            features["later"] = sum(after) / total
+        if "meaning" in features:
+            in_context = features["meaning"] + _OPENING * features["opening_meaning"]
+            features["other_words"] = in_context / (1 + math.exp(best - _POOR_MATCH))
+
+
+def _after(time: float, other: float) -> float:
+    return 0.5 if time == other else float(time > other)
+
+
+def _match(features: Features) -> float:
+    return sum(part for name, part in contributions(features).items() if name not in ORDERING)

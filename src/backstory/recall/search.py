@@ -1,9 +1,10 @@
 """Recall: rank passages for a query, or list records where it names no subject."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
+from heapq import merge
 from typing import Self
 
 from msgspec.structs import replace
@@ -11,10 +12,10 @@ from msgspec.structs import replace
 from backstory.core.filters import EVERY, HITS, Filter
 from backstory.core.ids import Address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source
-from backstory.core.records import Record, sections
+from backstory.core.records import CURATED_TYPES, Record, sections
 from backstory.core.results import MemoryHit, RecallResult
 from backstory.home.bank import Bank
-from backstory.recall import hits, rank, story
+from backstory.recall import changes, hits, rank, story
 from backstory.recall.features import describe
 from backstory.recall.gather import gather, in_period
 from backstory.recall.mental_models import elect, outdated_by
@@ -24,6 +25,7 @@ from backstory.store import Current, Reader, Store, VectorQuery
 from backstory.text.passages import turn_passages
 
 _PERIOD_GISTS = 300
+_COMPARED = 40  # the best passages, among which a change is looked for
 _FIXES = 3  # of the failed commands among the hits, so many get their fix beside them
 
 
@@ -100,24 +102,34 @@ class Finder:
         gathered = gather(self.store, query, where, vector_query, limit)
         statuses = self.store.statuses()
         features = describe(query, gathered, statuses, self.now.timestamp())
-        scores = rank.ordered(
-            {id: f for id, f in features.items() if rank.is_hit(f, is_question=query.is_question)}
-        )
+        features = {
+            id: f for id, f in features.items() if rank.is_hit(f, is_question=query.is_question)
+        }
+        times = {id: passage.at for id, passage in gathered.passages.items()}
+        rank.add_ordering(features, times if query.tense == "present" else None)
+        scores = rank.ordered(features)
         covered: set[str] = set()
-        ranked = (
-            hits.Choice(query, passage, source, scores[id])
-            for id in scores
-            for passage, source in self._as_it_stands(
-                query, where, gathered.passages[id], gathered.sources[id >> SOURCE_SHIFT], covered
-            )
-        )
+
+        def choices(ids: Iterable[int]) -> Iterator[hits.Choice]:
+            for id in ids:
+                passage, source = gathered.passages[id], gathered.sources[id >> SOURCE_SHIFT]
+                for each in self._as_it_stands(query, where, passage, source, covered):
+                    yield hits.Choice(query, *each, scores[id])
+
+        curated = [id for id in scores if gathered.passages[id].type in CURATED_TYPES]
+        compared = dict.fromkeys([*list(scores)[:_COMPARED], *curated[:_COMPARED]])
+        first = list(choices(compared))
+        if not self.history:
+            first = changes.settle(query, first, gathered.matches.shares, gathered.cosines or {})
+        rest = choices(id for id in scores if id not in compared)
+        ranked = merge(first, rest, key=lambda choice: -choice.score)
 
         found: dict[str, MemoryHit] = {}
         fixes = _FIXES
         for choice in hits.choose(ranked, limit):
             best, source = choice.passages[0], choice.source
             hit = hits.passage_hit(self.bank, choice.passages, source, choice.score)
-            said = remarks(statuses, hit.id, hit.type, hit.text, source)
+            said = remarks(statuses, hit.id, hit.type, hit.text, source) + choice.remarks
             if best.via == "rewound":
                 said.append("The person rewound the session to before this turn.")
             title = hit.title and statuses.title(source.id, hit.title)
