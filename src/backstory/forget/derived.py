@@ -59,14 +59,14 @@ class Losses:
         generated = filter(record.is_generated, record.body.split("\n"))
         answer = {" ".join(line.split()).removeprefix("- ") for line in generated}
         keeps_title = is_model or is_accepted or (is_theirs and record.type == "observation")
+        keeps_title |= record.type == "reflect" and not record.session_id  # it names a period
         rest = trimmed(record, goes, lambda t: tells(t) and not (keeps_title and t == record.title))
         if is_gist:
             return rest
         rest = rest or resealed(replace(record, body=f"# {record.title}", quotations={}), record)
-        dropped = _cited(record) - _cited(rest)
+        # An observation's sources are its evidence. Other records cover theirs, cited or not.
+        dropped = _cited(record) - _cited(rest) if record.type == "observation" else ()
         left = [id for id in record.sources if not (self._is_gone(id) or id in dropped)]
-        if record.type == "summary":  # it covers its gists, cited or not
-            left = [id for id in record.sources if not self._is_gone(id)]
         if (rest := replace(rest, sources=tuple(left))) == record:
             return record
         if is_model:  # so that it is answered again
