@@ -88,6 +88,12 @@ def test_what_a_hook_sent_in_the_persons_name_is_no_decision(repo):
     assert asked(repo, KEYWORDS) == ""
 
 
+def test_a_chore_of_many_sessions_gets_no_passage(repo):
+    for day in range(1, 6):
+        decided(repo, f"I pushed the branch upstream; build {day}00 passed its checks.", days=day)
+    assert asked(repo, "push branch upstream") == ""
+
+
 def test_later_prompts_get_no_passages(repo):
     decided(repo, DECISION, days=9)
     assert asked(repo, "Translate the landing page into Welsh") == ""

@@ -52,14 +52,16 @@ _SUPPORT = 0.2  # the number of a session's passages among the leading ones
 
 _PASSAGE_BAR, _OBSERVATION_BAR = 0.8, 0.67
 _CLOSE = 0.8  # how much a passage must share, beside the best, to be as good
+_ROUTINE = 5  # what so many sessions match as well is a chore, and not a subject
 _AMENDING = 0.4  # and to be looked at as an amendment
 _TAKEN_UP = 0.15  # the share of an amendment's words that it has from the decision
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=。)|\n+")
-# What a client wrote, and the name of a slash command.
+# What a client wrote, the name of a slash command, and the start of a link, which many share.
 _NOT_TYPED = re.compile(
     r"<(backstory|hook_context|system[-_]reminder|\w+[-_]notification|teammate-message"
-    r"|ide_\w+|local-command-\w+|command-\w+e|bash-\w+)\b.*?(?:</\1>|\Z)|\A\s*/[\w:-]+(?!\S)",
+    r"|ide_\w+|local-command-\w+|command-\w+e|bash-\w+)\b.*?(?:</\1>|\Z)|\A\s*/[\w:-]+(?!\S)"
+    r"|https?://(?:[^\s/]+/){1,3}",
     re.DOTALL,
 )
 
@@ -72,7 +74,7 @@ class Prompt:
         for word in dict.fromkeys(words(self._text)):
             for place, term in enumerate(found := query_terms(word)):
                 is_part = place > 0 or (len(found) > 1 and not word.isascii())
-                if term not in STOP_TERMS and not (term.isdecimal() and len(term) < 3):
+                if not _is_empty(term):
                     self._shares.setdefault(term, _PART if is_part else 1)
         # Each takes a query. Short words are the common ones, but short numbers and codes are not.
         telling = sorted(self._shares, key=lambda term: (term.isalpha(), -len(term.encode())))
@@ -137,6 +139,9 @@ class Prompt:
         sessions = [
             (max(fit(row) for _, row in found[:3]), found) for found in by_session(candidates)[:8]
         ]
+        weights = [found[0][0] for _, found in sessions]
+        if sum(weight >= weights[0] * _CLOSE for weight in weights) >= _ROUTINE:
+            return
         for score, found in sorted(sessions, key=lambda pair: -pair[0]):
             if score >= _PASSAGE_BAR and (best := deciding(found)):
                 break
@@ -170,9 +175,11 @@ class Prompt:
         """A talk ends in its decision, so of the passages that match well, the last one."""
         good = [passage for score, passage in found if score >= found[0][0] * _CLOSE]
         passage = max(good, key=lambda passage: (passage["turn"] or 0, -good.index(passage)))
-        if passage["role"] == "user" and not self._adds(passage):
-            passage = self._answer(passage) or passage
-        return passage if self._adds(passage) and _was_said(passage) else None
+        is_question = passage["text"].rstrip().endswith(("?", "？"))
+        if passage["role"] == "user" and (is_question or not self._adds(passage)):
+            answer = self._answer(passage)
+            return answer if answer and self._adds(answer) and _was_said(answer) else None
+        return passage if self._adds(passage) else None
 
     def _amends(self, later: Row, earlier: Row) -> bool:
         """An amendment may have few of the prompt's words, but it takes up the decision's."""
@@ -238,6 +245,12 @@ class Prompt:
             count = max(self._index.count(term, math.ceil(common)), 1)
             self._rarities[term] = math.sqrt(max(1 - math.log(count) / math.log(common), 0))
         return self._rarities[term]
+
+
+def _is_empty(term: str) -> bool:
+    """A small number says as little as a stop word, and Japanese writes its grammar in hiragana."""
+    is_grammar = min(term) >= "\u3040" and max(term) <= "\u309f"
+    return term in STOP_TERMS or (term.isdecimal() and len(term) < 3) or is_grammar
 
 
 def _was_said(passage: Row) -> bool:
