@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from backstory.clients import meetings, tool_calls
+from backstory.clients.api_messages import as_data, in_chat_form
 from backstory.clients.json_entries import (
     CUT_SHORT,
     MAX_ENTRY,
@@ -49,21 +50,22 @@ def read_exchange(prompt: str | None, answer: str | None, at: datetime) -> list[
     return turns
 
 
-def read_messages(messages: Iterable[Mapping[str, Any]]) -> list[Turn]:
-    """The turns of plain conversation lines, or of OpenAI's or Anthropic's messages.
+def read_messages(messages: Iterable[Any]) -> list[Turn]:
+    """The turns of plain conversation lines, or of an API's or a framework's messages.
 
     Raises InvalidInput, naming the first message that cannot be used.
     """
     conversation = _Conversation()
-    for number, message in enumerate(messages, 1):
+    for number, given in enumerate(as_data(messages), 1):
         try:
-            if not isinstance(message, Mapping):
-                raise InvalidInput(f"it is a {type(message).__name__}; give a dict")
-            if message.get("timestamp") and not moment(message["timestamp"]):
-                raise InvalidInput("its timestamp is not a date; write it as 2026-03-01T20:00:00Z")
-            conversation.add(message)
+            for message in in_chat_form(given):
+                if message.get("timestamp") and not moment(message["timestamp"]):
+                    raise InvalidInput("its timestamp is no date; write it as 2026-03-01T20:00:00Z")
+                conversation.add(message)
         except InvalidInput as error:
             raise InvalidInput(f"Cannot use message {number}: {error}.") from None
+    if not conversation.turns:
+        raise InvalidInput("There is nothing to keep: no user or assistant says anything.")
     return conversation.turns
 
 
@@ -151,7 +153,8 @@ def _batches(
                 continue
             held = sessions.get(name) or sessions.setdefault(name, _Conversation())
             try:
-                held.add(entry)
+                for message in in_chat_form(entry):
+                    held.add(message)
             except InvalidInput as error:
                 fault = fault or str(error)
                 continue
@@ -195,7 +198,8 @@ class _Conversation:
         if (role := _ROLES[name]) is None:
             return None
         if role == "tool":
-            return self._finish(message.get("tool_call_id"), content, False, at)
+            failed = message.get("status") == "error"
+            return self._finish(message.get("tool_call_id"), content, failed, at)
         requested = message.get("tool_calls")
         silent = content is None and (role == "assistant" or "content" in message)
         if not (silent or isinstance(content, str | list | tuple | dict)):
@@ -216,6 +220,8 @@ class _Conversation:
                 self._begin(key, name, part.get("input"))
             case {"id": key, "function": {"name": str(name)} as function}:
                 self._begin(key, name, function.get("arguments"))
+            case {"id": key, "name": str(name), "args": arguments}:  # LangChain's
+                self._begin(key, name, arguments)
             case {"type": "function_call", "call_id": key, "name": str(name)}:
                 self._begin(key, name, part.get("arguments"))
             case {"type": "tool_result", "tool_use_id": key}:

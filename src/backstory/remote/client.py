@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 import httpx2 as httpx
 import msgspec
 
+from backstory.clients.api_messages import as_data
 from backstory.core.errors import BackstoryError, InvalidInput, StoreError
 from backstory.core.filters import check_name
 from backstory.core.strings import encodable
@@ -71,7 +72,10 @@ class Client:
         body = await asyncio.to_thread(_encode, arguments)
         # A model may word a saved reflection differently each time.
         repeatable = operation.repeatable and not arguments.get("save")
-        response = await self.post(name, bank, body, repeatable=repeatable, project=project)
+        of_a_bank = operation.is_of_a_bank or name.startswith("tools/")
+        response = await self.post(
+            name, bank, body, repeatable=repeatable, project=project, of_a_bank=of_a_bank
+        )
         return self.decode(response.content, signature(operation.function).return_annotation)
 
     def decode(self, content: bytes, result: type[T]) -> T:
@@ -102,8 +106,9 @@ class Client:
         repeatable: bool,
         project: str | None = None,
         media_type: str = "application/json",
+        of_a_bank: bool = True,
     ) -> httpx.Response:
-        bank = self._usual if bank is None else bank
+        bank = self._usual if bank is None and of_a_bank else bank
         named = {"bank": bank, "project": project}
         query = {kind: check_name(kind, it) for kind, it in named.items() if it is not None}
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.05
@@ -196,6 +201,8 @@ def _encode(arguments: dict[str, Any]) -> bytes:
         arguments = arguments | {"file": repository_path(file)}
     if isinstance(types := arguments.get("types"), str):
         arguments = arguments | {"types": [types]}
+    if "messages" in arguments:
+        arguments = arguments | {"messages": as_data(arguments["messages"])}
     try:
         text = json.dumps(arguments, default=_plain, allow_nan=False, ensure_ascii=False)
     except (TypeError, ValueError) as error:
