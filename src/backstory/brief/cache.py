@@ -14,16 +14,20 @@ from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address
-from backstory.core.records import ARTEFACTS, DECISIONS, STOPPED, THREADS, Record
+from backstory.core.records import ABOUT_USER, ARTEFACTS, DECISIONS, STOPPED, THREADS, VITAL, Record
 from backstory.core.strings import one_line, unframed
 from backstory.store import Current, Store
 from backstory.text.terms import STOP_TERMS, terms
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from backstory.brief.compose import BriefCache, CachedGist
     from backstory.brief.reminders import Line
+    from backstory.core.results import MemoryHit
 
 _NOTES = 60
+_DOCUMENT_CHARS = 2000  # a longer note is a document, which recall finds and no brief quotes
 _MODELS = 5
 _OBSERVATIONS = 40  # of each kind
 _LATEST_GISTS = 12
@@ -54,6 +58,8 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
 
     brief_cache: BriefCache = {
         "accepted": [_observation(record, project, accepted=True) for record in accepted],
+        "vital": lines("vital"),
+        "profile": lines("profile"),
         "rules": lines("rules"),
         "known": lines("known"),
         "awaiting": lines("awaiting"),
@@ -93,11 +99,30 @@ def render_observations(store: Store, project: str) -> bytes:
 
 def _notes(view: Current, projects: tuple[str, ...] | None) -> list[Record]:
     """The person's first, so that no agent can crowd them out."""
-    where = Filter(projects=projects, types=("note",))
+    where = Filter(projects=projects, types=("note",), bytes_at_most=4 * _DOCUMENT_CHARS)
     notes = view.records(where, _NOTES)
     if len(notes) == _NOTES and any(note.written_by == "agent" for note in notes):
         notes = view.records(where, EVERY)
-    return sorted(notes, key=lambda note: note.written_by == "agent")[:_NOTES]
+    short = (note for note in notes if len(note.body) <= _DOCUMENT_CHARS)
+    return sorted(short, key=lambda note: note.written_by == "agent")[:_NOTES]
+
+
+def render_hits(store: Store, hits: Iterable[MemoryHit], project: str | None) -> list[str]:
+    """Lines for what a message called up. An observation or a note reads as it does in a brief."""
+    lines = []
+    for hit in hits:
+        record = store.record(hit.id)
+        change = store.statuses().rules.get(hit.id)
+        if record and record.type == "observation":
+            if not change or change.change == "accepted":
+                lines.append(_observation(record, project, accepted=bool(change))["text"])
+        elif record and record.type == "note" and len(record.body) <= _LINE_CHARS:
+            lines.append(_note(record))
+        else:
+            facts = ", ".join(filter(None, [hit.speaker, f"{hit.occurred_at:%Y-%m-%d}"]))
+            quoted = _line(hit.text, _STOPPED_CHARS)
+            lines.append(f'- "{quoted}" ({_line(facts, 60)}) [{_line(hit.id, 80)}]')
+    return list(dict.fromkeys(lines))
 
 
 def _gists(view: Current, project: str | None) -> list[Record]:
@@ -139,6 +164,8 @@ def _observations(store: Store, project: str | None) -> tuple[list[Record], list
 def _group(observation: Record) -> str:
     if observation.kind in _RULE_KINDS:
         return "rules"
+    if ABOUT_USER.items() <= observation.metadata.items():
+        return "vital" if observation.metadata.get(VITAL) else "profile"
     if observation.kind == "command":
         return "commands"
     is_new_pitfall = observation.kind == "pitfall" and (observation.sessions or 1) == 1

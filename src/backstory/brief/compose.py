@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
     class BriefCache(TypedDict):
         accepted: list[Line]
+        vital: list[Line]  # facts about a user that must never be crowded out
+        profile: list[Line]  # the other facts about them
         rules: list[Line]  # most confirmed first, as are the next three
         known: list[Line]  # pitfalls and facts
         awaiting: list[Line]  # pitfalls met once, which are better said when their trigger comes
@@ -50,6 +52,8 @@ EARLIER_DAYS = 14  # counted back from the latest session, so that a holiday cos
 LISTED_GISTS = 5
 
 OWN = "## This session, before it was compacted"
+PROFILE = "## About the user"
+MATCHED = "## Bearing on this message"
 RULES = "## How the user wants it done"
 NOTES = "## Notes"
 KNOWN = "## Worth knowing"
@@ -72,13 +76,13 @@ class _Page:
         self.chars = self._room = chars - len(frame)
         self.bytes = MAX_BYTES - len(frame.encode())
         self.sections: dict[str, dict[tuple[int, int], str]] = {name: {} for name in headings}
-        self._given = given
+        self._given, self._shown = given, set[str]()
 
     def offer(self, heading: str, lines: Iterable[str], share: float = 1, rank: int = 0) -> None:
         """Add the lines that fit, while the section takes no more than its share of the page."""
         section = self.sections[heading]
         for number, line in enumerate(lines):
-            if (rank, number) in section or any(id in self._given for id in cited_ids(line)[:1]):
+            if line in self._shown or any(id in self._given for id in cited_ids(line)[:1]):
                 continue
             cost = f"{line}\n" if section else f"\n{heading}\n{line}\n"
             taken = sum(map(len, section.values()))
@@ -88,6 +92,7 @@ class _Page:
                 self.chars -= len(cost)
                 self.bytes -= len(cost.encode())
                 section[rank, number] = line
+                self._shown.add(line)
 
     def text(self) -> str:
         return "".join(
@@ -110,10 +115,12 @@ def compose(
     compacted: bool = False,
     reminders: bool = True,
     given: Collection[str] = (),
+    matched: Collection[str] = (),
 ) -> str:
     """The brief for a session that starts now; empty when there is nothing to tell.
 
     `reminders` says whether more can follow in mid-session, and `given` what the session has.
+    `matched` are lines that bear on the message at hand.
     """
     parts = [part for part in (own, shared) if part]
     gists = sorted(own["gists"] if own else [], key=lambda gist: gist["at"] > now + AHEAD_SECONDS)
@@ -134,7 +141,8 @@ def compose(
     roomy = _head(labels | {"session": "-" * _SESSION_BYTES})
     head = _head(labels | {"session": session_id * (len(session_id.encode()) <= _SESSION_BYTES)})
     counts = (own["gist_count"] if own else 0, sum(part["note_count"] for part in parts))
-    headings = (stopped, RULES, NOTES, KNOWN, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
+    first = (PROFILE, MATCHED, stopped, RULES, NOTES)
+    headings = (*first, KNOWN, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
     page = _Page(chars, roomy + _foot(*counts), headings, given)
 
     def texts(lists: Iterable[list[Line]]) -> list[str]:
@@ -145,8 +153,13 @@ def compose(
     rules = texts(part["rules"] for part in parts)
     known = texts(part["known"] + ([] if reminders else part["awaiting"]) for part in parts)
     notes = _alternate(own["notes"] if own else [], shared["notes"] if shared else [])
+    profile = texts(part["profile"] for part in parts)
 
+    page.offer(PROFILE, texts(part["vital"] for part in parts))
     page.offer(RULES, accepted, 0.6)
+    page.offer(PROFILE, [line for line in matched if line in profile], rank=1)
+    page.offer(MATCHED, matched, 0.4)
+    page.offer(PROFILE, profile, 0.5, rank=2)
     page.offer(stopped, [_headline(lead, now)] if lead else [])
     page.offer(NOTES, notes, 0.25)
     if lead and lead["at"] > now - THREAD_DAYS * DAY:
@@ -164,6 +177,7 @@ def compose(
     page.offer(THREADS, earlier, 0.15)
     page.offer(NOTES, notes)
     page.offer(RULES, rules, rank=1)
+    page.offer(PROFILE, profile, rank=2)
     page.offer(KNOWN, known)
     for most in (2, 5):
         for rank, gist in enumerate(recent):

@@ -2,10 +2,14 @@
 
 import os
 from datetime import datetime
+from functools import partial
 
-from backstory.brief.cache import render_brief_cache
+from msgspec.structs import replace
+
+from backstory.brief.cache import render_brief_cache, render_hits
 from backstory.brief.compose import compose
 from backstory.core import time
+from backstory.core.filters import check_query, parse_scope
 from backstory.core.sessions import Delivery
 from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
@@ -13,9 +17,12 @@ from backstory.local.layout import GLOBAL, HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 from backstory.store import Store
 
+_MATCHED = 4
+
 
 def context(
     home: Home,
+    query: str | None = None,
     *,
     bank_id: str | None = None,
     project: str | None = None,
@@ -23,24 +30,39 @@ def context(
     max_tokens: int | None = None,
     now: datetime | None = None,
 ) -> str:
-    """The brief for a new session, ready for a prompt; empty if there is nothing to tell."""
-    place, at = home.locate(bank_id, project), time.given_or_now(now).timestamp()
+    """The brief for a new session, ready for a prompt; empty if there is nothing to tell.
+
+    With a `query`, such as the user's latest message, what bears on that comes early.
+    """
+    place, at = home.locate(bank_id, project), time.given_or_now(now)
     # A session in the home folder is told of no other project. A program may ask about all.
     name = place.project or (HOME_FOLDER if home.caller.checkout else None)
     chars = home.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
     checkout = checkout_of(home, name, bank_id=bank_id)
+
+    def matched(store: Store) -> list[str]:
+        if not check_query(query or "").strip():
+            return []
+        from backstory.recall.search import Finder  # slow to import
+
+        find = partial(Finder.of(place.bank, store, at).recall, query or "", limit=_MATCHED)
+        # The few observations are asked for apart, or the many turns would crowd them out.
+        kinds = (("observation", "mental_model"), ("note", "turn"))
+        results = [find(replace(parse_scope(None, name), types=types)) for types in kinds]
+        return render_hits(store, (hit for r in results if r.relevant for hit in r.hits), name)
 
     def brief(store: Store) -> str:
         return compose(
             name or "",
             render_brief_cache(store, name)[0],
             None if name in (None, GLOBAL) else render_brief_cache(store, GLOBAL)[0],
-            now=at,
+            now=at.timestamp(),
             chars=chars,
             branch=branch or checkout.branch,
             folder=checkout.folder,
             # Only a hook follows a brief with reminders, and it works in a checkout.
             reminders=home.settings.reminders and bool(checkout.folder),
+            matched=matched(store),
         )
 
     return place.bank.read(brief)

@@ -25,6 +25,9 @@ CURATED_TYPES = ("note", "observation")  # these outrank whatever else speaks to
 
 TITLE_CHARS = 80
 
+# In the metadata of an observation that is part of a user's profile.
+ABOUT_USER, VITAL = {"about": "user"}, "vital"
+
 OPENING = "opening-request"
 DECISIONS = "decisions-and-discoveries"
 THREADS = "open-threads"

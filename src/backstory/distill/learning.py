@@ -11,7 +11,7 @@ from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address, digest, gist_id
-from backstory.core.records import ARTEFACTS, DECISIONS, THREADS, Record
+from backstory.core.records import ABOUT_USER, ARTEFACTS, DECISIONS, THREADS, VITAL, Record
 from backstory.core.results import Distilled
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import StatusChange
@@ -68,9 +68,7 @@ def _learn(
     if gist is None or gist.learned >= session.turns:
         return
     turns = [t for t in Current(store).turns(id, gist.learned) if t.number <= session.turns]
-    is_chat = (session.origin.is_chat or not session.origin.client) and not any(
-        t.call for t in turns
-    )
+    is_chat = _is_chat(session, turns)
     if _is_trivial(turns, is_chat=is_chat):
         queue.pass_over(session)
         return
@@ -94,6 +92,13 @@ def _learn(
         touched.add(gist.project)
     result.closed_threads += len(found.closed)
     result.rewritten_gists += 1
+
+
+def _is_chat(session: Session, turns: Sequence[Turn]) -> bool:
+    """An assistant may call tools, but only a coding agent edits files and runs commands."""
+    calls = (turn.call for turn in turns if turn.call)
+    codes = any(call.action in ("run", "edit") for call in calls)
+    return (session.origin.is_chat or not session.origin.client) and not codes
 
 
 def _is_trivial(turns: Sequence[Turn], *, is_chat: bool) -> bool:
@@ -223,6 +228,8 @@ def _apply(
         triggers=change.triggers,
         files=_files(change, turns, session.origin.folder),
     )
+    if change.kind == "fact" and _is_chat(session, turns):
+        new = replace(new, metadata=ABOUT_USER | ({VITAL: True} if change.vital else {}))
     if old:
         superseded, new = observations.replacing(old, new)
         yield superseded, old

@@ -59,6 +59,8 @@ observations: what will matter in later conversations, one fact in each.
 - fact: about a person: who they are, their health, family, home, work, plans and tastes, with
 dates in place of "yesterday". Name them, or say "The user". Quote the Person.
 - rule: how they want to be answered. Quote the Person.
+vital: true only where forgetting it could harm or hurt them: an allergy, an illness, a
+medicine, a strict diet, a bereavement.
 triggers: a few words of subjects on which it matters ("recipe", "restaurant")."""
 _ACTIONS = f"""\
 Check the known observations (o1…) first, and never add one of them again. With its id,
@@ -80,6 +82,7 @@ class Observation:
     kind: Kind = "fact"
     text: str = ""
     triggers: list[str] = field(default_factory=list)
+    vital: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class Change:
     kind: Kind
     text: str
     triggers: list[str]
+    vital: bool
     quotations: list[Quotation]
 
 
@@ -161,7 +165,8 @@ def ask(model: Model, turns: Sequence[Turn], known: Known, about: str, *, is_cha
         highlights=tuple(bullet.id for bullet in decisions[:_HIGHLIGHTS]),
     )
     olds = {id: each for id, each in observations.items() if id in offered}
-    changes = (_change(reply, each, olds, known.given) for each in said.observations[:_CHANGES])
+    wanted = said.observations[: _CHANGES * (3 if is_chat else 1)]
+    changes = (_change(reply, each, olds, known.given, is_chat=is_chat) for each in wanted)
     lesson = Lesson(
         gist,
         frozenset(lines[id].id for id in said.outdated if id in lines),
@@ -204,7 +209,12 @@ def _bullets(reply: Reply[Memory], lines: Iterable[Line], *, errors: bool) -> li
 
 
 def _change(
-    reply: Reply[Memory], said: Observation, olds: Mapping[str, Record], given: frozenset[str]
+    reply: Reply[Memory],
+    said: Observation,
+    olds: Mapping[str, Record],
+    given: frozenset[str],
+    *,
+    is_chat: bool,
 ) -> Change | None:
     """None unless the session's own words and deeds bear it out."""
     old = olds.get(said.id)
@@ -212,6 +222,8 @@ def _change(
     text = grounding.plain(said.text, STATEMENT_CHARS).lstrip("#-*> ")
     held = _firsthand(reply, said.quotes)
     typed = [each for each in held if is_persons(each.entry)]
+    if is_chat:  # an assistant's guess about a person is no fact
+        held = typed
     if action != "add":
         if old is None:
             return None
@@ -230,7 +242,7 @@ def _change(
     triggers = (grounding.plain(trigger, 80).rstrip("…") for trigger in said.triggers[:_TRIGGERS])
     specific = [trigger for trigger in triggers if len(trigger.encode()) > 3]
     old = None if action == "add" else old
-    return Change(action, old, said.kind, text, specific, held[:3]) if held else None
+    return Change(action, old, said.kind, text, specific, said.vital, held[:3]) if held else None
 
 
 def _firsthand(reply: Reply[Memory], quotes: Iterable[Quote]) -> list[Quotation]:

@@ -18,6 +18,7 @@ from backstory.home.bank import Bank
 from backstory.local.config import QUIET_SECONDS
 from backstory.store import Store
 
+CHAT_QUIET_SECONDS = 120  # for an application, which never says that a conversation has ended
 SESSIONS = 50  # the latest of a project, which `distill` learns from unless it is told how many
 
 _QUEUE = "/queue"  # a key that is no project's
@@ -49,9 +50,10 @@ def note_run(store: Store, project: str, now: datetime) -> None:
 
 
 def is_over(session: Session, now: datetime) -> bool:
-    """An application never says that a conversation has ended."""
-    has_ended = session.origin.client is not None and not session.live
-    return has_ended or abs((now - session.updated_at).total_seconds()) >= QUIET_SECONDS
+    quiet = abs((now - session.updated_at).total_seconds())
+    if session.origin.client is None:
+        return quiet >= CHAT_QUIET_SECONDS
+    return not session.live or quiet >= QUIET_SECONDS
 
 
 class _Tried(Struct, array_like=True):
@@ -75,9 +77,8 @@ class Queue:
     def latest(self, projects: Collection[str] | None, most: int | None) -> list[Session]:
         """For a person who asks: the `most` latest of all, or else each project's latest."""
         if most is not None:
-            return self._unread(Filter(projects=tuple(projects) if projects else None), EVERY)[
-                :most
-            ]
+            where = Filter(projects=tuple(projects) if projects else None)
+            return self._unread(where, EVERY)[:most]
         names = [name for name in self._store.search.projects() if name in (projects or [name])]
         return [each for name in names for each in self._unread(Filter(projects=(name,)), SESSIONS)]
 
@@ -85,7 +86,9 @@ class Queue:
         """Those that are over, and that a worker will learn from by itself."""
         since = self._state.since
         unread = self._unread(Filter(since=since), EVERY) if since else []
-        return [session for session in unread if is_over(session, self._now)]
+        # A user who has begun another conversation has left the one before.
+        left = unread[1:] if unread and unread[0].origin.client is None else []
+        return [s for s in unread if is_over(s, self._now) or (s in left and not s.origin.client)]
 
     def due(self) -> list[Session]:
         """For a worker. A client's plan that is used up holds back none of another's sessions."""

@@ -8,13 +8,14 @@ from threading import Event, Thread
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.distill.operations import distill_due
+from backstory.distill.schedule import CHAT_QUIET_SECONDS
 from backstory.home import Home
-from backstory.local.config import QUIET_SECONDS
 from backstory.server.errors import log
 from backstory.store.serving import JobQueue
 
 _GRACE_SECONDS = 25  # for requests under way; a container is killed after 30
 
+_AGAIN_SECONDS = CHAT_QUIET_SECONDS + 1
 _IDLE_SECONDS = 1
 _AFTER_FAILURE_SECONDS = 3
 
@@ -34,7 +35,7 @@ def serve(
             "In backstory's repository, run `pip install '.[server]'`, or the same with pipx."
         ) from None
 
-    tokens, jobs = home.backend.tokens(), home.backend.job_queue(QUIET_SECONDS)
+    tokens, jobs = home.backend.tokens(), home.backend.job_queue(_AGAIN_SECONDS)
     known = tokens.all()
     if not is_loopback(host) and all(token.revoked_at for token in known.values()):
         raise InvalidInput(
@@ -64,7 +65,7 @@ def serve(
 
 def run_worker(home: Home, tell: Callable[[str], None]) -> None:
     _start_logging()
-    jobs, stop = home.backend.job_queue(QUIET_SECONDS), Event()
+    jobs, stop = home.backend.job_queue(_AGAIN_SECONDS), Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     tell(f"Working. Banks that wait: {jobs.waiting():,}.")
     work(home, jobs, stop)

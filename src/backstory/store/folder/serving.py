@@ -13,6 +13,8 @@ from backstory.local import files
 from backstory.local.layout import Layout, kept
 from backstory.store.serving import Token
 
+_IDLE_SECONDS = 30 * 60
+
 
 class FolderTokens:
     def __init__(self, home: str) -> None:
@@ -43,12 +45,13 @@ class FolderTokens:
 class FolderJobQueue:
     """Every event passes through its bank's inbox, so the inbox's stamp says that it changed.
 
-    A bank also comes up every `again` seconds, since time alone can make distillation due.
+    A bank also comes up `again` seconds after a change, and then now and again, since time alone
+    can make distillation due.
     """
 
     def __init__(self, home: str, banks: Callable[[], list[str]], again: float) -> None:
         self._home, self._banks, self._again = home, banks, again
-        self._seen: dict[str, tuple[str, float]] = {}  # a bank's stamp, and when that was taken
+        self._seen: dict[str, tuple[str, float]] = {}  # a bank's stamp, and when it is next due
         self._round: list[str] = []
 
     @contextmanager
@@ -63,7 +66,9 @@ class FolderJobQueue:
                     continue
                 before = self._stamp(bank)
                 yield bank
-                self._seen[bank] = before, time.monotonic()
+                is_idle = self._seen.get(bank, ("", 0))[0] == before
+                wait = _IDLE_SECONDS if is_idle else self._again
+                self._seen[bank] = before, time.monotonic() + wait
                 return
         yield None
 
@@ -73,7 +78,7 @@ class FolderJobQueue:
     def _due(self) -> list[str]:
         def is_due(bank: str) -> bool:
             seen, at = self._seen.get(bank, ("", time.monotonic()))
-            return self._stamp(bank) != seen or time.monotonic() - at > self._again
+            return self._stamp(bank) != seen or time.monotonic() > at
 
         return list(filter(is_due, self._banks()))
 
