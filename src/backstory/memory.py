@@ -4,6 +4,7 @@ import asyncio
 import copy
 import os
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import ExitStack
 from functools import cache, wraps
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -25,16 +26,16 @@ from backstory.curate.observations import (
     observations,
     rules,
 )
-from backstory.curate.supersede import restore, supersede
+from backstory.curate.supersede import restore, supersede, update
 from backstory.curate.threads import close_thread, reopen_thread, threads
 from backstory.distill.operations import distill
 from backstory.forget.operations import forget
 from backstory.home import Home, bound_bank
-from backstory.recall.operations import expand, recall
+from backstory.recall.operations import expand, recall, records
 from backstory.reflect.operations import reflect, reflect_session
 from backstory.remote.protocol import Operation
 from backstory.retain.operations import import_, retain, retain_conversation
-from backstory.status import status
+from backstory.status import banks, status
 
 if TYPE_CHECKING:
     from backstory.remote.client import Client
@@ -81,7 +82,9 @@ class Memory:
 
     retain = operation(retain, writes=True)
     retain_conversation = operation(retain_conversation, writes=True)
+    update = operation(update, writes=True)
     recall = operation(recall)
+    records = operation(records)
     expand = operation(expand)
     context = operation(context)
     reflect = operation(reflect)
@@ -103,6 +106,7 @@ class Memory:
     refresh_mental_model = operation(refresh_mental_model, writes=True)
     forget = operation(forget, writes=True, repeatable=False)
     status = operation(status)
+    banks = operation(banks)
 
     def __init__(
         self,
@@ -176,3 +180,90 @@ class Memory:
 
     def _home(self) -> Home:
         return self._open().for_caller(bank=self._bound)
+
+
+def blocking(
+    method: Callable[Concatenate[Memory, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["SyncMemory", P], R]:
+    @wraps(method)
+    def wait_for(self: "SyncMemory", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        with self._loop as portal:
+            result: R = portal.call(lambda: method(self._memory, *args, **kwargs))
+        return result
+
+    return wait_for
+
+
+class SyncMemory:
+    """`Memory` for a program without asyncio. Any thread may call it, even one that runs a loop."""
+
+    retain = blocking(Memory.retain)
+    retain_conversation = blocking(Memory.retain_conversation)
+    update = blocking(Memory.update)
+    recall = blocking(Memory.recall)
+    records = blocking(Memory.records)
+    expand = blocking(Memory.expand)
+    context = blocking(Memory.context)
+    reflect = blocking(Memory.reflect)
+    reflect_session = blocking(Memory.reflect_session)
+    distill = blocking(Memory.distill)
+    supersede = blocking(Memory.supersede)
+    restore = blocking(Memory.restore)
+    threads = blocking(Memory.threads)
+    close_thread = blocking(Memory.close_thread)
+    reopen_thread = blocking(Memory.reopen_thread)
+    observations = blocking(Memory.observations)
+    rules = blocking(Memory.rules)
+    accept_observation = blocking(Memory.accept_observation)
+    decline_observation = blocking(Memory.decline_observation)
+    edit_observation = blocking(Memory.edit_observation)
+    mental_models = blocking(Memory.mental_models)
+    mental_model = blocking(Memory.mental_model)
+    create_mental_model = blocking(Memory.create_mental_model)
+    refresh_mental_model = blocking(Memory.refresh_mental_model)
+    forget = blocking(Memory.forget)
+    status = blocking(Memory.status)
+    banks = blocking(Memory.banks)
+    import_ = blocking(Memory.import_)
+    export = blocking(Memory.export)
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        token: str | None = None,
+        **settings: Any,
+    ) -> None:
+        from anyio.from_thread import BlockingPortalProvider
+
+        self._memory, self._loop = Memory(home, token=token, **settings), BlockingPortalProvider()
+        self._entered = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            portal = stack.enter_context(self._loop)
+            stack.enter_context(portal.wrap_async_context_manager(self._memory))
+            self._entered.push(stack.pop_all())
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._entered.close()
+
+    def bank(self, bank_id: str) -> Self:
+        """The same methods, bound to one bank and refusing every other."""
+        bound = copy.copy(self)
+        bound._memory, bound._entered = self._memory.bank(bank_id), ExitStack()
+        return bound
+
+    def tools(self, *, project: str | None = None) -> list[Callable[..., str]]:
+        """As `Memory.tools`, but plain functions."""
+
+        def plain(tool: Callable[..., Awaitable[str]]) -> Callable[..., str]:
+            @wraps(tool)
+            def wait_for(*args: Any, **kwargs: Any) -> str:
+                with self._loop as portal:
+                    return portal.call(lambda: tool(*args, **kwargs))
+
+            return wait_for
+
+        return list(map(plain, self._memory.tools(project=project)))

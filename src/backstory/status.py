@@ -1,4 +1,4 @@
-"""Report on a bank."""
+"""List the banks, and report on one."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -11,6 +11,7 @@ from backstory.core.results import Delivered, Status
 from backstory.core.strings import count
 from backstory.distill.schedule import Queue
 from backstory.home import Home
+from backstory.local.layout import DEFAULT_BANK
 from backstory.local.problems import recent_problems
 from backstory.store import Store
 
@@ -54,6 +55,19 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
 
     whole = bank.read(report, drain=False)
     return _of_the_bank_alone(whole) if home.caller.is_remote else whole
+
+
+def banks(home: Home) -> list[str]:
+    """The names of the banks that hold something, of those that the caller may read."""
+    caller = home.caller
+    names = filter(caller.may_see, [caller.bank] if caller.bank else home.backend.banks())
+
+    def holds_something(name: str) -> bool:
+        return bool(home.bank(name).read(lambda store: store.records(Filter(), 1)))
+
+    # The others come into being with their first write.
+    known = set(home.backend.banks())
+    return sorted(n for n in names if n in known and (n != DEFAULT_BANK or holds_something(n)))
 
 
 def _of_the_bank_alone(whole: Status) -> Status:

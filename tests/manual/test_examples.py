@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from scripted_model import Call
 from support import capture
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -32,3 +34,21 @@ def test_an_agent_passes_on_reflects_answer():
     said = example("pass_on_reflect.py", QUESTION)
     assert NOTE in said
     assert f"- {id}" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("pydantic_ai_agent.py", "openai-chat:any"), ("langgraph_assistant.py", "any")],
+)
+def test_an_assistant_remembers_each_user_apart(scripted, name, model):
+    server = {"OPENAI_API_KEY": "none", "OPENAI_BASE_URL": scripted.url, "BACKSTORY_LLM": "off"}
+    recall = Call("memory_recall", {"query": "peanuts"})
+    scripted.play("Noted.", Call("memory_expand", {"id": "gnope12345"}), recall, "Not satay.")
+    assert example(name, model, "1", "I am allergic to peanuts.", **server) == "Noted.\n"
+    assert example(name, model, "1", "What can I cook?", **server) == "Not satay.\n"
+    assert "allergic to peanuts" in scripted.requests[1].text
+    assert "allergic to peanuts" in scripted.requests[3].last
+
+    scripted.play(recall, "Satay.")
+    assert example(name, model, "2", "What can I cook?", **server) == "Satay.\n"
+    assert "allergic" not in scripted.requests[-1].text

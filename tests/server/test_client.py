@@ -9,8 +9,9 @@ from datetime import UTC, date, datetime
 from functools import partial
 
 import pytest
+from langchain_core.messages import HumanMessage
 
-from backstory import InvalidInput, Memory, NotFound, StoreError
+from backstory import InvalidInput, Memory, NotFound, StoreError, SyncMemory
 from backstory.memory import OPERATIONS
 from backstory.remote import client
 
@@ -38,6 +39,11 @@ async def story(memory):
         await memory.supersede(old.id, new.id, "It moved."),
         await memory.restore(old.id),
         await memory.distill(now=NOW),
+        (page := await memory.records(types="note", limit=1)),
+        await memory.records(cursor=page.next, metadata={"by": {"in": ["ünï"]}}),
+        await memory.context("how do we deploy?", now=NOW),
+        (await memory.expand((await memory.update(new.id, "We deploy with Salt.")).id)).text,
+        await memory.banks(),
         (await memory.forget(old.id)).destroyed,  # what is out of reach depends on the back end
         (await memory.status()).records,
     ]
@@ -46,6 +52,19 @@ async def story(memory):
 async def test_a_server_gives_the_results_that_a_folder_gives(either, bank):
     async with either.memory("--write", "user-*") as remote:
         assert await story(remote.bank(bank)) == await story(Memory().bank(bank))
+
+
+def test_a_token_lists_only_its_banks_and_a_librarys_messages_travel(either, bank):
+    token = either.token("--write", f"{bank}-*")
+    with SyncMemory(either.url, token=token) as memory:
+        for name in "ab":
+            said = [HumanMessage("Book the otter venue.")]
+            memory.retain_conversation(said, session_id="s1", bank_id=f"{bank}-{name}")
+        assert memory.banks() == [f"{bank}-a", f"{bank}-b"]
+        assert "otter" in memory.bank(f"{bank}-a").tools()[0]("venue")
+    assert SyncMemory(either.url, token=either.token("--read", f"{bank}-b")).banks() == [
+        f"{bank}-b"
+    ]
 
 
 def test_every_method_has_its_route():

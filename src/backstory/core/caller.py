@@ -15,6 +15,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     checkout: Checkout | None = None  # the working folder, which gives the usual bank and project
     project: str | None = None  # the usual project of a caller without a working folder
     bank: str | None = None  # the only bank that it may use
+    may_see: Callable[[str], bool] | None = None  # which banks' names, where it has a token
     session_id: str | None = None  # of the coding session that it runs in
     is_agent: bool = False  # a model, and not the person
     is_remote: bool = False  # it may learn nothing of this machine, or of the other banks

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from backstory.core.errors import InvalidInput
+from backstory.core.metadata import meets
 from backstory.core.strings import encodable
 from backstory.local.layout import GLOBAL, folder_name
 
@@ -24,9 +25,11 @@ class Filter(Struct, frozen=True, kw_only=True):
     until: datetime | None = None
     types: tuple[str, ...] | None = None
     section: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: dict[str, dict[str, Any]] = {}  # as `metadata.conditions` gives them
     superseded: bool = True  # whether superseded records are listed too
     file: str | None = None  # only the sessions that changed it
+    after: tuple[float, str] | None = None  # only the records listed after this time and id
+    bytes_at_most: int | None = None  # only the records of this size, without their metadata
 
     @property
     def narrows_sources(self) -> bool:
@@ -37,7 +40,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         return (
             (self.projects is None or project in self.projects)
             and self.session_id in (None, session_id)
-            and self.metadata.items() <= metadata.items()
+            and meets(metadata, self.metadata)
         )
 
 

@@ -19,6 +19,7 @@ __all__ = [
     "MemoryHit",
     "MentalModel",
     "Observation",
+    "Page",
     "RecallResult",
     "ReflectResult",
     "Reflection",
@@ -82,6 +83,12 @@ class Expansion:
     bullets: dict[str, str] = field(default_factory=dict)  # by id
     remarks: list[str] = field(default_factory=list)
     resume_command: str | None = None  # reopens the session in its client
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Page:
+    items: list[Expansion]
+    next: str | None  # the cursor of the page after it, if there is one
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,13 +1,17 @@
 """Replace a memory that no longer holds, and undo that."""
 
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import Any
+
 from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput
 from backstory.core.events import StatusChanged
 from backstory.core.filters import check_query
 from backstory.core.ids import Address
-from backstory.core.records import OPENING
-from backstory.core.results import Superseded
+from backstory.core.records import OPENING, Record
+from backstory.core.results import Retained, Superseded
 from backstory.core.spans import Span, spans_of, turn_at
 from backstory.core.statuses import HiddenSpan, StatusChange
 from backstory.core.strings import one_line
@@ -50,6 +54,36 @@ def supersede(
 
     _submit(bank, change := bank.read(check), reason)
     return Superseded(id=change.id, superseded_by=change.by, reason=reason)
+
+
+def update(
+    home: Home,
+    id: str,
+    text: str,
+    *,
+    bank_id: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> Retained:
+    """Replace a note with a new one, which keeps its project and, unless given, its metadata.
+
+    The old one stays as history. Any of a note's earlier ids stands for the one that holds now.
+    """
+    bank = home.bank(bank_id)
+
+    def latest(store: Store) -> Record:
+        chain = map(store.record, store.statuses().chain(str(resolve(store, id))))
+        notes = list(takewhile(lambda record: record and record.type == "note", chain))
+        if not notes or notes[-1] is None:
+            raise InvalidInput(f"{id} is no note. Use `supersede` to replace it.")
+        return notes[-1]
+
+    old = bank.read(latest)
+    kept = old.metadata if metadata is None else metadata
+    new = retain(home, text, bank_id=bank.name, project=old.project, metadata=kept)
+    # Another caller may have updated it meanwhile.
+    if (current := bank.read(latest).id) != new.id:
+        supersede(home, current, new.id, "It was updated.", bank_id=bank.name)
+    return new
 
 
 def correct(home: Home, id: str, text: str, reason: str) -> Superseded:

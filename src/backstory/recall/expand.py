@@ -73,6 +73,11 @@ def _last_said(store: Reader, id: str) -> str:
     return str(Address(id, max(said, default=session.turns if session else 1)))
 
 
+def whole_record(store: Reader, record: Record) -> Expansion:
+    session = store.session(record.id) if record.type == "gist" else None
+    return _of_record(store, record, session, Address(record.id))
+
+
 def _of_record(
     store: Reader, record: Record, session: Session | None, address: Address
 ) -> Expansion:

@@ -1,6 +1,6 @@
 """Check a caller's scope, times and other conditions, and make a Filter of them."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 
@@ -10,6 +10,7 @@ from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter, parse_scope
 from backstory.core.ids import gist_id, slug
+from backstory.core.metadata import conditions
 from backstory.core.records import RECORD_TYPES
 from backstory.core.time import from_timestamp, parse_time
 from backstory.local.repository import repository_path
@@ -43,7 +44,7 @@ def make_filter(
         until=_instant(until, now, end=True) if until else None,
         types=tuple(types) if types else None,
         section=_whole_section(store, slug(section)) if section else None,
-        metadata=json.loads(json.dumps(dict(metadata or {}), default=str)),
+        metadata=conditions(metadata),
         file=repository_path(file) if file else None,
     )
     if where.since and where.until and where.since > where.until:
@@ -69,7 +70,9 @@ def _instant(value: str | date, now: datetime, *, end: bool) -> datetime:
     except InvalidInput:
         from backstory.text.dates import find_period
 
-        if (period := find_period(f"from {value}", now)) is None:
+        period = find_period(f"from {value}", now)
+        # A date with something after it that was not understood, such as 25:99, is no time.
+        if period is None or re.search(r"\d:\d", str(value)):
             raise
         return from_timestamp(period.end - 0.001 if end else period.start)
 

@@ -2,21 +2,26 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY, check_query
-from backstory.core.results import Expansion, RecallResult
+from backstory.core.results import Expansion, Page, RecallResult
 from backstory.home import Home
 from backstory.privacy.policy import check_may_read
-from backstory.recall.expand import expansion, resolve
+from backstory.recall.expand import expansion, resolve, whole_record
 from backstory.recall.filters import make_filter
 from backstory.recall.search import Finder
 from backstory.recall.staleness import with_staleness
 from backstory.store import Store
+
+_PAGE, _LARGEST_PAGE = 100, 10_000
 
 
 def recall(
@@ -86,6 +91,47 @@ def expand(
     check_may_read(home.confined_to(), found.project)
     bank.note_use([found.id], time.given_or_now(now))
     return found
+
+
+def records(
+    home: Home,
+    *,
+    bank_id: str | None = None,
+    types: Sequence[str] | None = None,
+    project: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    limit: int | None = None,
+    cursor: str | None = None,
+) -> Page:
+    """The records that hold, newest first, 100 at a time. Pass a page's `next` as `cursor`."""
+    place, most = home.locate(bank_id, project), _PAGE if limit is None else limit
+    if not (isinstance(most, int) and 1 <= most <= _LARGEST_PAGE):
+        raise InvalidInput(f"limit is {limit!r}, and must be from 1 to {_LARGEST_PAGE:,}.")
+
+    def page(store: Store) -> Page:
+        where = make_filter(store, time.now(), types=types, metadata=metadata)
+        if "turn" in (where.types or ()):
+            raise InvalidInput("Turns are no records. List gists, and expand ID:t1.")
+        projects = (place.project,) if place.project else None
+        where = replace(where, projects=projects, superseded=False, after=_after(cursor))
+        found = store.records(where, most + 1)
+        held = filter(None, map(store.statuses().current, found[:most]))
+        last = found[most - 1] if len(found) > most else None
+        return Page(
+            items=[whole_record(store, record) for record in held],
+            next=f"{last.latest_at.timestamp()}:{last.id}" if last else None,
+        )
+
+    return place.bank.read(page)
+
+
+def _after(cursor: str | None) -> tuple[float, str] | None:
+    """A place in the order, and not a count, so that writes between pages shift nothing."""
+    if not cursor:
+        return None
+    if found := re.fullmatch(r"(-?[\d]{1,12}\.\d{1,20}):([^\0]+)", check_query(cursor)):
+        return float(found[1]), found[2]
+    raise InvalidInput("That is no cursor. Give the `next` of the page before.")
 
 
 def record_files(home: Home, id: str, *, bank_id: str | None = None) -> list[str]:

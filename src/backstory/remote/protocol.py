@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 from msgspec import Struct
@@ -35,6 +36,10 @@ class Operation(Struct, frozen=True):
     function: Callable[..., Any]
     writes: bool = False
     repeatable: bool = True  # whether sending it twice does, and returns, what sending it once does
+
+    @property
+    def is_of_a_bank(self) -> bool:
+        return "bank_id" in signature(self.function).parameters
 
 
 STATUSES: dict[type[BackstoryError], int] = {

@@ -40,13 +40,15 @@ def retain(
 ) -> Retained:
     """Keep a note, word for word but for its secrets. With no project it holds in all.
 
-    A key that was used before in this bank adds nothing, and returns the first note's id.
+    A key that was used before in this bank returns the first note's id, if the text is the same.
     """
     place = home.locate(bank_id, project, create=True)
     bank, writer = place.bank, "agent" if home.caller.is_agent else "user"
     with bank.policy.redacting():
         note = make_note(text, place.project, metadata, occurred_at, idempotency_key, writer)
     id = _keep_note(bank, note, once=occurred_at is None and idempotency_key is None)
+    if idempotency_key is not None:
+        _check_same(bank.read(lambda store: store.record(id)), note)
     if home.caller.checkout:  # a program's call starts no process
         _sync_if_automatic(bank)
     return Retained(id=id)
@@ -54,7 +56,7 @@ def retain(
 
 def retain_conversation(
     home: Home,
-    messages: Iterable[Mapping[str, Any]],
+    messages: Iterable[Any],
     *,
     session_id: str,
     bank_id: str | None = None,
@@ -63,7 +65,8 @@ def retain_conversation(
 ) -> Retained:
     """Archive a conversation and write its gist. Sending it again adds only what is new.
 
-    Messages are plain conversation lines, or OpenAI's or Anthropic's dicts.
+    Messages are plain conversation lines, or those of OpenAI, Anthropic, Gemini, LangChain or
+    pydantic-ai, as objects or as dicts.
     """
     bank = home.locate(bank_id, project).bank
     with bank.policy.redacting():
@@ -114,6 +117,16 @@ def _keep_note(bank: Bank, note: Record, *, once: bool) -> str:
     return (first or note).id
 
 
+def _check_same(kept: Record | None, note: Record) -> None:
+    if kept is None:
+        raise InvalidInput("The note with this idempotency key was forgotten. Use another key.")
+    if (kept.body, kept.project, kept.metadata) != (note.body, note.project, note.metadata):
+        raise InvalidInput(
+            f"This idempotency key belongs to {kept.id}, which is another note. "
+            "Use another key, or change that note with `update`."
+        )
+
+
 def _sync_if_automatic(bank: Bank) -> None:
     state = bank.backend.sync_state(bank.name)
     if state and (link := state.link()) and link.auto:
@@ -160,7 +173,7 @@ def make_note(
 
 
 def make_conversation(
-    messages: Iterable[Mapping[str, Any]],
+    messages: Iterable[Any],
     session_id: str,
     project: str | None,
     metadata: Mapping[str, Any] | None,
@@ -169,8 +182,6 @@ def make_conversation(
         raise InvalidInput(
             f"{session_id!r} cannot be a session's id. Use text that can be printed."
         )
-    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
-        raise InvalidInput('Give a list of messages, each like {"role": "user", "content": "…"}.')
     origin = Origin(session_id=session_id)
     from backstory.clients import read_messages  # slow to import
 

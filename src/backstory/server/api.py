@@ -80,7 +80,7 @@ def _add(router: APIRouter, auth: Auth, operation: Operation, *, is_tool: bool) 
     name, model = function.__name__, _arguments_of(function)
 
     async def carry_out(request: Request) -> Response:
-        home = await auth.admit(request)
+        home = await auth.admit(request, any_bank=not (is_tool or operation.is_of_a_bank))
         arguments = _parse(model, b"".join([it async for it in chunks(request, REQUEST_BYTES)]))
         if operation.writes:
             check_may_write(home.caller)

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from backstory.core.filters import Filter
 from backstory.core.ids import digest, gist_id
+from backstory.core.metadata import meets
 from backstory.core.passages import (
     ASIDE,
     RECORD,
@@ -304,10 +305,18 @@ class SqlSearch(ABC):
             ("latest >= ?", where.since and where.since.timestamp()),
             ("started <= ?", where.until and where.until.timestamp()),
             (
+                "length(json) - coalesce((SELECT length(metadata) FROM sources"
+                " WHERE sources.id = records.id), 0) <= ?",
+                where.bytes_at_most,
+            ),
+            (
                 "id IN (SELECT id FROM sources WHERE number IN ?)",
                 tuple(self.sizes(where)) if replace(where, projects=None).narrows_sources else None,
             ),
         )
+        if where.after:
+            conditions.append("latest <= ? AND (latest < ? OR id > ?)")
+            values += [where.after[0], *where.after]
         if not where.superseded:
             conditions.append("id NOT IN (SELECT id FROM sources WHERE superseded_by IS NOT NULL)")
         newest = (
@@ -356,8 +365,7 @@ class SqlSearch(ABC):
         if not where.metadata:
             return dict(self._execute(f"SELECT number, size {listing}", values))
         rows = self._execute(f"SELECT number, size, metadata {listing} AND metadata > ''", values)
-        wanted = where.metadata.items()
-        return {number: size for number, size, text in rows if wanted <= _metadata(text).items()}
+        return {n: size for n, size, text in rows if meets(_metadata(text), where.metadata)}
 
     def _records(self, ids: str, values: list[Any]) -> list[Record]:
         query = f"SELECT json FROM records WHERE id IN ({ids}) ORDER BY latest DESC, id"
