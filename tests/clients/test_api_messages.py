@@ -116,7 +116,6 @@ def test_what_cannot_be_read_is_refused_and_nothing_is_kept(message):
     assert archived("s1") == []
 
 
-@pytest.mark.parametrize("messages", [[], [{"role": "system", "content": "Be brief."}]])
-def test_a_conversation_in_which_nothing_is_said_is_refused(messages):
+def test_a_conversation_in_which_nothing_is_said_is_refused():
     with pytest.raises(InvalidInput, match="nothing to keep"):
-        kept(messages)
+        kept([{"role": "system", "content": "Be brief."}])

@@ -64,8 +64,6 @@ def read_messages(messages: Iterable[Any]) -> list[Turn]:
                 conversation.add(message)
         except InvalidInput as error:
             raise InvalidInput(f"Cannot use message {number}: {error}.") from None
-    if not conversation.turns:
-        raise InvalidInput("There is nothing to keep: no user or assistant says anything.")
     return conversation.turns
 
 
