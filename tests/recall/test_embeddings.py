@@ -8,9 +8,22 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import COMMAND, Session, ask, capture, delete_index, finish, recalled, run, spawn
+from support import (
+    COMMAND,
+    Session,
+    ask,
+    capture,
+    delete_index,
+    finish,
+    recalled,
+    run,
+    serving,
+    spawn,
+)
 
 from backstory import Memory
+from backstory.llm import encoder_process
+from backstory.llm.embeddings import Embedder
 
 pytestmark = pytest.mark.on_postgres
 
@@ -163,6 +176,28 @@ def test_without_the_runtime_recall_is_keyword_only_and_the_cure_is_named(embedd
         assert "keyword" in said
         assert "pip install onnxruntime" in said
     assert recalled(QUERY) == NOTES[:1]
+
+
+@pytest.mark.folder_only
+def test_the_mcp_server_finds_by_meaning(embeddings, repo):
+    with serving(repo) as client:
+        capture(NOTES[0], cwd=repo)
+        assert "tyres" in client.call("recall", query=QUERY)
+
+
+@pytest.mark.folder_only
+def test_an_idle_encoders_process_ends_and_another_takes_over(embeddings, monkeypatch):
+    monkeypatch.setattr(Embedder, "runs_apart", True)
+    monkeypatch.setattr(encoder_process, "_IDLE_SECONDS", 0.5)
+    started, popen = [], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(popen(*a, **k)) or started[-1]
+    )
+    capture(NOTES[0])
+    for _ in range(2):
+        assert recalled(QUERY) == NOTES[:1]
+        assert {process.wait(30) for process in started} == {0}
+    assert sum(encoder_process.__name__ in process.args for process in started) >= 2
 
 
 async def chat(*sessions):

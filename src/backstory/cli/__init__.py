@@ -65,6 +65,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin as it loads
     gc.set_threshold(50_000)  # collecting during imports, and at exit, is a tenth of a search
     try:
         # On Windows click would expand %VAR%, $VAR and * even in a quoted note.

@@ -22,6 +22,7 @@ from backstory.local.layout import local
 
 if TYPE_CHECKING:
     from backstory.llm.encoder import Encoder
+    from backstory.llm.encoder_process import EncoderProcess
 
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -104,6 +105,8 @@ class _Found(Struct, frozen=True):
 
 
 class Embedder:
+    runs_apart = False  # for a process that lives long and is mostly idle
+
     def __init__(self, home: str, setting: str | bool) -> None:
         setting = os.environ.get("BACKSTORY_EMBEDDINGS") or setting
         word = str(setting).lower()
@@ -134,13 +137,13 @@ class Embedder:
             return None
         return in_folder(self._folder) if self._folder else files
 
-    def encoder(self) -> Encoder | None:
+    def encoder(self) -> Encoder | EncoderProcess | None:
         """Never downloads."""
         if (files := self.files()) is None:
             return None
         try:
             with _loading:
-                return _load(files)
+                return _load(files, self.runs_apart)
         except Exception as error:  # as has the runtime to say "not a model"
             self._fail(error)
             return None
@@ -174,9 +177,15 @@ class Embedder:
 
 
 @lru_cache(maxsize=2)
-def _load(files: ModelFiles) -> Encoder:
-    from backstory.llm.encoder import Encoder
+def _load(files: ModelFiles, apart: bool) -> Encoder | EncoderProcess:
+    encoder: Encoder | EncoderProcess
+    if apart:
+        from backstory.llm.encoder_process import EncoderProcess
 
-    encoder = Encoder(files)
+        encoder = EncoderProcess(files)
+    else:
+        from backstory.llm.encoder import Encoder
+
+        encoder = Encoder(files)
     encoder.encode("A model that loads may still not run.")
     return encoder

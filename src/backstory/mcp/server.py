@@ -49,8 +49,10 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
 
     def open_home() -> "Home":
         from backstory.home import Home
+        from backstory.llm.embeddings import Embedder
         from backstory.local.repository import working_checkout
 
+        Embedder.runs_apart = True  # each open session has a server, and it is mostly idle
         return Home().for_caller(checkout=working_checkout(), bank=bank)
 
     return server_at(open_home)

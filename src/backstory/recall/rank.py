@@ -7,6 +7,8 @@ pasted errors, and a query's unknown words weigh on every passage alike.
 
 import math
 from collections.abc import Mapping
+from itertools import repeat
+from operator import mul
 
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.recall.features import Features
@@ -64,6 +66,7 @@ HYBRID_WEIGHTS = {
     **CHOSEN,
     **CHOSEN_FOR_MEANING,
 }
+_NO_ORDERING = dict.fromkeys(ORDERING, 0.0)
 _NEAR_ENOUGH = 0.15
 _EVEN_ODDS = 9.5  # the sum that scores 0.5
 _SPREAD = 2.0
@@ -104,7 +107,7 @@ def ordered(described: Mapping[int, Features]) -> dict[int, float]:
     What `ORDERING` names moves a passage up the list, where it takes the score of its place. Memory
     is no likelier to hold an answer for being late, or for having been read often.
     """
-    sums = {id: sum(contributions(features).values()) for id, features in described.items()}
+    sums = {id: _sum(features) for id, features in described.items()}
     matches = sorted(map(_match, described.values()), reverse=True)
     scores = (1 / (1 + math.exp((_EVEN_ODDS - match) / _SPREAD)) for match in matches)
     return dict(zip(sorted(sums, key=lambda id: (-sums[id], id)), scores, strict=True))
@@ -136,4 +139,9 @@ def _after(time: float, other: float) -> float:
 
 
 def _match(features: Features) -> float:
-    return sum(part for name, part in contributions(features).items() if name not in ORDERING)
+    return _sum(features | _NO_ORDERING)
+
+
+def _sum(features: Features) -> float:
+    weights = HYBRID_WEIGHTS if "meaning" in features else KEYWORD_WEIGHTS
+    return float(sum(map(mul, weights.values(), map(features.get, weights, repeat(0)))))

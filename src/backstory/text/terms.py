@@ -23,7 +23,8 @@ _MARKS = (
 )
 SPACED_WORD = rf"[^\W{UNSPACED}](?:[^\W{UNSPACED}]|[{_MARKS}])*"  # slow to compile
 _WORD = rf"[{UNSPACED}]+|{SPACED_WORD}(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"
-_ASCII_WORD = re.compile(r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?", re.ASCII)  # the same, but quicker
+_LATIN_WORD = r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?"  # the same, but quicker
+_ASCII_WORD = re.compile(_LATIN_WORD, re.ASCII)
 _UNSPACED_RANGES = list(zip(UNSPACED[::3], UNSPACED[2::3], strict=True))
 _INVISIBLE = re.compile("[\u00ad\u0640\u200c\u200d]")  # and Arabic's stretching stroke
 # Unicode's combining classes of accents, nuktas and vowel points. The rest spell the word.
@@ -56,8 +57,9 @@ _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 def words(text: str) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("’", "'")
-        if any(unicodedata.category(char)[0] in "LMN" for char in set(text) if char > "\x7f"):
-            return re.findall(_WORD, text)
+        others = {c for c in set(text) if c > "\x7f" and (c.isalnum() or "\u0300" <= c < "\u1e00")}
+        if others:
+            return re.findall(_LATIN_WORD if max(others) < "\u0300" else _WORD, text)
     return _ASCII_WORD.findall(text)
 
 
