@@ -118,4 +118,4 @@ def test_what_cannot_be_read_is_refused_and_nothing_is_kept(message):
 
 def test_a_conversation_in_which_nothing_is_said_is_refused():
     with pytest.raises(InvalidInput, match="nothing to keep"):
-        kept([{"role": "system", "content": "Be brief."}])
+        kept([{"role": "user", "content": [{"type": "image_url"}]}])

@@ -64,6 +64,8 @@ def read_messages(messages: Iterable[Any]) -> list[Turn]:
                 conversation.add(message)
         except InvalidInput as error:
             raise InvalidInput(f"Cannot use message {number}: {error}.") from None
+    if conversation.is_wordless and not conversation.turns:
+        raise InvalidInput("There is nothing to keep: the messages hold no words.")
     return conversation.turns
 
 
@@ -183,8 +185,9 @@ def _batches(
 class _Conversation:
     def __init__(self) -> None:
         self.turns: list[Turn] = []
-        self.size = 0
+        self.size = self.calls = 0
         self.is_first = True
+        self.is_wordless = False  # whether a message had neither words nor a tool's call or result
         self.pending: dict[str, tool_calls.Pending] = {}
 
     def add(self, message: Mapping[str, Any]) -> None:
@@ -202,6 +205,7 @@ class _Conversation:
         silent = content is None and (role == "assistant" or "content" in message)
         if not (silent or isinstance(content, str | list | tuple | dict)):
             raise InvalidInput("its content must be a string or a list of parts")
+        calls = self.calls
         for parts in (content, requested):
             for part in parts if isinstance(parts, list | tuple) else ():
                 if isinstance(part, dict):
@@ -210,6 +214,7 @@ class _Conversation:
             speaker = clean(string(message.get("speaker") or message.get("name")))[:NAME_CHARS]
             self.turns.append(Turn(role=role, text=text, at=at, speaker=speaker or None))
             self.size += len(text)
+        self.is_wordless |= not (text or self.calls > calls)
         return None
 
     def _add_part(self, part: dict[str, Any], at: datetime | None) -> None:
@@ -228,11 +233,13 @@ class _Conversation:
                 self._finish(key, part.get("output"), False, at)
 
     def _begin(self, key: object, name: str, arguments: Any) -> None:
+        self.calls += 1
         arguments = parse(arguments) if isinstance(arguments, str) else arguments
         if pending := tool_calls.begin(name, arguments, None):
             remember(self.pending, string(key), pending)
 
     def _finish(self, key: object, output: object, failed: bool, at: datetime | None) -> None:
+        self.calls += 1
         if pending := self.pending.pop(string(key), None):
             text = clean(without_hooks(text_of(output)))
             call = tool_calls.finish(pending, "failed" if failed else "ok", text)

@@ -72,8 +72,6 @@ def retain_conversation(
     with bank.policy.redacting():
         event = make_conversation(messages, session_id, project, metadata)
     known = bank.read(lambda store: store.session(gist_id(session_id)))
-    if messages and not (known or event.batch.turns):
-        raise InvalidInput("There is nothing to keep: no user or assistant says anything.")
     if known and project not in (None, known.project):
         raise InvalidInput(
             f"The session {session_id!r} is in the project {known.project}. A session's id "
