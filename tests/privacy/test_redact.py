@@ -194,3 +194,15 @@ def test_a_field_goes_by_its_name_and_a_key_by_its_form():
 def test_a_users_pattern_never_eats_an_earlier_mark(pattern):
     with also_redacting([pattern]):
         assert redact("A [redacted] B") == "A [redacted] B"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- It works. [g8wpw2e17k:t12] [g8wpw2e17k:t13]",
+        "See g8wpw2e17k and then ow85xycsf4.",
+        "- Reset the password [g7k2m0wq1d:t4]",
+    ],
+)
+def test_an_id_is_neither_a_secret_nor_the_name_of_one(text):
+    assert redact(text) == text

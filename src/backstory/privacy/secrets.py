@@ -9,6 +9,7 @@ import string
 from collections.abc import Callable, Iterator
 from functools import cache
 
+from backstory.core.ids import ID, RECORD_ID
 from backstory.privacy.secret_formats import find_keys
 from backstory.privacy.secret_values import (
     BREAKS,
@@ -25,10 +26,13 @@ from backstory.privacy.secret_values import (
 )
 
 _compiled = cache(re.compile)  # when a text first needs it
+_ADDRESS = re.compile(rf"(?<=\s)\[{ID}\]|\b{RECORD_ID}:t\d{{1,9}}\b")
 
 
 def find_secrets(text: str) -> list[Span]:
     """Where each secret stands, and whatever is marked `<private>`. Spans may overlap."""
+    # Our own ids are random letters, so they can look like a secret, or hold its name: "pw".
+    text = _ADDRESS.sub(lambda id: "…" * len(id[0]), text) if "[" in text or ":t" in text else text
     lower = text.replace("İ", "i").lower()  # the one letter whose lower case would move positions
     spans = list(find_keys(text, lower))
     if "<private" in lower:
@@ -191,6 +195,7 @@ _OTHER_LETTER = re.compile(r"[\xe0-\u1fff\u3040-\ud7ff]")  # not just a dash or 
 
 # The shell's command, and the file of users.
 _NO_PASSWORD = re.compile(r"pwd(?:\)| ?[;&|]+ )|(?<=\$)PWD|(?<=/etc/)passwd")
+_IS_ID = re.compile(rf"(?=\w*\d[a-z]){RECORD_ID}")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _NAME_END = re.compile(r"(?:[_-]?[A-Za-z0-9]{1,20}+){0,4}")
 _VARIANT = re.compile(
@@ -227,7 +232,7 @@ def _named(text: str, words: Iterator[re.Match[str]], of_password: bool) -> Iter
             continue  # 1Password, PASSED
         if not of_password and _NO_SECRET.search((before[-12:] + word[0] + suffix).lower(), 0):
             continue
-        if _NO_PASSWORD.match(text, start):
+        if _NO_PASSWORD.match(text, start) or _IS_ID.fullmatch(name):
             continue
         is_secret = looks_like_password if of_password else looks_like_key
         if word[0] == "secret" and text.startswith(" is ", end):
