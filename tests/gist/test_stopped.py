@@ -81,3 +81,13 @@ def test_a_report_of_checks_and_commits_does_not_take_the_answers_place():
     )
 
     assert stopped(agent(ANSWER), you("commit"), commit(), agent(routine)) == [f'Agent: "{ANSWER}"']
+
+
+def test_a_commit_that_was_announced_and_never_made_is_the_step_under_way():
+    turns = [
+        you(REQUEST),
+        edit(),
+        agent("All green. Now let me commit and push."),
+        tool("git diff"),
+    ]
+    assert 'Agent, unfinished: "Now let me commit and push."' in stopped(*turns)

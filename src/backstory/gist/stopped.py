@@ -36,7 +36,7 @@ class Stop(Struct):
         """Take the agent's own words."""
         if not final:
             words = _opening(said)
-            self.remark = Quote("Agent, unfinished", words, turn) if substance(words) > 4 else None
+            self.remark = Quote("Agent, unfinished", words, turn) if substance(words) > 1 else None
             return
         self.answered, self.remark = True, None
         if said and said[-1].question:
