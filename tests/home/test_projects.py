@@ -4,7 +4,19 @@ import shutil
 import subprocess
 
 import pytest
-from support import Session, ask, brief, capture, git, make_repo, recall, recalled, run, write
+from support import (
+    Session,
+    ask,
+    brief,
+    capture,
+    context,
+    git,
+    make_repo,
+    recall,
+    recalled,
+    run,
+    write,
+)
 
 pytestmark = pytest.mark.on_postgres
 
@@ -157,6 +169,24 @@ def test_a_submodule_and_a_folder_above_repositories_are_projects_of_their_own(n
     assert (project_of(north / "lib"), project_of(north.parent)) == ("lib", "north")
     assert recalled("retries", cwd=north.parent) == []
     assert project_of(north) == "api"
+
+
+@pytest.mark.folder_only
+def test_a_submodule_is_told_its_superprojects_notes_and_a_nested_clone_is_not(north, repo):
+    git(north, "-c", "protocol.file.allow=always", "submodule", "add", repo, "lib")
+    assert NOTE in brief(north / "lib")
+    assert NOTE in context(cwd=north / "lib")
+    assert NOTE not in brief(make_repo(north / "other"))
+
+
+@pytest.mark.parametrize(("edited", "found"), [(["shop"], True), (["shop", "blog"], False)])
+def test_a_session_above_the_one_repository_that_it_edited_is_that_repositorys(repo, edited, found):
+    make_repo(repo.parent / "blog")
+    session = Session(repo.parent).user("Fix the rounding of the gannet totals.")
+    for name in edited:
+        session.call("Edit", {"file_path": str(repo.parent / name / "totals.py")})
+    session.assistant("Done.").imported()
+    assert bool(recalled("gannet", cwd=repo)) == found
 
 
 @pytest.mark.folder_only

@@ -105,7 +105,7 @@ class _Page:
 def compose(
     project: str,
     own: BriefCache | None,
-    shared: BriefCache | None,
+    wider: Iterable[BriefCache | None],
     *,
     now: float,
     chars: int = BRIEF_CHARS,
@@ -122,7 +122,7 @@ def compose(
     `reminders` says whether more can follow in mid-session, and `given` what the session has.
     `matched` are lines that bear on the message at hand.
     """
-    parts = [part for part in (own, shared) if part]
+    parts = [part for part in (own, *wider) if part]
     gists = sorted(own["gists"] if own else [], key=lambda gist: gist["at"] > now + AHEAD_SECONDS)
     itself = [gist for gist in gists if gist["session_id"] == session_id]
     others = [gist for gist in gists if gist not in itself]
@@ -152,7 +152,7 @@ def compose(
     accepted = texts(part["accepted"] for part in parts)
     rules = texts(part["rules"] for part in parts)
     known = texts(part["known"] + ([] if reminders else part["awaiting"]) for part in parts)
-    notes = _alternate(own["notes"] if own else [], shared["notes"] if shared else [])
+    notes = _alternate(part["notes"] for part in parts)
     profile = texts(part["profile"] for part in parts)
 
     page.offer(PROFILE, texts(part["vital"] for part in parts))
@@ -219,8 +219,8 @@ def _dated(gist: CachedGist, lines: list[str]) -> list[str]:
     return [f"- {_day(gist['at'])}, {line.removeprefix('- ')}" for line in lines]
 
 
-def _alternate(first: list[str], second: list[str]) -> list[str]:
-    ranked = [*enumerate(first), *enumerate(second)]
+def _alternate(lists: Iterable[list[str]]) -> list[str]:
+    ranked = [pair for lines in lists for pair in enumerate(lines)]
     return [line for _, line in sorted(ranked, key=lambda pair: pair[0])]
 
 

@@ -13,7 +13,8 @@ from backstory.core.filters import check_query, parse_scope
 from backstory.core.sessions import Delivery
 from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
-from backstory.local.layout import GLOBAL, HOME_FOLDER
+from backstory.local.aliases import wider_projects
+from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 from backstory.store import Store
 
@@ -39,6 +40,7 @@ def context(
     name = place.project or (HOME_FOLDER if home.caller.checkout else None)
     chars = home.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
     checkout = checkout_of(home, name, bank_id=bank_id)
+    wider = wider_projects(place.bank.projects.table.aliases(), name, checkout) if name else []
 
     def matched(store: Store) -> list[str]:
         if not check_query(query or "").strip():
@@ -55,7 +57,7 @@ def context(
         return compose(
             name or "",
             render_brief_cache(store, name)[0],
-            None if name in (None, GLOBAL) else render_brief_cache(store, GLOBAL)[0],
+            [render_brief_cache(store, each)[0] for each in wider],
             now=at.timestamp(),
             chars=chars,
             branch=branch or checkout.branch,

@@ -72,7 +72,7 @@ class HookCall:
         self.home, self.client, self.payload = home, client, payload
         self.session_id = self.text("session_id")
         self.checkout = read_checkout(cwd) if (cwd := self.text("cwd")) else working_checkout()
-        aliases = read_aliases(home)
+        self.aliases = aliases = read_aliases(home)
         known = recognise(aliases, self.checkout)
         # Until the writer has decided, the likely project's exclusion and bank hold.
         self.likely = None if known else suspect(aliases, self.checkout)

@@ -7,6 +7,7 @@ import time
 
 from backstory.brief.compose import cited_ids, compose
 from backstory.hook.call import HookCall, framed
+from backstory.local.aliases import wider_projects
 from backstory.local.config import BRIEF_CHARS
 from backstory.local.files import names_in, read_file, read_json, stamp
 from backstory.local.given import BRIEF, COMPACTED, Given, remove_old_words
@@ -35,15 +36,17 @@ def start(call: HookCall) -> None:
 
     # If there is still doubt, no project's brief is better than another's.
     layout, project = call.layout, GLOBAL if call.likely else call.project
+    names = [project, *wider_projects(call.aliases, project, call.checkout)]
     # Until a store is upgraded, `global` may hold the home folder's sessions.
-    shared = None if _is_old(layout) else read_json(layout.brief_cache(GLOBAL)).get("lines")
+    names = [name for name in names if name != GLOBAL or not _is_old(layout)]
+    caches = {name: read_json(layout.brief_cache(name)).get("lines") for name in names}
     alarm = announcement(layout) or wiring_notice(call.home, call.client)
     chars = call.config.get("brief_chars", BRIEF_CHARS)
     resumed = call.text("source") == "resume"  # its context still holds what it was given
     brief = compose(
         project,
-        shared if project == GLOBAL else read_json(layout.brief_cache(project)).get("lines"),
-        shared if project != GLOBAL else None,
+        caches.pop(project, None),
+        caches.values(),
         now=time.time(),
         chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
         branch=call.checkout.branch,

@@ -10,8 +10,8 @@ import os
 from backstory.brief.reminders import BUDGET_FAILURE, BUDGET_TOOL, Observations, Reminder
 from backstory.hook.call import HookCall
 from backstory.local import quick_json
+from backstory.local.aliases import wider_projects
 from backstory.local.given import BRIEF
-from backstory.local.layout import GLOBAL
 
 _MOST = 2
 _SUBAGENT_CHARS = 1500
@@ -41,7 +41,7 @@ _VIEWERS = ("cat", "sed", "head", "tail", "nl", "grep", "rg", "git diff", "git s
 
 
 def observations(call: HookCall) -> list[Observations]:
-    projects = dict.fromkeys((call.project, GLOBAL))
+    projects = [call.project, *wider_projects(call.aliases, call.project, call.checkout)]
     return [Observations(call.layout.observations(project)) for project in projects]
 
 

@@ -4,7 +4,7 @@ import os
 
 from backstory.local.files import read_json
 from backstory.local.layout import GLOBAL, HOME_FOLDER, kept
-from backstory.local.repository import Checkout, is_copy, read_checkout
+from backstory.local.repository import Checkout, is_copy, read_checkout, superproject
 
 # A project's name -> a kind -> its aliases of that kind, oldest first. The kinds are "folders",
 # "birthmarks" (fingerprints), "remotes", "origins" (a fingerprint and a remote that it has had),
@@ -36,6 +36,13 @@ def recognise(aliases: Aliases, checkout: Checkout) -> str | None:
     if name := owner(aliases, "folders", checkout.remote):  # a clone of a folder on this machine
         return name
     return None if checkout.fingerprint else owner(aliases, "folders", checkout.main)
+
+
+def wider_projects(aliases: Aliases, project: str, checkout: Checkout) -> list[str]:
+    """Those whose notes and rules hold here too: a submodule's superproject, and `global`."""
+    above = superproject(checkout)
+    names = dict.fromkeys([recognise(aliases, above) if above else None, GLOBAL])
+    return [name for name in names if name and name != project]
 
 
 def repositories(known: dict[str, list[str]]) -> list[Checkout]:

@@ -50,6 +50,16 @@ def read_checkout(folder: str) -> Checkout:
     return Checkout(start) if start == top else _outside_git(start)
 
 
+def superproject(checkout: Checkout) -> Checkout | None:
+    """The repository of which this is a submodule."""
+    if not (checkout.fingerprint and os.path.isfile(os.path.join(checkout.folder, ".git"))):
+        return None
+    above = read_checkout(os.path.dirname(checkout.folder))
+    modules = os.path.join(os.path.realpath(_git_folder(above.folder)), "modules", "")
+    is_inside = os.path.realpath(_git_folder(checkout.folder)).startswith(modules)
+    return above if above.fingerprint and is_inside else None
+
+
 def working_checkout() -> Checkout:
     try:
         return read_checkout(os.getcwd())

@@ -27,6 +27,7 @@ from backstory.retain.archive import Arrival
 from backstory.store import IndexDamaged
 from backstory.sync.export import restore
 from backstory.sync.zipfiles import is_export
+from backstory.text.exchanges import is_edit
 
 UNSORTED = "unsorted"  # the project of a client's sessions that do not say where they ran
 _CHARS_PER_TURN = 500  # a long turn counts as several, or a batch of pasted logs would be any size
@@ -110,6 +111,20 @@ def route(
     return home.bank_of(bank_id, project, checkout if origin.folder else None), project
 
 
+def _worked_in(batch: Batch) -> str | None:
+    """Its folder or, if it began above the one repository that it edited, that repository."""
+    folder = batch.origin.folder
+    if not (folder and batch.from_start) or (began := read_checkout(folder)).fingerprint:
+        return folder
+    made = (made for turn in batch.turns if turn.call for made in turn.call.artefacts)
+    edited = {os.path.dirname(os.path.join(folder, each.name)) for each in made if is_edit(each)}
+    tops = {each.folder if each.fingerprint else "" for each in map(read_checkout, edited)}
+    is_below = (
+        began.main and len(tops) == 1 and min(tops).startswith(os.path.join(began.folder, ""))
+    )
+    return min(tops) if is_below else folder
+
+
 class _PendingBatch(Struct):
     batch: Batch
     arrival: Arrival
@@ -186,12 +201,14 @@ class _Importer:
         bookmarks = {saved.session_id: saved} if saved else {}
         cursor = saved.cursor if saved else None
         chosen: dict[str, str] = {}  # the ids of conversations, by what the file calls them
+        worked_in: dict[str, str | None] = {}
         visiting: dict[tuple[Writer, str], Bookmark] = {}
         for batch in read_transcript(path, cursor=cursor, left_out=self._left_out):
             self._result.skipped_lines += batch.skipped
             if batch.remark and batch.remark not in self._result.remarks:
                 self._result.remarks.append(batch.remark)
-            route = self._route(batch.origin)
+            folder = worked_in.setdefault(batch.origin.session_id, _worked_in(batch))
+            route = self._route(replace(batch.origin, folder=folder))
             given = batch.origin.session_id
             if batch.origin.client is None and batch.from_start and batch.turns and route:
                 identify = self._identify if batch.is_unnamed else self._identify_named
