@@ -119,3 +119,10 @@ def test_asked_how_things_are_the_later_of_two_sessions_on_the_subject_comes_fir
         repo, 18, ("It still drops some.", "Log messages are queued by host, and written by eight.")
     )
     assert turns("How are log messages queued and written?")[0]["session_id"] == "s18"
+
+
+def test_what_a_session_did_comes_before_what_it_set_out_to_change(repo):
+    plan = "Currently the export is retried forever when the export fails. Retried exports pile up."
+    said(repo, 3, (plan, "An export now gives up after three attempts."))
+    assert "three attempts" in recalled("How often is a failed export retried?")[0]
+    assert "forever" in recalled("Why was a failed export retried?")[0]

@@ -6,12 +6,12 @@ it, or one in the same words tells of a change. So a mark asks, and quotes the l
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from backstory.core.bullets import OVERTAKEN, unmarked
 from backstory.core.ids import Address
-from backstory.core.passages import ASIDE, lane_of
+from backstory.core.passages import ASIDE, TALK, lane_of
 from backstory.core.records import ARTEFACTS, CURATED_TYPES, EVIDENCE
 from backstory.core.strings import one_line
 from backstory.core.time import from_timestamp
@@ -34,6 +34,11 @@ _CHANGE = re.compile(
     re.IGNORECASE,
 )
 _UNCHANGED = re.compile(r"\b(?:currently|still|already|(?:right|for|just) now)\b", re.IGNORECASE)
+_STARTING_POINT = re.compile(
+    rf"\b[Cc]urrently\b|{OVERTAKEN}|^#+ (?:Context|Problem|Root [Cc]ause)|\b(?:issue|problem) is\b",
+    re.MULTILINE,
+)
+_REPORT = re.compile(r"\b(?:now|no longer|(?i:changed|added|removed|replaced|updated|fixed))\b")
 _NEGATION = re.compile(r"\b(?:not?|never|without|cannot)\b|n['’]t\b", re.IGNORECASE)
 _NOT_STATED = re.compile(
     r"[?？]\W*$|^\W*(?:if|let's|now(?! (?:i|we|it|the) )|\[ \])"
@@ -98,11 +103,17 @@ def settle(
             for new in later:
                 before[new.choice].insert(0, old.choice)
         elif not query.period:
+            if query.text.lower().startswith("why"):  # a reason stays true of its time
+                later = [new for new in later if new.is_curated]
             before[old.choice] = [
                 new.choice
                 for new in claims[:place]
                 if new in later or (new.is_curated > old.is_curated and _same_subject(new, old))
             ]
+
+    if query.tense == "present":
+        for start, outcome in _outcomes(ranked):
+            before[start].append(outcome)
 
     settled: dict[Choice, None] = {}
 
@@ -115,6 +126,24 @@ def settle(
     for choice in ranked:
         put(choice, choice.score)
     return list(settled)
+
+
+def _outcomes(ranked: Sequence[Choice]) -> Iterator[tuple[Choice, Choice]]:
+    """Hits that tell what a session set out to change, each with its best later report."""
+    addresses = {choice: (choice.source.id, choice.passages[0].turn or 0) for choice in ranked}
+    starts = {addresses[c] for c in ranked if _STARTING_POINT.search(c.passages[0].text)}
+    reports = [
+        choice
+        for choice in ranked
+        if (passage := choice.passages[0]).role == "assistant"
+        and lane_of(passage.id) == TALK
+        and _REPORT.search(passage.text)
+        and not _STARTING_POINT.search(passage.text)
+    ]
+    for choice, (id, turn) in addresses.items():
+        later = (each for each in reports if each.source.id == id and addresses[each][1] > turn)
+        if (id, turn) in starts and (report := next(later, None)):
+            yield choice, report
 
 
 def _claim(choice: Choice, shares: dict[str, float], cosines: Mapping[int, float]) -> _Claim | None:
