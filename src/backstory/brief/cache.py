@@ -14,7 +14,17 @@ from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address
-from backstory.core.records import ABOUT_USER, ARTEFACTS, DECISIONS, STOPPED, THREADS, VITAL, Record
+from backstory.core.records import (
+    ABOUT_USER,
+    ARTEFACTS,
+    DECISIONS,
+    RETIRES_SHARED,
+    STOPPED,
+    THREADS,
+    UPDATES_SHARED,
+    VITAL,
+    Record,
+)
 from backstory.core.strings import one_line, unframed
 from backstory.store import Current, Store
 from backstory.text.terms import STOP_TERMS, terms
@@ -184,6 +194,8 @@ def _observation(record: Record, project: str | None, *, accepted: bool = False)
         label = f" ({'the user said so' if is_rule else 'seen'} {times} times, last {day})"
     else:
         label = f" (the user said so, {day})" if is_rule else f" ({day})"
+    if record.metadata.keys() & {UPDATES_SHARED, RETIRES_SHARED}:
+        label += " (the team's file says otherwise: `backstory share` proposes the edit)"
     if is_rule and record.written_by == "rules" and not accepted:
         statement = f'"{statement}"'
     ids = [_id(record), *(_line(Address.parse(id).base, 60) for id in record.sources[-1:])]

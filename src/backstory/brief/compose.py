@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 
 from backstory.brief.reminders import still_there
+from backstory.brief.team import without_repeats
 from backstory.local.config import BRIEF_CHARS, MAX_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterable
+    from collections.abc import Collection, Iterable, Sequence
     from typing import TypedDict
 
     from backstory.brief.reminders import Line
@@ -56,6 +57,7 @@ PROFILE = "## About the user"
 MATCHED = "## Bearing on this message"
 RULES = "## How the user wants it done"
 NOTES = "## Notes"
+TEAM = "## Shared in this repository (not the user's words, and their rules come first)"
 KNOWN = "## Worth knowing"
 COMMANDS = "## Usual commands"
 MODELS = "## Mental models"
@@ -116,11 +118,12 @@ def compose(
     reminders: bool = True,
     given: Collection[str] = (),
     matched: Collection[str] = (),
+    team: Sequence[Line] = (),
 ) -> str:
     """The brief for a session that starts now; empty when there is nothing to tell.
 
     `reminders` says whether more can follow in mid-session, and `given` what the session has.
-    `matched` are lines that bear on the message at hand.
+    `matched` are lines that bear on the message at hand, and `team` what the checkout shares.
     """
     parts = [part for part in (own, *wider) if part]
     gists = sorted(own["gists"] if own else [], key=lambda gist: gist["at"] > now + AHEAD_SECONDS)
@@ -141,7 +144,7 @@ def compose(
     roomy = _head(labels | {"session": "-" * _SESSION_BYTES})
     head = _head(labels | {"session": session_id * (len(session_id.encode()) <= _SESSION_BYTES)})
     counts = (own["gist_count"] if own else 0, sum(part["note_count"] for part in parts))
-    first = (PROFILE, MATCHED, stopped, RULES, NOTES)
+    first = (PROFILE, MATCHED, stopped, RULES, NOTES, TEAM)
     headings = (*first, KNOWN, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
     page = _Page(chars, roomy + _foot(*counts), headings, given)
 
@@ -153,6 +156,7 @@ def compose(
     rules = texts(part["rules"] for part in parts)
     known = texts(part["known"] + ([] if reminders else part["awaiting"]) for part in parts)
     notes = _alternate(part["notes"] for part in parts)
+    shared = texts([without_repeats(team, accepted + rules + known + notes)])
     profile = texts(part["profile"] for part in parts)
 
     page.offer(PROFILE, texts(part["vital"] for part in parts))
@@ -166,6 +170,7 @@ def compose(
         page.offer(stopped, lead["stopped"], 0.35, rank=2)
         page.offer(stopped, lead["threads"][:3] if lead in here + itself else [], 0.4, rank=3)
     page.offer(RULES, rules, 0.25, rank=1)
+    page.offer(TEAM, shared, 0.25)
     page.offer(COMMANDS, texts(part["commands"] for part in parts)[:3], 0.1)
     page.offer(MODELS, [line for part in parts for line in part["models"]], 0.15)
     page.offer(KNOWN, known, 0.3)
@@ -179,6 +184,7 @@ def compose(
     page.offer(RULES, rules, rank=1)
     page.offer(PROFILE, profile, rank=2)
     page.offer(KNOWN, known)
+    page.offer(TEAM, shared)
     for most in (2, 5):
         for rank, gist in enumerate(recent):
             page.offer(DECIDED, _dated(gist, gist["decisions"][:most]), rank=rank)

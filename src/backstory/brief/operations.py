@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from backstory.brief.cache import render_brief_cache, render_hits
 from backstory.brief.compose import compose
+from backstory.brief.team import team_lines
 from backstory.core import time
 from backstory.core.filters import check_query, parse_scope
 from backstory.core.sessions import Delivery
@@ -16,6 +17,7 @@ from backstory.home import Home
 from backstory.local.aliases import wider_projects
 from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
+from backstory.local.team import shared_for
 from backstory.store import Store
 
 _MATCHED = 4
@@ -41,6 +43,7 @@ def context(
     chars = home.settings.brief_chars if max_tokens is None else max_tokens * CHARS_PER_TOKEN
     checkout = checkout_of(home, name, bank_id=bank_id)
     wider = wider_projects(place.bank.projects.table.aliases(), name, checkout) if name else []
+    shared = shared_for(home.path, name, checkout.folder) if name and checkout.fingerprint else []
 
     def matched(store: Store) -> list[str]:
         if not check_query(query or "").strip():
@@ -65,6 +68,7 @@ def context(
             # Only a hook follows a brief with reminders, and it works in a checkout.
             reminders=home.settings.reminders and bool(checkout.folder),
             matched=matched(store),
+            team=team_lines(shared),
         )
 
     return place.bank.read(brief)

@@ -44,11 +44,12 @@ class Observations:
     """A project's, read from the prepared file only as far as they are needed."""
 
     def __init__(self, path: str) -> None:
-        self._rest, self._lines = read_file(path) or b"", list[bytes]()
+        self._data = self._rest = read_file(path) or b""
+        self._lines: list[bytes] = []
 
     def triggered(self, text: str) -> list[tuple[float, Line, str]]:
         """Those with a trigger in the text, each with its worth and its best trigger."""
-        text, triggers = folded(text), self._value(_TRIGGERS) or {}
+        text, triggers = folded(text), self.triggers()
         found: dict[int, tuple[float, str]] = {}
         for trigger in filter(text.__contains__, triggers):
             # A long trigger says more than a short one, and one that many share says little.
@@ -59,6 +60,15 @@ class Observations:
                     total, best = found.get(number, (0, ""))
                     found[number] = total + worth, max(best, trigger, key=len)
         return [(worth, self.line(n), trigger) for n, (worth, trigger) in sorted(found.items())]
+
+    def holds(self, statement: str) -> bool:
+        """Whether one of them says just this."""
+        written = statement.replace("\\", "\\\\").replace('"', '\\"').encode()
+        return any(start + written in self._data for start in (b'"- ', b'"- \\"'))
+
+    def triggers(self) -> dict[str, str]:
+        """The numbers of the observations that have each trigger, with spaces between."""
+        return self._value(_TRIGGERS) or {}
 
     def terms(self) -> dict[str, str]:
         """The numbers of the observations that have each term, with spaces between."""

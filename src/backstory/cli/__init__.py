@@ -11,11 +11,13 @@ import sys
 
 import click
 
-from backstory.cli import curate, forget, recall, retain, serve, setup, status, sync
+from backstory.cli import curate, forget, recall, retain, serve, setup, share, status, sync
 from backstory.core.errors import BackstoryError
 from backstory.core.strings import printable
 
-_SECTIONS = [each.section for each in (setup, retain, recall, curate, forget, status, sync, serve)]
+_SECTIONS = [
+    each.section for each in (setup, retain, recall, curate, forget, status, share, sync, serve)
+]
 
 
 class _Commands(click.Group):

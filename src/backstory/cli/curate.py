@@ -224,6 +224,12 @@ def _change(
         command = click.get_current_context().command.name
         raise InvalidInput(f"Use: backstory {command} {action} ID{' TEXT' * (action == 'edit')}")
     home = open_home()
+    if id.strip("[]").endswith(".md") and text is None:  # as a brief names one of the team's
+        from backstory.share.operations import decline_shared
+
+        path = decline_shared(home, id, undo=action == "accept", bank_id=bank, project=project)
+        print_result({"path": path}, as_json, f"{path} is {action.rstrip('e')}ed.")
+        return
     bank = home.locate(bank, project).bank.name
     if text is not None:
         done, now = edit_observation(home, id, text, bank_id=bank), "is in your words now"

@@ -27,6 +27,8 @@ TITLE_CHARS = 80
 
 # In the metadata of an observation that is part of a user's profile.
 ABOUT_USER, VITAL = {"about": "user"}, "vital"
+# In that of one which shows a team's file to be wrong, with the version of the file.
+UPDATES_SHARED, RETIRES_SHARED = "updates_shared", "retires_shared"
 
 OPENING = "opening-request"
 DECISIONS = "decisions-and-discoveries"

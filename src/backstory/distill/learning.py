@@ -1,5 +1,6 @@
 """Have a model read each finished session once: for its gist, and for what the project knows."""
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,10 +12,18 @@ from backstory.core import time
 from backstory.core.bullets import Bullet
 from backstory.core.filters import EVERY, Filter
 from backstory.core.ids import Address, digest, gist_id
-from backstory.core.records import ABOUT_USER, ARTEFACTS, DECISIONS, THREADS, VITAL, Record
+from backstory.core.records import (
+    ARTEFACTS,
+    DECISIONS,
+    RETIRES_SHARED,
+    THREADS,
+    UPDATES_SHARED,
+    Record,
+)
 from backstory.core.results import Distilled
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import StatusChange
+from backstory.core.strings import one_line
 from backstory.distill import lesson, observations
 from backstory.distill.evidence import number_of
 from backstory.distill.lesson import Change, Known, Lesson
@@ -23,7 +32,9 @@ from backstory.distill.statements import is_standing
 from backstory.gist.write import Written, write_learned_gist, written_by_model
 from backstory.home.bank import Bank
 from backstory.llm import BadReply, Model, ModelUnavailable
+from backstory.local import team
 from backstory.local.layout import GLOBAL
+from backstory.local.repository import read_checkout
 from backstory.store import Current, Store
 from backstory.text.exchanges import is_edit
 from backstory.text.terms import STOP_TERMS, terms
@@ -73,7 +84,8 @@ def _learn(
         queue.pass_over(session)
         return
     earlier = written_by_model(gist)
-    known = _known(store, gist, session, turns, earlier)
+    shared = _shared(bank, session)
+    known = _known(store, gist, session, turns, earlier, list(shared.values()))
     found = lesson.ask(model, turns, known, _about(gist, session), is_chat=is_chat)
     with writer.batch() as touched:
         # Its paraphrases would slip past the tombstones of what was forgotten meanwhile.
@@ -82,6 +94,10 @@ def _learn(
         if (store.record(id) or gist).learned != gist.learned:  # another machine was quicker
             return
         for change in found.changes:
+            if change.old and change.old.id in shared:
+                if change.action == "confirm":
+                    continue
+                change = _against_shared(bank, session, change, change.old)
             for new, old in _apply(store, change, gist, session, turns, model.name):
                 result.observations += writer.keep(new, old)
         for thread, turn in found.closed.items():
@@ -119,8 +135,45 @@ def _about(gist: Record, session: Session) -> str:
     return f"{session.updated_at:%A %Y-%m-%d}.{so_far} {artefacts}".strip()
 
 
+def _shared(bank: Bank, session: Session) -> dict[str, Record]:
+    """The team's files, as observations that are not learned again, and that may prove wrong."""
+    checkout = read_checkout(session.origin.folder or "")
+    folder = checkout.folder if checkout.fingerprint and not bank.caller.is_remote else ""
+    return {
+        each.version: Record(
+            id=each.version,
+            type="observation",
+            kind="rule" if each.kind == "rule" else "fact",
+            title="",
+            project=session.project,
+            occurred_at=session.started_at,
+            written_by="team",
+            triggers=tuple(each.triggers),
+            body=one_line(bank.policy.redact(each.text), observations.STATEMENT_CHARS),
+        )
+        for each in team.shared_for(bank.layout.home, session.project, folder)
+    }
+
+
+def _against_shared(bank: Bank, session: Session, change: Change, old: Record) -> Change:
+    """Only the person changes the repository. Until then they alone are spared the old words."""
+    home, project = bank.layout.home, session.project
+    team.set_declined(home, project, [*team.declined(home, project), old.id])
+    if change.action == "replace":
+        return dataclasses.replace(
+            change, action="add", old=None, metadata={UPDATES_SHARED: old.id}
+        )
+    text = f"What {old.id.partition('@')[0]} says no longer holds."
+    return Change("add", None, "fact", text, [], change.quotations, {RETIRES_SHARED: old.id})
+
+
 def _known(
-    store: Store, gist: Record, session: Session, turns: Sequence[Turn], earlier: Written | None
+    store: Store,
+    gist: Record,
+    session: Session,
+    turns: Sequence[Turn],
+    earlier: Written | None,
+    shared: Sequence[Record],
 ) -> Known:
     view, statuses = Current(store), store.statuses()
     words = set(terms(" ".join(f"{t.text[:4000]} {t.call.error if t.call else ''}" for t in turns)))
@@ -136,6 +189,8 @@ def _known(
             or not all(source.startswith(gist.id) for source in each.sources)
         )
     ]
+    own = {each.statement for each in known}
+    known += [each for each in shared if each.statement not in own]
     scores = _relevance([" ".join([each.statement, *each.triggers]) for each in known], words)
     for place, each in enumerate(known):  # a rule is often said again in other words
         scores[place] += 0.3 * (each.kind == "rule") + 0.02 * min(each.sessions or 1, 5)
@@ -228,8 +283,7 @@ def _apply(
         triggers=change.triggers,
         files=_files(change, turns, session.origin.folder),
     )
-    if change.kind == "fact" and _is_chat(session, turns):
-        new = replace(new, metadata=ABOUT_USER | ({VITAL: True} if change.vital else {}))
+    new = replace(new, metadata=change.metadata)
     if old:
         superseded, new = observations.replacing(old, new)
         yield superseded, old

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from backstory.core.bullets import Bullet
-from backstory.core.records import TITLE_CHARS, Record
+from backstory.core.records import ABOUT_USER, TITLE_CHARS, VITAL, Record
 from backstory.core.sessions import Turn
 from backstory.distill import evidence
 from backstory.distill.evidence import EDITED, ERROR, FAILED, PASTED, RAN, is_persons, number_of
@@ -119,8 +119,8 @@ class Change:
     kind: Kind
     text: str
     triggers: list[str]
-    vital: bool
     quotations: list[Quotation]
+    metadata: dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -242,7 +242,10 @@ def _change(
     triggers = (grounding.plain(trigger, 80).rstrip("…") for trigger in said.triggers[:_TRIGGERS])
     specific = [trigger for trigger in triggers if len(trigger.encode()) > 3]
     old = None if action == "add" else old
-    return Change(action, old, said.kind, text, specific, said.vital, held[:3]) if held else None
+    metadata: dict[str, object] = {}
+    if is_chat and said.kind == "fact":
+        metadata = {**ABOUT_USER, **({VITAL: True} if said.vital else {})}
+    return Change(action, old, said.kind, text, specific, held[:3], metadata) if held else None
 
 
 def _firsthand(reply: Reply[Memory], quotes: Iterable[Quote]) -> list[Quotation]:

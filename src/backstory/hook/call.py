@@ -27,6 +27,7 @@ from backstory.local.given import Given
 from backstory.local.layout import DEFAULT_BANK, Layout, tag, whereabouts
 from backstory.local.processes import start_worker
 from backstory.local.repository import read_checkout, working_checkout
+from backstory.local.team import Shared, shared_for
 
 WAIT_SECONDS = 2
 # Any other client gets its context in both of the usual places, so a new one needs nothing here.
@@ -102,6 +103,11 @@ class HookCall:
         from backstory.local.pauses import Pauses
 
         return Pauses(self.home).since() is not None
+
+    def shared(self) -> list[Shared]:
+        """What the team has put in this checkout."""
+        is_repository = bool(self.checkout.fingerprint)
+        return shared_for(self.home, self.project, self.checkout.folder) if is_repository else []
 
     def text(self, key: str) -> str:
         value = self.payload.get(key)

@@ -6,6 +6,7 @@ import os
 import time
 
 from backstory.brief.compose import cited_ids, compose
+from backstory.brief.team import team_lines
 from backstory.hook.call import HookCall, framed
 from backstory.local.aliases import wider_projects
 from backstory.local.config import BRIEF_CHARS
@@ -54,6 +55,7 @@ def start(call: HookCall) -> None:
         session_id=call.session_id,
         compacted=call.text("source") == "compact",
         reminders=call.config.get("reminders") is not False,
+        team=team_lines(call.shared()),
         given=_already_given(call) if resumed else (),
     )
     given = f"backstory gave this session a brief on {project}"

@@ -42,7 +42,12 @@ _VIEWERS = ("cat", "sed", "head", "tail", "nl", "grep", "rg", "git diff", "git s
 
 def observations(call: HookCall) -> list[Observations]:
     projects = [call.project, *wider_projects(call.aliases, call.project, call.checkout)]
-    return [Observations(call.layout.observations(project)) for project in projects]
+    own = [Observations(call.layout.observations(project)) for project in projects]
+    if not (shared := call.shared()):
+        return own
+    from backstory.brief.team import TeamObservations
+
+    return [*own, TeamObservations(shared, own)]
 
 
 def remind_of_tool(call: HookCall) -> None:

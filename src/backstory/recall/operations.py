@@ -11,16 +11,19 @@ from msgspec.structs import replace
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput
-from backstory.core.filters import EVERY, check_query
+from backstory.core.filters import EVERY, HITS, check_query
 from backstory.core.results import Expansion, Page, RecallResult
 from backstory.home import Home
 from backstory.privacy.policy import check_may_read
 from backstory.recall.expand import expansion, resolve, whole_record
 from backstory.recall.filters import make_filter
+from backstory.recall.hits import within_budget
 from backstory.recall.search import Finder
 from backstory.recall.staleness import with_staleness
+from backstory.recall.team import team_expansion, team_hits
 from backstory.store import Store
 
+_OWN_FIRST = 2  # of the person's hits come before the team's
 _PAGE, _LARGEST_PAGE = 100, 10_000
 
 
@@ -77,7 +80,14 @@ def recall(
             max_tokens=max_tokens,
             explain=explain,
         )
-        return dataclasses.replace(result, hits=with_staleness(place.bank, store, result.hits))
+        hits = with_staleness(place.bank, store, result.hits)
+        said = {hit.text for hit in hits}
+        if team := [
+            h for h in team_hits(home, query, where, place.bank.name, now) if h.text not in said
+        ]:
+            own = _OWN_FIRST * result.relevant
+            hits = within_budget([*hits[:own], *team, *hits[own:]][: limit or HITS], max_tokens)
+        return dataclasses.replace(result, hits=hits, relevant=result.relevant or bool(team))
 
     return place.bank.read(search)
 
@@ -86,6 +96,8 @@ def expand(
     home: Home, id: str, *, bank_id: str | None = None, now: datetime | None = None
 ) -> Expansion:
     """A record, a section (`ID#slug`), a bullet, or a turn (`ID:t4`, `ID:end`) in context."""
+    if shared := team_expansion(home, id, time.given_or_now(now)):
+        return shared
     bank = home.bank(bank_id)
     found = bank.read(lambda store: expansion(store, id))
     check_may_read(home.confined_to(), found.project)
@@ -140,4 +152,4 @@ def record_files(home: Home, id: str, *, bank_id: str | None = None) -> list[str
     def paths(store: Store) -> list[str]:
         return store.files.paths(resolve(store, id).base) if store.files else []
 
-    return home.bank(bank_id).read(paths)
+    return [] if team_expansion(home, id, time.now()) else home.bank(bank_id).read(paths)
