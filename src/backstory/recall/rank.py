@@ -47,11 +47,11 @@ KEYWORD_WEIGHTS = {
 }
 CHOSEN_FOR_MEANING = {"meaning_among_few": 5.0, "other_words": 8.0, "meaning_alone": 5.5}
 HYBRID_WEIGHTS = {
-    "words": 1.8,
+    "words": 2.1,
     "phrase": 1.8,
     "words_around": 2.6,
     "session_words": 2.8,
-    "session_density": 3.2,
+    "session_density": 2.4,
     "session_phrase": 5.9,
     "speaker": 3.5,
     "gist": 0.7,
@@ -60,7 +60,7 @@ HYBRID_WEIGHTS = {
     "in_period": 4.9,
     "near_period": 1.7,
     "meaning": 5.3,
-    "meaning_around": 4.4,
+    "meaning_around": 5.2,
     "opening_meaning": 1.6,
     "session_meaning": 4.0,
     **CHOSEN,
