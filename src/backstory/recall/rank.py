@@ -1,6 +1,6 @@
 """The one ranking function: a weighted sum of named features, mapped to a score from 0 to 1.
 
-`benchmarks/fit.py` fits the weights, and cross-validates them. It cannot fit those in `CHOSEN`:
+`benchmarks/fit.py` fits a starting point for the weights. It cannot fit those in `CHOSEN`:
 the question sets have few paraphrases, and no small banks, changed facts, notes, summaries, use or
 pasted errors, and a query's unknown words weigh on every passage alike.
 """
