@@ -15,6 +15,8 @@ from scripted_model import ScriptedModel
 from server.servers import Server, environment
 from support import PATIENCE
 
+from backstory.home import Home
+
 
 @asynccontextmanager
 async def agent(server, token, query, mode="auto"):
@@ -43,6 +45,23 @@ async def test_agents_that_call_at_once_each_keep_to_their_bank(server, bank, mo
             assert "takes no 'bank'" in await call(client, "recall", bank="default", fails=True)
 
     await asyncio.gather(*(session(f"{bank}-{number}") for number in range(5)))
+
+
+async def test_writes_that_wait_for_one_bank_hold_up_no_other(server, bank):
+    token = server.token("--write", f"{bank}*")
+    headers, limits = {"Authorization": f"Bearer {token}"}, httpx.Limits(max_connections=None)
+    async with httpx.AsyncClient(headers=headers, limits=limits, timeout=PATIENCE) as http:
+
+        async def retain(name, text):
+            url = f"{server.url}/v1/retain?bank={name}"
+            return (await http.post(url, json={"text": text})).status_code
+
+        with Home(server.env["BACKSTORY_HOME"]).bank(bank).open() as store, store.writing():
+            waiting = [asyncio.create_task(retain(bank, f"Note {n}.")) for n in range(140)]
+            await asyncio.sleep(1)
+            assert await retain(f"{bank}-quiet", "We deploy with Ansible.") == 200
+            assert not any(each.done() for each in waiting)
+        assert set(await asyncio.gather(*waiting)) == {200}
 
 
 async def test_an_agent_whose_token_reads_cannot_capture(server, bank):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ _ADDS = ToolAnnotations(destructive_hint=False, idempotent_hint=True, open_world
 
 class _Server(MCPServer[None]):
     tools: dict[str, Tool]
+    turn: Callable[[str], AbstractAsyncContextManager[object]]  # a call of that tool waits for it
 
     async def list_tools(self) -> list[ListedTool]:
         """Every request to the model carries the schemas, and an empty default tells it nothing."""
@@ -41,7 +43,8 @@ class _Server(MCPServer[None]):
                 check_names(self.tools[name], arguments)
         except InvalidInput as error:
             raise ToolError(str(error)) from None
-        return await super().call_tool(name, arguments, context)
+        async with self.turn(name):
+            return await super().call_tool(name, arguments, context)
 
 
 def build_server(bank: str | None = None) -> MCPServer[None]:
@@ -60,7 +63,7 @@ def build_server(bank: str | None = None) -> MCPServer[None]:
 
 def server_at(
     open_home: Callable[[], "Home"], explain: Callable[[Exception], str] = str
-) -> MCPServer[None]:
+) -> _Server:
     """`explain` words an error for the caller."""
 
     def in_session() -> "Home":
@@ -71,6 +74,7 @@ def server_at(
         "backstory", instructions=INSTRUCTIONS, log_level="WARNING", middleware=[_know_caller]
     )
     server.tools = {tool.__name__: tool for tool in tools}
+    server.turn = nullcontext
     for tool in tools:
         annotations = _ADDS if tool.__name__ in (*WRITING_TOOLS, "memory_reflect") else _READS
         server.tool(annotations=annotations, structured_output=False)(_explaining(tool, explain))

@@ -84,10 +84,11 @@ def _add(router: APIRouter, auth: Auth, operation: Operation, *, is_tool: bool) 
         arguments = _parse(model, b"".join([it async for it in chunks(request, REQUEST_BYTES)]))
         if operation.writes:
             check_may_write(home.caller)
-        if not is_tool:
-            return as_json(await asyncio.to_thread(function, home, **arguments))
-        tools = make_tools(lambda: in_project(home, request))
-        return as_json(await next(it for it in tools if it.__name__ == name)(**arguments))
+        async with auth.queues.turn(home.caller.bank, name, writes=operation.writes):
+            if not is_tool:
+                return as_json(await asyncio.to_thread(function, home, **arguments))
+            tools = make_tools(lambda: in_project(home, request))
+            return as_json(await next(it for it in tools if it.__name__ == name)(**arguments))
 
     needs = "Needs a token that may write." * operation.writes
     router.add_api_route(

@@ -19,7 +19,7 @@ from backstory.server.errors import respond, response_for
 from backstory.server.mcp import Mcp
 from backstory.store.serving import JobQueue
 
-THREADS = 32  # requests at work at once. Most of them wait, on the database or on a model
+THREADS = 128  # requests at work at once. Most of them wait, on the database or on a model
 
 _ABOUT = """\
 Each method of `backstory.Memory` is a route that takes its arguments as a JSON object. \

@@ -13,7 +13,7 @@ from backstory.core.filters import check_name
 from backstory.home import Home
 from backstory.server import tokens
 from backstory.server.errors import Unidentified
-from backstory.server.limits import RateLimit
+from backstory.server.limits import BankQueues, RateLimit
 from backstory.store.serving import Token, Tokens
 from backstory.web.page import is_same_origin
 
@@ -25,7 +25,7 @@ class Auth:
         self, home: Home, known: Tokens, *, per_minute: int, open_until_tokens: bool
     ) -> None:
         self.home, self._tokens, self._open = home, known, open_until_tokens
-        self._rate = RateLimit(per_minute)
+        self._rate, self.queues = RateLimit(per_minute), BankQueues()
 
     async def admit(self, request: Request, *, any_bank: bool = False) -> Home:
         """With `any_bank`, a request that names none is bound to none, and may only list them."""

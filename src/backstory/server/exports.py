@@ -46,7 +46,8 @@ def routes(auth: Auth) -> APIRouter:
         home, scratch = await auth.admit(request), TemporaryDirectory()
         path = Path(scratch.name, "export.zip")
         try:
-            facts = await asyncio.to_thread(_export, home, path)
+            async with auth.queues.turn(home.caller.bank, "export", writes=False):
+                facts = await asyncio.to_thread(_export, home, path)
         except BaseException:
             scratch.cleanup()
             raise
@@ -69,7 +70,8 @@ def routes(auth: Auth) -> APIRouter:
             with (path := Path(scratch, "export.zip")).open("wb") as file:
                 async for chunk in chunks(request, EXPORT_BYTES):
                     file.write(chunk)
-            return as_json(await asyncio.to_thread(_import, home, path))
+            async with auth.queues.turn(home.caller.bank, "import", writes=True):
+                return as_json(await asyncio.to_thread(_import, home, path))
 
     return router
 

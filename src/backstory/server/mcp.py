@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from backstory.home import Home
 from backstory.mcp.server import server_at
+from backstory.mcp.tools import WRITING_TOOLS
 from backstory.server.api import in_project
 from backstory.server.auth import Auth
 from backstory.server.errors import message_for
@@ -23,6 +24,9 @@ class Mcp:
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
         server = server_at(_home.get, partial(message_for, home=auth.home.path))
+        server.turn = lambda tool: auth.queues.turn(
+            _home.get().caller.bank, tool, writes=tool in WRITING_TOOLS
+        )
         server.streamable_http_app(
             stateless_http=True,
             json_response=True,
