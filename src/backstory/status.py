@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput
@@ -44,7 +43,7 @@ def status(home: Home, *, bank_id: str | None = None) -> Status:
             latest_gist_at=latest[0].latest_at if latest else None,
             recall=f"keyword-only: {why_not}" if why_not else f"hybrid: {embedder.model}",
             vectors_missing=len(store.vectors(model.key).missing(Filter())) if model else 0,
-            spending=spending(home.path, home.settings),
+            spending=spending(home.path, home.settings, bank.name),
             unlearned=len(Queue(bank, store, time.now()).waiting()) if is_usable else 0,
             delivered=store.files.given_since(week_ago) if store.files else Delivered(),
             paused_since=time.from_timestamp(paused) if paused else None,
@@ -71,14 +70,12 @@ def banks(home: Home) -> list[str]:
 
 
 def _of_the_bank_alone(whole: Status) -> Status:
-    """Spending and logged problems are those of all banks, and name this machine's paths."""
+    """Logged problems are those of all banks, and failures name this machine's paths and hosts."""
     failed = f"{count(whole.failed, 'event')} failed; `backstory doctor` on the server says why."
-    nothing = dict.fromkeys(("calls_today", "tokens_today", "calls", "tokens", "failed_calls"), 0)
-    unknown: dict[str, Any] = nothing | {"last_failure": None, "last_failure_at": None}
     return replace(
         whole,
         home="server",
         recall=whole.recall.partition(":")[0],
         problems=[failed] if whole.failed else [],
-        spending=replace(whole.spending, **unknown),
+        spending=replace(whole.spending, last_failure=None, last_failure_at=None),
     )

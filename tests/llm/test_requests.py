@@ -9,8 +9,10 @@ import support
 from scripted_model import Call, Cut, Hang, Status
 
 from backstory.core.settings import Settings
+from backstory.home import Home
 from backstory.llm import ModelUnavailable, NoTools, configured_model, requests, spending, usage
 from backstory.llm.grounding import ask_with_tools
+from backstory.status import status
 
 GOOD = {"text": "8443"}
 
@@ -230,6 +232,25 @@ def test_the_cap_stops_calls_until_the_next_day(scripted, monkeypatch):
 
     assert (spent().calls_today, spent().tokens_today) == (1, 120)
     assert (spent().model, spent().calls, spent().tokens) == ("openai:scripted", 2, 240)
+
+
+def test_each_bank_has_its_own_cap_within_that_of_all(scripted):
+    scripted.otherwise = GOOD
+    home = Home(llm_daily_tokens=130, llm_total_daily_tokens=250)
+
+    def ask_in(bank):
+        return home.bank(bank).model().structured("System.", "Port?", Answer)
+
+    ask_in("ada")
+    with pytest.raises(ModelUnavailable, match="`llm_daily_tokens`"):
+        ask_in("ada")
+    ask_in("Ada")
+    with pytest.raises(ModelUnavailable, match="`llm_total_daily_tokens`"):
+        ask_in("default")
+
+    served = home.for_caller(is_remote=True)
+    seen = [status(served, bank_id=bank).spending.tokens for bank in ("ada", "Ada", "default")]
+    assert seen == [120, 120, 0]
 
 
 def test_processes_at_the_same_moment_share_the_cap(home):

@@ -290,7 +290,7 @@ def conflict_remark(id: str) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Spending:
-    """What all banks of a home have spent, on whichever models."""
+    """What a bank has spent, on whichever models."""
 
     model: str | None
     calls_today: int

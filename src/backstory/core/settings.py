@@ -32,7 +32,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     llm_base_url: str | None = None
     llm_context_tokens: Annotated[int, Meta(ge=1000)] | None = None  # by default, the provider's
     llm_timeout_seconds: Annotated[float, Meta(gt=0)] = 120
-    llm_daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000
+    llm_daily_tokens: Annotated[int, Meta(ge=0)] = 1_000_000  # of each bank
+    llm_total_daily_tokens: Annotated[int, Meta(ge=0)] | None = None  # by default, ten times that
     agentic_reflect: AgenticReflect = AgenticReflect()
 
     def __post_init__(self) -> None:

@@ -63,7 +63,7 @@ def check_language_model(home: Home, clients: Sequence[str]) -> Finding:
         if model.provider == "client" and not shutil.which(word := CLIENTS[model.model].command):
             text = f"{model.name} needs `{word}`, which is not on PATH."
             return Finding("model", "problem", text, "Install it, or name another model in `llm`.")
-    spent = spending(home.path, home.settings)
+    spent = spending(home.path, home.settings, home.bank().name)
     if (at := spent.last_failure_at) and (now() - at).days < 1:
         text = f"At {local(at):%H:%M}, {spent.last_failure}."
         return Finding("model", "note", text, "Mend that, and try `backstory distill`.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
@@ -66,7 +67,8 @@ class Bank:
         """The language model that may read a session of `client`, or else all sessions."""
         from backstory.llm import configured_model
 
-        return configured_model(self.layout.home, self.settings, client)
+        model = configured_model(self.layout.home, self.settings, client)
+        return model and dataclasses.replace(model, bank=self.name)
 
     def note_use(self, ids: Iterable[str], now: datetime) -> None:
         """Expanding, citing and confirming count. If listing did, the top would feed itself."""

@@ -94,8 +94,12 @@ def with_tools(
     return _run(agent, model, prompt, requests=iterations + 1)
 
 
+def _usage(model: Model) -> Usage:
+    return Usage(model.home, model.daily_tokens, model.bank, model.total_daily_tokens)
+
+
 def _run(agent: Agent[Any, T], model: Model, prompt: str, requests: int) -> T:
-    usage = Usage(model.home, model.daily_tokens)
+    usage = _usage(model)
     agent.instrument = False  # or a host application's tracing would receive the memories
 
     async def run() -> T:
@@ -150,7 +154,7 @@ class _Repair(AbstractCapability[Any]):
             advice = f"cannot be used: {problem}. Send it again"
         if ctx.run_step > 1:
             raise failure
-        Usage(self.model.home, self.model.daily_tokens).fail(f"{self.model.name} {failure.reason}")
+        _usage(self.model).fail(f"{self.model.name} {failure.reason}")
         raise ModelRetry(f"Your reply {advice}, as JSON alone that fits the schema.")
 
     async def process_history(

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.settings import Settings
+from backstory.local.layout import DEFAULT_BANK
 from backstory.local.processes import OWN_CALL_VARIABLE
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ class Model:
     timeout: float
     home: str
     daily_tokens: int
+    total_daily_tokens: int | None = None
+    bank: str = DEFAULT_BANK  # which its calls are counted to
     refused: set[Feature] = field(default_factory=set)  # by its server, and so not sent again
 
     @property
@@ -129,6 +132,7 @@ def _named(home: str, settings: Settings, name: str, client: str | None) -> Mode
         timeout=settings.llm_timeout_seconds,
         home=home,
         daily_tokens=settings.llm_daily_tokens,
+        total_daily_tokens=settings.llm_total_daily_tokens,
     )
 
 

@@ -1,4 +1,4 @@
-"""Count calls and tokens, day by day, and hold them to the cap. It keeps no remembered text."""
+"""Count calls and tokens, day by day, and hold them to the caps. It keeps no remembered text."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,9 @@ from backstory.core.results import Spending
 from backstory.core.settings import Settings
 from backstory.llm.model import ModelUnavailable, model_name
 from backstory.local.files import make_folder, read_file, write_file
-from backstory.local.layout import local
+from backstory.local.layout import DEFAULT_BANK, folder_name, local
+
+_BANKS = 10
 
 
 class _Day(Struct):
@@ -28,8 +30,16 @@ class _Totals(Struct):
 
 
 class Usage:
-    def __init__(self, home: str, cap: int) -> None:
-        self._path, self._cap = local(home, "ledger.json"), cap
+    """One bank's. With no `total`, all banks together may spend ten times a bank's `cap`."""
+
+    def __init__(
+        self, home: str, cap: int, bank: str = DEFAULT_BANK, total: int | None = None
+    ) -> None:
+        self._cap, self._total = cap, _BANKS * cap if total is None else total
+        self._of_all, self._path = local(home, "usage.json"), local(home, "ledger.json")
+        if bank != DEFAULT_BANK:
+            name = f"{folder_name(bank, fold_safe=True)}.json"
+            self._path = os.path.join(local(home, "usage"), name)
 
     def reserve(self, tokens: int) -> str:
         """Count a call before it is made, so that calls at the same moment cannot pass the cap.
@@ -37,45 +47,50 @@ class Usage:
         Returns the day on which it is counted.
         """
         today = _today()
-        with self._changing() as totals:
-            day = totals.days.setdefault(today, _Day())
+        with self._changing(today) as (_, day, of_all):
             if day.tokens + tokens > self._cap:
                 raise ModelUnavailable(
                     f"The daily cap of {self._cap:,} tokens is reached: {day.tokens:,} are spent, "
                     f"and this call needs about {tokens:,}. Raise `llm_daily_tokens`, or wait "
                     "until tomorrow."
                 )
-            day.calls += 1
-            day.tokens += tokens
+            if of_all.tokens + tokens > self._total:
+                raise ModelUnavailable(
+                    "The daily cap of all banks together is reached. Raise "
+                    "`llm_total_daily_tokens`, or wait until tomorrow."
+                )
+            for each in (day, of_all):
+                each.calls += 1
+                each.tokens += tokens
         return today
 
     def correct(self, day: str, tokens: int) -> None:
         """Add what a call took beyond its reservation, or take back what it did not use."""
-        with self._changing() as totals:
-            entry = totals.days.setdefault(day, _Day())
-            entry.tokens = max(entry.tokens + tokens, 0)
+        with self._changing(day) as (_, *entries):
+            for each in entries:
+                each.tokens = max(each.tokens + tokens, 0)
 
     def fail(self, reason: str) -> None:
-        with self._changing() as totals:
-            totals.days.setdefault(_today(), _Day()).failed += 1
+        with self._changing(_today()) as (totals, *entries):
+            for each in entries:
+                each.failed += 1
             totals.last_failure, totals.last_failure_at = reason, _now()
 
     def read(self) -> _Totals:
-        try:
-            return msgspec.json.decode(read_file(self._path) or b"{}", type=_Totals)
-        except ValueError:
-            return _Totals()
+        return _read(self._path)
 
     @contextmanager
-    def _changing(self) -> Iterator[_Totals]:
+    def _changing(self, day: str) -> Iterator[tuple[_Totals, _Day, _Day]]:
+        """The bank's totals, its entry for the day, and that of all banks."""
         from filelock import FileLock
 
         try:
-            make_folder(os.path.dirname(self._path))
-            with FileLock(f"{self._path}.lock", timeout=30, mode=0o600):
-                totals = self.read()
-                yield totals
-                write_file(self._path, msgspec.json.encode(totals))
+            make_folder(os.path.dirname(self._of_all))
+            with FileLock(f"{self._of_all}.lock", timeout=30, mode=0o600):
+                own, of_all = _read(self._path), _read(self._of_all)
+                yield own, own.days.setdefault(day, _Day()), of_all.days.setdefault(day, _Day())
+                write_file(self._path, msgspec.json.encode(own))
+                write_file(self._of_all, msgspec.json.encode(of_all))
         except OSError as error:
             raise ModelUnavailable(
                 f"Cannot count usage in {self._path} ({error.strerror or error}), and no "
@@ -83,8 +98,8 @@ class Usage:
             ) from None
 
 
-def spending(home: str, settings: Settings) -> Spending:
-    totals = Usage(home, settings.llm_daily_tokens).read()
+def spending(home: str, settings: Settings, bank: str = DEFAULT_BANK) -> Spending:
+    totals = Usage(home, settings.llm_daily_tokens, bank).read()
     today = totals.days.get(_today(), _Day())
     return Spending(
         model=model_name(settings),
@@ -97,6 +112,13 @@ def spending(home: str, settings: Settings) -> Spending:
         last_failure=totals.last_failure,
         last_failure_at=totals.last_failure_at,
     )
+
+
+def _read(path: str) -> _Totals:
+    try:
+        return msgspec.json.decode(read_file(path) or b"{}", type=_Totals)
+    except ValueError:
+        return _Totals()
 
 
 def _now() -> datetime:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 SETTINGS = (  # as in core.settings, which the hook cannot afford to import
     *("bank", "banks", "exclude", "embeddings", "recall_on_prompt", "recall_on_prompt_seconds"),
     *("brief_chars", "llm", "llm_base_url", "llm_context_tokens", "llm_timeout_seconds"),
-    *("llm_daily_tokens", "agentic_reflect", "redact", "reminders", "agents_read_all_projects"),
+    *("llm_daily_tokens", "llm_total_daily_tokens", "agentic_reflect", "redact", "reminders"),
+    "agents_read_all_projects",
 )
 BANK_VARIABLE = "BACKSTORY_BANK"
 PROMPT_SECONDS = 1.5  # how long a prompt may wait for its reminder
