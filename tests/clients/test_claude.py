@@ -133,6 +133,12 @@ def test_words_typed_in_mid_turn_are_kept_once(read, lines):
     assert [turn.text for turn in read(user("Go"), *lines).turns] == ["Go", "Use tabs"]
 
 
+def test_a_background_task_in_the_queue_is_not_the_persons(read):
+    task = '{"task_id":"b1","description":"make check","task_type":"local_bash"}'
+    lines = [queue("enqueue", task), queue("enqueue", "Use tabs"), queue("remove"), queue("remove")]
+    assert [turn.text for turn in read(user("Go"), *lines).turns] == ["Go", "Use tabs"]
+
+
 def test_a_refusal_keeps_its_reason_and_makes_nothing(read):
     output = f"{REFUSAL} To tell you how to proceed, the user said:\nKeep the old name."
     edit, reason = read(*call("Edit", {"file_path": "/shop/a.py"}, output, failed=True)).turns

@@ -42,6 +42,7 @@ _REASON = re.compile(r"(?:the user said|reason for the rejection):\s*(.*?)(?:\n\
 _CLARIFY = "The user wants to clarify these questions."  # the client's words, given as a reason
 _REPORT_FOOTER = re.compile(r"^agentId: \w+ \(", re.M)
 
+_TASK_STARTED = re.compile(r'\{"task_id":.*"task_type":"\w+"[^{}]*\}')  # queued like a prompt
 _TEAMMATE = re.compile(r"<teammate-message\b[^<>]{0,1000}>")
 _AGENT_ID = re.compile(r"[\w-]{1,100}")
 _PLACES = 8  # how many of the lines before a prompt a rewind may go back to
@@ -305,7 +306,7 @@ class ClaudeReader(Reader[ClaudeState, Line]):
         After `dequeue` they come as a message, and `popAll` takes them back for editing.
         """
         state, text = self.state, text_of(line.content)
-        typed = typed_text(text)
+        typed = None if _TASK_STARTED.fullmatch(text) else typed_text(text)
         if line.operation == "enqueue":
             if text.startswith(NOTIFICATIONS):
                 self._notification(text)
