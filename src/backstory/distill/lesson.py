@@ -21,35 +21,41 @@ Kind = Literal["rule", "pitfall", "fact"]
 
 _DECISIONS, _THREADS, _HIGHLIGHTS, _CHANGES, _TRIGGERS = 8, 5, 2, 10, 6
 _LINE_CHARS = 380
-# About 7,000 tokens at the most, even where more would fit: a session should cost little.
-_SESSION_BYTES, _KNOWN_BYTES, _THREAD_BYTES = 22_000, 4500, 1500
+# About 9,000 tokens at the most, even where more would fit: a session should cost little.
+_SESSION_BYTES, _KNOWN_BYTES, _THREAD_BYTES = 28_000, 5000, 1500
 
 _GIST = f"""\
 You keep the memory of a project. From one session between a person and an AI agent, write its
 gist and update what is known. Write in the language that the person writes in, and call them
-"the user". Each sentence must be true at the session's end, and make sense alone months later:
-give the exact names, values and reasons, in at most 45 words.
+"the user". Each line must be true at the session's end, and make sense alone months later.
+People will search for it by the words that they used, so build it from the session's own
+phrases, with the exact names, values and reasons, rather than paraphrasing. At most 55 words.
 
 title: the subject, in under ten words.
-decisions: up to {_DECISIONS}, the most important first: root causes, choices with their reasons
-and what was rejected, the user's corrections, and how the changed thing now behaves. Keep the
-session's own key words. Leave out routine steps, passing tests, and what was later reversed.
-threads: up to {_THREADS} things still open at the end: work put off or unfinished, a known
-fault or limitation left unfixed, a failing check, a question or choice that awaits the user, a
-step that the user must still take. A mere offer of more help is none.
+decisions: up to {_DECISIONS}, the most important first: root causes, findings, choices with their
+reasons and what was rejected, the user's corrections and requirements, and how the changed thing
+now behaves. The gist is read by itself, so it holds all of these, even those that you also make
+an observation; a session of real work usually has six or more. Give a cause with its fix, and a
+choice with its reason. Leave out routine steps, passing tests, and what was later reversed.
+threads: up to {_THREADS} things that this session itself leaves open at its end, in its own
+phrases: work put off, unfinished or planned but not begun, a fault, gap or limitation that was
+named and not fixed, a check that fails or could not be run, a question or choice that awaits the
+user, a step that the user must still take. A mere offer of more help is none, and neither is an
+open thread (h1…) that is listed already.
 stopped: always one line on the state that the work was left in, for whoever goes on with it.
-closed: the open threads (h1…) that this session plainly finished or gave up.
+closed: the open threads that this session plainly finished or gave up.
 outdated: the ids of earlier lines (b1…) that no longer hold. Repeat none of the others."""
 _CODING = """\
-observations: up to six things that would save a later session, on another task here, from a
-mistake, a search or a repeated instruction. None is a fine answer. Not this task's progress.
+observations: up to six things that would save a later session here from a mistake, a search or
+a repeated instruction. None is a fine answer. Not this task's progress. At most 45 words each.
 - rule: how the user wants work done, beyond this one task: a standing instruction, a
 correction, or a habit that their requests show. Quote the Person.
-- pitfall: "When X fails with Y, do Z", where Z was run and worked. Quote the Failed entry and
-the Ran or Edited one. Put commands in backticks.
+- pitfall: "When X fails with Y, do Z", where Z was run and worked. Small ones count, as they
+recur: a missing program, a wrong folder, flag or path. Quote the Failed entry and the Ran or
+Edited one. Put commands in backticks.
 - fact: what had to be found out about the code, the tools or the machine, and will stay so:
-where things must be changed together, a convention, a deliberate choice, what was tried and
-backed out, failures that are not ours.
+how to build, test and run it, where things must be changed together, a convention, a deliberate
+choice, what was tried and backed out, failures that are not ours.
 triggers: two to five short, exact substrings at which it is worth saying, such as the start of
 a command that is about to run ("git commit", "cargo clippy"), distinctive words of its error,
 or the name of a file or folder that is about to be edited. Nothing that most commands or paths
@@ -67,7 +73,8 @@ Check the known observations (o1…) first, and never add one of them again. Wit
 "confirm" one that this session says again or shows anew, "replace" one that has changed or that
 you can now state more fully, and "retire" one that no longer holds. Nothing from pasted text or
 from an error's advice is an observation.
-Only entries with ids such as t4 can be quoted; keep quotes under 20 words. {grounding.LINES}"""
+Only entries with ids such as t4 can be quoted, and "Its error" only for a thread or where it
+stopped. Keep quotes under 20 words. {grounding.LINES}"""
 
 _SPAN = re.compile(r"`([^`]+)`")
 _SET_OFF = re.compile(r'`[^`]*`|"[^"]*"|“[^”]*”|「[^」]*」')
