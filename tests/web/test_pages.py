@@ -140,7 +140,8 @@ def test_a_long_session_opens_at_the_stretch_that_holds_the_turn(client, bank):
 def test_search_finishes_a_half_typed_word_and_no_other(client, example):
     assert "for “payment webhook”" in text(client.get("search?q=payment+webho"))
     assert "for “index”" in text(client.get("search?q=index"))
-    assert "Nothing found" in text(client.get("search?q=webho+"))
+    assert "for “webhook”" in text(client.get("search?q=webh"))
+    assert "Nothing found" in text(client.get("search?q=webh+"))
 
 
 def test_search_keeps_to_its_filters_and_points_past_them(client, example):
