@@ -12,6 +12,7 @@ from backstory.curate.supersede import supersede
 from backstory.demo import SESSIONS
 from backstory.distill.operations import distill
 from backstory.home import Home
+from backstory.local.repository import read_checkout
 from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect_session
 from backstory.retain.operations import import_, retain, retain_conversation
@@ -106,9 +107,21 @@ def url(bank, serve):
     return serve(bank).url
 
 
+def visiting(url):
+    """It sends what a browser on our own page would."""
+    return httpx2.Client(base_url=url, headers={"Origin": url.rsplit("/", 2)[0]}, timeout=PATIENCE)
+
+
 @pytest.fixture
 def client(url):
-    """It sends what a browser on our own page would."""
-    origin = url.rsplit("/", 2)[0]
-    with httpx2.Client(base_url=url, headers={"Origin": origin}, timeout=PATIENCE) as client:
+    with visiting(url) as client:
         yield client
+
+
+@pytest.fixture
+def started_in(bank, serve):
+    """A client of the page that was started in this folder."""
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(
+            visiting(serve(bank.for_caller(checkout=read_checkout(str(folder)))).url)
+        )

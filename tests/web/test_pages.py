@@ -4,11 +4,26 @@ import re
 from datetime import UTC, datetime, timedelta
 from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
-from support import Session, capture, delete_index, hidden_fields, hook, observe, recalled, write
+from support import (
+    Session,
+    brief,
+    capture,
+    delete_index,
+    git,
+    hidden_fields,
+    hook,
+    observe,
+    recalled,
+    run,
+    write,
+)
 
+from backstory.core.ids import gist_id
 from backstory.curate.threads import threads
+from backstory.home import Home
 from backstory.recall.operations import recall
 from backstory.retain.operations import retain_conversation
 
@@ -39,7 +54,7 @@ def talk(bank, id, at, *said):
 
 
 def test_an_empty_bank_has_every_page_and_gains_no_file(client, home):
-    pages = {place: text(client.get(place)) for place in [*PLACES, "brief", "health"]}
+    pages = {place: text(client.get(place)) for place in [*PLACES, "brief", "given", "health"]}
     assert "backstory setup" in pages[""]
     assert not home.exists()
 
@@ -220,12 +235,51 @@ def test_a_models_answer_shows_its_quotations_and_health_its_cost(scripted, clie
     assert "1 call, 120 of" in text(client.get("health"))
 
 
-def test_the_brief_page_shows_all_that_the_last_session_was_given_as_text(client, repo):
+def test_all_that_the_last_session_was_given_is_shown_as_text(client, repo):
     capture("Money is integer cents.", cwd=repo)
     observe("Run <b>make</b> db first.", triggers=["make test"])
     hook("SessionStart", cwd=repo)
     hook("PreToolUse", cwd=repo, tool_name="Bash", tool_input={"command": "make test"})
-    shown = text(client.get("brief?project=shop&last=true"))
+    shown = text(client.get("given?project=shop"))
     said = ("at the start", "integer cents", 'matched "make test"', "Run <b>make</b> db first.")
     places = [shown.index(words) for words in said]
     assert places == sorted(places)
+
+
+def test_each_session_leads_to_what_it_was_given(client, repo, home):
+    for id, note in (("s1", "Money is integer cents."), ("s2", "Dates are in UTC.")):
+        capture(note, cwd=repo)
+        brief(repo, session_id=id)
+        Session(repo, id).turn(f"Rename the flag in {id}", "It is renamed.").imported()
+    first = gist_id("s1")
+    assert f"given?session={first}" in client.get(f"show/{first}").text
+    assert "Rename the flag in s1" in text(client.get("given"))
+    shown = text(client.get(f"given?session={first}"))
+    assert ("integer cents" in shown, "UTC" in shown) == (True, False)
+
+    run("forget", recall(Home(), "UTC").hits[0].id, "--yes")  # it takes the given words
+    shown = text(client.get(f"given?session={first}"))
+    assert "only the ids" in shown
+    assert recall(Home(), "integer cents").hits[0].id in shown
+
+
+def test_the_brief_is_the_hooks_for_the_branch_that_is_checked_out_now(started_in, repo, tmp_path):
+    def lines(response):
+        [shown] = re.findall(r'(?s)<pre class="card brief">(.*?)</pre>', response.text)
+        return unescape(re.sub("<[^>]*>", "", shown)).splitlines()[1:]  # the first holds the time
+
+    git(repo, "worktree", "add", "-b", "b0", worktree := tmp_path / "elsewhere")
+    write(worktree / ".backstory" / "tabs.md", "Indent with tabs.")
+    for n in range(14):
+        at = datetime.now(UTC) - timedelta(hours=20 - n)
+        Session(repo, f"s{n}", at=at, branch=f"b{n}").turn(f"Fix bug number {n}", "Fixed it.")
+    run("import", Path.home() / ".claude")
+    client = started_in(worktree)
+
+    assert "Indent with tabs" in text(opened := client.get("brief"))
+    assert lines(opened) == brief(worktree).splitlines()[1:]
+    assert len(re.findall('<option value="b\\d+">', opened.text)) == 14
+    git(worktree, "switch", "-c", "b1")
+    assert "this branch stopped b1: fix bug" in text(client.get("brief"))
+    assert "this branch stopped b5: fix bug" in text(client.get("brief?branch=b5"))
+    assert "the last session stopped" in text(client.get("brief?branch=unheard-of"))

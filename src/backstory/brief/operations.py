@@ -10,7 +10,8 @@ from backstory.brief.cache import render_brief_cache, render_hits
 from backstory.brief.compose import compose
 from backstory.brief.team import team_lines
 from backstory.core import time
-from backstory.core.filters import check_query, parse_scope
+from backstory.core.filters import Filter, check_query, parse_scope
+from backstory.core.records import Record
 from backstory.core.sessions import Delivery
 from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
@@ -18,9 +19,11 @@ from backstory.local.aliases import wider_projects
 from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 from backstory.local.team import shared_for
+from backstory.recall.expand import resolve
 from backstory.store import Store
 
 _MATCHED = 4
+_SESSIONS = 50
 
 
 def context(
@@ -91,4 +94,24 @@ def last_given(
     """All that the project's latest session was given, in order."""
     place = home.locate(bank_id, project)
     name = place.project or HOME_FOLDER
-    return place.bank.read(lambda store: store.files.last_given(name) if store.files else [])
+    return place.bank.read(lambda store: store.files.given(name, None) if store.files else [])
+
+
+def given_to(home: Home, id: str) -> list[Delivery]:
+    """All that one session was given, in order. Only the latest sessions keep the words."""
+
+    def read(store: Store) -> list[Delivery]:
+        session = store.session(resolve(store, id).base)
+        return store.files.given(session.project, session.id) if session and store.files else []
+
+    return home.bank().read(read)
+
+
+def briefed_sessions(home: Home, project: str) -> list[Record]:
+    """The gists of those of the project's latest sessions that were given anything."""
+
+    def read(store: Store) -> list[Record]:
+        gists = store.records(Filter(projects=(project,), types=("gist",)), _SESSIONS)
+        return [g for g in gists if store.files and store.files.briefed(g.session_id or "")]
+
+    return home.bank().read(read)

@@ -43,8 +43,7 @@ def ui(port: int, bank: str | None, as_json: bool) -> None:
     home = open_home()
     place = home.locate(bank)
     held = place.bank.read(lambda store: store.search.projects())
-    # The page chooses its project itself, and starts with the working folder's.
-    owner = home.for_caller(checkout=None, bank=place.bank.name, session_id=None)
+    owner = home.for_caller(bank=place.bank.name, session_id=None)
     server = LocalServer(owner, port=port, project=place.project if place.project in held else None)
     print_result({"url": server.url}, as_json, server.url)
     tell("Whoever has this link, on this machine, can read and change the bank. Ctrl-C stops it.")

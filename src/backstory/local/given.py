@@ -115,10 +115,11 @@ def _lock(file: BinaryIO) -> None:
     raise TimeoutError("another hook of this session did not finish")
 
 
-def latest_words(layout: Layout, project: str) -> list[tuple[int, str, str]]:
-    """When, why and what, for the project's session that was last given anything."""
+def given_words(layout: Layout, project: str, session_id: str | None) -> list[tuple[int, str, str]]:
+    """When, why and what. With no session, for the project's that was last given anything."""
     found = []
-    for path in _words_files(layout, project)[-1:]:
+    named = [layout.given_words(project, session_id)] if session_id else None
+    for path in named or _words_files(layout, project)[-1:]:
         for line in decode_output(read_file(path) or b"").splitlines():
             try:
                 entry = quick_json.first_value(line)

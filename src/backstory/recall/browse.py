@@ -30,7 +30,6 @@ T = TypeVar("T")
 
 TURNS = 200  # in one stretch of a session
 
-_BRANCHES = 12
 _COMPLETING_RECORDS = 1000
 _LAST_WORD = re.compile(r"(?<!\w)\w{2,40}\Z")
 _BLOCKS = re.compile(r"(?m)^(?=[-*] )|\n\n")
@@ -120,7 +119,7 @@ class Browser:
         return self._glance(lambda store: store.search.projects())
 
     def branches(self, project: str) -> list[str]:
-        gists = self._glance(lambda store: store.latest_of_branches(project, _BRANCHES))
+        gists = self._glance(lambda store: store.latest_of_branches(project, EVERY))
         return [gist.branch for gist in gists if gist.branch]
 
     def sections(self) -> list[str]:

@@ -162,7 +162,8 @@ class Files(Protocol):
     def briefed(self, session_id: str) -> list[str]:
         """The ids that a session or its subagents were given unasked, in briefs and reminders."""
 
-    def last_given(self, project: str) -> list[Delivery]: ...
+    def given(self, project: str, session_id: str | None) -> list[Delivery]:
+        """All that a session was given. With none named, the last that was given anything."""
 
     def given_since(self, since: datetime) -> Delivered: ...
 

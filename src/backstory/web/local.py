@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from backstory.core.errors import InvalidInput
 from backstory.home import Home
+from backstory.local.repository import read_checkout
 from backstory.web.app import create_app
 
 LOOPBACK = "127.0.0.1"
@@ -32,7 +33,7 @@ class LocalServer:
                 "Give another, or leave out --port to get a free one."
             ) from None
         self._port, self._project = self._socket.getsockname()[1], project
-        self._guard = LoopbackGuard(create_app(lambda _: home), self._port)
+        self._guard = LoopbackGuard(create_app(lambda _: _as_checked_out(home)), self._port)
         self.url = self._link(self._guard.token)
         # No access log: it would hold the token, and every search.
         config = uvicorn.Config(
@@ -56,6 +57,12 @@ class LocalServer:
     def _link(self, secret: str) -> str:
         query = f"?{urlencode({'project': self._project})}" if self._project else ""
         return f"http://{LOOPBACK}:{self._port}/{secret}/{query}"
+
+
+def _as_checked_out(home: Home) -> Home:
+    """The person may change branch while the page is open."""
+    checkout = home.caller.checkout
+    return home.for_caller(checkout=read_checkout(checkout.folder)) if checkout else home
 
 
 class LoopbackGuard:

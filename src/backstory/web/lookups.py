@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
-from backstory.brief.operations import checkout_of, context, last_given
+from backstory.brief.operations import briefed_sessions, checkout_of, context, given_to, last_given
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import Address
@@ -13,7 +13,6 @@ from backstory.core.records import RECORD_TYPES, sections
 from backstory.curate.mental_models import mental_models
 from backstory.curate.observations import observations
 from backstory.curate.threads import threads
-from backstory.local.layout import GLOBAL
 from backstory.recall.browse import TURNS, Outline
 from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect
@@ -97,7 +96,7 @@ def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = F
 def show(page: Page, id: str) -> Response:
     found = page.browser.open(id)
     if isinstance(found, Outline):
-        return page.whole("record", outline=found)
+        return page.whole("record", outline=found, given=found.turns and given_to(page.home, id))
     number = Address.parse(id).turn or 1
     first = (number - 1) // TURNS * TURNS + 1
     return page.whole("session", stretch=found, number=number, first=first, size=TURNS)
@@ -130,20 +129,28 @@ def answer(page: Page, question: Field) -> Response:
 
 
 @router.get("/brief")
-def brief(page: Page, branch: str = "", last: bool = False) -> Response:
-    """A session is always in one project, so with none chosen it is the last worked on."""
-    latest = [] if page.project else page.browser.records("gist", None, limit=1)
-    name = page.project or (latest[0].project if latest else GLOBAL)
-    branches = page.browser.branches(name)
-    branch = branch or checkout_of(page.home, name).branch
+def brief(page: Page, branch: str = "") -> Response:
+    name = page.one_project()
+    branch = branch.strip() or checkout_of(page.in_folder, name).branch
     return page.whole(
         "brief",
         name=name,
-        text="" if last else context(page.home, project=name, branch=branch),
-        given=last_given(page.home, project=name) if last else [],
-        last=last,
+        text=context(page.in_folder, project=name, branch=branch),
         branch=branch,
-        branches=list(dict.fromkeys(filter(None, [branch, *branches]))),
+        branches=list(dict.fromkeys(filter(None, [branch, *page.browser.branches(name)]))),
+    )
+
+
+@router.get("/given")
+def given(page: Page, session: str = "") -> Response:
+    shown = page.browser.expand(session) if session else None
+    name = shown.project if shown else page.one_project()
+    return page.whole(
+        "given",
+        name=name,
+        shown=shown,
+        given=given_to(page.home, session) if session else last_given(page.home, project=name),
+        sessions=briefed_sessions(page.home, name),
     )
 
 

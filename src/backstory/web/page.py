@@ -13,6 +13,7 @@ from backstory.core.filters import check_name
 from backstory.core.ids import Address
 from backstory.core.strings import encodable
 from backstory.home import Home
+from backstory.local.layout import GLOBAL
 from backstory.recall.browse import Browser
 from backstory.web import prose, wording
 
@@ -80,13 +81,23 @@ def render(request: Request, template: str, **values: Any) -> HTMLResponse:
 
 class _Page:
     def __init__(self, request: Request, project: str = "") -> None:
-        self.home: Home = request.app.state.admit(request)
+        self.in_folder: Home = request.app.state.admit(request)
+        # A working folder would narrow "All projects" to its own.
+        self.home = self.in_folder.for_caller(checkout=None)
         self.browser = Browser(bank := self.home.bank())
         self.project = check_name("project", project) if project else None
         self.links, self._request = Links(request), request
         self.fragment = partial(
             render, request, visitor=self.home.caller, bank=bank.name, project=self.project
         )
+
+    def one_project(self) -> str:
+        """The chosen project, or else the working folder's repository, or the last worked on."""
+        checkout = self.in_folder.caller.checkout
+        if self.project or (checkout and checkout.fingerprint):
+            return self.project or self.in_folder.locate().project or GLOBAL
+        latest = self.browser.records("gist", None, limit=1)
+        return latest[0].project if latest else GLOBAL
 
     def whole(self, template: str, **values: Any) -> HTMLResponse:
         asked = self._request.query_params

@@ -12,12 +12,13 @@ from backstory.core.results import Delivered
 from backstory.core.sessions import Delivery, OpenSession
 from backstory.core.time import from_timestamp
 from backstory.local import files
-from backstory.local.given import REMINDER, latest_words, read_log
+from backstory.local.given import REMINDER, given_words, read_log
 from backstory.local.layout import Layout
 from backstory.store.folder.index import FileIndexer
 from backstory.store.folder.record_files import RecordFiles
 
 _OPEN_SECONDS = 7 * 24 * 3600  # a client that was killed never says that its session ended
+_IDS_ONLY = "of which only the ids are still kept"
 
 
 class HookFiles:
@@ -46,8 +47,11 @@ class HookFiles:
         entries = read_log(files.read_file(self._layout.given(session_id)) or b"")
         return list(dict.fromkeys(id for entry in entries for id in entry.ids))
 
-    def last_given(self, project: str) -> list[Delivery]:
-        words = latest_words(self._layout, project)
+    def given(self, project: str, session_id: str | None) -> list[Delivery]:
+        words = given_words(self._layout, project, session_id)
+        if session_id and not words:
+            log = read_log(files.read_file(self._layout.given(session_id)) or b"")
+            words = [(e.at, f"a {e.kind}, {_IDS_ONLY}", " ".join(e.ids)) for e in log if e.chars]
         return [Delivery(from_timestamp(at), why, text) for at, why, text in words]
 
     def given_since(self, since: datetime) -> Delivered:
