@@ -76,8 +76,8 @@ def _expand(path: str) -> list[str]:
 def import_(paths: tuple[str, ...], project: str | None, bank: str | None, as_json: bool) -> None:
     """Import transcripts, conversations or an exported bank.
 
-    Takes files or folders, and detects their format; with no PATHS, every client's history.
-    Importing again adds only what is new.
+    Takes files or folders, and detects their format; with no PATHS, every client's history
+    and own memories. Importing again adds only what is new.
 
     \b
     backstory import ~/Downloads/chatgpt-export.zip --project chats
@@ -131,6 +131,11 @@ def resume(as_json: bool) -> None:
     pauses = Pauses(find_home())
     told = "Capture was not paused."
     if pauses.since() is not None:
-        pauses.resume()
+        from backstory.retain.client_memories import follow_memories
+
+        try:  # while the files' times still show what was written in the pause
+            follow_memories(open_home())
+        finally:
+            pauses.resume()
         told = "Capture is on again. What was said during the pause stays out."
     print_result({"paused": False}, as_json, told)

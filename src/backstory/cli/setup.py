@@ -210,6 +210,8 @@ def _preview(work: Installation) -> None:
         _show(work.plan, otherwise=f"Already wired: {', '.join(work.clients)}.")
     for client, files in work.history.items():
         tell(f"Import {client}'s past sessions ({count(len(files), 'file')}), secrets redacted.")
+    for client, number in work.memories.items():
+        tell(f"Import {client}'s own memories ({count(number, 'file')}), and follow them.")
     if work.fetches_model:
         tell(f"Download the embedding model {work.embedder.model}, once.")
     if work.new_bank:

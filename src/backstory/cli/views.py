@@ -110,6 +110,9 @@ def imported(result: ImportResult) -> str:
         sessions, turns = count(result.sessions, "session"), count(result.turns, "turn")
         records = f" and {count(result.records, 'record')}" if result.records else ""
         lines = [f"Imported {sessions} ({turns}){records} from {files} into {projects}."]
+    if result.memories:
+        lines = lines if result.sessions or result.records else []
+        lines.append(f"Imported {result.memories:,} of the clients' own memories.")
     if result.moved_sessions:
         lines.append(f"Moved {count(result.moved_sessions, 'session')} from another project.")
     if result.skipped_lines:

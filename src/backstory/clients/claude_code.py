@@ -3,6 +3,10 @@
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +26,11 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.memories import MemoryFile, in_memory_folder
 from backstory.clients.message_text import NOTIFICATIONS, inside, recap_of, title_of, typed_text
 from backstory.clients.reader import REMEMBERED, Reader, State, checksum
 from backstory.core.sessions import Call, Via
+from backstory.local.files import read_json
 
 _BOOKKEEPING = frozenset(
     {
@@ -446,6 +452,52 @@ def _state_file(folder: Path) -> Path:
     return (folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
 
 
+def _memories(folder: Path) -> Iterator[MemoryFile]:
+    inside = folder / ".claude.json"
+    state = read_json(str(inside if inside.exists() else folder.with_name(".claude.json")))
+    known = list(projects) if isinstance(projects := state.get("projects"), dict) else []
+    places: dict[Path, Callable[[], str | None] | None] = {
+        memory: cache(partial(_folder_of, memory.parent, known))
+        for memory in folder.glob("projects/*/memory")
+    }
+    # A repository's shared settings are not asked, since a stranger could name any folder there.
+    settings = {Path(top, ".claude", "settings.local.json"): top for top in known}
+    for path, top in (settings | {folder / "settings.json": ""}).items():
+        with suppress(OSError):
+            named = string(read_json(str(path)).get("autoMemoryDirectory"))
+            if (moved := Path(os.path.expanduser(named))).is_absolute():
+                places[moved] = partial(str, top) if top and moved not in places else None
+    for memory, find_folder in places.items():
+        for path in memory.glob("*.md"):
+            yield path, partial(in_memory_folder, path, find_folder)
+
+
+def _folder_of(project: Path, known: list[str]) -> str | None:
+    """A project's name is its path with dashes, which cannot be read back. Transcripts expire."""
+    seen = []
+    for transcript in sorted(project.glob("*.jsonl")):
+        with suppress(OSError), transcript.open("rb") as file:
+            lines = (parse(line) for line in islice(file, 50) if b'"cwd"' in line)
+            seen += [string(line.get("cwd")) for line in islice(lines, 1) if isinstance(line, dict)]
+        if seen and _dashed(seen[-1]) == project.name:
+            return seen[-1]
+    found = [folder for folder in known if _dashed(folder) == project.name]
+    found = found or list(_folders_named(project.name, Path(project.anchor))) or seen[:1]
+    return found[0] if len(found) == 1 else None
+
+
+def _folders_named(name: str, below: Path) -> Iterator[str]:
+    with suppress(OSError):
+        for child in below.iterdir():
+            if f"{name}-".startswith(f"{_dashed(str(child))}-") and child.is_dir():
+                is_whole = _dashed(str(child)) == name
+                yield from [str(child)] if is_whole else _folders_named(name, child)
+
+
+def _dashed(path: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9]", "-", path)
+
+
 CLIENT = Client(
     name="claude-code",
     title="Claude Code",
@@ -455,6 +507,7 @@ CLIENT = Client(
     dotfolder=".claude",
     moved_by={"CLAUDE_CONFIG_DIR": ""},
     history=matching("projects/*/*.jsonl"),
+    memories=_memories,
     hooks=Hooks(
         file="settings.json",
         events={

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from backstory.clients.memories import MemoryFile
 from backstory.clients.reader import AnyReader, Chats
 from backstory.core.sessions import Batch, Cursor
 from backstory.text.shell import shell_line
@@ -92,6 +93,7 @@ class Client(Format, frozen=True, kw_only=True):
     dotfolder: str  # under the home folder
     moved_by: Mapping[str, str] = {}  # variables, each with the path from there to the folder
     history: Callable[[Path], Iterable[Path]]  # given the folder
+    memories: Callable[[Path], Iterable[MemoryFile]] = lambda _: ()  # its own, given the folder
     hooks: Hooks
     server: Server
     headless: Headless | None = None

@@ -4,8 +4,10 @@ A rollout has most things twice, as an event and as an item sent to the model.
 """
 
 import json
+import os
 import re
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -26,10 +28,12 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.memories import INDEX, ClientMemory, MemoryFile, entries
 from backstory.clients.message_text import DELEGATION, delegated, inside, title_of
 from backstory.clients.reader import REMEMBERED, Reader, State, fields, remember
 from backstory.local.files import decode, decode_output
 
+_BOOKKEEPING_HEADING = re.compile(r"Task (?:Group|\d)|rollout_summary_files|keywords")
 _BOOKKEEPING = re.compile(
     r"turn_context|compacted|world_state|token_\w+|task_(started|complete)|turn_(started|complete)"
     r"|message|agent_message|(agent_)?reasoning\w*|Reasoning|context_compacted|ContextCompaction"
@@ -346,6 +350,41 @@ def _headless_output(value: Any) -> Output | None:
     return None
 
 
+def _memories(folder: Path) -> Iterator[MemoryFile]:
+    yield folder / "memories" / INDEX, _task_groups
+    yield folder / "memories" / "memory_summary.md", _preferences
+
+
+def _preferences(summary: str) -> Iterator[ClientMemory]:
+    """The rest of the summary is an index to the groups."""
+    for heading, entry in entries(summary):
+        if heading.lower() == "user preferences":
+            yield ClientMemory(entry, everywhere=True, pooled=True)
+
+
+def _task_groups(text: str) -> Iterator[ClientMemory]:
+    for group in re.split(r"(?m)^(?=# Task Group)", text):
+        # A model wrote this, so it may be a list, a pattern or a description.
+        named = ", ".join(re.findall(r"(?m)^applies_to: *([^;\n]*)", group))
+        paths = re.findall(r"\(cwd=(.*?)(?:, \w+=|\)$)", group, re.M)
+        paths[:0] = filter(os.path.isdir, map(_path, re.split(r",? and |, ", named)))
+        paths += re.split(r",? and |, ", named)
+        folders = tuple(p for p in dict.fromkeys(map(_path, paths)) if _is_folder(p))
+        sessions = tuple(re.findall(r"\bthread_id=([\w-]+)", group))
+        for heading, entry in entries(group):
+            if not _BOOKKEEPING_HEADING.match(heading):
+                words = re.sub(r" ?\[Task \d+\]", "", entry)
+                yield ClientMemory(words, folders, pooled=True, sessions=sessions)
+
+
+def _path(named: str) -> str:
+    return os.path.expanduser(named.strip().removeprefix("cwd=").strip("`"))
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isabs(path) and set(path).isdisjoint("*<>{}\0")
+
+
 CLIENT = Client(
     name="codex",
     title="Codex",
@@ -361,6 +400,7 @@ CLIENT = Client(
             for ending in ("jsonl", "jsonl.zst")
         )
     ),
+    memories=_memories,
     hooks=Hooks(
         file="hooks.json",
         events={

@@ -6,7 +6,9 @@ A chat is JSON Lines that write a message again as it changes, or one JSON objec
 import json
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from backstory.clients.client import (
     token_count,
 )
 from backstory.clients.json_entries import moment, parse, string, text_of
+from backstory.clients.memories import ClientMemory, MemoryFile, entries, in_memory_folder
 from backstory.clients.message_text import clean, prose, title_of, typed_text, without_hooks
 from backstory.clients.reader import Reader, State, checksum, remember
 from backstory.local.files import NotText, decode
@@ -195,6 +198,19 @@ def _project_root(marker: Path) -> str:
     return decode(marker.read_bytes()).strip()
 
 
+def _memories(folder: Path) -> Iterator[MemoryFile]:
+    yield folder / "GEMINI.md", _added_memories
+    for path in folder.glob("tmp/*/memory/*.md"):
+        find_folder = partial(_project_root, path.parent.with_name(".project_root"))
+        yield path, partial(in_memory_folder, path, find_folder)
+
+
+def _added_memories(text: str) -> Iterator[ClientMemory]:
+    """The rest of that file is the person's instructions to this client."""
+    added = (entry for heading, entry in entries(text) if heading == "Gemini Added Memories")
+    return (ClientMemory(entry, everywhere=True) for entry in added)
+
+
 def _headless_arguments(folder: Path) -> list[str]:
     # Only a settings file can turn its tools and hooks off. One that can do nothing here stays:
     # with none it sends an empty list of functions, which Google's API can refuse.
@@ -245,6 +261,7 @@ CLIENT = Client(
     dotfolder=".gemini",
     moved_by={"GEMINI_CLI_HOME": ".gemini"},
     history=matching("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json"),
+    memories=_memories,
     hooks=Hooks(
         file="settings.json",
         # Not PreCompress: it fires before every model request, compaction or not.

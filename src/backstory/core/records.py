@@ -84,6 +84,12 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.seal is not None and self.seal.hash != digest(self.title, self.body)
 
     @property
+    def memory_of(self) -> str | None:
+        """The client whose own memory a note follows, until a person edits it."""
+        follows = self.type == "note" and self.written_by == "agent" and not self.is_edited
+        return self.client if follows else None
+
+    @property
     def learned(self) -> int:
         """The last turn of a gist's session that a model has read."""
         if self.seal is None:

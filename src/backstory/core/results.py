@@ -221,6 +221,7 @@ class ImportResult:
     sessions: int = 0  # those that gained turns
     turns: int = 0
     records: int = 0  # those that an export added or changed
+    memories: int = 0  # the clients' own, that were new or had changed
     skipped_lines: int = 0  # damaged, or of an unknown type
     excluded_sessions: int = 0  # by the config, or because they were forgotten
     subagent_sessions: int = 0  # whose work is kept with the session that started them

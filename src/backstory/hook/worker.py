@@ -34,6 +34,7 @@ def work(home: str, name: str) -> None:
             if not FolderStore(layout).inbox.pending():
                 break
         note_success(home, _PART)
+        _follow_memories(home)
         if (link := SyncState(layout).link()) and link.auto:
             from backstory.sync.remote import sync_unattended
 
@@ -49,6 +50,16 @@ def work(home: str, name: str) -> None:
                     pass
             except Exception as error:  # the session is captured all the same
                 log_problem(home, _describe(error))
+
+
+def _follow_memories(home: str) -> None:
+    from backstory.home import Home
+    from backstory.retain.client_memories import follow_memories
+
+    try:
+        follow_memories(Home(home))
+    except Exception as error:  # the session is captured all the same
+        log_problem(home, _describe(error))
 
 
 @contextmanager

@@ -64,10 +64,14 @@ def import_files(
 def import_history(
     home: Home, *, bank_id: str | None = None, project: str | None = None
 ) -> ImportResult:
-    """Import the past sessions of every client. The working folder has no bearing on them."""
+    """Import every client's past sessions and own memories, whatever the working folder."""
+    from backstory.retain.client_memories import import_memories  # which imports this module
+
     paths = [path for client in CLIENTS.values() for path in client.transcripts()]
     anywhere = home.for_caller(checkout=None)
-    return import_files(anywhere, paths, bank_id=bank_id, project=project, embed=True)
+    result = import_files(anywhere, paths, bank_id=bank_id, project=project, embed=True)
+    import_memories(anywhere, CLIENTS, result, bank_id=bank_id, project=project)
+    return result
 
 
 def split_exports(

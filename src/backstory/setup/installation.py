@@ -17,6 +17,7 @@ from backstory.distill.schedule import Queue
 from backstory.home import Home
 from backstory.llm.model import check_model_name, model_name
 from backstory.local.processes import start_worker
+from backstory.retain.client_memories import import_memories, memory_files
 from backstory.retain.imports import import_files
 from backstory.setup.entries import snippet
 from backstory.setup.plan import installed_clients, named_home, plan_setup
@@ -57,6 +58,8 @@ class Installation:
             for name in self.clients
             if with_history and (files := CLIENTS[name].transcripts())
         }
+        self._followed = self.clients if with_history else []
+        self.memories = {name: n for name in self._followed if (n := len(memory_files(name)))}
         self.embedder = embedder = home.bank(bank).embedder
         self.fetches_model = bool(self.clients and embedder.model and not embedder.files())
         # Hooks and the MCP server take no --bank, and learn of it from the config.
@@ -68,7 +71,9 @@ class Installation:
     @property
     def has_work(self) -> bool:
         settings = self.new_bank or self.new_llm
-        return bool(self.plan.has_work or self.history or self.fetches_model or settings)
+        return bool(
+            self.plan.has_work or self.history or self.memories or self.fetches_model or settings
+        )
 
     @property
     def able_clients(self) -> list[str]:
@@ -87,11 +92,12 @@ class Installation:
             set_setting(path, "bank", self.new_bank)
         if self.new_llm:
             set_setting(path, "llm", self.new_llm)
-        home, imported = Home(path).for_caller(on_progress=on_progress), None
+        home, imported = Home(path).for_caller(on_progress=on_progress), ImportResult()
         if files := [file for files in self.history.values() for file in files]:
             imported = import_files(home, files, bank_id=self._bank)
+        import_memories(home, self._followed, imported)
         self.embedder.fetch(retry=True)
-        return imported
+        return imported if self.history or self.memories else None
 
     def unread(self, most: int) -> int:
         """How many of the latest sessions the model would read."""

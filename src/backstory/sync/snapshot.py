@@ -52,7 +52,8 @@ class Snapshot:
             dict(store.tombstones()),
             set(store.status_changes()),
         )
-        records = store.records(Filter(), EVERY)
+        # Elsewhere a client's memory would outlive its file, since its removal leaves no tombstone.
+        records = [r for r in store.records(Filter(), EVERY) if not r.memory_of]
         held: dict[str, Record | Session] = {bundle.record_name(r.id): r for r in records}
         held |= {bundle.session_name(gist_id(s.id)): s for s in store.sessions() if s.turns}
         # A project that began just now has no name there yet, and goes next time.
