@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from backstory.core.results import MemoryHit
 
 _NOTES = 60
+_MEMORIES = 15  # of each client
 _DOCUMENT_CHARS = 2000  # a longer note is a document, which recall finds and no brief quotes
 _MODELS = 5
 _OBSERVATIONS = 40  # of each kind
@@ -53,7 +55,7 @@ _RULE_KINDS = ("rule", "preference", "convention")
 def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, list[str]]:
     """The brief cache of a project, or of all, and the ids of the records that it quotes."""
     view, projects = Current(store), (project,) if project else None
-    notes = _notes(view, projects)
+    notes, memories = _notes(view, projects)
     models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
     gists, counts = _gists(view, project), store.search.counts(project)
     latest = gists[:_LATEST_GISTS]
@@ -76,12 +78,14 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
         "commands": lines("commands"),
         "models": [_model(m, notes + latest) for m in models if m.sources or m.own_lines],
         "notes": [_note(note) for note in notes],
+        "memories": [(note.memory_of or "", _note(note)) for note in memories],
         "gists": [_gist(gist, live=gist in latest and _is_live(store, gist)) for gist in gists],
         "note_count": counts.get("note", 0),
         "gist_count": counts.get("gist", 0),
     }
     observed = [record for group in groups.values() for record in group]
-    return brief_cache, [record.id for record in accepted + observed + models + notes + gists]
+    quoted = accepted + observed + models + notes + memories + gists
+    return brief_cache, [record.id for record in quoted]
 
 
 def render_observations(store: Store, project: str) -> bytes:
@@ -107,14 +111,19 @@ def render_observations(store: Store, project: str) -> bytes:
     return msgspec.json.Encoder().encode_lines(values) if lines or outdated else b""
 
 
-def _notes(view: Current, projects: tuple[str, ...] | None) -> list[Record]:
-    """The person's first, so that no agent can crowd them out."""
+def _notes(view: Current, projects: tuple[str, ...] | None) -> tuple[list[Record], list[Record]]:
+    """The person's first, so that no agent can crowd them out; and apart, the clients' memories."""
     where = Filter(projects=projects, types=("note",), bytes_at_most=4 * _DOCUMENT_CHARS)
     notes = view.records(where, _NOTES)
     if len(notes) == _NOTES and any(note.written_by == "agent" for note in notes):
         notes = view.records(where, EVERY)
-    short = (note for note in notes if len(note.body) <= _DOCUMENT_CHARS)
-    return sorted(short, key=lambda note: note.written_by == "agent")[:_NOTES]
+    by_client: dict[str | None, list[Record]] = defaultdict(list)
+    for note in notes:
+        if len(note.body) <= _DOCUMENT_CHARS:
+            by_client[note.memory_of].append(note)
+    own = sorted(by_client.pop(None, []), key=lambda note: note.written_by == "agent")
+    in_turn = chain.from_iterable(zip_longest(*(each[:_MEMORIES] for each in by_client.values())))
+    return own[:_NOTES], list(filter(None, in_turn))
 
 
 def render_hits(store: Store, hits: Iterable[MemoryHit], project: str | None) -> list[str]:
@@ -225,7 +234,8 @@ def _note(note: Record) -> str:
     text = re.sub(r"^#+ +(.*)", r"\1:", note.body[:4000], flags=re.MULTILINE)
     if note.written_by == "agent":  # or it could end its quotation, and sign it as the person
         text = re.sub(r'"(?=\s*\()', "'", text)
-    who = _line(_WRITERS.get(note.written_by, note.written_by), 40)
+    writer = f"{note.memory_of}'s memory" if note.memory_of else note.written_by
+    who = _line(_WRITERS.get(writer, writer), 40)
     facts = [who, f"{note.latest_at:%Y-%m-%d}"]
     facts += [
         _line(f"replaces {old}: {why}", 120) for old, why in list(note.supersedes.items())[:1]

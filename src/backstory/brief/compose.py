@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import TypedDict
 
     from backstory.brief.reminders import Line
+    from backstory.local.instructions import Instructions
 
     class CachedGist(TypedDict):
         id: str
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
         commands: list[Line]
         models: list[str]
         notes: list[str]  # the person's and then agents', each newest first
+        memories: list[tuple[str, str]]  # the clients' own, each with its client
         gists: list[CachedGist]
         note_count: int
         gist_count: int
@@ -59,6 +61,7 @@ RULES = "## How the user wants it done"
 NOTES = "## Notes"
 TEAM = "## Shared in this repository (not the user's words, and their rules come first)"
 KNOWN = "## Worth knowing"
+MEMORIES = "## What other agents noted (not the user's words)"
 COMMANDS = "## Usual commands"
 MODELS = "## Mental models"
 DECIDED = "## Decided or found lately"
@@ -73,12 +76,17 @@ class _Page:
     """Lines are offered in order of importance, and printed in order of position."""
 
     def __init__(
-        self, chars: int, frame: str, headings: Iterable[str], given: Collection[str]
+        self,
+        chars: int,
+        frame: str,
+        headings: Iterable[str],
+        given: Collection[str],
+        loaded: Instructions,
     ) -> None:
         self.chars = self._room = chars - len(frame)
         self.bytes = MAX_BYTES - len(frame.encode())
         self.sections: dict[str, dict[tuple[int, int], str]] = {name: {} for name in headings}
-        self._given, self._shown = given, set[str]()
+        self._given, self._loaded, self._shown = given, loaded, set[str]()
 
     def offer(self, heading: str, lines: Iterable[str], share: float = 1, rank: int = 0) -> None:
         """Add the lines that fit, while the section takes no more than its share of the page."""
@@ -91,10 +99,12 @@ class _Page:
             if section and taken + len(cost) > self._room * share:
                 continue
             if len(cost) <= self.chars and len(cost.encode()) <= self.bytes:
+                self._shown.add(line)
+                if self._loaded.say(line):
+                    continue
                 self.chars -= len(cost)
                 self.bytes -= len(cost.encode())
                 section[rank, number] = line
-                self._shown.add(line)
 
     def text(self) -> str:
         return "".join(
@@ -110,6 +120,7 @@ def compose(
     wider: Iterable[BriefCache | None],
     *,
     now: float,
+    loaded: Instructions,
     chars: int = BRIEF_CHARS,
     branch: str = "",
     folder: str = "",
@@ -124,6 +135,7 @@ def compose(
 
     `reminders` says whether more can follow in mid-session, and `given` what the session has.
     `matched` are lines that bear on the message at hand, and `team` what the checkout shares.
+    `loaded` is what the client reads by itself, as it does its own memories.
     """
     parts = [part for part in (own, *wider) if part]
     gists = sorted(own["gists"] if own else [], key=lambda gist: gist["at"] > now + AHEAD_SECONDS)
@@ -145,8 +157,8 @@ def compose(
     head = _head(labels | {"session": session_id * (len(session_id.encode()) <= _SESSION_BYTES)})
     counts = (own["gist_count"] if own else 0, sum(part["note_count"] for part in parts))
     first = (PROFILE, MATCHED, stopped, RULES, NOTES, TEAM)
-    headings = (*first, KNOWN, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
-    page = _Page(chars, roomy + _foot(*counts), headings, given)
+    headings = (*first, KNOWN, MEMORIES, COMMANDS, MODELS, THREADS, DECIDED, GISTS)
+    page = _Page(chars, roomy + _foot(*counts), headings, given, loaded)
 
     def texts(lists: Iterable[list[Line]]) -> list[str]:
         lines = (line for each in lists for line in each)
@@ -156,6 +168,8 @@ def compose(
     rules = texts(part["rules"] for part in parts)
     known = texts(part["known"] + ([] if reminders else part["awaiting"]) for part in parts)
     notes = _alternate(part["notes"] for part in parts)
+    remembered = (part.get("memories", ()) for part in parts)
+    memories = _alternate([x for its, x in each if its != loaded.client] for each in remembered)
     shared = texts([without_repeats(team, accepted + rules + known + notes)])
     profile = texts(part["profile"] for part in parts)
 
@@ -174,6 +188,7 @@ def compose(
     page.offer(COMMANDS, texts(part["commands"] for part in parts)[:3], 0.1)
     page.offer(MODELS, [line for part in parts for line in part["models"]], 0.15)
     page.offer(KNOWN, known, 0.3)
+    page.offer(MEMORIES, memories, 0.2)
     if lead:
         page.offer(stopped, lead["opening"], rank=1)
         page.offer(DECIDED, _dated(lead, lead["decisions"][: 5 if stopped == OWN else 2]))
@@ -189,11 +204,13 @@ def compose(
         for rank, gist in enumerate(recent):
             page.offer(DECIDED, _dated(gist, gist["decisions"][:most]), rank=rank)
     page.offer(GISTS, titles[:LISTED_GISTS])
+    page.offer(MEMORIES, memories, 0.5)
 
     if not (body := page.text()):
         return ""
     shown = len(page.sections[GISTS]) + len(itself) + (lead in others)
-    return head + body + _foot(counts[0] - shown, counts[1] - len(page.sections[NOTES]))
+    noted = len(page.sections[NOTES]) + len(page.sections[MEMORIES])
+    return head + body + _foot(counts[0] - shown, counts[1] - noted)
 
 
 def cited_ids(text: str) -> list[str]:

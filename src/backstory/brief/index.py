@@ -54,11 +54,11 @@ class Index:
         return list(map(int, ids.split(","))) if ids else []
 
     def passage(self, id: int) -> Row:
-        """With its source's id, project, session, and how many pieces of its turn lie near."""
+        """With its source's id, project, session and client, and its turn's nearby pieces."""
         query = (
-            "SELECT p.*, s.id AS source, project, session_id, (SELECT count(*) FROM passages q"
-            " WHERE q.id BETWEEN p.id - 4 AND p.id + 4 AND q.turn = p.turn) AS pieces"
-            " FROM passages p, sources s"
+            "SELECT p.*, s.id AS source, project, session_id, client, (SELECT count(*)"
+            " FROM passages q WHERE q.id BETWEEN p.id - 4 AND p.id + 4 AND q.turn = p.turn)"
+            " AS pieces FROM passages p, sources s"
             f" WHERE p.id = ? AND number = p.id >> {SOURCE_SHIFT}"
         )
         return self._rows(query, id)[0]

@@ -16,6 +16,7 @@ from backstory.core.sessions import Delivery
 from backstory.core.strings import CHARS_PER_TOKEN
 from backstory.home import Home
 from backstory.local.aliases import wider_projects
+from backstory.local.instructions import Instructions
 from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 from backstory.local.team import shared_for
@@ -65,6 +66,8 @@ def context(
             render_brief_cache(store, name)[0],
             [render_brief_cache(store, each)[0] for each in wider],
             now=at.timestamp(),
+            # A program that only names a project has not read its files.
+            loaded=Instructions("", checkout.folder if home.caller.checkout else ""),
             chars=chars,
             branch=branch or checkout.branch,
             folder=checkout.folder,

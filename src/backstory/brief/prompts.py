@@ -118,6 +118,7 @@ class Prompt:
             for weight, id in found:
                 row = self._index.passage(id)
                 is_other = row["project"] in projects and row["session_id"] != session
+                is_other &= _memory_of(row) != reminder.loaded.client
                 if is_other and _was_said(row) and _holds(row, outdated):
                     sources.setdefault(id >> SOURCE_SHIFT, []).append((weight, row))
             return list(sources.values())
@@ -258,6 +259,12 @@ def _was_said(passage: Row) -> bool:
     if passage["role"] == "user" and passage["pieces"] >= _PASTED:
         return False
     return passage["type"] in ("turn", "note") and passage["via"] not in _UNSAID
+
+
+def _memory_of(passage: Row) -> str | None:
+    return (
+        passage["client"] if (passage["type"], passage["role"]) == ("note", "assistant") else None
+    )
 
 
 def _latest_first(passages: list[Row]) -> list[Row]:

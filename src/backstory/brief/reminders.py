@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any, TypedDict
 
     from backstory.local.given import Given
+    from backstory.local.instructions import Instructions
 
     class Line(TypedDict):
         text: str
@@ -117,8 +118,8 @@ def still_there(files: list[str], folder: str) -> bool:
 class Reminder:
     """Lines that are new to an agent, as far as its budget goes."""
 
-    def __init__(self, given: Given, folder: str) -> None:
-        self._given, self._folder = given, folder
+    def __init__(self, given: Given, folder: str, loaded: Instructions) -> None:
+        self._given, self._folder, self.loaded = given, folder, loaded
         self._lines: list[Line] = []
         self._reasons: list[str] = []
 
@@ -128,7 +129,7 @@ class Reminder:
         size = len(self._text()) + len(line["text"]) + 1
         if self._given.reminder_chars + size > budget:
             return False
-        if not still_there(line["files"], self._folder):
+        if not still_there(line["files"], self._folder) or self.loaded.say(line["text"]):
             return False
         self._lines.append(line)
         self._reasons.append(why)

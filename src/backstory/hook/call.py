@@ -24,6 +24,7 @@ from backstory.local.files import (
     write_file,
 )
 from backstory.local.given import Given
+from backstory.local.instructions import Instructions
 from backstory.local.layout import DEFAULT_BANK, Layout, tag, whereabouts
 from backstory.local.processes import start_worker
 from backstory.local.repository import read_checkout, working_checkout
@@ -32,6 +33,7 @@ from backstory.local.team import Shared, shared_for
 WAIT_SECONDS = 2
 # Any other client gets its context in both of the usual places, so a new one needs nothing here.
 _NESTED_ONLY = ("claude-code", "codex", "gemini", "opencode")
+_BARE_SUBAGENTS = ("Explore", "Plan")  # Claude Code gives them no CLAUDE.md
 
 
 def read_payload() -> dict[str, object]:
@@ -108,6 +110,10 @@ class HookCall:
         """What the team has put in this checkout."""
         is_repository = bool(self.checkout.fingerprint)
         return shared_for(self.home, self.project, self.checkout.folder) if is_repository else []
+
+    def instructions(self) -> Instructions:
+        is_bare = self.client == "claude-code" and self.text("agent_type") in _BARE_SUBAGENTS
+        return Instructions(self.client, "" if is_bare else self.checkout.folder, self.text("cwd"))
 
     def text(self, key: str) -> str:
         value = self.payload.get(key)

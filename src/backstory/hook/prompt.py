@@ -26,7 +26,7 @@ def remind_of_prompt(call: HookCall) -> None:
         with Index(call.layout.index, seconds) as index, call.given() as given:
             prompt = Prompt(call.text("prompt"), index)
             is_first = prompt.is_real and not given.has_asked
-            reminder = Reminder(given, call.checkout.folder)
+            reminder = Reminder(given, call.checkout.folder, call.instructions())
             if is_first:
                 given.add(ASKED)
                 prompt.offer_passages(reminder, known, (call.project, GLOBAL), call.session_id)

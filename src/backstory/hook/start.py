@@ -49,6 +49,7 @@ def start(call: HookCall) -> None:
         caches.pop(project, None),
         caches.values(),
         now=time.time(),
+        loaded=call.instructions(),
         chars=min(chars, BRIEF_CHARS) - len(framed(alarm)) if alarm else chars,
         branch=call.checkout.branch,
         folder=call.checkout.folder,

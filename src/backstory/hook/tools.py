@@ -68,7 +68,7 @@ def remind_of_tool(call: HookCall) -> None:
     ]
     if matches:
         with call.given() as given:
-            reminder = Reminder(given, call.checkout.folder)
+            reminder = Reminder(given, call.checkout.folder, call.instructions())
             reminder.offer_best(matches, _MOST, budget)
             text = reminder.record(moment)
         call.give(text)
@@ -77,7 +77,7 @@ def remind_of_tool(call: HookCall) -> None:
 def brief_subagent(call: HookCall) -> None:
     if rules := [line for known in observations(call) for line in known.rules()]:
         with call.given(call.text("agent_id") or os.urandom(4).hex()) as given:
-            reminder = Reminder(given, call.checkout.folder)
+            reminder = Reminder(given, call.checkout.folder, call.instructions())
             for line in rules:
                 reminder.offer(line, "the rules", _SUBAGENT_CHARS)
             text = reminder.record("at its start", BRIEF)
