@@ -44,6 +44,15 @@ def test_a_message_written_again_gives_its_text_and_each_call_once(read):
     assert (tested.call.outcome, tested.call.error) == ("failed", "no rule")
 
 
+def test_a_run_is_automated_if_the_context_of_its_start_is_inside_its_prompt(read):
+    brief = "<hook_context>&lt;backstory&gt;Port 8443&lt;/backstory&gt;</hook_context>"
+    headless = message("1", "user", f"{brief}\n\nReview the latest commit")
+    typed = message("2", "user", [{"text": "Now mend the totals"}, {"text": brief}])
+    assert read(HEADER, headless).origin.automated
+    assert not read(HEADER, headless, typed).origin.automated
+    assert not read(HEADER, message("1", "user", brief), typed).origin.automated
+
+
 def test_only_what_was_typed_is_the_persons(read):
     injected = "<hook_context>&lt;backstory&gt;Port 8443&lt;/backstory&gt;</hook_context>\n\nGo"
     batch = read(
