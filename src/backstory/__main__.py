@@ -1,3 +1,3 @@
-from backstory.cli import main
+from backstory.cli import run
 
-main()
+run()

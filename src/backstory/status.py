@@ -17,7 +17,7 @@ from backstory.store import Store
 
 def status(home: Home, *, bank_id: str | None = None) -> Status:
     """What the bank holds, what a model has cost, and what has gone wrong."""
-    from backstory.llm import spending
+    from backstory.llm.usage import spending
 
     bank = home.bank(bank_id)
     embedder, week_ago = bank.embedder, time.now() - timedelta(days=7)

@@ -11,8 +11,9 @@ import support
 from filelock import FileLock, Timeout
 
 from backstory.core.settings import Settings
-from backstory.llm import ModelUnavailable, NoTools, configured_model, spending
+from backstory.llm import ModelUnavailable, NoTools, configured_model
 from backstory.llm.grounding import ask_with_tools
+from backstory.llm.usage import spending
 from backstory.local.processes import OWN_CALL_MARKER
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the fakes need a #! line")

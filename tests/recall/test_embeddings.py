@@ -229,3 +229,19 @@ async def test_news_in_other_words_changes_its_own_subject_and_no_other(embeddin
         ("Where did I live before?", "Berlin"),
     ):
         assert word in recalled(question, "--type", "turn")[0]
+
+
+@pytest.mark.folder_only
+@pytest.mark.parametrize(("query", "loads"), [(QUERY, True), ("", False), ("last week", False)])
+def test_the_command_loads_the_model_only_to_search_with_it(embeddings, query, loads):
+    capture(NOTES[0])
+    recalled(QUERY)
+    _, imports = finish(spawn("recall", query, env={"PYTHONPROFILEIMPORTTIME": "1"}))
+    assert ("onnxruntime" in imports) == loads
+
+
+@pytest.mark.folder_only
+def test_a_search_that_fails_while_the_model_loads_says_so(embeddings):
+    capture(NOTES[0])
+    recalled(QUERY)
+    assert "at least 1" in finish(spawn("recall", QUERY, "--limit", "0"), status=1)[1]

@@ -4,6 +4,7 @@ Each module is a section of the help. Commands import what they need when they r
 start-up time is felt.
 """
 
+import atexit
 import gc
 import io
 import os
@@ -74,3 +75,15 @@ def main() -> None:
         backstory(prog_name="backstory", windows_expand_args=False)
     finally:
         gc.freeze()
+
+
+def run() -> None:
+    """`main` as a whole process. A search that succeeds does not wait to unload the model."""
+    if sys.argv[1:2] == ["recall"]:
+        atexit.register(os._exit, 0)  # the first to be registered is the last to run
+    try:
+        main()
+    except BaseException as end:
+        if not isinstance(end, SystemExit) or end.code:
+            atexit.unregister(os._exit)
+        raise

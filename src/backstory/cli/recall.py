@@ -67,9 +67,12 @@ def recall(
     backstory recall --file billing/webhooks.py
     backstory recall --section open-threads --since 2w
     """
+    from backstory.recall.preload import preload_model
+
+    preload_model(text := " ".join(query))  # it loads while the rest is imported
     from backstory.recall.operations import recall
 
-    home, text = open_home(), " ".join(query)
+    home = open_home()
     result = recall(
         home,
         text,

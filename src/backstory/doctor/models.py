@@ -12,9 +12,10 @@ from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.home.bank import Bank
-from backstory.llm import configured_model, spending
+from backstory.llm import configured_model
 from backstory.llm.embeddings import can_run
 from backstory.llm.model import model_name
+from backstory.llm.usage import spending
 
 _NEARLY_ALL = 0.95
 

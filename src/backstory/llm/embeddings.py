@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ _POOLING = "1_Pooling/config.json"
 
 _RETRY_SECONDS = 6 * 3600  # offline, not every search should wait for the network to fail
 _loading = threading.Lock()
+_preloaded: dict[ModelFiles, Encoder] = {}
 
 
 class ModelFiles(Struct, frozen=True):
@@ -137,6 +139,14 @@ class Embedder:
             return None
         return in_folder(self._folder) if self._folder else files
 
+    def preload(self) -> None:
+        """Begin to load the model beside other work. `encoder` meets any failure again."""
+        with suppress(Exception):
+            if files := self.files():
+                from backstory.llm.encoder import Encoder
+
+                _preloaded[files] = Encoder(files)
+
     def encoder(self) -> Encoder | EncoderProcess | None:
         """Never downloads."""
         if (files := self.files()) is None:
@@ -186,6 +196,6 @@ def _load(files: ModelFiles, apart: bool) -> Encoder | EncoderProcess:
     else:
         from backstory.llm.encoder import Encoder
 
-        encoder = Encoder(files)
-    encoder.encode("A model that loads may still not run.")
+        encoder = _preloaded.pop(files, None) or Encoder(files)
+    encoder.encode("a")  # a model that loads may still not run
     return encoder
