@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from backstory.core.bullets import Bullet
 from backstory.core.ids import Address, cited_in, digest, slug
-from backstory.core.records import Record
+from backstory.core.records import THREADS, Record
 from backstory.core.sessions import Turn
 from backstory.core.spans import Span, TurnsAfter, cut, locate, sentences_of, spans_of, turn_at
 
@@ -107,6 +107,12 @@ class Statuses:
                 return "Untitled (partly superseded)"
         parts = (Address.parse(id).base for id in self.replaced)
         return f"{title} (partly superseded)" if record_id in parts else title
+
+    def closed_threads(self, turn: Address) -> list[Bullet]:
+        """Those that the turn raised. They have left its gist, but it still calls them open."""
+        gist = self._record(turn.base) if turn.turn and turn.base in self._marked else None
+        raised = (b for b in (gist.bullets(THREADS) if gist else ()) if turn.turn in b.turns)
+        return [bullet for bullet in raised if str(bullet.address) in self.closed]
 
     def chain(self, id: str) -> list[str]:
         """The id, what replaces it, what replaces that, and so on."""

@@ -140,7 +140,8 @@ class Finder:
             if fixes and (fix := self._fix(hit, best, where)):
                 fixes -= 1
                 beside = hits.passage_hit(self.bank, fix, source, choice.score)
-                found.setdefault(beside.id, beside)
+                said = remarks(statuses, beside.id, beside.type, beside.text, source)
+                found.setdefault(beside.id, dataclasses.replace(beside, remarks=said))
         return list(found.values())[:limit]
 
     def outdated_by(self, model: Record) -> str | None:

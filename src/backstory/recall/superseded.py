@@ -10,11 +10,13 @@ from backstory.core.passages import Passage, Source
 from backstory.core.records import sections
 from backstory.core.spans import cut, letters, pieces, sentences_of, turn_at
 from backstory.core.statuses import Statuses
+from backstory.core.strings import one_line
 from backstory.recall.query import Query
 from backstory.store import Reader
 from backstory.text.passages import turn_passages
 from backstory.text.terms import terms
 
+CLOSED = "This thread has since been closed: "
 _REPLACEMENT_CHARS = 1200
 
 
@@ -83,7 +85,11 @@ def remarks(statuses: Statuses, id: str, type: str, text: str, source: Source) -
     by = statuses.replaced.get(source.id)
     if type == "turn" and by and source.id not in statuses.superseded_in(id):
         found.append(f"Its session's gist is superseded by {by}.")
-    return found
+    return found + closed_remarks(statuses, id)
+
+
+def closed_remarks(statuses: Statuses, id: str) -> list[str]:
+    return [CLOSED + one_line(b.words, 200) for b in statuses.closed_threads(Address.parse(id))]
 
 
 def _matches(query: Query, text: str) -> bool:

@@ -9,9 +9,10 @@ from backstory.core.strings import count, one_line, unframed
 from backstory.core.time import local
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
+from backstory.recall.superseded import CLOSED
 from backstory.reflect.answer.excerpts import Excerpt, conflict, excerpts, precedence
 from backstory.reflect.answer.question import Question, holds_answer, study
-from backstory.reflect.answer.reading import CLOSED, ScopedReader
+from backstory.reflect.answer.reading import ScopedReader
 from backstory.text.topics import overlap
 
 _HITS = 10

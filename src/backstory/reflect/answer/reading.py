@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from itertools import islice
 
 import msgspec
 
-from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.filters import Filter
 from backstory.core.ids import Address
@@ -16,9 +16,9 @@ from backstory.core.strings import count, one_line
 from backstory.llm.grounding import ids_in
 from backstory.recall.expand import expansion
 from backstory.recall.search import Finder
+from backstory.recall.superseded import closed_remarks
 from backstory.text.terms import terms
 
-CLOSED = "This thread has since been closed: "
 REACH = 60  # turns, most of which are tool calls
 _NEIGHBOURS = 2
 _SOURCE_LINES = 3
@@ -77,22 +77,9 @@ class ScopedReader:
         ]
 
     def with_closed_threads(self, hits: list[MemoryHit]) -> list[MemoryHit]:
-        """A closed thread leaves its gist, but the turn that raised it still calls it open."""
-        found = []
-        for hit in hits:
-            address = Address.parse(hit.id)
-            closed = self._closed_threads(address.base) if address.turn else []
-            said = [f"{CLOSED}{one_line(b.words, 200)}" for b in closed if address.turn in b.turns]
-            found.append(replace(hit, remarks=[*hit.remarks, *said]))
-        return found
-
-    def _closed_threads(self, gist: str) -> list[Bullet]:
-        search, statuses = self.finder.store.search, self.finder.store.statuses()
-        if not statuses.has_changes(gist):
-            return []
-        passages = search.passages(search.passages_of([gist])).values()
-        bullets = (b for p in passages if p.type == "gist" for b in Bullet.all_in(p.text, gist))
-        return [bullet for bullet in bullets if str(bullet.address) in statuses.closed]
+        """Recall marks its own hits, but these may be the turns beside them."""
+        closed = partial(closed_remarks, self.finder.store.statuses())
+        return [replace(h, remarks=list(dict.fromkeys(h.remarks + closed(h.id)))) for h in hits]
 
     def with_replies(self, hits: list[MemoryHit]) -> list[MemoryHit]:
         """What matches a question best is often the same question, asked before."""
