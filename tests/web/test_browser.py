@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import PATIENCE, capture, context, recalled, traces
 
 from backstory.curate.threads import threads
-from backstory.retain.operations import retain
+from backstory.retain.operations import retain, retain_conversation
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 OFFLINE = [
@@ -205,3 +205,74 @@ def test_it_works_without_script_and_follows_the_colour_scheme(browser, url, exa
         expect(page.locator("body")).to_have_css("background-color", "rgb(251, 250, 247)")
         page.emulate_media(color_scheme="dark")
         expect(page.locator("body")).to_have_css("background-color", "rgb(23, 25, 28)")
+
+
+@pytest.mark.parametrize(
+    ("place", "label"),
+    [("search", "Search the memories"), ("ask", "Your question"), ("mental-models", "Question")],
+)
+def test_choosing_a_project_keeps_what_was_typed(page, example, place, label):
+    page.goto(place)
+    for name, words in (("billing", "why no lock"), ("All projects", "why an index")):
+        page.get_by_label(label).fill(words)
+        page.locator(".switcher summary").click()
+        page.locator(".switcher").get_by_role("link", name=name).click()
+        expect(page.locator(".switcher summary")).to_contain_text(name)
+        expect(page.get_by_label(label)).to_have_value(words)
+
+
+def test_the_supersede_form_keeps_what_was_typed_and_picked(page):
+    old, _ = capture("We deploy with Fabric."), capture("Ansible ships the releases.")
+    page.goto(f"supersede/{old}")
+    page.get_by_label("The new note").fill("We use")
+    page.get_by_label("Why does it no longer hold?").fill("Fabric is unmaintained")
+    page.get_by_text("Or a memory").click()
+    page.get_by_label("Find the replacement").fill("Ansible")
+    press(page, "Find")
+    page.get_by_label("Ansible ships the releases.").check()
+    page.get_by_label("Find the replacement").fill("Puppet")
+    with page.expect_navigation():
+        press(page, "Find")
+    expect(page.get_by_label("Ansible ships the releases.")).to_be_checked()
+    expect(page.get_by_label("The new note")).to_have_value("We use")
+
+    page.get_by_label("The new note").fill("We use Salt.")
+    press(page, "Supersede")
+    expect(page.get_by_role("status")).to_contain_text("Superseded.")
+    assert recalled("Fabric") == ["We use Salt."]
+
+
+def test_back_returns_to_the_hit_that_was_opened(page, bank):
+    for n in range(20):
+        retain(bank, f"The zebra in stall {n} eats hay.")
+    page.goto("search")
+    page.get_by_role("searchbox").fill("zebra")
+    expect(hits := page.locator(".hits .title")).to_have_count(20)
+    hits.nth(17).click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("stall")
+    page.go_back()
+    expect(hits.nth(17)).to_be_focused()
+    expect(hits.nth(17)).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_a_hit_in_a_long_turn_opens_at_its_words(page, bank, role):
+    filler = "\n\n".join(f"Paragraph {n} is about the weather." for n in range(150))
+    long = f"A zebra.\n\n{filler}\n\nThe zebra escaped on Tuesday.\n\n{filler}"
+    said = [{"role": "user", "content": "Tell me all."}, {"role": role, "content": long}]
+    retain_conversation(bank, said, session_id="long")
+    page.goto("search?q=zebra+escaped&type=turn")
+    page.locator(".hits .title").first.click()
+    expect(page.locator(".turn mark").filter(has_text="escaped")).to_be_in_viewport()
+
+
+def test_nothing_that_takes_a_tap_is_invisible(page, example):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in (f"show/{example}", f"show/{example}:t1"):
+        page.goto(path)
+        unseen = """controls => controls.filter(
+            each => each.checkVisibility() && !each.checkVisibility({checkOpacity: true}))"""
+        assert page.locator("a, button, summary").evaluate_all(unseen) == []
+    page.locator("#t4").get_by_label("Change this turn").click()
+    follow(page, "Forget this turn")
+    expect(page.locator("blockquote").first).to_contain_text("Redis lock")

@@ -1,11 +1,12 @@
 """The pages inside another application, which says who may see and change what."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
-from support import capture, recalled
+from support import capture, hidden_fields, recalled
 
 from backstory.curate.threads import threads
 from backstory.home import Home
@@ -80,3 +81,19 @@ def test_every_action_is_refused_to_a_reader_and_to_another_site(user, site):
 def test_a_reader_may_ask():
     capture("We deploy with Ansible.")
     assert "Ansible" in visit("default").post("ask", data={"question": "how do we deploy?"}).text
+
+
+def test_a_form_from_an_older_tab_does_not_reach_the_bank_signed_in_to_since(example, rule):
+    places = ["ask", "threads", "rules", "mental-models", "reflections"]
+    places += [f"{place}/{example}" for place in ("show", "supersede", "forget")]
+    older, later = visit("default.writer"), visit("south.writer")
+    for place in places:
+        forms = re.findall(
+            r'(?s)method="post" action="/memory/ui/([^"]*)"(.*?)</form>', older.get(place).text
+        )
+        assert forms, place
+        for action, form in forms:
+            fields = hidden_fields(SimpleNamespace(text=form)) | {"name": "a", "query": "b"}
+            refused = later.post(action, data=fields)
+            assert (refused.status_code, "Nothing was done" in refused.text) == (409, True), action
+    assert Home().backend.banks() == ["default"]

@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from scripted_model import Status
 from support import (
     Session,
     brief,
@@ -22,10 +23,12 @@ from support import (
 )
 
 from backstory.core.ids import gist_id
+from backstory.curate.mental_models import mental_models
+from backstory.curate.supersede import supersede
 from backstory.curate.threads import threads
 from backstory.home import Home
-from backstory.recall.operations import recall
-from backstory.retain.operations import retain_conversation
+from backstory.recall.operations import expand, recall
+from backstory.retain.operations import retain, retain_conversation
 
 PLACES = ["", "timeline", "search", "ask", "threads", "rules", "mental-models", "reflections"]
 
@@ -175,7 +178,7 @@ def test_search_keeps_to_its_filters_and_points_past_them(client, example):
         ("show/..%2F..%2Fconfig.toml", 404, "No memory in this bank"),
         ("timeline?page=0", 400, "page:"),
         ("timeline?since=soon", 400, "Cannot read 'soon' as a time"),
-        ("search?type=poem", 200, "'poem' is no type"),
+        ("search?type=poem", 400, "'poem' is no type"),
         ("?project=%00", 400, "cannot name a project"),
         ("timeline?path=x&self=y", 200, "Timeline"),
     ],
@@ -283,3 +286,121 @@ def test_the_brief_is_the_hooks_for_the_branch_that_is_checked_out_now(started_i
     assert "this branch stopped b1: fix bug" in text(client.get("brief"))
     assert "this branch stopped b5: fix bug" in text(client.get("brief?branch=b5"))
     assert "the last session stopped" in text(client.get("brief?branch=unheard-of"))
+
+
+def problem(response):
+    """The mistake that is shown on a page which still has its form."""
+    assert (response.status_code, "<form" in response.text) == (400, True)
+    [found] = re.findall(r'<p class="problem" role="alert">(.*?)</p>', response.text)
+    return unescape(found)
+
+
+@pytest.mark.parametrize("place", ["timeline", "search"])
+def test_dates_in_the_wrong_order_stay_in_their_fields(client, place):
+    response = client.get(place, params={"since": "2026-03-09", "until": "2026-03-01"})
+    assert "Swap them" in problem(response)
+    assert 'name="since" value="2026-03-09"' in response.text
+
+
+def test_a_mistake_in_a_form_is_shown_beside_what_was_typed(client):
+    assert "question is empty" in problem(client.post("ask", data={"question": ""}))
+    assert "session" in problem(client.post("reflections"))
+    blank = client.post("mental-models", data={"name": "deploys", "query": ""})
+    assert ("a question" in problem(blank), 'value="deploys"' in blank.text) == (True, True)
+    model = {"name": "deploys", "query": "Who ships it?"}
+    assert client.post("mental-models", data=model).status_code == 303
+    twice = client.post("mental-models", data=model)
+    assert ("exists" in problem(twice), 'value="Who ships it?"' in twice.text) == (True, True)
+
+
+def test_a_mental_model_for_all_projects_reads_them_all(client):
+    capture("We deploy with Ansible.", "--project", "shop")
+    model = {"name": "deploys", "query": "How do we deploy?"}
+    assert "Ansible" in text(client.post("mental-models", data=model, follow_redirects=True))
+
+
+def test_a_failed_model_call_keeps_the_old_answer_and_says_why(scripted, client, bank, example):
+    note = capture("We deploy with Ansible.")
+    citation = {"memory_id": note, "quote": "deploy with Ansible"}
+    scripted.play({"answer": "By a playbook.", "citations": [citation]})
+    client.post("mental-models", data={"name": "deploys", "query": "How do we deploy?"})
+    [model] = mental_models(bank)
+
+    scripted.otherwise = Status(401)
+    refreshed = client.post("mental-models/refresh", data={"id": model.id})
+    assert "keeps its old answer" in problem(refreshed)
+    assert "By a playbook." in text(refreshed, 400)
+    made = client.post("mental-models", data={"name": "tools", "query": "What do we deploy with?"})
+    assert "without the language model" in problem(made)
+    assert "Only quotations were saved" in problem(client.post("reflections"))
+
+
+def test_a_note_is_not_dropped_for_a_memory_that_was_picked_too(client):
+    old, other = capture("We deploy with Fabric."), capture("Ansible ships the releases.")
+    form = {"by": other, "note": "We use Salt.", "reason": "Fabric is unmaintained"}
+    refused = client.post(f"supersede/{old}", data=form)
+    assert "Pick the note, or clear it" in problem(refused)
+    assert "We use Salt." in text(refused, 400)
+    assert recalled("Fabric") == ["We deploy with Fabric."]
+
+
+def test_an_answer_and_a_hit_mark_a_thread_that_was_closed(client, bank, example):
+    [thread] = [each for each in threads(bank) if "refund queue" in each.text]
+    client.post("threads/closed", data={"id": thread.id})
+    answer = client.post("ask", data={"question": "what is the follow-up?"})
+    assert "(closed since)" in text(answer)
+    assert text(answer).count("has since been closed") == 1
+    assert "has since been closed: Follow-up" in text(client.get("search?q=refund+queue"))
+
+
+@on_each_back_end
+def test_each_bar_opens_the_sessions_that_it_counts(client, bank):
+    start = datetime(2026, 1, 5, 12, tzinfo=UTC)
+    for n, (first, last) in enumerate([(0, 0), (0, 2), (1, 1), (1, 3), (3, 3)]):
+        days = [(start + timedelta(day)).isoformat() for day in (first, last)]
+        said = [{"role": "user", "content": f"Fix bug {n} on {d}", "timestamp": d} for d in days]
+        id = retain_conversation(bank, said, session_id=f"s{n}", project="shop").id
+    supersede(bank, id, retain(bank, "It was no bug.", project="shop").id, "Mistaken")
+
+    bars = re.findall(r'href="([^"]*since=[^"]*)"[^>]*>\s*<title>.*: (\d+)', client.get("").text)
+    assert [counted for _, counted in bars] == ["1"] * 4
+    for link, _ in bars:
+        assert client.get(client.base_url.join(unescape(link))).text.count('class="title"') == 1
+
+
+@pytest.mark.parametrize("place", ["", "?project=shop"])
+def test_a_first_note_is_on_the_overview(client, repo, place):
+    capture("Money is integer cents.", cwd=repo)
+    assert "Money is integer cents." in text(client.get(place))
+
+
+def test_search_says_that_there_are_more_hits_and_gives_them(client, bank):
+    for n in range(25):
+        retain(bank, f"The zebra in stall {n} eats hay.")
+    first = client.get("search?q=zebra")
+    assert "The first 20 hits" in text(first)
+    [more] = [a["href"] for _, a in tags(first) if a.get("rel") == "next"]
+    rest = text(client.get(client.base_url.join(more)))
+    assert (len(set(re.findall(r"stall \d+", rest))), "Show more" in rest) == (25, False)
+
+
+@on_each_back_end
+def test_search_takes_an_id_of_any_kind(client, bank, example):
+    thread, session = threads(bank)[0], expand(bank, example).session_id
+    for id, words in [
+        (example, "billed twice"),
+        (f" [{example}:t4] ", "use a Redis lock"),
+        (session[:8], "billed twice"),
+        (thread.id, "Last run failed"),
+    ]:
+        assert words in text(client.get("search", params={"q": id, "project": "other"}))
+    assert "Nothing found" in text(client.get("search?q=gzzzzzzzzz"))
+
+
+def test_a_turn_is_reached_by_its_number(client, bank):
+    id = talk(bank, "long", datetime.now(UTC), *(f"Remark {n}." for n in range(1, 206)))
+    for typed in ("203", "t203"):
+        found = client.get(f"show/{id}:t1", params={"turn": typed})
+        assert found.headers["Location"].endswith(f"show/{id}:t203#t203")
+    for typed in ("206", "0", "last", ""):
+        assert "from 1 to 205" in problem(client.get(f"show/{id}:t1", params={"turn": typed}))

@@ -46,11 +46,11 @@ def create_mental_model(
     bank, project = place.bank, place.project or GLOBAL
     name, query = (one_line(bank.policy.redact(check_query(text)), 300) for text in (name, query))
     if not slug(name) or not query:
-        raise InvalidInput('Give a name and a question: deploy --query "How do we deploy?"')
+        raise InvalidInput('Give a name and a question, such as deploy and "How do we deploy?"')
     if any(
         slug(other.title) == slug(name) and other.project == project for other in _records(place)
     ):
-        raise InvalidInput(f"{name} exists. Refresh it, or delete it first.")
+        raise InvalidInput(f"A mental model named {name} exists. Refresh it, or use another name.")
     record = Record(
         id=model_id(project, f"{name} {now.isoformat()}"),
         type="mental_model",

@@ -13,12 +13,13 @@ from msgspec.structs import replace
 
 from backstory.core import time
 from backstory.core.bullets import Bullet
-from backstory.core.errors import NotFound
+from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.filters import EVERY, Filter, check_query
 from backstory.core.ids import Address
 from backstory.core.records import Record, Section, sections
-from backstory.core.results import Expansion
+from backstory.core.results import Expansion, MemoryHit
 from backstory.core.sessions import Turn
+from backstory.core.spans import turn_at
 from backstory.core.statuses import Statuses
 from backstory.home.bank import Bank
 from backstory.recall.expand import expansion, resolve
@@ -32,6 +33,7 @@ TURNS = 200  # in one stretch of a session
 
 _COMPLETING_RECORDS = 1000
 _LAST_WORD = re.compile(r"(?<!\w)\w{2,40}\Z")
+_MAY_BE_ID = re.compile(r"[^\s\0]{8,200}")  # a shorter word could begin an id by chance
 _BLOCKS = re.compile(r"(?m)^(?=[-*] )|\n\n")
 
 
@@ -90,7 +92,7 @@ class Browser:
 
         def listing(store: Store) -> list[Activity]:
             sessions: dict[str, list[datetime]] = defaultdict(list)
-            for gist in store.records(Filter(types=("gist",)), EVERY):
+            for gist in store.records(Filter(types=("gist",), superseded=False), EVERY):
                 sessions[gist.project].append(gist.latest_at)
             projects = dict.fromkeys([*sessions, *store.search.projects()])
             return [Activity(project, sessions[project]) for project in projects]
@@ -106,11 +108,15 @@ class Browser:
         since: str | date | None = None,
         until: str | date | None = None,
     ) -> list[Record]:
-        """As they now stand, newest first. A project's are its own, without the global ones."""
+        """As they now stand, newest first. A project's are its own, without the global ones.
+
+        A session that spans days has the date of its last turn, here as in `activity`.
+        """
 
         def listing(store: Store) -> list[Record]:
             where = make_filter(store, time.now(), types=[type], since=since, until=until)
-            where = replace(where, projects=(project,) if project else None)
+            ended = (where.until.timestamp(), "") if where.until else None
+            where = replace(where, projects=(project,) if project else None, after=ended)
             return Current(store).records(where, limit)
 
         return self._bank.read(listing)
@@ -127,6 +133,31 @@ class Browser:
 
     def expand(self, id: str) -> Expansion:
         return self._bank.read(lambda store: expansion(store, id))
+
+    def named(self, text: str) -> list[MemoryHit]:
+        """The memory whose id this is, if it is one. Its text is a turn's own, or a bullet's."""
+
+        def find(store: Store) -> list[MemoryHit]:
+            found = expansion(store, text.strip())
+            turn = turn_at(Address.parse(found.id), store.turns)
+            hit = MemoryHit(
+                id=found.id,
+                type=found.type,
+                text=turn.text if turn else found.bullets.get(found.id, found.text),
+                score=1,
+                bank_id=self._bank.name,
+                session_id=found.session_id,
+                project=found.project,
+                occurred_at=found.occurred_at,
+                title=found.title,
+                speaker=(turn.speaker or turn.role) if turn else None,
+                remarks=found.remarks,
+            )
+            return [hit]
+
+        with suppress(InvalidInput, NotFound):
+            return self._bank.read(find) if _MAY_BE_ID.fullmatch(text.strip()) else []
+        return []
 
     def open(self, id: str) -> Outline | Stretch:
         """The record that holds what the id names, or the stretch of a session that does."""

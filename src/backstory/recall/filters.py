@@ -48,7 +48,7 @@ def make_filter(
         file=repository_path(file) if file else None,
     )
     if where.since and where.until and where.since > where.until:
-        raise InvalidInput(f"`since` ({since}) is later than `until` ({until}). Swap them.")
+        raise InvalidInput(f"The start, {since}, is later than the end, {until}. Swap them.")
     return where
 
 

@@ -5,9 +5,9 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from backstory.core.errors import BackstoryError, InvalidInput
+from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import Address
-from backstory.core.strings import shorten
+from backstory.core.strings import one_line, shorten
 from backstory.curate.mental_models import create_mental_model, refresh_mental_model
 from backstory.curate.observations import accept_observation, decline_observation
 from backstory.curate.supersede import correct, restore, supersede
@@ -16,9 +16,10 @@ from backstory.forget.operations import PlanChanged, forget
 from backstory.recall.browse import Stretch
 from backstory.recall.operations import recall
 from backstory.reflect.operations import NO_MODEL, reflect_session
-from backstory.web.page import Field, Page, from_our_pages, writer
+from backstory.web import lookups
+from backstory.web.page import Field, Page, for_this_bank, from_our_pages, writer
 
-router = APIRouter(dependencies=[Depends(writer), Depends(from_our_pages)])
+router = APIRouter(dependencies=[Depends(from_our_pages), Depends(for_this_bank), Depends(writer)])
 
 _CANDIDATES = 6
 
@@ -49,49 +50,45 @@ def change_rule(
 
 
 @router.post("/mental-models")
-def create_model(page: Page, name: Field, query: Field) -> Response:
-    create_mental_model(page.home, name, query, project=page.project)
-    return page.done("created", _within(page, "/mental-models"))
+def create_model(page: Page, name: Field = "", query: Field = "") -> Response:
+    try:
+        made = create_mental_model(page.home, name, query, project=page.project)
+    except InvalidInput as error:
+        page.refuse("new", error, name=name, query=query)
+    else:
+        if not made.why:
+            return page.done("created", _within(page, "/mental-models"))
+        page.refuse(made.id, f"It was made without the language model. {made.why}")
+    return lookups.mental_models_page(page)
 
 
 @router.post("/mental-models/refresh")
 def refresh_model(page: Page, id: Field, back: Field = "/mental-models") -> Response:
-    if why := refresh_mental_model(page.home, id).why:
-        raise BackstoryError(why)
-    return page.done("refreshed", back)
+    model = refresh_mental_model(page.home, id)
+    if not model.why:
+        return page.done("refreshed", back)
+    page.links.path = "/mental-models"
+    page.refuse(model.id, model.why)
+    return lookups.mental_models_page(page)
 
 
 @router.post("/reflections")
 def save_reflection(page: Page, since: Field = "") -> Response:
-    made = reflect_session(page.home, since=since or None, save=True, project=page.project)
-    if made.made_by == "quotation" and made.why != NO_MODEL:
-        raise BackstoryError(f"Only quotations were saved. {made.why}" if made.id else made.why)
-    return page.done("reflected", _within(page, "/reflections"))
+    try:
+        made = reflect_session(page.home, since=since or None, save=True, project=page.project)
+    except (InvalidInput, NotFound) as error:
+        problem = str(error)
+    else:
+        if made.made_by != "quotation" or made.why == NO_MODEL:
+            return page.done("reflected", _within(page, "/reflections"))
+        problem = f"{'Only quotations were saved. ' * bool(made.id)}{made.why}"
+    page.refuse("since", problem, since=since)
+    return lookups.reflections(page)
 
 
 @router.get("/supersede/{id:path}")
-def choose_replacement(page: Page, id: str, q: str = "") -> Response:
-    return _supersede_form(page, id, q)
-
-
-@router.post("/supersede/{id:path}")
-def replace_memory(
-    page: Page, id: str, by: Field = "", note: Field = "", reason: Field = ""
-) -> Response:
-    try:
-        if by:
-            done = supersede(page.home, id, by, reason)
-        else:
-            done = correct(page.home, id, note.replace("\r\n", "\n"), reason)
-    except InvalidInput as error:  # the form again, so that what was typed is not lost
-        response = _supersede_form(page, id, "", note=note, reason=reason, problem=str(error))
-        response.status_code = 400
-        return response
-    return page.done("superseded", _within(page, f"/show/{Address.parse(done.id).base}"), done.id)
-
-
-def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
-    old = page.browser.expand(id)
+def choose_replacement(page: Page, id: str) -> Response:
+    old, q, by = page.browser.expand(id), page.typed.get("q", ""), page.typed.get("by", "")
     text = old.bullets.get(old.id, old.text)
     hits = recall(
         page.home, q or shorten(text, 300), project=old.project, limit=4 * _CANDIDATES
@@ -99,8 +96,35 @@ def _supersede_form(page: Page, id: str, q: str, **typed: str) -> Response:
     # With no search, its own session would come first: that says the same, not something newer.
     base = Address.parse(old.id).base
     others = [hit for hit in hits if (hit.id if q else Address.parse(hit.id).base) != base]
-    values = {"note": "", "reason": "", "problem": ""} | typed
-    return page.whole("supersede", old=old, text=text, q=q, hits=others[:_CANDIDATES], **values)
+    named = [*page.browser.named(by), *page.browser.named(q)]
+    offered = {hit.id: hit for hit in named + others[:_CANDIDATES]}
+    return page.whole("supersede", old=old, text=text, q=q, by=by, hits=offered.values())
+
+
+@router.post("/supersede/{id:path}")
+def replace_memory(
+    page: Page,
+    id: str,
+    by: Field = "",
+    note: Field = "",
+    reason: Field = "",
+    q: Field = "",
+    find: Annotated[bool, Form()] = False,
+) -> Response:
+    page.typed |= {"by": by, "note": note, "reason": reason, "q": q}
+    if find:
+        return choose_replacement(page, id)
+    try:
+        if by and note.strip():
+            raise InvalidInput("You wrote a note, and picked a memory. Pick the note, or clear it.")
+        if by:
+            done = supersede(page.home, id, by, reason)
+        else:
+            done = correct(page.home, id, note.replace("\r\n", "\n"), reason)
+    except InvalidInput as error:
+        page.refuse("instead" if one_line(reason, 10) else "reason", error)
+        return choose_replacement(page, id)
+    return page.done("superseded", _within(page, f"/show/{Address.parse(done.id).base}"), done.id)
 
 
 @router.post("/restore")

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from backstory.brief.operations import briefed_sessions, checkout_of, context, given_to, last_given
@@ -18,14 +19,21 @@ from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect
 from backstory.status import status
 from backstory.web.chart import Axis
-from backstory.web.page import Field, Page, PageNumber, from_our_pages, page_of
+from backstory.web.page import (
+    Field,
+    Page,
+    PageNumber,
+    Slice,
+    for_this_bank,
+    from_our_pages,
+    page_of,
+)
 
 router = APIRouter()
 
 _LATEST = 6
 _RECORDS = 40
-_HITS = 20
-
+_HITS, _MOST_HITS = 20, 200
 _THREADS = 50
 _REFLECTIONS = 20
 
@@ -40,6 +48,7 @@ def overview(page: Page) -> Response:
         sessions=sessions,
         axis=Axis(sessions) if sessions else None,
         gists=page.browser.records("gist", page.project, limit=_LATEST),
+        notes=page.browser.records("note", page.project, limit=_LATEST // 2),
     )
 
 
@@ -52,7 +61,11 @@ def timeline(
     number: PageNumber = 1,
 ) -> Response:
     limit = number * _RECORDS + 1
-    found = page.browser.records(type, page.project, limit=limit, since=since, until=until)
+    try:
+        found = page.browser.records(type, page.project, limit=limit, since=since, until=until)
+    except InvalidInput as error:
+        found = []
+        page.refuse("dates", error)
     shown = page_of(found, number, _RECORDS)
     return page.whole("timeline", shown=shown, type=type, since=since, until=until)
 
@@ -67,25 +80,35 @@ class SearchForm(BaseModel):
 
 
 @router.get("/search")
-def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = False) -> Response:
-    """While `typing`, only the hits are sent."""
-    query, result, problem = asked.q, None, None
+def search(
+    page: Page,
+    asked: Annotated[SearchForm, Depends()],
+    typing: bool = False,
+    number: PageNumber = 1,
+) -> Response:
+    """While `typing`, only the hits are sent. Each further page adds to those before it."""
+    query, result, limit = asked.q, None, min(number * _HITS, _MOST_HITS)
     try:
-        query = page.browser.complete(query, page.project)
+        named = page.browser.named(query)
+        query = query if named else page.browser.complete(query, page.project)
         result = recall(
-            page.home,
+            page.in_folder,
             query,
-            project=page.project,
+            scope=f"project:{page.project}" if page.project else "all",
             types=[asked.type] if asked.type else None,
             section=asked.section or None,
             since=asked.since or None,
             until=asked.until or None,
             history=asked.history,
-            limit=_HITS,
+            limit=limit + 1,
         )
     except InvalidInput as error:
-        problem = str(error)
-    values = {"asked": asked, "query": query, "result": result, "problem": problem}
+        page.refuse("search", error)
+    values: dict[str, object] = {"asked": asked, "query": query, "result": result}
+    if result:
+        hits = result.worth_showing if result.relevant or not named else []
+        shown = Slice(named + hits[:limit], number, has_more=len(hits) > limit)
+        values |= {"shown": shown, "named": named, "may_go_on": limit < _MOST_HITS}
     if typing:
         return page.fragment("hits", **values)
     types = ("turn", *RECORD_TYPES)
@@ -93,13 +116,20 @@ def search(page: Page, asked: Annotated[SearchForm, Depends()], typing: bool = F
 
 
 @router.get("/show/{id:path}")
-def show(page: Page, id: str) -> Response:
+def show(page: Page, id: str, q: str = "", turn: str | None = None) -> Response:
+    """`q` are words to mark, and `turn` is one that the person has typed."""
     found = page.browser.open(id)
     if isinstance(found, Outline):
-        return page.whole("record", outline=found, given=found.turns and given_to(page.home, id))
+        given = found.turns and given_to(page.home, id)
+        return page.whole("record", outline=found, given=given, q=q)
+    if turn is not None:
+        asked = Address.parse(f"{found.id}:t{turn.strip().removeprefix('t')}")
+        if asked.turn and asked.turn <= found.total:
+            return RedirectResponse(page.links.memory(str(asked)), 303)
+        page.refuse("turn", f"Give a number from 1 to {found.total}.")
     number = Address.parse(id).turn or 1
     first = (number - 1) // TURNS * TURNS + 1
-    return page.whole("session", stretch=found, number=number, first=first, size=TURNS)
+    return page.whole("session", stretch=found, number=number, first=first, size=TURNS, q=q)
 
 
 @router.get("/peek/{id:path}")
@@ -117,15 +147,20 @@ def peek(page: Page, id: str) -> Response:
 
 @router.get("/ask")
 def question(page: Page) -> Response:
-    return page.whole("ask", question="", result=None)
+    return page.whole("ask", result=None)
 
 
 # A post, since it may spend a model's tokens.
-@router.post("/ask", dependencies=[Depends(from_our_pages)])
-def answer(page: Page, question: Field) -> Response:
-    result = reflect(page.home, question, project=page.project)
+@router.post("/ask", dependencies=[Depends(from_our_pages), Depends(for_this_bank)])
+def answer(page: Page, question: Field = "") -> Response:
+    page.typed["question"] = question
+    try:
+        result = reflect(page.home, question, project=page.project)
+    except InvalidInput as error:
+        page.refuse("question", error)
+        return page.whole("ask", result=None)
     numbers = {hit.id: number for number, hit in enumerate(result.sources, 1)}
-    return page.whole("ask", question=question, result=result, numbers=numbers)
+    return page.whole("ask", result=result, numbers=numbers)
 
 
 @router.get("/brief")

@@ -1,7 +1,6 @@
 """What every page shares: who asks, about which project, and how links and HTML are made."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -9,6 +8,7 @@ import jinja2
 from fastapi import Depends, Form, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
+from backstory.core.errors import InvalidInput
 from backstory.core.filters import check_name
 from backstory.core.ids import Address
 from backstory.core.strings import encodable
@@ -61,12 +61,12 @@ class Links:
     def here(self, /, **changes: object) -> str:
         return self.to(self.path, **self._query | {"page": None} | changes)
 
-    def memory(self, id: str) -> str:
+    def memory(self, id: str, q: str = "") -> str:
         address = Address.parse(id)
         if address.turn:
-            return f"{self.to(f'/show/{id}')}#t{address.turn}"
+            return f"{self.to(f'/show/{id}', q=q)}#t{address.turn}"
         part = address.bullet or address.section
-        return self.to(f"/show/{address.base}") + (f"#{quote(part)}" if part else "")
+        return self.to(f"/show/{address.base}", q=q) + (f"#{quote(part)}" if part else "")
 
     @property
     def back(self) -> str:
@@ -75,7 +75,7 @@ class Links:
 
 
 def render(request: Request, template: str, **values: Any) -> HTMLResponse:
-    html = _templates.get_template(f"{template}.html").render(links=Links(request), **values)
+    html = _templates.get_template(f"{template}.html").render({"links": Links(request)} | values)
     return HTMLResponse(encodable(html))
 
 
@@ -86,9 +86,27 @@ class _Page:
         self.home = self.in_folder.for_caller(checkout=None)
         self.browser = Browser(bank := self.home.bank())
         self.project = check_name("project", project) if project else None
-        self.links, self._request = Links(request), request
-        self.fragment = partial(
-            render, request, visitor=self.home.caller, bank=bank.name, project=self.project
+        self.links, self._request, self.bank = Links(request), request, bank.name
+        self.typed = dict(request.query_params)  # what the page's fields hold
+        self._problems: dict[str, str] = {}
+
+    def refuse(self, place: str, problem: InvalidInput | str, **typed: str) -> None:
+        """The page will show this at the place that is named, and keep what was typed."""
+        home = "the server's home" if self.home.caller.is_remote else self.home.path
+        self._problems[place] = str(problem).replace(self.home.path, home)
+        self.typed |= typed
+
+    def fragment(self, template: str, **values: Any) -> HTMLResponse:
+        return render(
+            self._request,
+            template,
+            links=self.links,
+            visitor=self.home.caller,
+            bank=self.bank,
+            project=self.project,
+            typed=self.typed,
+            problems=self._problems,
+            **values,
         )
 
     def one_project(self) -> str:
@@ -101,7 +119,7 @@ class _Page:
 
     def whole(self, template: str, **values: Any) -> HTMLResponse:
         asked = self._request.query_params
-        return self.fragment(
+        response = self.fragment(
             template,
             projects=self.browser.projects(),
             sign_out=self._request.app.state.sign_out,
@@ -109,6 +127,8 @@ class _Page:
             done_id=asked.get("id"),
             **values,
         )
+        response.status_code = 400 if self._problems else 200
+        return response
 
     def done(self, what: str, back: str, id: str = "") -> RedirectResponse:
         """After an action, go to a page that says what was done. It is always one of ours."""
@@ -132,6 +152,16 @@ def is_same_origin(request: Request) -> bool:
 def from_our_pages(request: Request) -> None:
     if request.method not in ("GET", "HEAD") and not is_same_origin(request):
         raise HTTPException(403, "That form came from another site, so nothing was done.")
+
+
+def for_this_bank(page: Page, bank: Field = "") -> None:
+    """All tabs share one sign-in, so a form names the bank that it was shown for."""
+    if bank not in ("", page.bank):
+        raise HTTPException(
+            409,
+            f"That form is for the bank {bank}, and you have since signed in to {page.bank}. "
+            f"Nothing was done. Sign in to {bank} again, and then send it.",
+        )
 
 
 def writer(page: Page) -> None:

@@ -122,7 +122,7 @@ def markdown(
         # Markdown drops some things, such as a row's extra cells. An agent would still read them.
         if set(_WORD.findall(text)) <= set(_WORD.findall(re.sub("</?mark>", "", html))):
             return Markup(html)
-    return escape(text) if inline else Markup("<pre>{}</pre>").format(text)
+    return Markup("{}" if inline else "<pre>{}</pre>").format(_marked(text, query))
 
 
 @pass_context

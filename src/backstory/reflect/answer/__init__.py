@@ -25,7 +25,7 @@ def answer(
     trace: bool = False,
 ) -> ReflectResult:
     if not question.strip():
-        raise InvalidInput("The question is empty. Ask one, or leave it out for a reflection.")
+        raise InvalidInput("The question is empty. Say what you want to know.")
     steps: list[str] = []
     reader = ScopedReader(finder, where, steps)
     try:

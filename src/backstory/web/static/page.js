@@ -20,6 +20,8 @@ async function fill(element, url, signal) {
 
 // Search as you type
 
+const filledIn = (form) => [...new FormData(form)].filter(([, value]) => value);
+
 for (const form of all("form[data-live]")) {
   const hits = document.getElementById(form.dataset.live);
   let timer, running;
@@ -28,14 +30,51 @@ for (const form of all("form[data-live]")) {
     timer = setTimeout(async () => {
       running?.abort();
       running = new AbortController();
-      const given = [...new FormData(form)].filter(([, value]) => value);
-      const url = `${form.action}?${new URLSearchParams(given)}`;
+      const url = `${form.action}?${new URLSearchParams(filledIn(form))}`;
       history.replaceState(null, "", url);
       await fill(hits, `${url}&typing=true`, running.signal);
-      one("#tally").textContent = one("[data-tally]", hits)?.textContent ?? "";
+      one("#tally").textContent = one("[data-tally], .problem", hits)?.textContent ?? "";
     }, 150);
   });
+  // Coming back, the hit that was opened has the focus. `autofocus` would scroll away from it.
+  hits.addEventListener("click", ({ target }) => {
+    history.replaceState({ hit: target.closest(".hits > li")?.id }, "");
+  });
+  const hit = history.state?.hit ?? location.hash.slice(1);
+  const start = document.getElementById(hit)?.querySelector(".title") ?? form.elements.q;
+  start.focus({ preventScroll: true });
 }
+
+// A turn may be many screens long, so go on to where most of the searched words stand together.
+
+addEventListener("load", () => {
+  if (one("[data-live]") || performance.getEntriesByType("navigation")[0].type !== "navigate") return;
+  const marks = all("mark", one(":target") ?? document).map((mark) => {
+    return { mark, top: mark.getBoundingClientRect().top, word: mark.textContent.toLowerCase() };
+  });
+  const beside = ({ top }, at) => {
+    const near = marks.slice(at, at + 30).filter((other) => other.top < top + 80);
+    return new Set(near.map(({ word }) => word)).size;
+  };
+  const counts = marks.map(beside);
+  marks[counts.indexOf(Math.max(...counts))]?.mark.scrollIntoView({ block: "center" });
+});
+
+// Forms
+
+one(".switcher")?.addEventListener("click", ({ target }) => {
+  const link = target.closest("a");
+  const form = one("[data-carried]");
+  if (!link || !form) return;
+  const query = new URLSearchParams(filledIn(form).filter(([name]) => name !== "bank"));
+  const project = new URLSearchParams(link.search).get("project");
+  if (project) query.set("project", project);
+  else query.delete("project");
+  link.search = query;
+});
+
+one(".choice textarea")?.addEventListener("input", () => (one("#new").checked = true));
+one(".problem")?.scrollIntoView({ block: "center" });
 
 // Citations
 
