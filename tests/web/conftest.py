@@ -4,7 +4,7 @@ from threading import Thread
 
 import httpx2
 import pytest
-from support import PATIENCE, Session
+from support import PATIENCE, Session, observe
 
 from backstory.curate.mental_models import create_mental_model
 from backstory.curate.observations import rules
@@ -77,11 +77,12 @@ def hostile(bank, tmp_path):
     supersede(bank, old, note, markup)
     model = create_mental_model(bank, markup, f"zebra {markup}", project=markup).id
     reflection = reflect_session(bank, project=markup, save=True).id
+    observe(f"Feed the zebra {markup}", triggers=[markup])
     asked = httpx2.QueryParams(project=markup, q=f"zebra {markup}", done="closed", id=markup)
     ids = [gist, f"{gist}:t2", f"{gist}:t3", note, model, reflection]
     return [
         *["", "timeline", "timeline?type=note", "search?q=zebra", "threads", "brief"],
-        *["mental-models", "reflections", f"search?{asked}", f"threads?{asked}"],
+        *["mental-models", "reflections", "rules", f"search?{asked}", f"threads?{asked}"],
         *(f"{page}/{id}" for page in ("show", "peek") for id in ids),
         *(f"{page}/{id}" for page in ("supersede", "forget") for id in (gist, note)),
     ]

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import PATIENCE, capture, context, recalled, traces
 
+from backstory.curate.observations import observations
 from backstory.curate.threads import threads
 from backstory.retain.operations import retain, retain_conversation
 
@@ -276,3 +277,24 @@ def test_nothing_that_takes_a_tap_is_invisible(page, example):
     page.locator("#t4").get_by_label("Change this turn").click()
     follow(page, "Forget this turn")
     expect(page.locator("blockquote").first).to_contain_text("Redis lock")
+
+
+def test_every_change_to_an_observation_can_be_undone(page, bank, rule):
+    def change(button):
+        with page.expect_navigation():
+            press(page, button)
+        return observations(bank) + observations(bank, declined=True)
+
+    page.goto("rules")
+    learned = observations(bank)
+    assert (change("Accept") != learned, change("Undo")) == (True, learned)
+    assert (change("Decline")[0].declined, change("Undo")) == (True, learned)
+    everywhere = change("Accept for every project")
+    assert (change("Decline")[0].declined, change("Undo")) == (True, everywhere)
+    assert change("Undo accepting") == learned
+
+    page.get_by_text("Edit", exact=True).click()
+    page.get_by_label("In your own words").fill("Add a commit, and amend none.")
+    change("Save")
+    assert "Add a commit, and amend none." in context("--project", "billing")
+    assert change("Undo") == learned

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from fastapi import FastAPI, HTTPException
 from fastapi.testclient import TestClient
-from support import capture, hidden_fields, recalled
+from support import capture, hidden_fields, recalled, write
 
 from backstory.curate.threads import threads
 from backstory.home import Home
@@ -97,3 +97,14 @@ def test_a_form_from_an_older_tab_does_not_reach_the_bank_signed_in_to_since(exa
             refused = later.post(action, data=fields)
             assert (refused.status_code, "Nothing was done" in refused.text) == (409, True), action
     assert Home().backend.banks() == ["default"]
+
+
+def test_a_visitor_cannot_reach_a_repository_on_the_servers_machine(repo):
+    note = capture("We deploy with Ansible.", cwd=repo)
+    file = write(repo / ".backstory" / "tabs.md", "Indent with tabs.")
+    client = visit("default.writer")
+    for place in ("sharing", "brief", "search"):
+        shown = client.get(place, params={"project": "shop", "q": "indent"}).text
+        assert ("with tabs" in shown, str(repo) in shown) == (False, False)
+    assert client.post("sharing?project=shop", data={"ids": [note]}).status_code == 400
+    assert list(file.parent.iterdir()) == [file]

@@ -57,7 +57,9 @@ def talk(bank, id, at, *said):
 
 
 def test_an_empty_bank_has_every_page_and_gains_no_file(client, home):
-    pages = {place: text(client.get(place)) for place in [*PLACES, "brief", "given", "health"]}
+    pages = {
+        place: text(client.get(place)) for place in [*PLACES, "brief", "given", "sharing", "health"]
+    }
     assert "backstory setup" in pages[""]
     assert not home.exists()
 
@@ -404,3 +406,39 @@ def test_a_turn_is_reached_by_its_number(client, bank):
         assert found.headers["Location"].endswith(f"show/{id}:t203#t203")
     for typed in ("206", "0", "last", ""):
         assert "from 1 to 205" in problem(client.get(f"show/{id}:t1", params={"turn": typed}))
+
+
+def test_a_refused_rewording_keeps_its_words(client, rule):
+    refused = client.post("rules", data={"id": rule, "text": "Never amend. " * 40})
+    assert "at most 400 characters" in problem(refused)
+    assert "Never amend. " * 40 in refused.text
+
+
+def test_only_what_is_ticked_is_shared_and_into_the_working_folder(started_in, repo, tmp_path):
+    chosen = capture(f"Fixtures are in {repo}/data.", cwd=repo)
+    capture("My zinnia plan is private.", cwd=repo)
+    git(repo, "worktree", "add", worktree := tmp_path / "elsewhere")
+    client = started_in(worktree)
+
+    proposed = text(client.get("sharing"))
+    assert ("Fixtures are in ./data." in proposed, "zinnia" in proposed) == (True, True)
+    assert "Tick those" in problem(client.post("sharing"))
+    assert not (worktree / ".backstory").exists()
+    after = text(client.post("sharing", data={"ids": [chosen]}, follow_redirects=True))
+    [file] = (worktree / ".backstory").iterdir()
+    assert file.read_text("utf-8").endswith("Fixtures are in ./data.\n")
+    assert "The team has shared Fixtures are in ./data." in after
+    assert not (repo / ".backstory").exists()
+
+
+def test_a_teams_item_is_found_and_declined_for_this_person_alone(started_in, repo):
+    file = write(repo / ".backstory" / "tabs.md", "Indent with <script>tabs</script>.")
+    client, form = started_in(repo), {"id": ".backstory/tabs.md"}
+    assert "sharing#.backstory/tabs.md" in client.get("search?q=indent").text
+    assert "&lt;script&gt;tabs" in client.get("sharing").text
+
+    declined = client.post("sharing/withheld", data=form, follow_redirects=True)
+    assert ("sharing/given" in declined.text, "Indent" in brief(repo)) == (True, False)
+    assert file.exists()
+    client.post("sharing/given", data=form)
+    assert "Indent" in brief(repo)

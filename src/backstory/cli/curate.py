@@ -130,7 +130,7 @@ def threads(
 
 
 @section.command()
-@click.argument("action", type=click.Choice(["accept", "decline", "edit"]), required=False)
+@click.argument("action", type=click.Choice(["accept", "decline", "reset", "edit"]), required=False)
 @click.argument("id", required=False)
 @click.argument("text", required=False)
 @click.option("--global", "everywhere", is_flag=True, help="Accept it for every project.")
@@ -148,6 +148,8 @@ def observations(
     as_json: bool,
 ) -> None:
     """List what the project has learned; accept, decline or edit.
+
+    `reset` undoes accepting or declining.
 
     \b
     backstory observations
@@ -218,6 +220,7 @@ def _change(
         accept_observation,
         decline_observation,
         edit_observation,
+        reset_observation,
     )
 
     if id is None or (action == "edit") != (text is not None):
@@ -227,8 +230,12 @@ def _change(
     if id.strip("[]").endswith(".md") and text is None:  # as a brief names one of the team's
         from backstory.share.operations import decline_shared
 
-        path = decline_shared(home, id, undo=action == "accept", bank_id=bank, project=project)
-        print_result({"path": path}, as_json, f"{path} is {action.rstrip('e')}ed.")
+        path = decline_shared(home, id, undo=action != "decline", bank_id=bank, project=project)
+        print_result(
+            {"path": path},
+            as_json,
+            f"{path} is {'declined' if action == 'decline' else 'accepted'}.",
+        )
         return
     bank = home.locate(bank, project).bank.name
     if text is not None:
@@ -236,6 +243,8 @@ def _change(
     elif action == "accept":
         done = accept_observation(home, id, everywhere=everywhere, bank_id=bank)
         now = "leads every brief"
+    elif action == "reset":
+        done, now = reset_observation(home, id, bank_id=bank), "is neither accepted nor declined"
     else:
         done, now = decline_observation(home, id, bank_id=bank), "is not given again"
     print_result(done, as_json, f"{done.id} {now}.")

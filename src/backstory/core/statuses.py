@@ -15,7 +15,9 @@ from backstory.core.records import THREADS, Record
 from backstory.core.sessions import Turn
 from backstory.core.spans import Span, TurnsAfter, cut, locate, sentences_of, spans_of, turn_at
 
-Change = Literal["superseded", "restored", "closed", "reopened", "accepted", "declined", "used"]
+Change = Literal[
+    "superseded", "restored", "closed", "reopened", "accepted", "declined", "reset", "used"
+]
 
 _HALF_LIFE_DAYS = 30
 
@@ -74,6 +76,8 @@ class Statuses:
                     self.threads[change.id] = change
                 case "accepted" | "declined":
                     self.rules[change.id] = change
+                case "reset":
+                    self.rules.pop(change.id, None)
                 case "used":
                     self._uses.setdefault(change.id, []).append(change.at.timestamp())
         self.replaced = dict(superseded_records)  # a record or a part of one -> its replacement

@@ -83,6 +83,11 @@ def decline_observation(home: Home, id: str, *, bank_id: str | None = None) -> O
     return _change(home.bank(bank_id), id, "declined", None)
 
 
+def reset_observation(home: Home, id: str, *, bank_id: str | None = None) -> Observation:
+    """Undo accepting or declining it, so that it is given like any other."""
+    return _change(home.bank(bank_id), id, "reset", None)
+
+
 def edit_observation(home: Home, id: str, text: str, *, bank_id: str | None = None) -> Observation:
     """Put it in your own words, which no later session changes."""
     bank = home.bank(bank_id)
@@ -119,5 +124,5 @@ def _described(record: Record, change: StatusChange | None) -> Observation:
         triggers=list(record.triggers),
         quotes=[bullet.line for bullet in record.bullets(EVIDENCE)],
         accepted_in=(change.by or record.project) if change and accepted else None,
-        declined=bool(change and not accepted),
+        declined=bool(change and change.change == "declined"),
     )

@@ -9,13 +9,19 @@ from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import Address
 from backstory.core.strings import one_line, shorten
 from backstory.curate.mental_models import create_mental_model, refresh_mental_model
-from backstory.curate.observations import accept_observation, decline_observation
+from backstory.curate.observations import (
+    accept_observation,
+    decline_observation,
+    edit_observation,
+    reset_observation,
+)
 from backstory.curate.supersede import correct, restore, supersede
 from backstory.curate.threads import close_thread, reopen_thread
 from backstory.forget.operations import PlanChanged, forget
 from backstory.recall.browse import Stretch
 from backstory.recall.operations import recall
 from backstory.reflect.operations import NO_MODEL, reflect_session
+from backstory.share.operations import decline_shared, share
 from backstory.web import lookups
 from backstory.web.page import Field, Page, for_this_bank, from_our_pages, writer
 
@@ -37,16 +43,51 @@ def change_thread(
 
 
 @router.post("/rules/{change}")
-def change_rule(
+def change_observation(
     page: Page,
-    change: Literal["accepted", "declined"],
+    change: Literal["accepted", "everywhere", "declined", "reset"],
     id: Field,
     back: Field = "/rules",
-    everywhere: Annotated[bool, Form()] = False,
+    undo: Field = "",
 ) -> Response:
-    if change == "accepted":
-        return page.done(change, back, accept_observation(page.home, id, everywhere=everywhere).id)
-    return page.done(change, back, decline_observation(page.home, id).id)
+    """`undo` is the change that leads back to how it was."""
+    if change in ("accepted", "everywhere"):
+        done = accept_observation(page.home, id, everywhere=change == "everywhere")
+    else:
+        done = (decline_observation if change == "declined" else reset_observation)(page.home, id)
+    return page.done(change, back, done.id, undo)
+
+
+@router.post("/rules")
+def reword_observation(page: Page, id: Field, text: Field = "", was: Field = "") -> Response:
+    """It does not redirect, since Undo needs the old words, which a URL would leave in history."""
+    try:
+        edit_observation(page.home, id, text)
+    except InvalidInput as error:
+        page.refuse(id, error, text=text)
+        return lookups.rules_page(page)
+    return lookups.list_observations(page, edited=id, was=was)
+
+
+@router.post("/sharing")
+def share_chosen(page: Page, ids: Annotated[list[str], Form(default_factory=list)]) -> Response:
+    try:
+        if not ids:
+            raise InvalidInput("Tick those that you want to share.")
+        if share(page.in_folder, ids, project=page.one_project()):
+            return page.done("shared", _within(page, "/sharing"))
+        page.refuse("share", "That file has changed since, so nothing was written.")
+    except (InvalidInput, NotFound) as error:
+        page.refuse("share", str(error))
+    return lookups.sharing(page)
+
+
+@router.post("/sharing/{change}")
+def change_shared(
+    page: Page, change: Literal["withheld", "given"], id: Field, back: Field = "/sharing"
+) -> Response:
+    path = decline_shared(page.in_folder, id, undo=change == "given", project=page.one_project())
+    return page.done(change, back, path)
 
 
 @router.post("/mental-models")

@@ -17,6 +17,7 @@ from backstory.curate.threads import threads
 from backstory.recall.browse import TURNS, Outline
 from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect
+from backstory.share.operations import proposals
 from backstory.status import status
 from backstory.web.chart import Axis
 from backstory.web.page import (
@@ -203,9 +204,24 @@ def threads_page(page: Page, closed: bool = False, number: PageNumber = 1) -> Re
 
 @router.get("/rules")
 def rules_page(page: Page) -> Response:
+    return list_observations(page)
+
+
+def list_observations(page: Page, edited: str = "", was: str = "") -> Response:
     found = observations(page.home, project=page.project)
     declined = observations(page.home, project=page.project, declined=True)
-    return page.whole("rules", observations=found, declined=declined)
+    return page.whole("rules", observations=found, declined=declined, edited=edited, was=was)
+
+
+@router.get("/sharing")
+def sharing(page: Page) -> Response:
+    name, found = page.one_project(), None
+    checkout = checkout_of(page.in_folder, name)
+    try:
+        found = proposals(page.in_folder, project=name) if checkout.fingerprint else None
+    except InvalidInput as error:
+        page.refuse("repository", error)
+    return page.whole("sharing", name=name, folder=checkout.folder, found=found)
 
 
 @router.get("/mental-models")

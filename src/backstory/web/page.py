@@ -13,6 +13,7 @@ from backstory.core.filters import check_name
 from backstory.core.ids import Address
 from backstory.core.strings import encodable
 from backstory.home import Home
+from backstory.local import team
 from backstory.local.layout import GLOBAL
 from backstory.recall.browse import Browser
 from backstory.web import prose, wording
@@ -51,7 +52,9 @@ class Links:
     def __init__(self, request: Request) -> None:
         self.root: str = request.scope.get("root_path", "")
         self.path: str = request.scope["path"].removeprefix(self.root) or "/"
-        self._query = {k: v for k, v in request.query_params.items() if k not in ("done", "id")}
+        self._query = {
+            k: v for k, v in request.query_params.items() if k not in ("done", "id", "undo")
+        }
 
     def to(self, path: str, /, **query: object) -> str:
         given = {"project": self._query.get("project")} | query
@@ -62,6 +65,8 @@ class Links:
         return self.to(self.path, **self._query | {"page": None} | changes)
 
     def memory(self, id: str, q: str = "") -> str:
+        if id.startswith(f"{team.FOLDER}/"):
+            return f"{self.to('/sharing')}#{quote(id)}"
         address = Address.parse(id)
         if address.turn:
             return f"{self.to(f'/show/{id}', q=q)}#t{address.turn}"
@@ -125,16 +130,17 @@ class _Page:
             sign_out=self._request.app.state.sign_out,
             done=asked.get("done"),
             done_id=asked.get("id"),
+            undo=asked.get("undo"),
             **values,
         )
         response.status_code = 400 if self._problems else 200
         return response
 
-    def done(self, what: str, back: str, id: str = "") -> RedirectResponse:
+    def done(self, what: str, back: str, id: str = "", undo: str = "") -> RedirectResponse:
         """After an action, go to a page that says what was done. It is always one of ours."""
         path, _, query = back.partition("?")
         path = quote(path.lstrip("/"), safe="/:%")
-        query = "&".join(filter(None, [query, urlencode({"done": what, "id": id})]))
+        query = "&".join(filter(None, [query, urlencode({"done": what, "id": id, "undo": undo})]))
         return RedirectResponse(f"{quote(self.links.root)}/{path}?{query}", 303)
 
 

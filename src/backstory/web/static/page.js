@@ -73,6 +73,13 @@ one(".switcher")?.addEventListener("click", ({ target }) => {
   link.search = query;
 });
 
+// A button that changes one memory of a long list comes back to the same place in it.
+addEventListener("submit", ({ target }) => {
+  if (one("[name=id]", target)) sessionStorage.setItem("scrolled", scrollY);
+});
+if (one(".notice[role=status]") && sessionStorage.scrolled) scrollTo(0, sessionStorage.scrolled);
+sessionStorage.removeItem("scrolled");
+
 one(".choice textarea")?.addEventListener("input", () => (one("#new").checked = true));
 one(".problem")?.scrollIntoView({ block: "center" });
 
