@@ -83,6 +83,17 @@ def test_an_amendment_with_few_of_the_prompts_words_still_comes_first(repo):
     assert given.index(change) < given.index(DECISION)
 
 
+def test_an_earlier_task_gives_what_came_of_it_and_not_the_request(repo):
+    request = "Customers complain loudly about doubled charges. Make the webhook retries dedupe."
+    session = Session(repo).user(request)
+    for name in ("hooks.py", "charges.py"):
+        session.call("Edit", {"file_path": f"{repo}/{name}"})
+    session.assistant("Each charge row now has a unique event id in the ledger table.").imported()
+    given = asked(repo, KEYWORDS)
+    assert "unique event id" in given
+    assert "complain" not in given
+
+
 def test_what_a_hook_sent_in_the_persons_name_is_no_decision(repo):
     Session(repo).turn("Go on", "Done.").user(f"Stop hook feedback:\n{DECISION}").imported()
     assert asked(repo, KEYWORDS) == ""

@@ -40,6 +40,7 @@ _NEW_TERMS = 5  # a passage that only repeats the prompt adds nothing
 _CANDIDATES, _LEADING = 100, 20
 _PASSAGE_CHARS = 500
 _ANSWER_PASSAGES = 12
+_TALK = 3  # the last turn at which an answer to the first has had no work before it
 _PASTED = 4  # a turn of the user's with this many passages is a document
 _UNSAID = ("plan", "context", "rewound")
 
@@ -177,8 +178,10 @@ class Prompt:
         good = [passage for score, passage in found if score >= found[0][0] * _CLOSE]
         passage = max(good, key=lambda passage: (passage["turn"] or 0, -good.index(passage)))
         is_question = passage["text"].rstrip().endswith(("?", "？"))
-        if passage["role"] == "user" and (is_question or not self._adds(passage)):
-            answer = self._answer(passage)
+        answer = self._answer(passage) if passage["role"] == "user" else None
+        # An opening request that set off some work is a task, and what came of it is the answer.
+        is_task = passage["turn"] == 1 and answer and answer["turn"] > _TALK
+        if passage["role"] == "user" and (is_question or is_task or not self._adds(passage)):
             return answer if answer and self._adds(answer) and _was_said(answer) else None
         return passage if self._adds(passage) else None
 
