@@ -61,6 +61,7 @@ def observe(
         *_rules(sessions),
         *_habits(sessions),
         *_pitfalls(sessions),
+        *_recurring(sessions),
         *_usual(project, sessions),
     ]
     named = _named(project, found, before)
@@ -149,6 +150,20 @@ def _worked_round(met: list[tuple[SessionFacts, Failed]]) -> _Finding:
     }
     text = f"{fault}; {cure}."
     return _Finding("pitfall", text, list(evidence.values()), triggers or [failed.command])
+
+
+def _recurring(sessions: Sequence[SessionFacts]) -> Iterator[_Finding]:
+    """Errors that two sessions had to explain. Met once, most are never met again."""
+    met: defaultdict[tuple[str, str], dict[str, _Evidence]] = defaultdict(dict)
+    for facts in sessions:
+        for each in facts.explained:
+            met[each.call, each.signature].setdefault(facts.id, _quoted(facts, each.said, "Agent"))
+    for (call, signature), by_session in met.items():
+        evidence = list(by_session.values())
+        if len({each.said.at for each in evidence}) > 1:  # those at one instant are copies
+            said = _typical([each.said.text for each in evidence])
+            text = f'When `{call}` failed, the agent found: "{said}"'
+            yield _Finding("pitfall", text, evidence, [signature])
 
 
 def _usual(project: str, sessions: Sequence[SessionFacts]) -> Iterator[_Finding]:

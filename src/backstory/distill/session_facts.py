@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from backstory.core.ids import Address, digest
 from backstory.core.records import Record
 from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
 from backstory.distill.statements import is_correction, is_instruction, is_passing, is_standing
-from backstory.text.commands import checks, has_own_status
+from backstory.text.commands import checks, has_own_status, program
 from backstory.text.exchanges import Step, walk
-from backstory.text.failures import Workaround, misuse, signatures, workarounds
+from backstory.text.failures import Failure, explanation, failures, misuse, signatures, workaround
 from backstory.text.pasted import typed_and_pasted
 from backstory.text.sentences import sentences, split
 
-VERSION = 4  # raise it with any change to what is extracted, so that saved facts are made again
+VERSION = 5  # raise it with any change to what is extracted, so that saved facts are made again
 
 _KEPT = 40
 _SENTENCE, _SHORT = 240, 70  # characters of a rule, and of a request that may be a habit
@@ -58,6 +59,14 @@ class Failed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     first: bool = False  # what worked comes before the command, and does not take its place
 
 
+class Explained(Struct, frozen=True, array_like=True):
+    """A call that failed, and what the agent said of it."""
+
+    call: str  # the program, or else the tool
+    signature: str
+    said: Said
+
+
 class SessionFacts(Struct, kw_only=True, omit_defaults=True):
     id: str  # the gist's
     at: datetime
@@ -66,6 +75,7 @@ class SessionFacts(Struct, kw_only=True, omit_defaults=True):
     statements: list[Statement] = []
     requests: list[Said] = []  # short ones, after the first
     failures: list[Failed] = []
+    explained: list[Explained] = []
     # Of all turns.
     undone: list[int] = []  # those that were rewound or superseded
     checks: list[Check] = []
@@ -94,9 +104,11 @@ def extract_facts(gist: Record, turns: Sequence[Turn]) -> SessionFacts:
         elif step.kind == "answer" and since.edited and not (since.recalled or since.fetched):
             told = [request, *(sentence.text for sentence in sentences(turn.text)[:3])]
             found.done += [Said(turn.number, at, one_line(text, _SENTENCE)) for text in told]
-    found.failures = [_failed(way, gist.occurred_at) for way in workarounds(unread)]
-    for kept in (found.statements, found.requests, found.failures, found.checks, found.done):
-        del kept[:-_KEPT]
+    for failure in failures(unread):
+        _note_failure(found, failure, failure.turn.at or gist.occurred_at)
+    for kept in astuple(found):
+        if isinstance(kept, list) and kept is not found.undone:
+            del kept[:-_KEPT]
     return found
 
 
@@ -117,14 +129,19 @@ def _hear(found: SessionFacts, step: Step, typed: str, at: datetime, *, is_first
         found.requests.append(Said(turn.number, at, typed))
 
 
-def _failed(way: Workaround, began: datetime) -> Failed:
-    return Failed(
-        command=way.failed,
-        signatures=signatures(way.failure.error),
-        misuse=misuse(way.failure.error),
-        worked=Said(way.turn, way.failure.turn.at or began, way.worked),
-        first=way.first,
-    )
+def _note_failure(found: SessionFacts, failure: Failure, at: datetime) -> None:
+    turn, errors = failure.turn, signatures(failure.error)
+    if way := workaround(failure):
+        worked, blame = Said(way.turn, at, way.worked), misuse(failure.error)
+        found.failures.append(
+            Failed(
+                command=way.failed, signatures=errors, misuse=blame, worked=worked, first=way.first
+            )
+        )
+    elif errors and turn.call and (why := explanation(failure)):
+        call = program(turn.text) if turn.call.action == "run" else turn.call.name
+        said = Said(why[0], at, one_line(why[1], _SENTENCE))
+        found.explained.append(Explained(call, errors[0], said))
 
 
 def _call(found: SessionFacts, turn: Turn, call: Call, at: datetime) -> None:

@@ -9,10 +9,12 @@ from backstory.core.sessions import Turn
 from backstory.core.strings import shorten
 from backstory.text.commands import checks, has_own_status, pipeline, program
 from backstory.text.exchanges import is_edit
+from backstory.text.sentences import sentences
 
 _FOLLOWED = 12  # turns after a failure in which its cause or its cure may come
 _TRIES = 3  # commands after a failure, among which one may be the way round
 _SIGNATURE = 64  # characters
+_EXPLAINED_WITHIN = 5  # turns
 
 _INCIDENTAL = re.compile(r"(?:cd|echo|head|tail|tee|grep|rg|sort|wc)\b")
 # It finds out, and mends nothing.
@@ -28,6 +30,8 @@ _MISUSE = re.compile(
     r"|no \w+ targets? (?:found|named)|permission denied|not permitted|externally.managed",
     re.IGNORECASE | re.MULTILINE,
 )
+# A command or an address in an explanation may be the error's own advice, which nobody has tried.
+_ADVICE = re.compile(r"`[^`\s]+ [^`]*`(?!\w)|://")
 # The client's own refusals, which say nothing about the project.
 _NEVER_RAN = re.compile(r"Cancelled|InputValidationError|File has |Exit code \d+$|Interrupted")
 # What differs from one occurrence of an error to the next.
@@ -62,10 +66,6 @@ def failures(turns: Sequence[Turn]) -> Iterator[Failure]:
                 yield Failure(turn, list(takewhile(lambda t: t.role != "user", following)))
 
 
-def workarounds(turns: Sequence[Turn]) -> Iterator[Workaround]:
-    return filter(None, map(workaround, failures(turns)))
-
-
 def workaround(failure: Failure) -> Workaround | None:
     """Once a file has been edited, a command that then works shows nothing about the command."""
     failed, is_misuse = _steps(failure.turn), bool(misuse(failure.error))
@@ -95,6 +95,28 @@ def workaround(failure: Failure) -> Workaround | None:
             return found if new and found.failed != found.worked else None
         if _prepares(turn.text, failed):
             prepared = turn
+    return None
+
+
+def explanation(failure: Failure) -> tuple[int, str] | None:
+    """The turn and the words in which the agent told why, before it did anything about it.
+
+    A check that it went on to mend found a fault of that session's, which no other will meet.
+    """
+    is_run = bool(failure.turn.call and failure.turn.call.action == "run")
+    if is_run and (not program(failure.turn.text) or any(map(_edits, failure.after))):
+        return None
+    for turn in failure.after[:_EXPLAINED_WITHIN]:
+        if turn.call and (_edits(turn) or checks(turn.text) or turn.call.action == "web"):
+            break
+        said = [
+            sentence.text
+            for sentence in sentences(turn.text if turn.role == "assistant" else "")[:3]
+            if sentence.cues.isdisjoint(("narration", "status", "hedge", "change", "relays"))
+            if sentence.words >= 4 and not sentence.question and not _ADVICE.search(sentence.text)
+        ]
+        if said and not turn.via:
+            return turn.number, " ".join(said[:2])
     return None
 
 
