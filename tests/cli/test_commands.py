@@ -175,6 +175,9 @@ def test_setup_imports_history_and_shows_some_and_uninstall_keeps_it(repo, home)
 def test_with_no_client_the_example_shows_the_whole_job_in_a_scratch_store(home, command):
     printed = run(command, env={"PATH": ""}).stdout
     assert all(text in printed for text in ("## Open threads", "</backstory>", "Redis"))
+    learned, told = printed.split("the agent is told:")
+    assert "(rule) Always show me a migration's SQL" in learned
+    assert "it worked after `alembic merge heads`" in told
     assert not home.exists()
 
 

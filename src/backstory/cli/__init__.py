@@ -16,14 +16,14 @@ from backstory.cli import curate, forget, recall, retain, serve, setup, share, s
 from backstory.core.errors import BackstoryError
 from backstory.core.strings import printable
 
-_SECTIONS = [
+SECTIONS = [
     each.section for each in (setup, retain, recall, curate, forget, status, share, sync, serve)
 ]
 
 
 class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for section in _SECTIONS:
+        for section in SECTIONS:
             with formatter.section(str(section.name)):
                 commands = section.commands.values()
                 formatter.write_dl([(f"{c.name:12}", c.get_short_help_str(70)) for c in commands])
@@ -50,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[command for section in _SECTIONS for command in section.commands.values()],
+    commands=[command for section in SECTIONS for command in section.commands.values()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="backstory")

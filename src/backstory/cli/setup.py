@@ -252,13 +252,17 @@ def demo() -> None:
 
 
 def show_example() -> None:
-    from backstory.demo import QUESTION, run_example
+    from backstory.demo import COMMAND, ERROR, QUESTION, run_example
 
     example = run_example()
     steps = {
         "1. A Claude Code session ended. It left this gist:": example.gist,
-        "2. The next session, in any client, starts with this brief:": example.brief,
-        f"3. Weeks later: backstory recall {QUESTION}": "\n\n".join(
+        "2. From an earlier session, with no language model, the project has learned:": "\n".join(
+            f"- ({each.kind}) {each.text}" for each in example.learned
+        ),
+        "3. The next session, in any client, starts with this brief:": example.brief,
+        f'4. When `{COMMAND}` says "{ERROR}" again, the agent is told:': example.reminder,
+        f"5. Weeks later: backstory recall {QUESTION}": "\n\n".join(
             views.hit(hit, with_project=False, query=QUESTION) for hit in example.hits
         ),
     }

@@ -29,7 +29,7 @@ You keep the memory of a project. From one session between a person and an AI ag
 gist and update what is known. Write in the language that the person writes in, and call them
 "the user". Each line must be true at the session's end, and make sense alone months later.
 People will search for it by the words that they used, so build it from the session's own
-phrases, with the exact names, values and reasons, rather than paraphrasing. At most 55 words.
+phrases, with the exact names, values and reasons, rather than paraphrasing, in at most 55 words.
 
 title: the subject, in under ten words.
 decisions: up to {_DECISIONS}, the most important first: root causes, findings, choices with their
