@@ -442,3 +442,27 @@ def test_a_teams_item_is_found_and_declined_for_this_person_alone(started_in, re
     assert file.exists()
     client.post("sharing/given", data=form)
     assert "Indent" in brief(repo)
+
+
+def test_a_turn_is_superseded_in_sight_of_its_words_and_restored_in_place(client, example):
+    turn = f"{example}:t4"
+    assert "use a Redis lock" in text(client.get(f"supersede/{turn}"))
+    client.post(f"supersede/{turn}", data={"note": "Locks are fine now.", "reason": "Redlock"})
+    assert "Restore" in text(client.get(f"show/{turn}"))
+    client.post("restore", data={"id": turn})
+    assert "Superseded by" not in text(client.get(f"show/{turn}"))
+
+
+def test_the_brief_is_that_of_the_client_last_used_or_of_another(started_in, repo):
+    Session(repo).turn("Rename the flag", "It is renamed.").imported()
+    capture("Money is integer cents.", cwd=repo)
+    write(repo / "GEMINI.md", "Money is integer cents.")
+    client = started_in(repo)
+    assert "<option selected>claude-code" in client.get("brief").text
+    assert "integer cents" in text(client.get("brief"))
+    assert "integer cents" not in text(client.get("brief?client=gemini"))
+
+
+def test_all_the_words_of_a_long_turn_are_shown_before_it_is_forgotten(client, bank):
+    id = talk(bank, "long", datetime.now(UTC), "Read this. " * 500 + "Larkspur Lane.", "Noted.")
+    assert "Larkspur Lane." in text(client.get(f"forget/{id}:t1"))

@@ -67,7 +67,9 @@ def context(
             [render_brief_cache(store, each)[0] for each in wider],
             now=at.timestamp(),
             # A program that only names a project has not read its files.
-            loaded=Instructions("", checkout.folder if home.caller.checkout else ""),
+            loaded=Instructions(
+                home.caller.client, checkout.folder if home.caller.checkout else ""
+            ),
             chars=chars,
             branch=branch or checkout.branch,
             folder=checkout.folder,

@@ -17,6 +17,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     bank: str | None = None  # the only bank that it may use
     may_see: Callable[[str], bool] | None = None  # which banks' names, where it has a token
     session_id: str | None = None  # of the coding session that it runs in
+    client: str = ""  # whose brief it asks for, since each loads some things by itself
     is_agent: bool = False  # a model, and not the person
     is_remote: bool = False  # it may learn nothing of this machine, or of the other banks
     may_write: bool = True

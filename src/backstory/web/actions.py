@@ -139,7 +139,10 @@ def choose_replacement(page: Page, id: str) -> Response:
     others = [hit for hit in hits if (hit.id if q else Address.parse(hit.id).base) != base]
     named = [*page.browser.named(by), *page.browser.named(q)]
     offered = {hit.id: hit for hit in named + others[:_CANDIDATES]}
-    return page.whole("supersede", old=old, text=text, q=q, by=by, hits=offered.values())
+    turns = page.browser.named(old.id) if old.type == "turn" else []
+    return page.whole(
+        "supersede", old=old, text=text, turns=turns, q=q, by=by, hits=offered.values()
+    )
 
 
 @router.post("/supersede/{id:path}")

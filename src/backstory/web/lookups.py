@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from backstory.brief.operations import briefed_sessions, checkout_of, context, given_to, last_given
+from backstory.clients import CLIENTS
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import Address
@@ -101,14 +102,14 @@ def search(
             since=asked.since or None,
             until=asked.until or None,
             history=asked.history,
-            limit=limit + 1,
+            limit=limit,
         )
     except InvalidInput as error:
         page.refuse("search", error)
     values: dict[str, object] = {"asked": asked, "query": query, "result": result}
     if result:
         hits = result.worth_showing if result.relevant or not named else []
-        shown = Slice(named + hits[:limit], number, has_more=len(hits) > limit)
+        shown = Slice(named + hits, number, has_more=len(hits) == limit)
         values |= {"shown": shown, "named": named, "may_go_on": limit < _MOST_HITS}
     if typing:
         return page.fragment("hits", **values)
@@ -165,13 +166,17 @@ def answer(page: Page, question: Field = "") -> Response:
 
 
 @router.get("/brief")
-def brief(page: Page, branch: str = "") -> Response:
+def brief(page: Page, branch: str = "", client: str = "") -> Response:
     name = page.one_project()
     branch = branch.strip() or checkout_of(page.in_folder, name).branch
+    latest = [gist.client for gist in page.browser.records("gist", name, limit=1)]
+    client = next(each for each in (client, *latest, *CLIENTS) if each and each in CLIENTS)
     return page.whole(
         "brief",
         name=name,
-        text=context(page.in_folder, project=name, branch=branch),
+        text=context(page.in_folder.for_caller(client=client), project=name, branch=branch),
+        client=client,
+        clients=CLIENTS,
         branch=branch,
         branches=list(dict.fromkeys(filter(None, [branch, *page.browser.branches(name)]))),
     )

@@ -19,7 +19,7 @@ from backstory.core.sessions import Turn
 from backstory.core.strings import count, one_line, printable
 from backstory.core.time import local
 
-_SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command"}
+_SPEAKERS = {"user": "You", "assistant": "Agent", "tool": "Command", "the team": "The team"}
 
 
 def day(at: date) -> str:
