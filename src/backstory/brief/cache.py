@@ -8,6 +8,7 @@ from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from backstory.brief.compose import AHEAD_SECONDS
 from backstory.brief.reminders import folded
@@ -116,7 +117,8 @@ def _notes(view: Current, projects: tuple[str, ...] | None) -> tuple[list[Record
     where = Filter(projects=projects, types=("note",), bytes_at_most=4 * _DOCUMENT_CHARS)
     notes = view.records(where, _NOTES)
     if len(notes) == _NOTES and any(note.written_by == "agent" for note in notes):
-        notes = view.records(where, EVERY)
+        kinds = (("person", _NOTES), ("agent", _NOTES), ("client", EVERY))
+        notes = [n for by, most in kinds for n in view.records(replace(where, writer=by), most)]
     by_client: dict[str | None, list[Record]] = defaultdict(list)
     for note in notes:
         if len(note.body) <= _DOCUMENT_CHARS:

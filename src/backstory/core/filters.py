@@ -29,6 +29,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     superseded: bool = True  # whether superseded records are listed too
     file: str | None = None  # only the sessions that changed it
     after: tuple[float, str] | None = None  # only the records listed after this time and id
+    writer: str | None = None  # only the records of a "person", an "agent" or a "client"
     bytes_at_most: int | None = None  # only the records of this size, without their metadata
 
     @property

@@ -61,7 +61,13 @@ class Postings(Struct, frozen=True):
     """Where each of a query's terms occurs, with the sizes that weigh it."""
 
     passages: dict[str, list[int]]
-    sizes: dict[int, int]  # the number of passages of each source in scope
+    sizes: dict[int, int]  # the number of passages of each source in scope, unless that is 1
+    sources: int  # in scope
+
+    @property
+    def total(self) -> int:
+        """The passages in scope."""
+        return sum(self.sizes.values()) + max(self.sources - len(self.sizes), 0)
 
 
 def first_id(source: int, lane: int) -> int:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Literal, Self
 
@@ -19,7 +19,7 @@ Change = Literal[
     "superseded", "restored", "closed", "reopened", "accepted", "declined", "reset", "used"
 ]
 
-_HALF_LIFE_DAYS = 30
+HALF_LIFE = 30 * 24 * 3600  # of a use, in seconds
 
 
 class HiddenSpan(Struct, frozen=True):
@@ -54,6 +54,26 @@ class StatusChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
     turns: tuple[str, ...] = ()  # in their place, format 1 named whole turns
 
 
+class Uses(Struct, frozen=True):
+    """All the uses of one memory: when the last was, and what they then weighed together."""
+
+    at: float
+    weight: float = 1
+
+    def weight_at(self, now: float) -> float:
+        return self.weight * math.pow(0.5, max(now - self.at, 0) / HALF_LIFE)
+
+
+def add_uses(uses: dict[str, Uses], changes: Iterable[StatusChange]) -> dict[str, Uses]:
+    for change in changes:
+        new = Uses(change.at.timestamp())
+        if old := uses.get(change.id):
+            last = max(old.at, new.at)
+            new = Uses(last, old.weight_at(last) + new.weight_at(last))
+        uses[change.id] = new
+    return uses
+
+
 class Statuses:
     def __init__(
         self,
@@ -61,12 +81,12 @@ class Statuses:
         superseded_records: Mapping[str, str],
         record: Callable[[str], Record | None],
         turns: TurnsAfter,
+        uses: Callable[[Collection[str]], dict[str, Uses]],
     ) -> None:
         """A record's own frontmatter says whether it is superseded, since people edit that."""
-        self._record, self._turns = record, turns
+        self._record, self._turns, self._uses = record, turns, uses
         self.threads: dict[str, StatusChange] = {}
         self.rules: dict[str, StatusChange] = {}
-        self._uses: dict[str, list[float]] = {}
         replacing: dict[str, StatusChange] = {}
         for change in sorted(status_changes, key=lambda change: change.at):
             match change.change:
@@ -78,8 +98,6 @@ class Statuses:
                     self.rules[change.id] = change
                 case "reset":
                     self.rules.pop(change.id, None)
-                case "used":
-                    self._uses.setdefault(change.id, []).append(change.at.timestamp())
         self.replaced = dict(superseded_records)  # a record or a part of one -> its replacement
         self.spans: dict[str, list[tuple[HiddenSpan, str]]] = {}  # by session, with what quotes it
         self._whole_turns: set[str] = set()
@@ -131,10 +149,9 @@ class Statuses:
         address = Address.parse(id)
         return self.replaced.get(address.base) if address.bullet or address.section else None
 
-    def activation(self, id: str, now: float) -> float:
-        """From 0 towards 1: each use adds to it, and fades."""
-        ages = (max(now - at, 0) / (24 * 3600) for at in self._uses.get(id, ()))
-        return 1 - math.exp(-sum(0.5 ** (1 + age / _HALF_LIFE_DAYS) for age in ages))
+    def activations(self, ids: Collection[str], now: float) -> dict[str, float]:
+        """Of those that were used. From 0 towards 1: each use adds to it, and fades."""
+        return {id: 1 - math.exp(-each.weight_at(now) / 2) for id, each in self._uses(ids).items()}
 
     def turn(self, address: Address) -> Turn | None:
         """With all its words, superseded or not."""

@@ -29,7 +29,7 @@ def apply_status_change(store: Store, change: StatusChange, reason: str = "") ->
 
 def _as_latest(store: Store, change: StatusChange) -> StatusChange:
     """It overrules the changes before it, even one that a wrong clock dated ahead."""
-    earlier = (c for c in store.status_changes() if c.id == change.id and c.change != "used")
+    earlier = (c for c in store.changes_but_uses() if c.id == change.id)
     last = max(earlier, key=lambda each: each.at, default=None)
     if last is None or last.at < change.at:
         return change

@@ -25,14 +25,15 @@ def describe(
     query: Query, gathered: Gathered, statuses: Statuses, now: float
 ) -> dict[int, Features]:
     matches, described = gathered.matches, {}
+    activations = statuses.activations([each.id for each in gathered.sources.values()], now)
     for id, passage in gathered.passages.items():
         source, words = id >> SOURCE_SHIFT, matches.cover(id, id)
         described[id] = {
             "words": words,
             "words_around": matches.cover(id - 3, id + 3),
             "unknown_words": matches.unknown,
-            "session_words": matches.session.get(source, 0.0),
-            "activation": statuses.activation(gathered.sources[source].id, now),
+            "session_words": matches.session(id),
+            "activation": activations.get(gathered.sources[source].id, 0.0),
             "overview": float(query.is_broad and passage.type == "summary"),
             **_wording(query, matches.shares, passage),
             **_kind(passage, words),

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
-from itertools import chain
+from itertools import chain, filterfalse
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ _NOTE_PASSAGES = 4
 _WELL_READ = 3000  # passages; a smaller memory has not met most ordinary words
 _FEWEST = 20  # among fewer than this, rarity says little
 _CONTENDERS = 8000
+_SINGLES = 4  # times as many as are wanted, of the sources that have one passage
 _CLUSTERING = 0.3  # a word that keeps coming back within its sessions is a subject of them
 
 
@@ -41,26 +42,40 @@ class Matches:
     """Every share is of the whole query, unknown words included, so it compares across queries."""
 
     def __init__(self, weights: dict[str, float], postings: Postings) -> None:
-        sizes = postings.sizes
+        self._sizes = sizes = postings.sizes
         self._holders = {term: set(postings.passages[term]) for term in weights}
-        counts = {t: Counter([id >> SOURCE_SHIFT for id in postings.passages[t]]) for t in weights}
+        # Most notes are one passage, so only the passages of longer sources are counted.
+        self._long = {
+            t: [id for id in postings.passages[t] if id >> SOURCE_SHIFT in sizes] if sizes else []
+            for t in weights
+        }
+        counts = {t: Counter([id >> SOURCE_SHIFT for id in ids]) for t, ids in self._long.items()}
+        sources = {t: len(self._holders[t]) - len(self._long[t]) + len(counts[t]) for t in weights}
         weights = {
-            term: weight
-            * ((len(self._holders[term]) + 1) / (len(counts[term]) + 0.5)) ** _CLUSTERING
+            term: weight * ((len(self._holders[term]) + 1) / (sources[term] + 0.5)) ** _CLUSTERING
             for term, weight in weights.items()
         }
-        self.passages = sum(sizes.values())
-        self.shares = _shares(weights, self._holders, self.passages)
+        self.passages = postings.total
+        held = {term: len(ids) for term, ids in self._holders.items()}
+        self.shares = _shares(weights, held, self.passages)
         unknown = sum(share for term, share in self.shares.items() if not self._holders[term])
         self.unknown = unknown * min(self.passages / _WELL_READ, 1)
 
-        self.session: dict[int, float] = {}  # source -> BM25, with passages in place of words
+        self._session: dict[int, float] = {}
         sessions = [size for size in sizes.values() if size > 1]  # notes would drag the mean down
         usual = sum(sessions) / len(sessions) if sessions else 1
-        for term, share in _shares(weights, counts, len(sizes)).items():
+        shares = _shares(weights, sources, postings.sources)
+        self._gains = [(self._holders[t], s * saturated(1, 1 / usual)) for t, s in shares.items()]
+        for term, share in shares.items():
             for source, count in counts[term].items():
-                gain = share * saturated(count, sizes.get(source, 0) / usual)
-                self.session[source] = self.session.get(source, 0) + gain
+                gain = share * saturated(count, sizes[source] / usual)
+                self._session[source] = self._session.get(source, 0) + gain
+
+    def session(self, id: int) -> float:
+        """BM25 of the passage's source, with passages in place of words."""
+        if id >> SOURCE_SHIFT in self._sizes:
+            return self._session.get(id >> SOURCE_SHIFT, 0)
+        return sum(gain for holders, gain in self._gains if id in holders)
 
     def best(self, holders: Mapping[str, Sequence[int]], count: int) -> list[int]:
         """The most promising of these passages, by their own words and their session's."""
@@ -69,15 +84,19 @@ class Matches:
             ids: Iterable[int] = holders[term]
             if len(promise) > count and len(promise) + len(holders[term]) > _CONTENDERS:
                 ids = promise.keys() & self._holders[term]  # too common to bring in any more
-            before = promise.get
-            promise.update({id: before(id, 0) + share for id in ids})
-        session = self.session.get
+            again = {id: promise[id] + share for id in promise.keys() & ids}
+            promise |= dict.fromkeys(ids, share) | again
+        contenders: Iterable[int] = promise
+        if len(promise) > _SINGLES * count:
+            long = set(chain(*self._long.values()))
+            if len(promise) - len(long & promise.keys()) > _SINGLES * count:
+                singles = filterfalse(long.__contains__, promise)
+                best = nlargest(_SINGLES * count, singles, key=promise.__getitem__)
+                contenders = [*filter(long.__contains__, promise), *best]
         return nlargest(
             count,
-            promise,
-            key=lambda id: (
-                promise[id] + 0.5 * session(id >> SOURCE_SHIFT, 0) - 0.2 * (lane_of(id) == ASIDE)
-            ),
+            contenders,
+            key=lambda id: promise[id] + 0.5 * self.session(id) - 0.2 * (lane_of(id) == ASIDE),
         )
 
     def cover(self, first: int, last: int) -> float:
@@ -91,11 +110,11 @@ def saturated(count: int, relative_length: float) -> float:
     return count / (count + 1.2 * (0.25 + 0.75 * relative_length))
 
 
-def _shares(weights: dict[str, float], holders: Mapping[str, Sized], of: int) -> dict[str, float]:
+def _shares(weights: dict[str, float], holders: Mapping[str, int], of: int) -> dict[str, float]:
     def rarity(count: int) -> float:
         return math.log(1 + (max(max(of, _FEWEST) - count, 0) + 0.5) / (count + 0.5))
 
-    rarities = {term: weight * rarity(len(holders[term])) for term, weight in weights.items()}
+    rarities = {term: weight * rarity(holders[term]) for term, weight in weights.items()}
     total = sum(rarities.values())
     return {term: value / total for term, value in rarities.items()}
 
@@ -123,10 +142,9 @@ def gather(
     best = by_words(where, max(_BY_WORDS, 2 * limit))
     chosen, seeds = set(best), best[:_WITH_NEIGHBOURS]
     # A note has no session to lend it weight, and must not be crowded out by one that it corrects.
-    brief = {number for number, size in postings.sizes.items() if size <= _NOTE_PASSAGES}
-    noted = {
-        t: [i for i in ids if i >> SOURCE_SHIFT in brief] for t, ids in postings.passages.items()
-    }
+    noted = postings.passages
+    if long := {number for number, size in postings.sizes.items() if size > _NOTE_PASSAGES}:
+        noted = {t: [i for i in ids if i >> SOURCE_SHIFT not in long] for t, ids in noted.items()}
     chosen.update(matches.best(noted, _NOTES))
     if then := in_period(query, where):
         gists = store.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
@@ -155,7 +173,7 @@ def postings_of(store: Reader, query: Query, where: Filter) -> Postings:
     for term, stems in query.stems.items():
         if others := [id for stem in stems for id in found.passages[stem]]:
             merged[term] = sorted({*merged[term], *others})
-    return Postings(merged, found.sizes)
+    return replace(found, passages=merged)
 
 
 def in_period(query: Query, where: Filter) -> Filter | None:

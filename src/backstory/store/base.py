@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Literal, TypeVar
 
@@ -11,7 +11,7 @@ from backstory.core.ids import gist_id
 from backstory.core.nested import strings_within
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
-from backstory.core.statuses import StatusChange, Statuses
+from backstory.core.statuses import StatusChange, Statuses, Uses
 from backstory.local.files import decode_output
 from backstory.privacy.tombstones import keys_of
 from backstory.store.index import SqlSearch
@@ -140,10 +140,16 @@ class Store(ABC):
     def status_changes(self) -> Iterator[StatusChange]:
         return self._read_log("marks", StatusChange)
 
+    @abstractmethod
+    def changes_but_uses(self) -> Iterable[StatusChange]: ...
+
+    @abstractmethod
+    def _uses(self, ids: Collection[str]) -> dict[str, Uses]: ...
+
     def statuses(self) -> Statuses:
         if self._statuses is None:
-            changes, superseded = self.status_changes(), self.search.superseded()
-            self._statuses = Statuses(changes, superseded, self.record, self.turns)
+            changes, superseded = self.changes_but_uses(), self.search.superseded()
+            self._statuses = Statuses(changes, superseded, self.record, self.turns, self._uses)
         return self._statuses
 
     def add_status_change(self, change: StatusChange) -> None:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 
 SAMPLE = 1000  # vectors that stand for a bank as a whole
 _PATH_BYTES = 1000  # a longer one may not fit in a key
+_WRITERS = ("agent", "person", "client")
 _columns = attrgetter(
     "type", "at", "turn", "role", "via", "speaker", "section", "context", "digest", "text"
 )
@@ -75,6 +78,7 @@ class SqlIndexer(ABC):
 
     def __init__(self, db: Sql) -> None:
         self._db = db
+        self._uncounted: Counter[tuple[str, str]] | None = None
 
     @abstractmethod
     def _post(self, terms: dict[int, str]) -> None:
@@ -89,14 +93,24 @@ class SqlIndexer(ABC):
         return read_record(row[0]) if row else None
 
     def put_record(self, record: Record) -> None:
+        with self._counting(record.id):
+            self._put_record(record)
+
+    def _put_record(self, record: Record) -> None:
         passages = record_passages(record)
+        writer = "agent" if record.written_by == "agent" else "person"
+        writer = "client" if record.memory_of else writer
         self._db.execute("DELETE FROM records WHERE id = ?", [record.id])
         self._db.execute(
-            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
                 *(record.id, record.type, record.project, record.branch),
                 *(record.occurred_at.timestamp(), record.latest_at.timestamp()),
-                *(note_digest(record), msgspec.json.encode(record)),
+                *(
+                    note_digest(record),
+                    msgspec.json.encode(record),
+                    _WRITERS.index(writer),
+                ),
             ],
         )
         source = self._source(record.id, record.project)
@@ -112,9 +126,10 @@ class SqlIndexer(ABC):
         self._add(source, RECORD, passages)
 
     def drop_record(self, id: str) -> None:
-        self._db.execute("DELETE FROM records WHERE id = ?", [id])
-        self._clear(self._source(id, ""), RECORD)
-        self._db.execute("DELETE FROM sources WHERE id = ? AND turns = 0", [id])
+        with self._counting(id):
+            self._db.execute("DELETE FROM records WHERE id = ?", [id])
+            self._clear(self._source(id, ""), RECORD)
+            self._db.execute("DELETE FROM sources WHERE id = ? AND turns = 0", [id])
         self._db.execute(  # its session stays, without what the gist said of it
             "UPDATE sources SET title = NULL, superseded_by = NULL, supersedes = NULL WHERE id = ?",
             [id],
@@ -125,6 +140,10 @@ class SqlIndexer(ABC):
         return int(row[0]) if row else 0
 
     def add_turns(self, session: Session, turns: Iterable[Turn]) -> None:
+        with self._counting(gist_id(session.id)):
+            self._add_turns(session, turns)
+
+    def _add_turns(self, session: Session, turns: Iterable[Turn]) -> None:
         origin = session.origin
         source = self._source(gist_id(session.id), session.project)
         lanes: dict[int, list[Passage]] = {TALK: [], ASIDE: []}
@@ -151,11 +170,60 @@ class SqlIndexer(ABC):
         )
 
     def drop_turns(self, id: str) -> None:
-        source = self._source(id, "")
-        for lane in (TALK, ASIDE):
-            self._clear(source, lane)
-        self._db.execute("DELETE FROM edits WHERE source = ?", [source])
-        self._db.execute("UPDATE sources SET turns = 0 WHERE number = ?", [source])
+        with self._counting(id):
+            source = self._source(id, "")
+            for lane in (TALK, ASIDE):
+                self._clear(source, lane)
+            self._db.execute("DELETE FROM edits WHERE source = ?", [source])
+            self._db.execute("UPDATE sources SET turns = 0 WHERE number = ?", [source])
+
+    @contextmanager
+    def counting_once(self) -> Iterator[Counter[tuple[str, str]]]:
+        """PostgreSQL slows with each change that one transaction makes to the same row."""
+        if self._uncounted is not None:
+            yield self._uncounted
+            return
+        self._uncounted = changes = Counter[tuple[str, str]]()
+        try:
+            yield changes
+        finally:
+            self._uncounted = None
+        for key, by in changes.items():
+            if by:
+                total = "totals WHERE project = ? AND kind = ?"
+                [(was,)] = self._db.execute(f"SELECT coalesce(max(count), 0) FROM {total}", key)
+                if not was:
+                    self._db.execute("INSERT INTO totals VALUES (?, ?, ?)", [*key, by])
+                elif was + by:
+                    update = "UPDATE totals SET count = ? WHERE project = ? AND kind = ?"
+                    self._db.execute(update, [was + by, *key])
+                else:  # nothing may keep the name of a project that is forgotten
+                    self._db.execute(f"DELETE FROM {total}", key)
+
+    @contextmanager
+    def _counting(self, id: str) -> Iterator[None]:
+        """Keep the projects' totals in step with a change to one source."""
+        with self.counting_once() as changes:
+            changes.subtract(self._counts(id))
+            yield
+            changes.update(self._counts(id))
+
+    def _counts(self, id: str) -> dict[tuple[str, str], int]:
+        query = (
+            "SELECT project, turns, (SELECT type FROM records WHERE id = sources.id)"
+            " FROM sources WHERE id = ?"
+        )
+        return {
+            (project, kind): count
+            for project, turns, type in self._db.execute(query, [id])
+            for kind, count in (
+                ("source", 1),
+                ("session", min(turns, 1)),
+                ("turn", turns),
+                (type, 1),
+            )
+            if kind
+        }
 
     def _source(self, id: str, project: str) -> int:
         row = self._db.execute("SELECT number FROM sources WHERE id = ?", [id]).fetchone()
@@ -219,8 +287,18 @@ def _json(metadata: Mapping[str, object]) -> str | None:
 # Searching
 
 
+class Scope(NamedTuple):
+    """The sources that a filter admits, by those inside it or those outside: whichever are few."""
+
+    size: int
+    numbers: set[int]
+    inside: bool
+
+
 class SqlSearch(ABC):
     """In its queries `IN ?` takes a tuple, of any length, as one value."""
+
+    _JSON_ARRAY: str  # a column as one value, which is much quicker to fetch than its rows
 
     def __init__(self, db: Sql) -> None:
         self._db = db
@@ -233,12 +311,27 @@ class SqlSearch(ABC):
         """Each term's passages, in order, of those that pass on time, type and section."""
 
     def postings(self, terms: Sequence[str], where: Filter) -> Postings:
-        sizes, found = self.sizes(where), self._holders(terms, where)
-        if len(sizes) < self._column("SELECT count(*) FROM sources", [])[0]:
+        found, (count, numbers, inside) = self._holders(terms, where), self.scope(where)
+        if numbers or inside:
             found = {
-                t: [id for id in ids if id >> SOURCE_SHIFT in sizes] for t, ids in found.items()
+                term: [id for id in ids if (id >> SOURCE_SHIFT in numbers) is inside]
+                for term, ids in found.items()
             }
-        return Postings(found, sizes)
+        conditions, values = _conditions(("project IN ?", where.projects))
+        query = f"SELECT number, size FROM sources WHERE {all_of(['size != 1', *conditions])}"
+        sizes = {n: size for n, size in self._execute(query, values) if (n in numbers) is inside}
+        return Postings(found, sizes, count)
+
+    def scope(self, where: Filter) -> Scope:
+        if replace(where, projects=None).narrows_sources:
+            numbers = set(self._admitted(where))
+            return Scope(len(numbers), numbers, inside=True)
+        totals = dict(self._execute("SELECT project, count FROM totals WHERE kind = 'source'", []))
+        own = {name for name in totals if where.projects is None or name in where.projects}
+        count = sum(totals[name] for name in own)
+        inside = 2 * count < sum(totals.values())
+        listed = tuple(own if inside else totals.keys() - own)
+        return Scope(count, set(self._admitted(Filter(projects=listed)) if listed else ()), inside)
 
     def digests(self, ids: Collection[int]) -> list[tuple[int, int]]:
         query = "SELECT id, digest FROM passages WHERE id IN ? AND digest IS NOT NULL"
@@ -303,6 +396,7 @@ class SqlSearch(ABC):
                 where.section,
             ),
             ("latest >= ?", where.since and where.since.timestamp()),
+            ("writer = ?", where.writer and _WRITERS.index(where.writer)),
             ("started <= ?", where.until and where.until.timestamp()),
             (
                 "length(json) - coalesce((SELECT length(metadata) FROM sources"
@@ -311,7 +405,9 @@ class SqlSearch(ABC):
             ),
             (
                 "id IN (SELECT id FROM sources WHERE number IN ?)",
-                tuple(self.sizes(where)) if replace(where, projects=None).narrows_sources else None,
+                tuple(self._admitted(where))
+                if replace(where, projects=None).narrows_sources
+                else None,
             ),
         )
         if where.after:
@@ -341,21 +437,20 @@ class SqlSearch(ABC):
 
     def counts(self, project: str | None = None) -> dict[str, int]:
         conditions, values = _conditions(("project = ?", project))
-        by_type = f"SELECT type, count(*) FROM records WHERE {all_of(conditions)} GROUP BY type"
-        archived = (
-            f"SELECT count(*), sum(turns) FROM sources WHERE {all_of(conditions)} AND turns > 0"
+        query = (
+            f"SELECT kind, CAST(sum(count) AS bigint) FROM totals WHERE {all_of(conditions)}"
+            " AND kind != 'source' GROUP BY kind"
         )
-        sessions, turns = self._execute(archived, values).fetchone()
-        return {"session": sessions, "turn": turns or 0, **dict(self._execute(by_type, values))}
+        return {"session": 0, "turn": 0, **dict(self._execute(query, values))}
 
     def sections(self) -> list[str]:
         return self._column("SELECT DISTINCT section FROM passages WHERE section IS NOT NULL", [])
 
     def projects(self) -> list[str]:
-        return self._column("SELECT DISTINCT project FROM sources ORDER BY project", [])
+        return self._column("SELECT project FROM totals WHERE kind = 'source' ORDER BY project", [])
 
-    def sizes(self, where: Filter) -> dict[int, int]:
-        """The number of passages of each source that the filter admits."""
+    def _admitted(self, where: Filter) -> list[int]:
+        """The numbers of the sources that pass."""
         conditions, values = _conditions(
             ("project IN ?", where.projects),
             ("session_id = ?", where.session_id),
@@ -363,9 +458,10 @@ class SqlSearch(ABC):
         )
         listing = f"FROM sources WHERE {all_of(conditions)}"
         if not where.metadata:
-            return dict(self._execute(f"SELECT number, size {listing}", values))
-        rows = self._execute(f"SELECT number, size, metadata {listing} AND metadata > ''", values)
-        return {n: size for n, size, text in rows if meets(_metadata(text), where.metadata)}
+            [array] = self._column(f"SELECT {self._JSON_ARRAY.format('number')} {listing}", values)
+            return list(msgspec.json.decode(array or "[]"))
+        rows = self._execute(f"SELECT number, metadata {listing} AND metadata > ''", values)
+        return [number for number, text in rows if meets(_metadata(text), where.metadata)]
 
     def _records(self, ids: str, values: list[Any]) -> list[Record]:
         query = f"SELECT json FROM records WHERE id IN ({ids}) ORDER BY latest DESC, id"
@@ -390,7 +486,14 @@ def passage_conditions(where: Filter) -> tuple[list[str], list[Any]]:
 
 def _conditions(*pairs: tuple[str, Any]) -> tuple[list[str], list[Any]]:
     """The conditions whose value is given, and those values."""
-    given = [(condition, value) for condition, value in pairs if value is not None]
+    given = [
+        # Only with `=` does an index also give the order.
+        (condition.replace(" IN ?", " = ?"), value[0])
+        if isinstance(value, tuple) and len(value) == 1
+        else (condition, value)
+        for condition, value in pairs
+        if value is not None
+    ]
     return [condition for condition, _ in given], [value for _, value in given]
 
 

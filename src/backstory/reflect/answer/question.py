@@ -48,7 +48,7 @@ def study(query: Query, postings: Postings) -> Question:
         subject,
         names & subject,
         {term for term in subject if not postings.passages[term]},
-        sum(postings.sizes.values()),
+        postings.total,
     )
 
 

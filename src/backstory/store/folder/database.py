@@ -13,17 +13,23 @@ from backstory.store.index import Garbled
 from backstory.store.interface import IndexDamaged
 from backstory.text import terms
 
-VERSION = 1000 * terms.VERSION + 6
+VERSION = 1000 * terms.VERSION + 7
 
 _SCHEMA = """
-CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT) WITHOUT ROWID;
+CREATE TABLE files (
+    path TEXT PRIMARY KEY, stamp TEXT, id TEXT, problem TEXT, project TEXT
+) WITHOUT ROWID;
 CREATE INDEX files_by_id ON files (id);
+CREATE INDEX files_by_time ON files (project, CAST(stamp AS INTEGER));
 
 CREATE TABLE records (
     id TEXT PRIMARY KEY, type TEXT, project TEXT, branch TEXT, started REAL, latest REAL,
-    digest TEXT, json BLOB
+    digest TEXT, json BLOB, writer INTEGER
 );
 CREATE INDEX records_by_time ON records (project, type, latest, branch);
+CREATE INDEX records_by_type ON records (type, latest);
+CREATE INDEX records_by_writer ON records (type, writer, latest);
+CREATE INDEX records_by_project_and_writer ON records (project, type, writer, latest);
 CREATE INDEX records_by_body ON records (digest);
 
 CREATE TABLE sources (
@@ -34,6 +40,12 @@ CREATE TABLE sources (
 CREATE INDEX sources_superseded ON sources (id, superseded_by) WHERE superseded_by IS NOT NULL;
 CREATE INDEX sources_by_session ON sources (session_id);
 CREATE INDEX sources_by_lineage ON sources (lineage);
+CREATE INDEX sources_by_project ON sources (project);
+CREATE INDEX sources_by_size ON sources (project, size) WHERE size != 1;
+
+CREATE TABLE totals (
+    project TEXT, kind TEXT, count INTEGER, PRIMARY KEY (project, kind)
+) WITHOUT ROWID;
 
 CREATE TABLE passages (
     id INTEGER PRIMARY KEY, type TEXT, at REAL, turn INTEGER, role TEXT, via TEXT, speaker TEXT,
@@ -42,9 +54,13 @@ CREATE TABLE passages (
 CREATE INDEX passages_by_section ON passages (section) WHERE section IS NOT NULL;
 CREATE INDEX passages_to_embed ON passages (digest, at) WHERE digest IS NOT NULL;
 
--- It changes with every change to the passages, so that what is made from them can be cached.
-CREATE TABLE revision (token INTEGER);
-INSERT INTO revision VALUES (random());
+-- The latest changes to the passages, so that what a process has made from them can follow.
+CREATE TABLE revisions (number INTEGER PRIMARY KEY, token INTEGER, source INTEGER);
+INSERT INTO revisions VALUES (1, random(), 0);
+
+CREATE TABLE status_changes (json BLOB);
+CREATE TABLE uses (id TEXT PRIMARY KEY, at REAL, weight REAL) WITHOUT ROWID;
+CREATE TABLE status_log (name TEXT PRIMARY KEY, stamp TEXT, length INTEGER, ending BLOB);
 
 CREATE TABLE tombstones (key TEXT, json BLOB, PRIMARY KEY (key, json)) WITHOUT ROWID;
 CREATE TABLE tombstone_log (stamp TEXT);

@@ -30,7 +30,7 @@ class HookFiles:
 
     def put_brief_cache(self, project: str, cache: object, quoted: Sequence[str]) -> None:
         # With these the hook notices a person's edits, however many records there are.
-        watched = self._record_files.folders(project) + self._record_files.last_changed(project)
+        watched = self._file_indexer.watched_by_hooks(project)
         watched += [path for id in quoted for path in self._file_indexer.paths(id)]
         stamps = {self._record_files.relative(path): files.stamp(path) for path in watched}
         content = {"project": project, "lines": cache, "stamps": stamps}

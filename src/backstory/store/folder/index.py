@@ -1,18 +1,20 @@
 """What a folder adds to the shared index: terms in FTS5, and following the record files."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from backstory.core.filters import Filter
+from backstory.core.passages import SOURCE_SHIFT
 from backstory.core.records import Record
 from backstory.core.sessions import Tombstone
 from backstory.local.files import read_file, stamp
 from backstory.privacy.tombstones import keys_of
 from backstory.store.folder.record_files import File, RecordFiles, project_of
+from backstory.store.folder.watch import Watch, watch_of
 from backstory.store.index import (
     Garbled,
     Rows,
@@ -23,6 +25,11 @@ from backstory.store.index import (
     passage_terms,
 )
 
+Revision = tuple[int, int]
+
+_REVISIONS = 10_000  # that are kept
+_LAST_CHANGED = 10
+_FILES = "SELECT path, stamp, id, problem FROM files"
 _tombstone = msgspec.json.Decoder(Tombstone)
 
 
@@ -32,9 +39,17 @@ class SqliteIndexer(SqlIndexer):
     def stamps(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT path, stamp FROM files"))
 
+    def stamp(self, path: str) -> str:
+        row = self._db.execute("SELECT stamp FROM files WHERE path = ?", [path]).fetchone()
+        return row[0] if row else ""
+
+    def last_changed(self, project: str) -> list[str]:
+        query = "SELECT path FROM files WHERE project = ? ORDER BY CAST(stamp AS INTEGER) DESC"
+        return [path for (path,) in self._db.execute(f"{query} LIMIT {_LAST_CHANGED}", [project])]
+
     def files(self, id: str) -> list[File]:
         """The files that hold a record, the last changed first."""
-        rows = self._db.execute("SELECT * FROM files WHERE id = ?", [id])
+        rows = self._db.execute(f"{_FILES} WHERE id = ?", [id])
         files = [File(*row) for row in rows]
         return sorted(files, key=lambda file: (len(file.stamp.split("-")[0]), file.stamp))[::-1]
 
@@ -43,10 +58,11 @@ class SqliteIndexer(SqlIndexer):
         return [id for (id,) in self._db.execute(query)]
 
     def broken(self) -> list[File]:
-        return [File(*row) for row in self._db.execute("SELECT * FROM files WHERE problem > ''")]
+        return [File(*row) for row in self._db.execute(f"{_FILES} WHERE problem > ''")]
 
     def put_file(self, file: File) -> None:
-        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?)", msgspec.structs.astuple(file))
+        row = (*msgspec.structs.astuple(file), project_of(file.path))
+        self._db.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", row)
 
     def drop_file(self, path: str) -> str | None:
         """Returns the id that the file held."""
@@ -92,25 +108,41 @@ class SqliteIndexer(SqlIndexer):
 
     def _grow(self, source: int, by: int) -> None:
         super()._grow(source, by)
-        self._db.execute("UPDATE revision SET token = random()")
+        self._db.execute("INSERT INTO revisions VALUES (NULL, random(), ?)", [source])
+        self._db.execute(f"DELETE FROM revisions WHERE number < last_insert_rowid() - {_REVISIONS}")
 
 
 class SqliteSearch(SqlSearch):
-    def revision(self) -> int:
-        return int(self._column("SELECT token FROM revision", [])[0])
+    _JSON_ARRAY = "json_group_array({})"
 
-    def embeddable(self) -> list[list[int]]:
-        """Three columns: the ids, the times and the digests of what should have a vector."""
+    def revisions_since(self, known: Revision | None) -> tuple[Revision, set[int] | None]:
+        """The latest, and the sources changed since: None if this index is not that one's heir."""
         query = (
-            "SELECT json_group_array(id), json_group_array(CAST(at AS INTEGER)),"
-            " json_group_array(digest) FROM passages WHERE digest IS NOT NULL"
+            "SELECT * FROM revisions WHERE number >= (SELECT min(max(number), ?) FROM revisions)"
+            " ORDER BY number"
         )
-        return list(map(msgspec.json.decode, self._db.execute(query).fetchone()))
+        if not (rows := self._db.execute(query, [known[0] if known else 1 << 62]).fetchall()):
+            raise Garbled("it has no revision")
+        return rows[-1][:2], {row[2] for row in rows[1:]} if rows[0][:2] == known else None
 
-    def of_kind(self, where: Filter) -> list[int]:
-        """The passages of the filter's types and section."""
-        conditions, values = passage_conditions(Filter(types=where.types, section=where.section))
-        return self._column(f"SELECT id FROM passages WHERE {all_of(conditions)}", values)
+    def embeddable(self, sources: Collection[int] | None = None) -> list[list[Any]]:
+        """Four columns: the ids, times, digests and types of what should have a vector."""
+        within = "passages WHERE"
+        if sources is not None:
+            within = (
+                f"json_each(?) CROSS JOIN passages WHERE passages.id >= value << {SOURCE_SHIFT}"
+                f" AND passages.id < (value + 1) << {SOURCE_SHIFT} AND"
+            )
+        query = (
+            "SELECT json_group_array(passages.id), json_group_array(CAST(at AS INTEGER)),"
+            " json_group_array(digest), json_group_array(passages.type)"
+            f" FROM {within} digest IS NOT NULL"
+        )
+        values = [] if sources is None else [tuple(sources)]
+        return list(map(msgspec.json.decode, self._execute(query, values).fetchone()))
+
+    def in_section(self, section: str) -> list[int]:
+        return self._column("SELECT id FROM passages WHERE section = ?", [section])
 
     def _execute(self, query: str, values: list[Any]) -> Rows:
         return self._db.execute(
@@ -139,14 +171,39 @@ class FileIndexer:
         self,
         record_files: RecordFiles,
         indexer: SqliteIndexer,
+        search: SqliteSearch,
         forgotten: Callable[[str], bool],
     ) -> None:
         self._record_files, self._indexer, self._forgotten = record_files, indexer, forgotten
+        self._search = search
         self.touched: set[str] = set()  # projects whose records have changed
 
     def changed_paths(self) -> set[str]:
-        found, known = self._record_files.stamps(), self._indexer.stamps()
-        return set() if found == known else {path for path, _ in found.items() ^ known.items()}
+        """The files that are not as the index has them. This runs before each read."""
+        files, watch = self._record_files, self._watch()
+        with watch.lock:
+            revision, changed = self._search.revisions_since(watch.revision)
+            if changed is None or not watch.follow():
+                known = self._indexer.stamps()
+                found = files.stamps(watch.begin(files.tops, len(known)))
+                paths = set() if found == known else {p for p, _ in found.items() ^ known.items()}
+                watch.suspects |= {files.absolute(path) for path in paths}
+            else:
+                suspects = map(files.relative, watch.suspects | watch.links)
+                paths = {p for p in suspects if files.stamp(p) != self._indexer.stamp(p)}
+                watch.suspects = {files.absolute(path) for path in paths}
+            watch.revision = revision
+            return paths
+
+    def watched_by_hooks(self, project: str) -> list[str]:
+        """The folders in which a record could appear, and the files that a person may be at."""
+        files, watch = self._record_files, self._watch()
+        with watch.lock:
+            folders = files.folders(project, watch.folders() if watch.follow() else None)
+        return folders + list(map(files.absolute, self._indexer.last_changed(project)))
+
+    def _watch(self) -> Watch:
+        return watch_of(self._record_files.absolute(""))
 
     def take_in(self, paths: Iterable[str]) -> None:
         parsed: dict[str, Record | None] = {}
@@ -154,7 +211,7 @@ class FileIndexer:
         for path in sorted(paths):
             ids.add(self._indexer.drop_file(path))
             self.touched.add(project_of(path))
-            if stamp(self._record_files.absolute(path)):
+            if self._record_files.stamp(path):
                 file, parsed[path] = self._record_files.read(path)
                 if file.id and self._forgotten(file.id):
                     problem = (

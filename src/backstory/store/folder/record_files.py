@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -25,7 +25,6 @@ from backstory.local.layout import GLOBAL, Layout, folder_name, name_of_folder
 from backstory.store.folder import markdown
 
 FILE_BYTES = 10_000_000
-_LAST_CHANGED = 10
 
 
 class File(Struct, frozen=True):
@@ -41,6 +40,7 @@ class RecordFiles:
     ) -> None:
         self._layout, self._is_forgotten = layout, is_forgotten
         self._prefix = os.path.join(layout.root, "")
+        self.tops = [layout.projects, layout.record_folders(GLOBAL)[-1]]
 
     def absolute(self, path: str) -> str:
         return self._prefix + path
@@ -48,22 +48,21 @@ class RecordFiles:
     def relative(self, path: str) -> str:
         return path.removeprefix(self._prefix)
 
-    def stamps(self) -> dict[str, str]:
-        """Every markdown file. This runs before each read, so it is kept tight."""
-        found = _markdown_files([self._layout.projects, self._layout.record_folders(GLOBAL)[-1]])
-        cut = len(self._prefix)
+    def stamps(self, entries: Iterable[os.DirEntry[str]] | None = None) -> dict[str, str]:
+        """Every markdown file. This may run before each read, so it is kept tight."""
+        found, cut = _markdown_files(entries or walk(self.tops)), len(self._prefix)
         return {path[cut:]: f"{status.st_mtime_ns}-{status.st_size}" for path, status in found}
 
-    def last_changed(self, project: str) -> list[str]:
-        """The files that a person may still be at work on, records or not."""
-        found = _markdown_files(self._layout.record_folders(project))
-        newest = sorted((status.st_mtime_ns, path) for path, status in found)[-_LAST_CHANGED:]
-        return [path for _, path in newest]
+    def stamp(self, path: str) -> str:
+        return stamp(full) if os.path.isfile(full := self.absolute(path)) else ""
 
-    def folders(self, project: str) -> list[str]:
+    def folders(self, project: str, of_all: Iterable[str] | None = None) -> list[str]:
         """Those in which a new record of the project could appear."""
         tops = self._layout.record_folders(project)
-        return [*tops, *(entry.path for entry in walk(tops) if entry.is_dir())]
+        if of_all is None:
+            return [*tops, *(entry.path for entry in walk(tops) if entry.is_dir())]
+        inside = tuple(os.path.join(top, "") for top in tops)
+        return [*tops, *(path for path in of_all if path.startswith(inside))]
 
     def read(self, path: str) -> tuple[File, Record | None]:
         full, text = self.absolute(path), ""
@@ -157,8 +156,8 @@ def project_of(path: str) -> str:
     return name_of_folder(rest[0]) if top == "projects" and len(rest) > 1 else GLOBAL
 
 
-def _markdown_files(folders: list[str]) -> Iterator[tuple[str, os.stat_result]]:
-    for entry in walk(folders):
+def _markdown_files(entries: Iterable[os.DirEntry[str]]) -> Iterator[tuple[str, os.stat_result]]:
+    for entry in entries:
         try:
             if entry.name[-3:].lower() == ".md" and entry.is_file():
                 yield entry.path, entry.stat()

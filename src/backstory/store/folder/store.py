@@ -14,6 +14,7 @@ from backstory.core.errors import StoreError
 from backstory.core.ids import gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
+from backstory.core.statuses import StatusChange, Uses
 from backstory.local import files
 from backstory.local.layout import FORMAT, GLOBAL, Layout
 from backstory.privacy.tombstones import by_key
@@ -25,6 +26,7 @@ from backstory.store.folder.hook_files import HookFiles
 from backstory.store.folder.inbox import FolderInbox
 from backstory.store.folder.index import FileIndexer, SqliteIndexer, SqliteSearch
 from backstory.store.folder.record_files import RecordFiles, project_of
+from backstory.store.folder.status_log import StatusLog
 from backstory.store.folder.traces import remove_traces
 from backstory.store.interface import Busy, Health
 
@@ -81,8 +83,11 @@ class FolderStore(Store):
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = SqliteIndexer(self._db)
         self._drop_caches()
-        self._file_indexer = FileIndexer(self._record_files, self._indexer, self._is_forgotten)
         self.search = SqliteSearch(self._db)
+        self._status_log = StatusLog(self._layout.marks, self._db)
+        self._file_indexer = FileIndexer(
+            self._record_files, self._indexer, self.search, self._is_forgotten
+        )
         self.files = HookFiles(self._layout, self._record_files, self._file_indexer)
         return self._db
 
@@ -178,6 +183,7 @@ class FolderStore(Store):
         elif time.monotonic() - self._scanned > _RESCAN_SECONDS:
             self._file_indexer.take_in(self._file_indexer.changed_paths())
             self._scanned = time.monotonic()
+        self._status_log.take_in()
         if self._format() != str(FORMAT):
             self._upgrade()
         return db
@@ -191,7 +197,9 @@ class FolderStore(Store):
             return True
         if not self._indexed:
             return bool(self._archive.ids() or self._record_files.stamps())
-        return os.path.exists(self._layout.unfinished) or bool(self._file_indexer.changed_paths())
+        if os.path.exists(self._layout.unfinished) or self._status_log.is_behind():
+            return True
+        return bool(self._file_indexer.changed_paths())
 
     def is_own_failure(self, error: Exception) -> bool:
         return database.is_own_failure(error)
@@ -295,6 +303,12 @@ class FolderStore(Store):
 
     def _append_log(self, log: Log, entry: object) -> None:
         append_log(self._log_folder(log), self._layout.home, entry)
+
+    def changes_but_uses(self) -> list[StatusChange]:
+        return self._status_log.changes()
+
+    def _uses(self, ids: Collection[str]) -> dict[str, Uses]:
+        return self._status_log.uses(ids)
 
     def _log_folder(self, log: Log) -> str:
         return self._layout.marks if log == "marks" else self._layout.tombstones

@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 
 from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
+from backstory.core.records import RECORD_TYPES
 from backstory.local.files import open_private, remove, write_file
-from backstory.store.folder.index import SqliteSearch
+from backstory.store.folder.index import Revision, SqliteSearch
 from backstory.store.index import SAMPLE, less_common
 
 _HEADER = 8
 _SCALE = 254  # a unit vector's parts lie well within ±0.5
-_CACHED_TABLES = 8
+_CACHED_TABLES = 32
+_TYPES = {type: number for number, type in enumerate((*RECORD_TYPES, "turn"))}
 _ROWS_AT_ONCE = 1024  # as floats, they stay in the processor's cache
 
 Integers = NDArray[np.int64]
@@ -31,11 +33,13 @@ class _Table(NamedTuple):
 
     ids: Integers
     times: Integers
-    rows: Integers  # of their vectors in the file, or -1
     digests: Integers
+    types: Integers
+    rows: Integers  # of their vectors in the file, or -1
 
 
-_tables: dict[tuple[str, str, int], _Table] = {}  # making one takes longer than a search
+# By file, with the revision and the file's digests. Making one takes longer than a search.
+_tables: dict[str, tuple[Revision, Integers, _Table]] = {}
 
 
 class FileVectors:
@@ -46,7 +50,8 @@ class FileVectors:
         table = self._table(self._rows())
         lacking = np.flatnonzero(table.rows < 0)
         if len(lacking):
-            lacking = lacking[_within(self._search, table, where)[lacking]]
+            part = _Table(*(column[lacking] for column in table))
+            lacking = lacking[_within(self._search, part, where)]
         lacking = lacking[np.argsort(table.times[lacking], kind="stable")[::-1]]
         _, firsts = np.unique(table.digests[lacking], return_index=True)
         return list(table.ids[lacking[np.sort(firsts)]].tolist())
@@ -90,20 +95,36 @@ class FileVectors:
                 write_file(self._path, header + kept.tobytes())
 
     def _table(self, rows: NDArray[np.void]) -> _Table:
-        # Rows are only appended or pruned, so their number and the last one identify them.
-        key = (self._path, f"{len(rows)}{rows['digest'][-1:]}", self._search.revision())
-        if (table := _tables.get(key)) is None:
-            ids, times, digests = (np.array(c, np.int64) for c in self._search.embeddable())
-            stored = np.append(rows["digest"], np.iinfo(np.int64).max)
-            order = np.argsort(stored)
-            places = order[np.searchsorted(stored[order], digests)]
-            places[stored[places] != digests] = -1
-            by_id = np.argsort(ids)
-            table = _Table(ids[by_id], times[by_id], places[by_id], digests[by_id])
-            if len(_tables) >= _CACHED_TABLES:
-                _tables.clear()
-            _tables[key] = table
+        known, stored, table = _tables.get(self._path) or (None, np.empty(0, np.int64), None)
+        revision, changed = self._search.revisions_since(known)
+        # Rows are only appended or pruned, so the last of those that are known vouches for all.
+        is_pruned = not np.array_equal(rows["digest"][: len(stored)][-1:], stored[-1:])
+        if table is None or changed is None or is_pruned or len(rows) < len(stored):
+            stored, table = stored[:0], self._passages(None)
+        elif changed:
+            stale = np.isin(table.ids >> SOURCE_SHIFT, list(changed))
+            table = _Table(*(column[~stale] for column in table)) if stale.any() else table
+            new = self._passages(changed)
+            at = np.searchsorted(table.ids, new.ids)
+            table = _Table(*(np.insert(a, at, b) for a, b in zip(table, new, strict=True)))
+        elif len(rows) == len(stored):
+            return table
+        stored = np.append(stored, rows["digest"][len(stored) :])
+        lacking, places = np.flatnonzero(table.rows < 0), table.rows.copy()
+        if len(found := np.flatnonzero(np.isin(stored, table.digests[lacking]))):
+            found, wanted = found[np.argsort(stored[found])], table.digests[lacking]
+            found = found[np.searchsorted(stored[found], wanted) % len(found)]
+            places[lacking] = np.where(stored[found] == wanted, found, -1)
+        if self._path not in _tables and len(_tables) >= _CACHED_TABLES:
+            _tables.clear()
+        _tables[self._path] = revision, stored, (table := table._replace(rows=places))
         return table
+
+    def _passages(self, sources: set[int] | None) -> _Table:
+        ids, times, digests, types = self._search.embeddable(sources)
+        by_id = np.argsort(ids)
+        columns = (ids, times, digests, [_TYPES.get(type, -1) for type in types], [-1] * len(ids))
+        return _Table(*(np.array(column, np.int64)[by_id] for column in columns))
 
     def _locked(self) -> AbstractContextManager[object]:
         from filelock import FileLock
@@ -148,10 +169,12 @@ def _within(search: SqliteSearch, table: _Table, where: Filter) -> NDArray[np.bo
         inside &= table.times >= int(where.since.timestamp())
     if where.until:
         inside &= table.times <= int(where.until.timestamp())
-    if where.narrows_sources:
-        inside &= np.isin(table.ids >> SOURCE_SHIFT, list(search.sizes(where)))
-    if where.types or where.section:
-        inside &= np.isin(table.ids, search.of_kind(where))
+    if where.narrows_sources and ((scope := search.scope(where)).numbers or scope.inside):
+        inside &= np.isin(table.ids >> SOURCE_SHIFT, list(scope.numbers)) == scope.inside
+    if where.types:
+        inside &= np.isin(table.types, [_TYPES[type] for type in where.types], kind="sort")
+    if where.section:
+        inside &= np.isin(table.ids, search.in_section(where.section))
     return inside
 
 

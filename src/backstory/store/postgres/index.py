@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import psycopg
 
 from backstory.core.filters import Filter
 from backstory.core.passages import SOURCE_SHIFT
@@ -25,6 +28,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+EXACT_UP_TO = 5000  # vectors
+
+_SHORTLIST = 1500
 _EMBEDDED = "passages JOIN vectors USING (digest) WHERE digest IS NOT NULL AND model = ?"
 
 
@@ -42,6 +48,8 @@ class PostgresIndexer(SqlIndexer):
 
 
 class PostgresSearch(SqlSearch):
+    _JSON_ARRAY = "json_agg({})::text"
+
     def _execute(self, query: str, values: list[Any]) -> Rows:
         return _execute_among(self._db, query, values)
 
@@ -73,22 +81,43 @@ def _json(value: object) -> str:
 class PostgresVectors:
     """One model's vectors, kept by the digest of their text, so that they outlive the index.
 
-    Search is exact, over the bank's own rows. An approximate index over all banks would cut before
-    it filters, and so give a small bank few of its passages or none.
+    A search goes over the bank's own rows. An approximate index over all banks would cut before it
+    filters, and so give a small bank few of its passages or none.
     """
 
     def __init__(self, db: Tables, search: PostgresSearch, model: str) -> None:
         self._db, self._search, self._model = db, search, model
 
     def missing(self, where: Filter) -> list[int]:
+        [(done,)] = self._db.execute(
+            "SELECT coalesce(max(serial), 0) FROM embedded WHERE model = ?", [self._model]
+        )
+        # OFFSET keeps it to one look-up for each new passage, whatever the planner expects.
+        lacking = (
+            "passages WHERE digest IS NOT NULL AND serial > ? AND NOT EXISTS"
+            " (SELECT FROM vectors WHERE model = ? AND digest = passages.digest OFFSET 0)"
+        )
+        [(first, last)] = self._db.execute(
+            f"SELECT (SELECT serial FROM {lacking} ORDER BY serial LIMIT 1),"
+            " (SELECT max(serial) FROM passages WHERE digest IS NOT NULL)",
+            [done, self._model],
+        )
+        # A bank has one writer at a time, so no passage with a lower serial can still appear.
+        if (now := first - 1 if first else last or 0) > done:
+            with suppress(psycopg.Error):  # the database may be read-only
+                self._db.execute(
+                    "INSERT INTO backstory.embedded (model, serial) VALUES (?, ?)"
+                    " ON CONFLICT (bank, model) DO UPDATE SET serial = excluded.serial",
+                    [self._model, now],
+                )
+        if not first:
+            return []
         within, values = _within(self._search, where)
         rows = _execute_among(
             self._db,
-            "SELECT id FROM (SELECT DISTINCT ON (digest) id, at FROM passages"
-            " WHERE digest IS NOT NULL AND NOT EXISTS"
-            f" (SELECT FROM vectors WHERE model = ? AND digest = passages.digest) AND {within}"
+            f"SELECT id FROM (SELECT DISTINCT ON (digest) id, at FROM {lacking} AND {within}"
             " ORDER BY digest, at DESC) AS lacking ORDER BY at DESC, id DESC",
-            [self._model, *values],
+            [now, self._model, *values],
         )
         return [id for (id,) in rows]
 
@@ -125,12 +154,29 @@ class PostgresVectorQuery:
 
     def nearest(self, where: Filter, limit: int) -> list[int]:
         within, values = _within(self._search, where)
-        rows = _execute_among(
-            self._db,
-            f"SELECT id FROM {_EMBEDDED} AND {within} ORDER BY vector <#> ?::halfvec, id LIMIT ?",
-            [self._model, *values, self._target, limit],
+
+        def among(condition: str, *digests: tuple[int, ...]) -> list[int]:
+            rows = _execute_among(
+                self._db,
+                f"SELECT id FROM {_EMBEDDED} AND {within} {condition}"
+                " ORDER BY vector <#> ?::halfvec, id LIMIT ?",
+                [self._model, *values, *digests, self._target, limit],
+            )
+            return [id for (id,) in rows]
+
+        found = among("AND digest IN ?", self._shortlist) if self._shortlist else []
+        return found if len(found) == limit else among("")
+
+    @cached_property
+    def _shortlist(self) -> tuple[int, ...]:
+        """In a large bank, the nearest by the signs of their parts, which are quick to compare."""
+        query = (
+            "SELECT digest FROM vectors WHERE model = ?"
+            " AND EXISTS (SELECT FROM vectors WHERE model = ? OFFSET ?)"
+            " ORDER BY bits <~> binary_quantize(?::halfvec), digest LIMIT ?"
         )
-        return [id for (id,) in rows]
+        model = self._model
+        return tuple(self._db.column(query, model, model, EXACT_UP_TO, self._target, _SHORTLIST))
 
     def cosines(self, ids: Collection[int]) -> dict[int, float]:
         query = f"SELECT id, inner_product(vector, ?::halfvec) FROM {_EMBEDDED} AND id IN ?"
@@ -139,9 +185,9 @@ class PostgresVectorQuery:
 
 def _within(search: PostgresSearch, where: Filter) -> tuple[str, list[Any]]:
     conditions, values = passage_conditions(where)
-    if where.narrows_sources:
-        conditions.append(f"id >> {SOURCE_SHIFT} IN ?")
-        values.append(tuple(search.sizes(where)))
+    if where.narrows_sources and ((scope := search.scope(where)).numbers or scope.inside):
+        conditions.append(f"{'' if scope.inside else 'NOT'} (id >> {SOURCE_SHIFT} IN ?)")
+        values.append(tuple(scope.numbers))
     return all_of(conditions), values
 
 

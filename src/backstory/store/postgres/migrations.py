@@ -140,10 +140,45 @@ _SERVING = """
 # Of what a bank holds. Its next writer takes the steps of store/upgrade.py.
 _FORMAT = "ALTER TABLE backstory.banks ADD format integer NOT NULL DEFAULT 1"
 
+# What keeps a call's cost level as a bank grows. The bank's next writer fills it, by reindexing.
+_GROWTH = (
+    _banked("totals", "project TEXT, kind TEXT, count bigint NOT NULL", "project, kind")
+    + _banked("uses", "id TEXT, at float8 NOT NULL, weight float8 NOT NULL", "id")
+    # Every passage up to this serial has the model's vector.
+    + _banked("embedded", "model TEXT, serial bigint NOT NULL", "model")
+    + f"""
+    ALTER TABLE backstory.records ADD writer integer;
+    ALTER TABLE backstory.passages ADD {_SERIAL};
+    ALTER TABLE backstory.vectors ADD bits varbit
+        GENERATED ALWAYS AS (binary_quantize(vector)) STORED;
+    ALTER TABLE backstory.vectors ALTER bits SET STATISTICS 0;
+    CREATE OR REPLACE VIEW backstory_bank.records AS
+        SELECT id, type, project, branch, started, latest, digest, json, writer
+        FROM backstory.records WHERE bank = backstory.bank();
+    CREATE OR REPLACE VIEW backstory_bank.passages AS
+        SELECT id, type, at, turn, role, via, speaker, section, context, digest, text, serial
+        FROM backstory.passages WHERE bank = backstory.bank();
+    CREATE OR REPLACE VIEW backstory_bank.vectors AS
+        SELECT model, digest, vector, bits FROM backstory.vectors WHERE bank = backstory.bank();
+    CREATE INDEX ON backstory.records (bank, type, latest);
+    CREATE INDEX ON backstory.records (bank, type, writer, latest);
+    CREATE INDEX ON backstory.records (bank, project, type, writer, latest);
+    CREATE INDEX ON backstory.sources (bank, project) INCLUDE (number);
+    CREATE INDEX ON backstory.sources (bank, project) INCLUDE (number, size) WHERE size != 1;
+    CREATE INDEX ON backstory.passages (bank, serial) WHERE digest IS NOT NULL;
+    CREATE INDEX ON backstory.passages (bank, type);
+    CREATE INDEX ON backstory.vectors (bank, model) INCLUDE (digest, bits);
+    UPDATE backstory.logs SET kind = 'used'
+        WHERE kind = 'marks' AND position('{{"change":"used"'::bytea IN json) = 1;
+    UPDATE backstory.banks SET indexed = 0;
+    """
+)
+
 MIGRATIONS = [
     _BANKS,
     _SERVING,
     _FORMAT,
+    _GROWTH,
 ]
 VERSION = len(MIGRATIONS)
 

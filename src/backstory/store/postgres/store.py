@@ -18,6 +18,7 @@ from backstory.core.events import Event
 from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record
 from backstory.core.sessions import Bookmark, Session, Tombstone, Turn
+from backstory.core.statuses import HALF_LIFE, StatusChange, Uses, add_uses
 from backstory.local.aliases import Aliases
 from backstory.local.layout import FORMAT
 from backstory.privacy.redact import redact
@@ -36,6 +37,14 @@ _event = msgspec.json.Decoder(Event)
 _turn = msgspec.json.Decoder(Turn)
 _THIS_BANK = "number = backstory.bank()"
 _TURNS_AT_ONCE = 500
+# As `add_uses` does. PostgreSQL refuses a power that is too small to hold.
+_ADD_USES = f"""
+    INSERT INTO backstory.uses AS known (id, at, weight) {{}} ON CONFLICT (bank, id) DO UPDATE SET
+    at = greatest(known.at, excluded.at),
+    weight = known.weight * 0.5 ^ least(greatest(excluded.at - known.at, 0) / {HALF_LIFE}, 99)
+        + excluded.weight * 0.5 ^ least(greatest(known.at - excluded.at, 0) / {HALF_LIFE}, 99)
+"""
+_APPEND = "INSERT INTO logs (kind, digest, json) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
 
 
 class PostgresStore(Store):
@@ -92,13 +101,17 @@ class PostgresStore(Store):
         return isinstance(error, psycopg.Error | StoreError) and not isinstance(error, REFUSALS)
 
     def reindex(self) -> None:
-        for table in ("postings", "passages", "edits", "sources"):
+        for table in ("postings", "passages", "edits", "sources", "totals", "uses"):
             self._db.execute(f"DELETE FROM {table}")
-        for session in self.sessions():
-            self._indexer.add_turns(session, self.turns(gist_id(session.id)))
-        for id in self._db.column("SELECT id FROM records ORDER BY started, id"):
-            if record := self.record(id):
-                self._indexer.put_record(record)
+        with self._indexer.counting_once():
+            for session in self.sessions():
+                self._indexer.add_turns(session, self.turns(gist_id(session.id)))
+            for id in self._db.column("SELECT id FROM records ORDER BY started, id"):
+                if record := self.record(id):
+                    self._indexer.put_record(record)
+        uses = add_uses({}, self._read_log("used", StatusChange))
+        rows = ((id, each.at, each.weight) for id, each in uses.items())
+        self._db.executemany(_ADD_USES.format("VALUES (?, ?, ?)"), rows)
         self._prune_vectors()
         self._db.execute(
             "UPDATE backstory.banks SET indexed = ? WHERE number = backstory.bank()",
@@ -175,10 +188,24 @@ class PostgresStore(Store):
 
     def _append_log(self, log: str, entry: object) -> None:
         data = _encode(entry)
-        self._db.execute(
-            "INSERT INTO logs (kind, digest, json) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            [log, hashlib.blake2b(data, digest_size=16).digest(), data],
-        )
+        values = [hashlib.blake2b(data, digest_size=16).digest(), data]
+        if isinstance(entry, StatusChange) and entry.change == "used":
+            added = _ADD_USES.format("SELECT ?, ?, 1 FROM logged")
+            query = f"WITH logged AS ({_APPEND} RETURNING 1) {added}"
+            self._db.execute(query, ["used", *values, entry.id, entry.at.timestamp()])
+        else:
+            self._db.execute(_APPEND, [log, *values])
+
+    def status_changes(self) -> Iterator[StatusChange]:
+        query = "SELECT json FROM logs WHERE kind IN ('marks', 'used') ORDER BY serial"
+        return self._decoded(StatusChange, query)
+
+    def changes_but_uses(self) -> Iterator[StatusChange]:
+        return self._read_log("marks", StatusChange)
+
+    def _uses(self, ids: Collection[str]) -> dict[str, Uses]:
+        rows = self._db.execute("SELECT id, at, weight FROM uses WHERE id = ANY(?)", [list(ids)])
+        return {id: Uses(at, weight) for id, at, weight in rows}
 
     def _tombstones_under(self, key: str) -> list[Tombstone]:
         return list(self._read_log(f"forgotten {digest(key)}", Tombstone))
