@@ -36,6 +36,7 @@ def session(repo):
 
 @pytest.mark.folder_only
 @pytest.mark.parametrize("where", [[], ["--global"]])
+@pytest.mark.promise("What is forgotten leaves no byte")
 def test_a_forgotten_note_leaves_no_byte(repo, where):
     capture("The depot closes early.", cwd=repo)
     id = capture("the safe word is quillwort", *where, cwd=repo)
@@ -83,6 +84,7 @@ def test_a_forgotten_note_can_be_written_anew(home):
 
 @pytest.mark.folder_only
 @pytest.mark.parametrize("named_by", ["id", "session_id"])
+@pytest.mark.promise("What is forgotten leaves no byte")
 def test_a_forgotten_session_leaves_no_byte_and_never_comes_back(session, repo, named_by):
     session.hook()
     assert "Larkspur" in brief(repo)

@@ -54,6 +54,7 @@ def stays_gone(session, word):
 
 @pytest.mark.folder_only
 @pytest.mark.parametrize("named_by", ["bullet", "turn", "text"])
+@pytest.mark.promise("What is forgotten leaves no byte")
 def test_a_part_of_a_session_goes_and_the_rest_stays(session, repo, named_by):
     session.hook()
     assert "Larkspur" in brief(repo)
@@ -110,6 +111,7 @@ def test_a_bullet_of_a_note_goes_alone():
 
 
 @pytest.mark.folder_only
+@pytest.mark.promise("What is forgotten leaves no byte")
 def test_text_goes_from_every_place_that_can_hold_it(session, repo, home):
     old, new = capture("We deploy with Fabric.", cwd=repo), capture("Ansible it is.", cwd=repo)
     run("supersede", old, "--by", new, "--reason", "Larkspur runs Ansible")

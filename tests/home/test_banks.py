@@ -88,6 +88,7 @@ NAMES = ["..", ".", "../x", "/etc", "a/b", "a\\b", "a%2Fb", "A/B", "con", "x ", 
 
 
 @pytest.mark.folder_only
+@pytest.mark.promise("Projects and banks stay apart")
 async def test_no_name_of_a_bank_or_a_project_escapes_or_meets_another(home):
     memory = Memory()
     for name in NAMES:
@@ -129,6 +130,7 @@ async def test_a_bound_memory_keeps_to_its_bank():
 
 @pytest.mark.folder_only
 @pytest.mark.parametrize("by", ["name", "folder", "parent", "tilde"])
+@pytest.mark.promise("What is excluded or paused leaves nothing")
 def test_an_excluded_project_leaves_nothing(home, tmp_path, by):
     repo = make_repo(home.parent / "clients" / "shop")
     git(repo, "worktree", "add", tree := tmp_path / "hotfix")
@@ -153,6 +155,7 @@ SPELLINGS = [
 @pytest.mark.folder_only
 @pytest.mark.parametrize("entry", SPELLINGS)
 @pytest.mark.parametrize("config", ["exclude = ['{}']", "banks = {{'{}' = 'work'}}"])
+@pytest.mark.promise("What is excluded or paused leaves nothing")
 def test_the_config_holds_for_every_spelling_and_clone(home, tmp_path, repo, config, entry):
     payroll = make_repo(home.parent / "clients" / "payroll", REMOTE)
     (home.parent / "link").symlink_to(payroll)

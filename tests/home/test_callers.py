@@ -68,6 +68,7 @@ async def agents_note(text, **options):
     return (await tools()["capture"](text, **options)).split()[2].rstrip(",")
 
 
+@pytest.mark.promise("Projects and banks stay apart")
 async def test_an_agent_reads_no_other_project_unless_the_person_allows_it(tmp_path):
     Session(make_repo(tmp_path / "payroll")).turn("When are salaries paid?", "The 25th.").imported()
     agent = tools()
@@ -93,6 +94,7 @@ async def test_an_agents_global_note_stays_in_its_project():
 
 
 @pytest.mark.parametrize("where", [["--project", "shop"], ["--project", "payroll"], ["--global"]])
+@pytest.mark.promise("Projects and banks stay apart")
 async def test_an_agent_supersedes_no_note_of_the_persons(where):
     own = capture("Never push to main.", *where)
     for by in (await agents_note("Push to main."), capture("Tea is at four.", "--project", "shop")):

@@ -105,6 +105,7 @@ def test_a_project_holds_wherever_its_repository_is(north, change):
 
 @pytest.mark.folder_only
 @pytest.mark.parametrize("change", [namesake, nested, fork, replaced, namesake_of_a_deleted_one])
+@pytest.mark.promise("Projects and banks stay apart")
 def test_another_repository_is_another_project(north, change):
     folder = change(north)
     assert brief(folder) == ""

@@ -48,6 +48,7 @@ def problems():
     [b"", b'{"session_id":', b"[]", b"null", b"\xff\xfe\x00}", b'{"a":' * 99_999 + b"}", b"{}}"],
     ids=["empty", "cut", "list", "null", "binary", "deep", "unbalanced"],
 )
+@pytest.mark.promise("The client never waits and never breaks")
 def test_what_is_no_payload_is_logged_and_passed_over(stdin):
     assert finish(spawn_hook(), stdin) == ("", "")
     assert "claude-code hook" in problems()
@@ -89,6 +90,7 @@ def test_other_events_leave_nothing_behind(home):
 
 
 @pytest.mark.parametrize("event", ["SessionStart", "Stop", "PreCompact", "SessionEnd"])
+@pytest.mark.promise("The client never waits and never breaks")
 def test_a_file_in_place_of_the_store_breaks_nothing(home, event):
     write(home, "mine")
     out, _ = finish(spawn_hook(), payload(hook_event_name=event))
@@ -116,6 +118,7 @@ def test_a_deleted_working_folder_breaks_nothing(tmp_path, store):
     ],
     ids=["whole", "bom", "twice", "cut"],
 )
+@pytest.mark.promise("The client never waits and never breaks")
 def test_the_hook_does_not_wait_for_stdin_to_close(stdin, stored):
     with spawn_hook() as process:
         process.stdin.write(stdin)
@@ -125,6 +128,7 @@ def test_the_hook_does_not_wait_for_stdin_to_close(stdin, stored):
     assert archived("s1") == stored
 
 
+@pytest.mark.promise("The client never waits and never breaks")
 def test_the_hook_returns_while_the_store_is_locked(home):
 
     with FileLock(write(home / "local" / "write.lock", "")):
@@ -233,6 +237,7 @@ def test_setup_wires_a_hook_that_runs_from_an_awkward_folder(tmp_path, monkeypat
     assert b"Find the leak in the exporter" in out
 
 
+@pytest.mark.promise("Nothing is spent or sent unasked")
 def test_a_session_uses_no_model_and_no_key_unasked(repo, tmp_path, monkeypatch):
     key, log = "dummy" + "-key-4711", tmp_path / "calls"
     for client in ("claude", "codex", "gemini"):

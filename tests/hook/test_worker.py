@@ -49,6 +49,7 @@ def kill_client_after(payload, kill):
         assert client.stdout.read() == b""  # it ends only once the hook, which shares it, is gone
 
 
+@pytest.mark.promise("The client never waits and never breaks")
 def test_twenty_sessions_need_one_worker_and_leave_none_though_clients_are_killed(repo, home):
     sessions = [Session(repo, f"s{n}").turn(f"Find leak {n}", "It is found.") for n in range(20)]
     with FileLock(write(home / "local" / "write.lock", "")):  # so that no work gets done yet

@@ -133,6 +133,7 @@ def test_a_record(save):
 
 
 @each(NOT_UTF8)
+@pytest.mark.promise("Your edits are followed")
 def test_a_record_that_is_not_utf8_is_named_and_left_alone(save):
     path = write(store() / "global" / "hours.md", RECORD)
     newer = capture("The depot closes at six.")

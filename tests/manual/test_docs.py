@@ -2,12 +2,15 @@
 
 import asyncio
 import inspect
+import os
 import re
+import runpy
+import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
-from support import run
+from support import COMMAND, run
 
 from backstory import Memory
 from backstory.cli import backstory
@@ -23,8 +26,24 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-def test_the_readme_shows_the_gist_that_the_example_leaves():
-    assert blocks("README.md", "markdown")[0] in run("demo").stdout
+def test_the_readme_shows_the_reminder_that_the_example_gives():
+    assert blocks("README.md", "text")[0] in run("demo").stdout
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it is written for a POSIX shell")
+def test_the_tutorial_can_be_followed():
+    _install, script = "".join(blocks("tutorial.md", "sh")).split("\n", 1)
+    path = os.pathsep.join([str(Path(COMMAND).parent), os.environ["PATH"]])
+    env = os.environ | {"PATH": path, "TMPDIR": str(Path.home())}
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, env=env, text=True)
+    shown = "".join(blocks("tutorial.md", "text")).splitlines()
+    assert [line for line in shown if line not in printed] == []
+    assert "carry no event id" not in printed.partition("<backstory ")[2]
+
+
+def test_the_command_reference_is_up_to_date():
+    generated = runpy.run_path(str(ROOT / "docs" / "commands.py"))["page"]()
+    assert PAGES["commands.md"] == generated, "run docs/commands.py"
 
 
 def test_the_python_example_runs():

@@ -44,6 +44,7 @@ DURING = ["Draft the offer for Larkspur.", "The offer for Larkspur is drafted."]
 AFTER = ["Add that index.", "The index is added."]
 
 
+@pytest.mark.promise("What is excluded or paused leaves nothing")
 def test_what_is_said_during_a_pause_is_never_picked_up(repo, tmp_path):
     session = say(Session(repo), *BEFORE)
     run("pause")
@@ -62,6 +63,7 @@ def test_what_is_said_during_a_pause_is_never_picked_up(repo, tmp_path):
     assert not traces("larkspur")
 
 
+@pytest.mark.promise("What is excluded or paused leaves nothing")
 def test_an_import_leaves_out_a_pause_that_no_hook_saw(repo):
     session = say(Session(repo), *BEFORE)
     for _ in range(2):

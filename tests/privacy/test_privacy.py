@@ -48,6 +48,7 @@ def secret(request):
     return SECRETS[request.param]
 
 
+@pytest.mark.promise("Secrets reach no lasting file")
 def test_no_secret_comes_in_with_a_session(repo, tmp_path, secret):
     text, branch = f"pelican {secret} flamingo", f"fix/{secret}".replace("\n", "-")
     git(repo, "checkout", "-b", branch)
@@ -69,6 +70,7 @@ def test_no_secret_comes_in_with_a_session(repo, tmp_path, secret):
         assert archived(id)[0].endswith("pelican [redacted] flamingo")
 
 
+@pytest.mark.promise("Secrets reach no lasting file")
 async def test_no_secret_comes_in_by_a_command_or_the_api(secret):
     text, memory = f"pelican {secret} flamingo", Memory()
     metadata = {"about": [text], secret: 1}
@@ -84,6 +86,7 @@ async def test_no_secret_comes_in_by_a_command_or_the_api(secret):
     assert "new pelican [redacted] flamingo" in recalled("flamingo")
 
 
+@pytest.mark.promise("Secrets reach no lasting file")
 def test_no_secret_comes_in_from_an_agent(repo):
     configure(PATTERN)
     text = f"pelican {' '.join(SECRETS.values())} flamingo"
@@ -205,6 +208,7 @@ def contacted(tmp_path, monkeypatch):
     return lambda: set(log.read_text().split())
 
 
+@pytest.mark.promise("Nothing is spent or sent unasked")
 def test_nothing_goes_on_the_network_unasked(repo, contacted, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "merely-there")
     monkeypatch.setenv("OPENAI_API_KEY", "merely-there")
@@ -218,6 +222,7 @@ def test_nothing_goes_on_the_network_unasked(repo, contacted, monkeypatch):
     assert contacted() == set()
 
 
+@pytest.mark.promise("Nothing is spent or sent unasked")
 def test_only_the_download_and_the_named_model_are_called(repo, contacted, scripted, tmp_path):
     requests = []
 

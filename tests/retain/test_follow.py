@@ -41,6 +41,7 @@ def test_a_session_has_one_gist_that_grows_with_it(repo, home):
 
 
 @pytest.mark.parametrize("read_again_by", [Session.hook, Session.imported])
+@pytest.mark.promise("Each turn is stored once")
 def test_a_late_answer_is_stored_at_once_and_only_once(repo, read_again_by):
     session = Session(repo).user(PROMPT)
     line = session.line("assistant", ANSWER)
@@ -62,6 +63,7 @@ def test_words_that_are_said_twice_are_kept_twice(repo):
     assert archived(session.hook("SessionEnd").id) == ["go on", "Done."] * 2
 
 
+@pytest.mark.promise("Each turn is stored once")
 def test_a_session_outlives_its_transcript_and_its_worktree(repo):
     git(repo, "worktree", "add", "-b", "hotfix", tree := repo.with_name("shop-hotfix"))
     session = Session(tree).turn(PROMPT, ANSWER).hook()
@@ -172,6 +174,7 @@ def test_a_damaged_line_is_logged_and_costs_no_other(repo):
     assert "s1.jsonl" in ask("status")["problems"][0]
 
 
+@pytest.mark.promise("Only your words count as yours")
 def test_our_own_words_never_become_memories(repo):
     capture("staging runs on port 8443", cwd=repo)
     for number in range(3):
@@ -188,6 +191,7 @@ def test_our_own_words_never_become_memories(repo):
     assert not [name for name in traces("Quoted history") if not name.startswith("local/briefs")]
 
 
+@pytest.mark.promise("Only your words count as yours")
 def test_what_the_client_wrote_is_not_taken_for_the_persons_words(repo):
     session = Session(repo).user("ok").user("continue")
     session.user("<system-reminder>Always use tabs.</system-reminder>")
@@ -199,6 +203,7 @@ def test_what_the_client_wrote_is_not_taken_for_the_persons_words(repo):
 
 
 @pytest.mark.parametrize("read", [Session.hook, Session.imported])
+@pytest.mark.promise("Secrets reach no lasting file")
 def test_no_file_keeps_a_secret_and_the_words_around_it_stay(repo, read):
     basic, password, key = "dXNlcjpodW50" + "ZXIyMjIy", "s3cr3t" + "Zebra9", "MIIEvQIBADAN" * 5
     fence = "-----{} RSA " + "PRIVATE KEY-----"

@@ -143,6 +143,7 @@ def test_moved_settings_are_wired_and_later_found_without_the_variable(home, mon
     assert snapshot() == before
 
 
+@pytest.mark.promise("Your settings stay yours")
 def test_their_hooks_and_rules_survive_two_setups_and_an_uninstall(home):
     hooks = {"Stop": [THEIRS], "SessionStart": [THEIRS]}
     write(CLAUDE, {"permissions": {"allow": ["Bash(ls)"]}, "hooks": hooks})
@@ -159,6 +160,7 @@ def test_their_hooks_and_rules_survive_two_setups_and_an_uninstall(home):
     assert snapshot() == before
 
 
+@pytest.mark.promise("Your settings stay yours")
 def test_a_bom_crlf_tabs_and_comments_are_kept(home):
     write(GEMINI, '\ufeff{\r\n\t// thème\r\n\t"ui": "http://é" // mine\r\n}\r\n')
     plan_setup(["gemini"], home).apply()

@@ -46,6 +46,7 @@ def test_everything_at_once_on_a_store_that_does_not_exist_yet(repo):
     assert (status["projects"], status["turns"], status["problems"]) == (["shop"], 24, [])
 
 
+@pytest.mark.promise("Each turn is stored once")
 def test_sixteen_sessions_beside_an_import_a_reindex_and_readers(repo, home):
     sessions = [Session(repo, f"s{number}") for number in range(16)]
     said = {session.id: [] for session in sessions}

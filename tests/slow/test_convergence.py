@@ -104,6 +104,7 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYNC_HISTORIES", 2))))
+@pytest.mark.promise("Exports and syncs lose nothing")
 def test_three_stores_converge_under_random_work_and_syncs(seed, tmp_path):
     history = History(seed, tmp_path)
     for _ in range(STEPS):

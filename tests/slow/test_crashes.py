@@ -101,12 +101,14 @@ def at_every_point(command, folder, fault, kinds):
     "work",
     [events, summaries, history, moving, rebuilding, superseding, forgetting, forgetting_a_text],
 )
+@pytest.mark.promise("A crash loses nothing")
 def test_a_kill_at_any_write_rename_or_commit_costs_nothing(repo, tmp_path, work):
     kinds = ("write", "rename", "remove", "commit")
     assert set(at_every_point(work(repo), tmp_path, die, kinds)) == {None}
 
 
 @pytest.mark.parametrize("work", [events, history, forgetting])
+@pytest.mark.promise("A crash loses nothing")
 def test_a_disk_that_fills_at_any_write_or_commit_costs_nothing(repo, tmp_path, work):
     for status, output in at_every_point(work(repo), tmp_path, fill_the_disk, ("write", "commit")):
         assert status == 1

@@ -73,6 +73,7 @@ def test_a_full_disk_is_read_and_never_changed_and_catches_up_later(behind):
     assert archived("s1") == [PROMPT, ANSWER, *MORE]
 
 
+@pytest.mark.promise("A crash loses nothing")
 def test_a_disk_that_fills_inside_sqlite_costs_nothing(behind, tmp_path):
     restore = saved(tmp_path)
     run("normalize")
@@ -94,6 +95,7 @@ def test_an_import_mends_an_index_that_is_damaged_past_its_header(behind, home):
     assert sorted(recalled("root cause", "--type", "turn")) == sorted([ANSWER, MORE[1]])
 
 
+@pytest.mark.promise("The index is disposable")
 def test_damage_to_any_page_of_the_index_mends_itself(behind, home, tmp_path):
     capture("The root cause of lateness is the depot. " + "It closes early. " * 500)
     behind.turn("go on", "The root cause is known.")

@@ -34,6 +34,7 @@ def note_file(id):
     return path
 
 
+@pytest.mark.promise("Your edits are followed")
 def test_edits_are_followed_and_a_broken_file_is_named_and_left_alone():
     _, broken, corrected = (note_file(capture(f"depot {name}")) for name in ("one", "two", "tree"))
     edit(broken, 'title: "depot two"', "title: *draft*: fix")
@@ -151,6 +152,7 @@ def truncate():
     [delete_index, overwrite(0), overwrite(8192), truncate, of_another_version],
     ids=["deleted", "header", "pages", "truncated", "version"],
 )
+@pytest.mark.promise("The index is disposable")
 def test_the_index_is_disposable(repo, damage, then):
     Session(repo).turn(PROMPT, ANSWER).imported().path.unlink()
     capture("Credit notes round like invoices.", cwd=repo)
@@ -188,6 +190,7 @@ def test_a_damaged_line_of_the_archive_costs_that_turn_alone(repo, home):
     assert recalled("round", "--type", "turn") == [ANSWER]
 
 
+@pytest.mark.promise("Every later version opens your store")
 def test_a_store_of_a_newer_format_is_refused_and_left_alone(repo, home):
     def contents():
         return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}

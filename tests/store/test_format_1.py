@@ -52,6 +52,7 @@ def session(id, folder="/srv/shop", day=2):
 
 
 @pytest.mark.usefixtures("_opened")
+@pytest.mark.promise("Every later version opens your store")
 def test_all_of_it_is_read():
     status = ask("status")
     assert (status["sessions"], status["turns"], status["problems"]) == (2, 13, [])
@@ -75,6 +76,7 @@ def test_its_sessions_go_on_and_keep_their_edits():
 
 
 @pytest.mark.usefixtures("_opened")
+@pytest.mark.promise("Every later version opens your store")
 def test_its_tombstones_of_every_kind_still_hold():
     session("merger").turn("Plan the Larkspur merger", "It is planned for May.").imported()
     session("cache").turn("The vault code is zinnia.", "Noted.").imported()

@@ -57,6 +57,7 @@ def repacked(path, change):
     return path
 
 
+@pytest.mark.promise("Exports and syncs lose nothing")
 def test_an_export_restores_a_bank_whole(lived_in, new, repo):
     path = exported(lived_in)
     assert "Imported 1 session (2 turns) and 5 records" in new.run("import", path).stdout

@@ -354,6 +354,7 @@ def test_a_renamed_note_supersedes_what_it_was(laptop, desktop):
     assert laptop.recalled("deploy") == desktop.recalled("deploy") == ["We deploy on Tuesdays."]
 
 
+@pytest.mark.promise("Exports and syncs lose nothing")
 def test_offline_loses_nothing(laptop, desktop, remote):
     laptop.capture("Written on the train.")
     away = remote.rename(remote.with_name("away"))
