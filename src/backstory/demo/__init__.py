@@ -12,6 +12,7 @@ from backstory.curate.observations import observations
 from backstory.distill.operations import refresh_derived
 from backstory.home import Home
 from backstory.local.given import Given
+from backstory.local.instructions import Instructions
 from backstory.local.layout import Layout
 from backstory.recall.operations import recall
 from backstory.retain.imports import import_files
@@ -54,7 +55,7 @@ def run_example() -> Example:
 
 def _after_the_error(layout: Layout) -> str:
     with Given(layout, PROJECT, "a later session") as given:
-        reminder = Reminder(given, "")
+        reminder = Reminder(given, "", Instructions("", ""))
         matches = Observations(layout.observations(PROJECT)).triggered(ERROR)
         reminder.offer_best(matches, 1, BUDGET_FAILURE)
         return reminder.record("after a failure")
