@@ -27,7 +27,7 @@ def also_redacting(patterns: Iterable[str]) -> Iterator[None]:
 def redact(text: str) -> str:
     from backstory.privacy.secrets import find_secrets  # a read need not compile its patterns
 
-    spans = find_secrets(text)
+    spans = list(find_secrets(text))
     if patterns := _patterns.get():
         # Earlier marks count as well, so that a match inside one leaves it as it is.
         for pattern in (*patterns, re.compile(re.escape(REDACTED))):

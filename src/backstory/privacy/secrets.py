@@ -6,8 +6,9 @@ at, so the time is linear. Most text holds none of the literals and meets no pat
 
 import re
 import string
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import groupby
 
 from backstory.core.ids import ID, RECORD_ID
 from backstory.privacy.secret_formats import find_keys
@@ -27,18 +28,22 @@ from backstory.privacy.secret_values import (
 
 _compiled = cache(re.compile)  # when a text first needs it
 _ADDRESS = re.compile(rf"(?<=\s)\[{ID}\]|\b{RECORD_ID}:t\d{{1,9}}\b")
+_BRACKETED_ID, _TURN = re.compile(rf"\[{ID}\]"), re.compile(r":t\d")  # far quicker to look for
 
 
-def find_secrets(text: str) -> list[Span]:
+@lru_cache(maxsize=1)  # a reader may look at a prompt several times over
+def find_secrets(text: str) -> Sequence[Span]:
     """Where each secret stands, and whatever is marked `<private>`. Spans may overlap."""
     # Our own ids are random letters, so they can look like a secret, or hold its name: "pw".
-    text = _ADDRESS.sub(lambda id: "…" * len(id[0]), text) if "[" in text or ":t" in text else text
+    if _BRACKETED_ID.search(text) or _TURN.search(text):
+        text = _ADDRESS.sub(lambda id: "…" * len(id[0]), text)
     lower = text.replace("İ", "i").lower()  # the one letter whose lower case would move positions
     spans = list(find_keys(text, lower))
     if "<private" in lower:
         spans += _private(lower)
     narrow = lower.encode("ascii", "ignore").decode()  # quicker to look through
-    literals = [literal for literal in _ASCII_LITERALS if literal in narrow]
+    starts = {narrow[hit.start() : hit.end() + 1] for hit in _ANY_ASCII_LITERAL.finditer(narrow)}
+    literals = [x for start in sorted(starts) for x in _ASCII_LITERALS[start] if x in narrow]
     if not text.isascii() and _OTHER_LETTER.search(lower):
         literals += [literal for literal in _OTHER_LITERALS if literal in lower]
     for literal in literals:
@@ -189,7 +194,22 @@ _KEY_WORDS = {
     **dict.fromkeys(("令牌", "키", "토큰", "시크릿"), ""),
 }
 _WORDS = _PASSWORD_WORDS | _KEY_WORDS
-_ASCII_LITERALS = [literal for literal in _PLACES | _KEY_PLACES | _WORDS if literal.isascii()]
+
+
+def _by_start(literals: Iterable[str], length: int) -> dict[str, list[str]]:
+    groups = groupby(sorted(literals), lambda literal: literal[:length])
+    return {start: list(group) for start, group in groups}
+
+
+_ASCII = [literal for literal in _PLACES | _KEY_PLACES | _WORDS if literal.isascii()]
+_ASCII_LITERALS = _by_start(_ASCII, 2)
+# One pass finds them all. It takes only the first character of each, since they may overlap.
+_ANY_ASCII_LITERAL = re.compile(
+    "|".join(
+        f"{re.escape(first)}(?={'|'.join(re.escape(literal[1:]) for literal in group)})"
+        for first, group in _by_start(_ASCII, 1).items()
+    )
+)
 _OTHER_LITERALS = [literal for literal in _WORDS if not literal.isascii()]
 _OTHER_LETTER = re.compile(r"[\xe0-\u1fff\u3040-\ud7ff]")  # not just a dash or an arrow
 
