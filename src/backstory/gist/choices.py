@@ -36,16 +36,20 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
     found = Proposals(turn)
     for sentence in said:
         text = sentence.text
+        option = _OPTION.match(text) or _OPTION.match(sentence.lead)
+        is_numbered = sentence.marker in ("1.", "2.", "3.", "4.") and said[-1].question
+        if not (option or is_numbered or "proposal" in sentence.cues):
+            continue
         if not sentence.quotable or substance(text) < 3 or "refers" in sentence.cues:
             continue
         if "errand" in cues_of(text.replace("`", "")):
             continue
         if "proposal" in sentence.cues and not (sentence.question and " or " in text):
             found.advice = max(found.advice, text, key=len)
-        if option := _OPTION.match(text) or _OPTION.match(sentence.lead):
+        if option:
             whole = text if option.string == text else sentence.with_lead
             found.options.setdefault(option[1].lower(), whole[:LONGEST])
-        elif sentence.marker in ("1.", "2.", "3.", "4.") and said[-1].question:
+        elif is_numbered:
             found.options.setdefault(sentence.marker[0], text)
     return found
 

@@ -40,11 +40,12 @@ class Threads(Struct):
         for s in said if worked else ():
             if "change" in s.cues and "postponed" not in s.cues:
                 self._close(s.text)
-        for s in filter(_is_statement, said):
-            text = s.text
-            listed = bool(s.marker) and "agenda" in cues_of(s.lead)
-            if listed:
-                text = s.with_lead
+        agendas = {lead for lead in {s.lead for s in said if s.marker} if "agenda" in cues_of(lead)}
+        for s in said:
+            listed = bool(s.marker) and s.lead in agendas
+            if not (listed or "postponed" in s.cues or "pending" in s.cues) or not _is_statement(s):
+                continue
+            text = s.with_lead if listed else s.text
             known = any(s.text[:30].rstrip(".") in q.text for q in self.pending + self.postponed)
             if known or len(text) > LONGEST or substance(s.text) < 4:
                 continue

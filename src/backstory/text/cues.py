@@ -154,6 +154,7 @@ _ATTACHED: dict[Cue, re.Pattern[str]] = {
     ),
 }
 
+_ATTACHING = re.compile("[\u3040-\ud7af]")
 _MENTIONED = re.compile(r'`[^`]*`|"[^"]{1,60}"')
 _PUNCTUATION = b'!"#%&()*+,-./;<=>?@[\\]`{|}~'
 _BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))  # far quicker than a pattern
@@ -190,7 +191,7 @@ def cues_of(text: str) -> set[Cue]:
     )
     short, long = _index()
     cues: set[Cue] = set()
-    if not text.isascii():
+    if not text.isascii() and _ATTACHING.search(text):
         cues.update(cue for cue, pattern in _ATTACHED.items() if pattern.search(text))
     for key in short.keys() & chain(words, pairwise(words)):
         cues.update(short[key])

@@ -71,7 +71,10 @@ def written_like(word: str) -> tuple[str, ...]:
 def languages_of(words: Collection[str]) -> frozenset[str]:
     """Those that the text may be in, if it is not English."""
     speakers = _speakers()
-    votes = Counter(language for word in speakers.keys() & words for language in speakers[word])
+    common = speakers.keys() & words
+    if 2 * len(common & _only_english()) > len(common):  # as in most texts
+        return frozenset()
+    votes = Counter(language for word in common for language in speakers[word])
     if not votes:
         is_prose = all(word[1:] == word[1:].lower() and word[0].isalpha() for word in words)
         is_foreign = not all(map(str.isascii, words)) or 1 < len(words) <= _BRIEF
@@ -90,7 +93,14 @@ def stem_as(language: str, word: str) -> str:
 
 @cache
 def _stemmer(language: str) -> Any:
-    return snowballstemmer.stemmer(language)
+    stemmer = snowballstemmer.stemmer(language)
+    stemmer.maxCacheSize = 0  # callers have their own, and PyStemmer's is slower than stemming
+    return stemmer
+
+
+@cache
+def _only_english() -> set[str]:
+    return {word for word, languages in _speakers().items() if languages == ["english"]}
 
 
 @cache

@@ -16,16 +16,18 @@ _HEAD, _TAIL = 5000, 2000  # a long message makes its points at the two ends
 _COLONS = (":", "：")
 _NOT_PROSE = ("::", ">", "|", "---", "<", "{", "//", "$ ", "❯", "⏺", "⎿")
 _WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
+_LETTER = re.compile(r"\w")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
-# Stars between two letters or digits are a power, and stay.
-_CODE_OR_BOLD = re.compile(r"(`[^`]*`|(?a:(?<=[\w)])\*\*(?=[\w(])))|\*\*")
+# These two open with plain characters, since a pattern is then tried only where one stands.
+# Stars between two letters or digits are a power, and stay. The others match the empty group.
+_CODE_OR_BOLD = re.compile(r"`[^`]*`|\*\*(?a:(?<=[\w)]\*\*)(?=[\w(])|())")
 _CODE_OR_STOP = re.compile(
-    r"""`[^`\n]*` | "[^"\n]{0,120}[^".!?\n]"  # a stop inside either ends nothing
-    | ( [.!?] (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) (?<!^\d\.) ["')*]* [ ]
-      | [。！？\n] )""",
+    r"""[`".!?。！？\n] (?:
+      (?<=`) [^`\n]*` | (?<=") [^"\n]{0,120}[^".!?\n]"  # a stop inside either ends nothing
+    | ( (?<=[.!?]) (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) (?<!^\d\.) ["')*]* [ ]
+      | (?<=[。！？\n]) ))""",
     re.VERBOSE | re.MULTILINE,
 )
-_STOP = re.compile(r"""[.!?]["')*]* |[。！？\n]""")
 _INTERJECTION = re.compile(
     r"(?:(?:yes|yeah|ok|okay|right|done|sure|exactly|actually|ah|oh|i see|got it|good|perfect|great"
     r"|also|you're right|(?:good|great|fair) \w+)(?:[,!:]| [-—–]+|—) ?)+",
@@ -71,9 +73,9 @@ class Sentence:
 
 def split(text: str) -> list[str]:
     """Its sentences and lines as they stand, so that joined they are the text again."""
-    if not _STOP.search(text):  # most lines hold one sentence, and this is far quicker
+    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(text) if stop.lastindex]
+    if not stops:
         return [text]
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(text) if stop[1]]
     return [text[start:end] for start, end in pairwise([0, *stops, len(text)])]
 
 
@@ -116,7 +118,7 @@ def sentences(message: str) -> list[Sentence]:
             continue
         first, last = parts[0], parts[-1]
         first.marker, first.opens, fresh = marker, fresh, False
-        numbered = bool(item and re.search(r"\w", item[0]))
+        numbered = bool(item and _LETTER.search(item[0]))
         after_lead = found[-1] is leads[-1][1] and not gap if leads else after_heading
         first.next_to_lead = after_lead and not (first.gap or numbered)
         first.gap, gap, after_heading = first.gap or gap or numbered, False, False
@@ -154,7 +156,7 @@ def _is_heading(line: str) -> bool:
 
 def _plain(line: str) -> str:
     if "**" in line:
-        line = _CODE_OR_BOLD.sub(r"\1", line)
+        line = _CODE_OR_BOLD.sub(lambda found: "" if found.lastindex else found[0], line)
     return unlinked(line)
 
 

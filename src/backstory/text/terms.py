@@ -9,7 +9,9 @@ short to tell its language, so it asks for the stems of every one.
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import filterfalse
 
+from backstory.core.memo import Memo
 from backstory.text.languages import languages_of, stem_as, written_like
 
 VERSION = 4  # raise it with any change to terms or passages, so that indexes are rebuilt
@@ -25,6 +27,7 @@ SPACED_WORD = rf"[^\W{UNSPACED}](?:[^\W{UNSPACED}]|[{_MARKS}])*"  # slow to comp
 _WORD = rf"[{UNSPACED}]+|{SPACED_WORD}(?:'[a-zA-Z]{{1,2}}\b|\+\+|#\B)?"
 _LATIN_WORD = r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?"  # the same, but quicker
 _ASCII_WORD = re.compile(_LATIN_WORD, re.ASCII)
+_BLANKS = bytes(c if chr(c).isalnum() or c in b"_'+#" else 32 for c in range(256))
 _UNSPACED_RANGES = list(zip(UNSPACED[::3], UNSPACED[2::3], strict=True))
 _INVISIBLE = re.compile("[\u00ad\u0640\u200c\u200d]")  # and Arabic's stretching stroke
 # Unicode's combining classes of accents, nuktas and vowel points. The rest spell the word.
@@ -54,13 +57,19 @@ written:write indices:index
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
 
-def words(text: str) -> list[str]:
+def words(text: str, *, in_order: bool = True) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("’", "'")
         others = {c for c in set(text) if c > "\x7f" and (c.isalnum() or "\u0300" <= c < "\u1e00")}
         if others:
             return re.findall(_LATIN_WORD if max(others) < "\u0300" else _WORD, text)
-    return _ASCII_WORD.findall(text)
+    if in_order:
+        return _ASCII_WORD.findall(text)
+    # Splitting is far quicker than the pattern, which few words need.
+    found = text.encode("ascii", "replace").translate(_BLANKS).decode().split()
+    if odd := " ".join(filterfalse(str.isalnum, found)):
+        return [*filter(str.isalnum, found), *_ASCII_WORD.findall(odd)]
+    return found
 
 
 def _is_unspaced(word: str) -> bool:
@@ -68,9 +77,9 @@ def _is_unspaced(word: str) -> bool:
 
 
 def index_terms(text: str) -> str:
-    """With spaces between them."""
-    found = words(text)
-    spaced = " ".join(map(_known.__getitem__, found))
+    """With spaces between them, in no order."""
+    found = words(text, in_order=False)
+    spaced = " ".join(set(map(_known.__getitem__, found)))
     if languages := languages_of(found):
         return " ".join([spaced, *(s for word in found for s in other_stems(word, languages))])
     return spaced
@@ -139,17 +148,7 @@ def _terms_of(word: str) -> list[str]:
     return [stemmed.replace("'", "") for stemmed in map(stem, forms) if stemmed]
 
 
-class _Known(dict[str, str]):
-    """Most words have been seen before, and a dict's own lookup is the quickest cache."""
-
-    def __missing__(self, word: str) -> str:
-        if len(self) > 100_000:
-            self.clear()
-        self[word] = found = " ".join(_terms_of(word))
-        return found
-
-
-_known = _Known()
+_known = Memo(lambda word: " ".join(_terms_of(word)))
 
 STOP_TERMS = frozenset(
     terms("""

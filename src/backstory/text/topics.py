@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from backstory.core.memo import Memo
 from backstory.text.terms import stem
 
 
@@ -22,21 +23,24 @@ _COMMON = vocabulary(
     then there they think this try two updated use used uses using want was were what when which why
     will with would yeah yes you your"""
 )
+_LETTERS = bytes(c if chr(c).isalpha() else 32 for c in range(256))
+_stems = Memo(lambda word: "" if len(word) < 3 or word in _COMMON else stem(word))
 
 
 @lru_cache(maxsize=1024)
 def topic(text: str) -> frozenset[str]:
     """What a text is about: the stems of its uncommon words."""
-    pairs = []
-    if not text.isascii():
-        pairs, text = _PAIR.findall(text), _UNSPACED.sub(" ", text)
-    words = (stem(word) for word in _WORD.findall(text.lower()) if word not in _COMMON)
-    return frozenset([*words, *pairs])
+    if text.isascii():  # far quicker than the pattern
+        pairs, words = [], text.lower().encode().translate(_LETTERS).decode().split()
+    else:
+        pairs, words = _PAIR.findall(text), _WORD.findall(_UNSPACED.sub(" ", text).lower())
+    return frozenset([*filter(None, map(_stems.__getitem__, words)), *pairs])
 
 
 def substance(text: str) -> float:
     """How many uncommon words it has. A word with no spaces round it gives two pairs or so."""
-    return sum(0.5 if _UNSPACED.match(word) else 1 for word in topic(text))
+    pairs = () if text.isascii() else set(_PAIR.findall(text))
+    return len(topic(text)) - len(pairs) / 2
 
 
 def length(text: str) -> int:
