@@ -146,6 +146,8 @@ def test_a_person_rewords_declines_and_accepts_and_later_sessions_leave_that_be(
     assert "--declined" in run("rules", cwd=repo).stdout
     run("rules", "accept", rule["id"])
     assert [each["accepted_in"] for each in ask("rules", cwd=repo)["rules"]] == ["shop"]
+    run("observations", "reset", rule["id"])
+    assert [each["accepted_in"] for each in ask("rules", cwd=repo)["rules"]] == [None]
 
 
 def test_a_failed_command_and_the_variant_that_worked_are_a_pitfall(repo):
