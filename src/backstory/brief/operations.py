@@ -2,7 +2,7 @@
 
 import os
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ from backstory.local.layout import HOME_FOLDER
 from backstory.local.repository import Checkout, read_checkout
 from backstory.local.team import shared_for
 from backstory.recall.expand import resolve
-from backstory.store import Store
+from backstory.store import Current, Store
 
 _MATCHED = 4
 _SESSIONS = 50
@@ -54,7 +54,9 @@ def context(
             return []
         from backstory.recall.search import Finder  # slow to import
 
-        find = partial(Finder.of(place.bank, store, at).recall, query or "", limit=_MATCHED)
+        embedded = cache(partial(place.bank.vector_query, store))
+        finder = Finder(Current(store), place.bank.name, at, embedded, looks_elsewhere=False)
+        find = partial(finder.recall, query or "", limit=_MATCHED)
         # The few observations are asked for apart, or the many turns would crowd them out.
         kinds = (("observation", "mental_model"), ("note", "turn"))
         results = [find(replace(parse_scope(None, name), types=types)) for types in kinds]

@@ -136,7 +136,9 @@ def gather(
     matches = Matches(query.weights, postings)
 
     def by_words(within: Filter, count: int) -> list[int]:
-        found = postings if within == timeless else postings_of(store, query, within)
+        if replace(within, types=None) != timeless:
+            return matches.best(postings_of(store, query, within).passages, count)
+        found = search.of_types(postings, within.types) if within.types else postings
         return matches.best(found.passages, count)
 
     best = by_words(where, max(_BY_WORDS, 2 * limit))

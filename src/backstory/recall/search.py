@@ -41,6 +41,7 @@ class Finder:
     now: datetime
     vector_query: Callable[[str], VectorQuery | None]
     history: bool = False  # whether what is superseded is found too
+    looks_elsewhere: bool = True  # to name the projects that have what the scope lacks
 
     @classmethod
     def of(cls, bank: Bank, store: Store, now: datetime, *, history: bool = False) -> Self:
@@ -77,7 +78,7 @@ class Finder:
         is_cut = query.only_period and len(found) == limit
         best = found[0].score if found else 0
         others: tuple[str, ...] = ()
-        if best < rank.RELEVANT and where.projects is not None:
+        if best < rank.RELEVANT and where.projects is not None and self.looks_elsewhere:
             others = tuple(set(self.store.search.projects()) - set(where.projects))
         elsewhere = find(replace(where, projects=others)) if others else []
         better = [hit.project for hit in elsewhere if hit.score >= rank.RELEVANT]

@@ -29,8 +29,9 @@ from backstory.core.passages import (
     Postings,
     Source,
     first_id,
+    lane_of,
 )
-from backstory.core.records import Record
+from backstory.core.records import RECORD_TYPES, Record
 from backstory.core.sessions import Session, Turn
 from backstory.text.passages import record_passages, turn_lane, turn_passages
 from backstory.text.terms import index_terms
@@ -321,6 +322,21 @@ class SqlSearch(ABC):
         query = f"SELECT number, size FROM sources WHERE {all_of(['size != 1', *conditions])}"
         sizes = {n: size for n, size in self._execute(query, values) if (n in numbers) is inside}
         return Postings(found, sizes, count)
+
+    def of_types(self, found: Postings, types: Collection[str]) -> Postings:
+        """It goes by the records of these types, or by those of the others: whichever are few."""
+        counts = {type: n for type, n in self.counts().items() if type in RECORD_TYPES}
+        inside = 2 * sum(n for type, n in counts.items() if type in types) < sum(counts.values())
+        listed = tuple(type for type in counts if (type in types) is inside)
+        query = "SELECT number FROM records JOIN sources USING (id) WHERE type IN ?"
+        numbers, turns = set(self._column(query, [listed]) if listed else ()), "turn" in types
+        if not numbers and turns is not inside:  # all passages, or none
+            return found if turns else replace(found, passages={t: [] for t in found.passages})
+
+        def passes(id: int) -> bool:
+            return (id >> SOURCE_SHIFT in numbers) is inside if lane_of(id) == RECORD else turns
+
+        return replace(found, passages={t: [*filter(passes, v)] for t, v in found.passages.items()})
 
     def scope(self, where: Filter) -> Scope:
         if replace(where, projects=None).narrows_sources:

@@ -80,7 +80,7 @@ class FileVectors:
         cosines = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
-            cosines[part] = np.einsum("ij,j", rows["vector"][part].astype(np.float32), target)
+            cosines[part] = np.vecdot(rows["vector"][part].astype(np.float32), target)
         return FileVectorQuery(self._search, self._table(rows), cosines)
 
     def prune(self) -> None:

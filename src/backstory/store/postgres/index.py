@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import psycopg
 
-from backstory.core.filters import Filter
+from backstory.core.filters import EVERY, Filter
 from backstory.core.passages import SOURCE_SHIFT
 from backstory.store.index import (
     SAMPLE,
@@ -153,19 +153,20 @@ class PostgresVectorQuery:
         self._db, self._search, self._model, self._target = db, search, model, target
 
     def nearest(self, where: Filter, limit: int) -> list[int]:
-        within, values = _within(self._search, where)
-
-        def among(condition: str, *digests: tuple[int, ...]) -> list[int]:
-            rows = _execute_among(
-                self._db,
-                f"SELECT id FROM {_EMBEDDED} AND {within} {condition}"
-                " ORDER BY vector <#> ?::halfvec, id LIMIT ?",
-                [self._model, *values, *digests, self._target, limit],
-            )
+        def nearest_first(conditions: list[str], values: list[Any], most: int) -> list[int]:
+            query = f"SELECT id FROM {_EMBEDDED} AND {all_of(conditions)}"
+            query += " ORDER BY vector <#> ?::halfvec, id LIMIT ?"
+            rows = _execute_among(self._db, query, [self._model, *values, self._target, most])
             return [id for (id,) in rows]
 
-        found = among("AND digest IN ?", self._shortlist) if self._shortlist else []
-        return found if len(found) == limit else among("")
+        if self._shortlist:
+            conditions, values = passage_conditions(where)
+            ids = nearest_first([*conditions, "digest IN ?"], [*values, self._shortlist], EVERY)
+            _, numbers, inside = self._search.scope(where)
+            if len(ids := [id for id in ids if (id >> SOURCE_SHIFT in numbers) is inside]) >= limit:
+                return ids[:limit]
+        within, values = _within(self._search, where)
+        return nearest_first([within], values, limit)
 
     @cached_property
     def _shortlist(self) -> tuple[int, ...]:
