@@ -6,6 +6,7 @@ from gist.sessions import (
     OPENING,
     PLAN,
     agent,
+    commit,
     decisions,
     edit,
     failure,
@@ -125,20 +126,20 @@ def test_what_is_repeated_from_memory_is_not_decided_again():
 
 def test_a_finding_outweighs_a_routine_change():
     change = "Renamed the webhook module to hooks across the billing package."
-    written = gist(you(OPENING), edit(), agent(f"{change}\n\n{CAUSE}"))
+    written = gist(you(OPENING), edit(), agent(change), you("and?"), edit(), agent(CAUSE))
     first, second = written.decisions
 
     assert CAUSE in second.text
     assert written.highlights == (second.id, first.id)
 
 
-def test_the_persons_correction_outlives_the_agents_echo_of_it():
+def test_the_persons_correction_outlives_its_echo_and_spares_the_diagnosis():
     correction = "No, don't use a Redis lock, it won't survive a failover."
     echo = "I added a unique index instead of a Redis lock, so it will survive a failover."
 
-    assert decisions(agent(CAUSE), you(correction), edit(), agent(echo))[-2:] == [
+    assert decisions(agent(CAUSE), you(correction), edit(), agent(echo)) == [
+        f'Agent: "{CAUSE}"',
         f'You: "{correction}"',
-        f'Agent: "{echo}"',
     ]
 
 
@@ -161,6 +162,36 @@ def test_a_choice_made_in_a_form_is_kept_with_its_question():
     (line,) = gist(you(OPENING), form, you("Database (Recommended)", "answer")).decisions
 
     assert str(line) == 'You, to "Where should duplicates be refused?": "Database" [t2] [t3]'
+
+
+def test_answers_that_a_form_gives_in_another_order_are_not_paired():
+    form = agent("Where are duplicates refused? (Database / Handler)\nHow soon? (Today / Later)")
+
+    assert decisions(form, you("Later\nDatabase", "answer")) == []
+
+
+def test_an_item_comes_behind_the_heading_that_names_its_subject():
+    item = "Replaced the sleep with a unique index, so that a second charge is refused."
+
+    assert decisions(edit(), agent(f"### `billing/webhooks/charges.py`\n- {item}")) == [
+        f'Agent: "`billing/webhooks/charges.py`: {item}"'
+    ]
+
+
+def test_passages_of_one_message_share_a_line():
+    fix = "Added a unique index on event_id, so the second charge for an event is refused."
+
+    assert decisions(edit(), agent(f"{CAUSE}\n\n{fix}")) == [f'Agent: "{CAUSE} … {fix}"']
+
+
+def test_what_is_said_in_mid_work_or_after_a_mere_commit_is_no_decision():
+    state = (
+        "Der Branch liegt jetzt zwei Commits vor dem Hauptzweig, und die übrigen Dateien der "
+        "Abrechnung bleiben vorerst unverändert im Arbeitsverzeichnis liegen."
+    )
+
+    assert decisions(agent(state)) == [f'Agent: "{state}"']
+    assert decisions(commit(), agent(state)) == decisions(agent(state), tool("ls")) == []
 
 
 def test_a_diagnosis_is_dated_once_its_subject_has_changed():

@@ -13,8 +13,32 @@ def test_the_last_request_and_its_answer_outlast_an_errand():
     errand = [you("commit"), commit(), agent("Committed.")]
 
     assert stopped(agent("Done."), you(REQUEST), agent("It is the queue."), *errand) == [
-        f'You: "{REQUEST}"',
-        'Agent: "It is the queue."',
+        f'Agent, to "{REQUEST}": "It is the queue."'
+    ]
+
+
+def test_an_answer_is_never_paired_with_an_earlier_request():
+    turns = [agent("Done."), you(REQUEST), agent("It is the queue.")]
+    later = "Each refund message now carries the gateway's event id."
+
+    assert stopped(*turns, you("yes"), agent(later)) == [f'Agent: "{later}"']
+    assert stopped(*turns, you("check the worker logs"), agent(later)) == [
+        f'Agent, to "check the worker logs": "{later}"'
+    ]
+
+
+def test_a_request_stands_alone_when_its_answer_is_quoted_above():
+    request = "Find out why a quick retry of the webhook makes a second charge."
+
+    assert stopped(agent("Done."), you(request), agent(CAUSE)) == [f'You, answered: "{request}"']
+
+
+def test_the_state_of_git_and_stray_items_are_no_part_of_an_answer():
+    news = "Die Warteschlange kennt keine Id."
+    answer = f"Der Branch steht auf 4be91c0.\n\n{news}\n\n## Dateien\n- `queue.py` liest sie"
+
+    assert stopped(agent(CAUSE), you(REQUEST), agent(answer)) == [
+        f'Agent, to "{REQUEST}": "{news}"'
     ]
 
 
@@ -25,13 +49,12 @@ def test_a_closing_question_stays_until_the_person_speaks():
     assert stopped(answer, you("no")) == ['Agent: "It is the queue."']
 
 
-def test_a_session_that_is_cut_off_keeps_the_step_under_way():
+def test_a_session_that_is_cut_off_keeps_its_request_and_not_what_was_announced():
     step = "Now I'll store the gateway's event id with each refund message in the queue."
     turns = [agent("Done."), you(REQUEST), edit(), agent(step), tool("git diff")]
 
     assert stopped(*turns) == [
         f'You, unfinished: "{REQUEST}"',
-        f'Agent, unfinished: "{step}"',
         "Edits not committed: billing/webhooks.py",
     ]
 
@@ -41,6 +64,11 @@ def test_only_the_projects_files_edited_after_the_last_commit_are_left():
 
     assert stopped(*turns) == ["Edits not committed: b.py"]
     assert stopped(*turns, commit("Another")) == []
+    assert stopped(*turns, tool("git commit -q -m Another")) == []
+
+
+def test_nothing_is_said_of_commits_if_a_finished_session_made_none():
+    assert stopped(edit(), agent("Done.")) == []
 
 
 def test_a_line_that_stands_above_is_not_repeated():
@@ -81,13 +109,3 @@ def test_a_report_of_checks_and_commits_does_not_take_the_answers_place():
     )
 
     assert stopped(agent(ANSWER), you("commit"), commit(), agent(routine)) == [f'Agent: "{ANSWER}"']
-
-
-def test_a_commit_that_was_announced_and_never_made_is_the_step_under_way():
-    turns = [
-        you(REQUEST),
-        edit(),
-        agent("All green. Now let me commit and push."),
-        tool("git diff"),
-    ]
-    assert 'Agent, unfinished: "Now let me commit and push."' in stopped(*turns)

@@ -17,18 +17,11 @@ _KEPT_FILES, _KEPT = 60, 6
 _SHOWN_FILES, _SHOWN_COMMITS, _SHOWN_LEFT = 24, 3, 5
 _TEMPORARY = re.compile(r"^(?:/private)?/(?:tmp|var/folders|var/tmp|dev)/|/AppData/Local/Temp/")
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
-_SUPPORTING = re.compile(r"[_./`](?:[Tt]est|spec)s?[_./A-Z]|^tests?[_/]|\.md\b")
-
-
-def is_supporting(text: str) -> bool:
-    """Whether a path, or a sentence, names a test or a document rather than the work itself."""
-    return bool(_SUPPORTING.search(text))
 
 
 class Commit(Struct, array_like=True):
     hash: str
     subject: str
-    turn: int
     pushed: bool = False
 
 
@@ -42,6 +35,7 @@ class Work(Struct):
 
     branches: list[str] = []
     commits: list[Commit] = []
+    committed: int = 0  # the turn of the latest commit
     earlier_commits: int = 0
     first_subject: str = ""
     prs: list[str] = []
@@ -59,12 +53,12 @@ class Work(Struct):
             case "file" if is_edit(artefact):
                 self._edit(name.replace("\\", "/"), turn)
             case "commit":
-                subject = one_line(artefact.note, 80)
+                subject, self.committed = one_line(artefact.note, 80), turn
                 self.first_subject = self.first_subject or subject
                 # An amended commit comes again under its old subject.
                 others = [c for c in self.commits if not subject or c.subject != subject]
                 self.earlier_commits += len(others) >= _SHOWN_COMMITS
-                self.commits = [*others, Commit(name[:7], subject, turn)][-_SHOWN_COMMITS:]
+                self.commits = [*others, Commit(name[:7], subject)][-_SHOWN_COMMITS:]
             case "push":
                 for commit in self.commits:
                     commit.pushed = True
@@ -87,27 +81,27 @@ class Work(Struct):
         files = {
             name: file for path, file in self.files.items() if (name := _name(path, origin.folder))
         }
-        late = [n for n in files if self.commits and files[n].turn > self.commits[-1].turn]
+        late = [n for n in files if 0 < self.committed < files[n].turn]
         if early := [name for name in files if name not in late]:
             yield Bullet(_listing(early, files) + ", and more" * self.more_files)
         if late:
             yield Bullet(f"Edited after the last commit: {_listing(late, files)}")
 
-    def left(self, origin: Origin) -> Iterator[Bullet]:
+    def left(self, origin: Origin) -> Bullet | None:
         """The project's files that were edited after the session's last commit."""
-        committed = self.commits[-1].turn if self.commits else 0
         late = {
             name: file
             for path, file in self.files.items()
-            if file.turn > committed
+            if file.turn > self.committed
             and (name := _name(path, origin.folder))
             and not (origin.folder and _ABSOLUTE.match(name))
         }
-        if late:
-            names = sorted(late, key=lambda name: -late[name].edits)
-            rest = len(names) - _SHOWN_LEFT
-            listed = ", ".join(sorted(names[:_SHOWN_LEFT])) + f" and {rest} more" * (rest > 0)
-            yield Bullet.citing(f"{UNCOMMITTED}: {listed}", max(f.turn for f in late.values()))
+        if not late:
+            return None
+        names = sorted(late, key=lambda name: -late[name].edits)
+        rest = len(names) - _SHOWN_LEFT
+        listed = ", ".join(sorted(names[:_SHOWN_LEFT])) + f" and {rest} more" * (rest > 0)
+        return Bullet.citing(f"{UNCOMMITTED}: {listed}", max(f.turn for f in late.values()))
 
     def _history(self, current: str | None) -> Iterator[str]:
         # A detached checkout calls its branch HEAD.

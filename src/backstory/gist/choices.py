@@ -44,7 +44,12 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
             continue
         if "errand" in cues_of(text.replace("`", "")):
             continue
-        if "proposal" in sentence.cues and not (sentence.question and " or " in text):
+        announces = "narration" in sentence.cues and "choice" not in sentence.cues
+        if (
+            "proposal" in sentence.cues
+            and not announces
+            and not (sentence.question and " or " in text)
+        ):
             found.advice = max(found.advice, text, key=len)
         if option:
             whole = text if option.string == text else sentence.with_lead
@@ -57,7 +62,9 @@ def proposals(said: list[Sentence], turn: int) -> Proposals:
 def picks(form: Turn, reply: Turn) -> list[Quote]:
     """A client's form has a line for each question, with its choices in brackets."""
     questions, answers = form.text.splitlines(), reply.text.splitlines()
-    if len(questions) != len(answers):  # so there is no telling which answer is to which
+    # Codex may give the answers in another order.
+    moved = any(a not in q and a in form.text for q, a in zip(questions, answers, strict=False))
+    if moved or len(questions) != len(answers):  # so there is no telling which is to which
         return []
     found = []
     for asked, answer in zip(questions[:4], answers, strict=False):

@@ -8,16 +8,19 @@ import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstory.core.bullets import OVERTAKEN, Bullet
-from backstory.gist.artefacts import is_supporting
 from backstory.gist.weights import BASE, FITTED
-from backstory.text.cues import Cue
+from backstory.text.cues import Cue, cues_of
 from backstory.text.sentences import LONGEST, Sentence
 from backstory.text.topics import length, overlap, substance, topic
 
 KEPT = 40
-_BARS = (-1.2, -0.6, -0.45, -0.3, 0.0, 0.2)  # what the first line must weigh, the second, and so on
+_BARS = (-2.6, -0.6, -0.4, -0.2, 0.1, 0.4)  # what the first line must weigh, the second, and so on
+_TALK = -1.2  # what a line must weigh that reports no edits
+_AGAIN = 0.3  # how much more for each line that its message has already
+_ROOM = 385  # characters of a line's quotation
 _SAME, _RELATED = 0.6, 0.35  # overlaps
 _PASSAGE = 60  # words
 # What some passages weigh at least, however short. They are too rare to be fitted.
@@ -25,29 +28,27 @@ FLOORS = {
     "ruling": 0.6,
     "chosen": 0.3,
     "personal": 0.3,
-    "explains": -0.4,
-    "reports": -0.5,
-    "interrupted": -0.5,
-    "summary": _BARS[0],
+    "diagnoses": -0.2,
+    "explains": -0.6,
+    "reports": -0.6,
+    "interrupted": -0.6,
+    "summary": _TALK,
 }
 _OBJECTED = 1.5
 
 # The cues that paid on projects which the fit had not seen.
-TELLING: set[Cue] = {
-    "cause", "fault", "choice", "change", "directive", "hedge", "status", "tests", "docs",
-}  # fmt: skip
+TELLING: set[Cue] = {"cause", "reason", "change", "hedge", "errand", "tests"}
 _ASIDES: set[Cue] = {"narration", "offer", "relayed"}
 _LASTING = {"report", "person", "chosen", "choice"}  # features that later edits do not date
+# A commit's hash, a pull request, a link or a remote branch: the state of a moment.
+PASSING = re.compile(r"\b(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[0-9a-f]{7,40}\b|#\d|://|\borigin/")
 _SHAPES = {
-    "code": re.compile("`"),
     "opens with a file": re.compile(r"^\S*\w\.[a-z]{1,4}\b(?!\()"),
-    "opens with code": re.compile("^`"),
-    "line number": re.compile(r"\w:\d|\blines? ~?\d|#\d"),
+    "hash or link": PASSING,
+    "line number": re.compile(r"\w:\d|\blines? ~?\d"),
     "clauses": re.compile("[,、，—]"),
     "quotation": re.compile('["“「]'),
     "first person": re.compile(r"\bI\b"),
-    "label": re.compile("^[^:：]{1,40}[:：]"),
-    "list": re.compile("[:：] .*; "),
     "full stop": re.compile("[.。]$"),
     "two sentences": re.compile(r"\. [A-Z`]|。."),
 }
@@ -68,6 +69,8 @@ class Quote(Struct, array_like=True):
     turn: int
     features: list[str] = []
     asked: int = 0  # the turn of the question that its label quotes
+    lead: str = ""  # the heading or lead-in that names its subject
+    place: int = 0  # among its message's passages
 
     @property
     def weight(self) -> float:
@@ -109,14 +112,20 @@ def _passages(said: list[Sentence], asides: set[Cue]) -> Iterator[list[Sentence]
         yield run
 
 
+def _lead(first: Sentence, text: str) -> str:
+    """What an item, or a section's first words, stand under, unless that is only "Changes"."""
+    lead = first.with_lead.removesuffix(first.text)
+    names = substance(first.lead) > 2 and len(first.lead) <= 60 and not first.under & _ASIDES
+    return lead if names and len(lead + text) <= LONGEST else ""
+
+
 def shape(text: str) -> list[str]:
     """The features that any words have."""
     told, words = substance(text), length(text)
     return [
         *(name for name, pattern in _SHAPES.items() if pattern.search(text)),
-        *(f"over {least} terms" for least in (5, 8, 12, 18) if told > least),
+        *(f"over {least} terms" for least in (8, 12, 18) if told > least),
         *["over 9 words"] * (words > 9),
-        *["supporting"] * is_supporting(text),
     ]
 
 
@@ -126,8 +135,6 @@ def _place(first: Sentence, place: int) -> Iterator[str]:
         "early": place < 3,
         "late": place > 8,
         "in a section": bool(first.lead),
-        "opens a later section": first.opens and place > 0,
-        "item": bool(first.marker),
         "under cause": "cause" in first.under,
         "under option": "option" in first.under,
     }
@@ -139,19 +146,21 @@ class Decisions(Struct):
 
     kept: list[Quote] = []
 
-    def take(self, said: list[Sentence], message: Quote) -> None:
+    def take(self, said: list[Sentence], message: Quote, request: str = "") -> None:
         """Take a message's statements, which all have its label, turn and features."""
         quotes: list[Quote] = []
+        asked = cues_of(request) & {"tests"}  # then they are the subject, and no routine
         for run in _passages(said, set() if "person" in message.features else _ASIDES):
             text = " ".join(sentence.text for sentence in run)
             if length(text) < 5:
                 continue
             cues = set[Cue]().union(*(sentence.cues for sentence in run))
             features = [*message.features, *shape(text), *_place(run[0], len(quotes))]
-            features += sorted(cues & TELLING)
-            features += ["cause amid work"] * ("cause" in cues and "remark" in features)
+            features += sorted(cues & {*TELLING, "choice", "status"} - asked)
+            features += ["on the request"] * (len(topic(text) & topic(request)) > 1)
             features += _plainly(text, cues, features)
-            quotes.append(Quote(message.label, text, message.turn, features))
+            lead = _lead(run[0], text) if run[0].marker or (run[0].opens and quotes) else ""
+            quotes.append(Quote(message.label, text, message.turn, features, 0, lead, len(quotes)))
         self.keep(quotes)
 
     def keep(self, quotes: list[Quote]) -> None:
@@ -162,8 +171,10 @@ class Decisions(Struct):
 
     def overtake(self, report: list[Sentence]) -> None:
         """The code has changed, so what was said of the same things before may be in the past."""
+        told = " ".join(sentence.text for sentence in report)
         for quote in self.kept:
-            if any(overlap(quote.text, s.text) > _RELATED for s in report[:12]):
+            # A plan opens with how things stood.
+            if overlap(quote.text, told) > _RELATED or {"plan", "first"} <= {*quote.features}:
                 quote.mark("revisited")
 
     def reverse(self, said: list[Sentence]) -> None:
@@ -181,41 +192,72 @@ class Decisions(Struct):
         if _UNDONE.match(objection.text):
             self.kept = [quote for quote in self.kept if quote.turn != turn]
         for quote in self.kept:
-            if quote.turn == turn:
+            # To rule a remedy out is not to dispute the diagnosis.
+            if quote.turn == turn and not (
+                "forbids" in objection.cues and "cause" in quote.features
+            ):
                 quote.mark("objected to")
 
-    def relate(self, about: str, commits: str) -> None:
+    def relate(self, about: str) -> None:
         """Once the session's subject is known."""
         for quote in self.kept:
-            shared = len(topic(quote.text) & topic(about))
-            quote.features += ["on the subject"] * (shared > 1)
-            quote.features += ["much on the subject"] * (shared > 3)
-            quote.features += ["in a commit"] * (len(topic(quote.text) & topic(commits)) > 1)
+            quote.features += ["on the subject"] * (len(topic(quote.text) & topic(about)) > 3)
 
     def drop_personal(self) -> None:
         """What people tell of themselves is what a chat is kept for, but no part of work."""
         self.kept = [quote for quote in self.kept if "personal" not in quote.features]
 
     def best(self, threads: Sequence[Bullet], *, chat: bool) -> list[Quote]:
-        """The heaviest first, without repeats."""
-        chosen: list[Quote] = []
+        """The heaviest first, without repeats. A lighter passage may fill its message's line."""
+        lines: list[list[Quote]] = []
         for quote in sorted(self.kept, key=_rank):
-            if len(chosen) == len(_BARS) or quote.weight < _BARS[len(chosen)]:
+            if quote.weight < _BARS[0]:
                 break
             # A chatbot's advice is general knowledge, unless it states a choice or a cause.
             if chat and quote.label == "Agent" and {"cause", "choice"}.isdisjoint(quote.features):
                 continue
-            if any(
-                line.turn == quote.turn and overlap(quote.text, line.words) > 0.8
-                for line in threads
-            ):
+            if any(t.turn == quote.turn and overlap(quote.text, t.words) > 0.8 for t in threads):
                 continue
-            if not any(_repeats(quote, other) for other in chosen):
-                chosen.append(quote)
-        for quote in chosen:
-            if "revisited" in quote.features and _LASTING.isdisjoint(quote.features):
-                quote.label += f", {OVERTAKEN}"
-        return chosen
+            if any(_repeats(quote, other) for line in lines for other in line):
+                continue
+            own = [
+                line for line in lines if (line[0].turn, line[0].label) == (quote.turn, quote.label)
+            ]
+            if _fill(own, quote):
+                continue
+            weight = quote.weight - _AGAIN * len(own)
+            if len(lines) < len(_BARS) and weight >= _BARS[len(lines)] and _may_lead(quote):
+                lines.append([quote])
+        return list(map(_joined, lines))
+
+
+def _may_lead(quote: Quote) -> bool:
+    """In mid-work, or after a mere commit, only a cause is news."""
+    told = {*quote.features}
+    passing = {"remark", "committed"} & told and {"cause", "summary"}.isdisjoint(told)
+    return "report" in told or (quote.weight >= _TALK and not passing)
+
+
+def _fill(lines: list[list[Quote]], quote: Quote) -> bool:
+    """Add it to a line if it fits, and opens their message or is a worthy neighbour."""
+    if quote.asked or not {"status", "hash or link", "hedge"}.isdisjoint(quote.features):
+        return False
+    for line in lines:
+        near = quote.weight >= _TALK and any(abs(quote.place - o.place) == 1 for o in line)
+        if (near or quote.place == 0) and len(_joined([*line, quote]).text) <= _ROOM:
+            line.append(quote)
+            return True
+    return False
+
+
+def _joined(line: list[Quote]) -> Quote:
+    """A message's passages in their order, each behind its lead unless that has been said."""
+    head, words = line[0], ""
+    for quote in sorted(line, key=lambda quote: quote.place):
+        lead = quote.lead * (quote.lead.rstrip(" :…") not in words)
+        words = f"{words.removesuffix(' …')} … {lead}{quote.text}" if words else lead + quote.text
+    dated = "revisited" in head.features and _LASTING.isdisjoint(head.features)
+    return replace(head, label=head.label + f", {OVERTAKEN}" * dated, text=words)
 
 
 def _plainly(text: str, cues: set[Cue], features: list[str]) -> Iterator[str]:
@@ -223,8 +265,9 @@ def _plainly(text: str, cues: set[Cue], features: list[str]) -> Iterator[str]:
     if "pasted" in features or cues & {"momentary", "hedge", "status"} or substance(text) < 2:
         return
     if "person" not in features:
-        if {"remark", "under option", "line number", "tests", "docs"}.isdisjoint(features):
-            yield from ["explains"] * bool(cues & {"cause", "choice", "reason"})
+        if {"remark", "under option", "line number", "tests"}.isdisjoint(features):
+            yield from ["diagnoses"] * ("cause" in cues)
+            yield from ["explains"] * bool(cues & {"choice", "reason"})
             yield from ["reports"] * ({"report", "first", "change"} <= {*features})
     elif "forbids" in cues or ("dissent" in cues and "first" in features):
         yield "ruling"

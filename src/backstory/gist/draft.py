@@ -35,7 +35,7 @@ class Gist(Struct, frozen=True):
     threads: tuple[Bullet, ...]
     artefacts: tuple[Bullet, ...]
     highlights: tuple[str, ...]  # the ids of the best decisions, best first
-    stopped: tuple[Bullet, ...] = ()  # the last request, the last answer, what is not committed
+    stopped: tuple[Bullet, ...] = ()  # the last exchange, and what is not committed
 
 
 class Draft(Struct):
@@ -51,7 +51,6 @@ class Draft(Struct):
     walk: Walk = field(default_factory=Walk)
     plan: Quote | None = None  # put up for approval, and not yet acted on
     unreported: list[str] = []  # what was done since the last answer, as features
-    edits: int = 0  # since the last answer
     used_tools: bool = False
     last_at: datetime | None = None
     tainted: bool = False  # a recap might retell a page, a memory or a forgotten turn
@@ -77,7 +76,7 @@ def ended(draft: Draft) -> Draft:
         _take(draft, step)
     subject = draft.subject
     about = f"{subject.opening or ''} {subject.plan} {subject.request}"
-    draft.decisions.relate(about, " ".join(draft.work.subjects))
+    draft.decisions.relate(about)
     return draft
 
 
@@ -91,7 +90,7 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     threads = draft.threads.bullets(_unfinished(draft), chat=chat)
     chosen = draft.decisions.best(threads, chat=chat)
     best = [quote.bullet() for quote in chosen]
-    chosen.sort(key=lambda quote: (quote.turn, draft.decisions.kept.index(quote)))
+    chosen.sort(key=lambda quote: (quote.turn, quote.place))
     decisions = tuple(quote.bullet() for quote in chosen)
     # A slash command that led to nothing is housekeeping, such as choosing a model.
     spoke = subject.request or (subject.vague and (draft.used_tools or subject.vague[0] != "/"))
@@ -100,14 +99,10 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     title = name(subject, origin, work.subjects, [bullet.quoted for bullet in (*best, *threads)])
     highlights = tuple(bullet.id for bullet in best[:_HIGHLIGHTS])
     above = [*filter(None, [opening]), *decisions, *threads]
-    stopped = (
-        ()
-        if chat
-        else (
-            *draft.stop.bullets(draft.walk.since, above, _recap(draft, origin)),
-            *work.left(origin),
-        )
-    )
+    stop = draft.stop.bullet(draft.walk.since, above, _recap(draft, origin))
+    # Of a session that finished and never committed, nothing tells what became of its edits.
+    left = work.left(origin) if work.committed or not draft.stop.answered else None
+    stopped = () if chat else tuple(filter(None, [stop, left]))
     artefacts = tuple(work.bullets(origin))
     return Gist(title, opening, decisions, threads, artefacts, highlights, stopped)
 
@@ -120,7 +115,7 @@ def _take(draft: Draft, step: Step) -> None:
     elif step.kind == "plan":
         draft.subject.read_plan(turn.text)
         draft.plan = Quote("Plan", abridge(turn.text), turn.number, ["plan"])
-        draft.stop.read([], turn.number, final=True)
+        draft.stop.answered, draft.stop.answer = True, None
     elif step.kind in ("remark", "answer"):
         _read(draft, step)
     elif step.kind in ("prompt", "refusal", "reply"):
@@ -165,11 +160,15 @@ def _call(draft: Draft, turn: Turn, call: Call) -> None:
     draft.used_tools = True
     edits = [artefact.name for artefact in call.artefacts if is_edit(artefact)]
     draft.threads.call(call, turn.text, turn.number, edits=bool(edits))
-    draft.edits += bool(edits)
     done = ["report"] * bool(edits)
     for artefact in call.artefacts:
         draft.work.add(artefact, turn.number)
         done += ["committed"] * (artefact.kind in ("commit", "push", "pr"))
+    if call.action == "run" and call.outcome == "ok" and "git commit" in turn.text:
+        draft.work.committed = turn.number  # a quiet one leaves no artefact
+        done.append("committed")
+    if edits:
+        draft.stop.answer = None
     draft.unreported = sorted({*draft.unreported, *done})
     if edits and (plan := draft.plan):
         draft.decisions.take(sentences(plan.text), plan)
@@ -188,22 +187,24 @@ def _read(draft: Draft, step: Step) -> None:
         said = [s for s in said if "history" not in s.cues]
     offered = said  # what the person then agrees to is theirs, wherever it came from
     said = firsthand(said, since)
-    draft.stop.read(said, turn.number, final=answers)
     if not answers and len(turn.text) < _REMARK:
         return
 
     if answers:
-        features = ["answer", *draft.unreported, *["many edits"] * (draft.edits > 3)]
+        features = ["answer", *draft.unreported]
+        draft.stop.read(said, turn.number, done=draft.unreported)
         if worked := "report" in draft.unreported:
             draft.decisions.reverse(said)
+        if draft.unreported:
             draft.decisions.overtake(said)
         draft.threads.read(said, turn.number, worked=worked)
-        draft.unreported, draft.edits = [], 0
+        draft.unreported = []
     else:
         features = ["remark"]
     if answers or is_long:
         draft.proposals = proposals(offered, turn.number)
-    draft.decisions.take(said, Quote("Agent", turn.text, turn.number, features))
+    request = draft.stop.request.text if draft.stop.request else ""
+    draft.decisions.take(said, Quote("Agent", turn.text, turn.number, features), request)
     if answers and draft.subject.opening is None and not draft.decisions.best((), chat=False):
         # A hook may hand over a summary and nothing else, so it is kept however plain.
         plain = [s for s in said if topic(s.text) and s.words > 2 and not s.cues & _NO_SUMMARY]

@@ -18,7 +18,7 @@ from backstory.gist.templating import Templates
 from backstory.privacy.redact import redact
 from backstory.store import Store
 
-_VERSION = 6  # raise it with any change to a draft's fields, so that saved ones are made again
+_VERSION = 7  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class _Saved(Struct):

@@ -12,8 +12,8 @@ from itertools import chain, pairwise, product
 from typing import Literal
 
 Cue = Literal[
-    "cause", "fault", "choice", "reason", "change", "hedge", "narration", "begins", "status",
-    "tests", "docs", "offer", "option", "relayed", "relays", "history", "refers", "proposal",
+    "cause", "choice", "reason", "change", "hedge", "narration", "begins", "status",
+    "tests", "offer", "option", "relayed", "relays", "history", "refers", "proposal",
     "assent", "dissent", "forbids", "momentary", "directive", "personal", "errand", "postponed",
     "pending", "agenda", "asks",
 ]  # fmt: skip
@@ -30,9 +30,6 @@ PHRASES: dict[Cue, str] = {
     "cause": f"""root cause, the {_FAULT} is|was, real|actual|underlying {_FAULT}, caused by,
         turns|turned out, found|see the {_FAULT}, found it, ^ problem|cause|bug|why $|:,
         that|this|which is why, fails|failed|failing|broke|happens|slow because, was|were never""",
-    # Tells of something that misbehaves.
-    "fault": """breaks, overwrites, stale, hangs, leaks, crashes, incorrectly, was|were being,
-        is|are|was|were ignored|lost|missing, doesn't|didn't support|handle|check|respect|set""",
     # Takes one way over another.
     "choice": """decided, we|i chose|picked|kept|agreed, went|going with, instead, rather than,
         intentional, intentionally, deliberately, by design, the fix, fixed by,
@@ -61,8 +58,6 @@ PHRASES: dict[Cue, str] = {
         unstaged, looks good|correct, ready for|to review|merge|commit""",
     # Concerns tests.
     "tests": "tests, assertions, coverage, test case|cases|file, a|the|new|unit|integration test",
-    # Concerns documents.
-    "docs": "documentation, docs, readme, section, changelog",
     # Offers more work.
     "offer": """want me, you like|want|prefer, shall|should i, let me know, i can|could, happy to,
         you can now, feel free, up to you, your call, say the word""",
