@@ -190,6 +190,8 @@ def test_an_edited_file_is_named_from_the_sessions_folder(read, folder, path, na
         ("git switch -c fix/a", "", False, [("branch", "fix/a")]),
         ("git checkout -b a", "fatal: a branch named 'a' already exists", True, []),
         ("git checkout a", "Switched to a new branch 'a'", False, []),
+        ("git branch a main && ls", "", False, [("branch", "a")]),
+        ("git commit -m 'The git branch could be left behind'", "", False, []),
         ("git branch -d a", "Deleted branch a", False, []),
         (
             "git commit -m Fix && git push",

@@ -67,7 +67,8 @@ _COMMIT = re.compile(r"^\[(?:detached )?\S+ (?:\(\S+\) )?([0-9a-f]{7,40})\] (.*)
 _LOGGED = re.compile(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)\n]*\) )?(.+)", re.M)
 _NEW_BRANCH = re.compile(
     r"\bgit (?:-C \S{1,200} )?"
-    r"(?:(?:checkout|switch|worktree add)(?: [^\s;&|]{1,200}){0,2}? (?:-q?[bBcC]|--create)|branch)"
+    r"(?:(?:checkout|switch|worktree add)(?: [^\s;&|]{1,200}){0,2}? (?:-q?[bBcC]|--create)"
+    r"|branch(?!(?: [\w\"'][^\s>]*){3}))"  # with more words, it is a sentence of a commit's message
     r" [\"']?(\w[\w./+@-]*)(?![\w./+@>$-])"
 )
 _SWITCHED = re.compile(r"^Switched to (?:a new )?branch '(\S+)'", re.M)
