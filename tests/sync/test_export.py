@@ -301,3 +301,11 @@ def test_it_cannot_be_committed_with_the_code_by_accident(old, repo):
     old.run("export", "my [old] memory.zip", cwd=repo)
     assert (repo / "my [old] memory.zip").exists()
     assert not subprocess.check_output(["git", "-C", repo, "status", "--porcelain"])
+
+
+def test_a_persons_own_keys_in_frontmatter_go_along(old, new, home, tmp_path):
+    write(home / "projects" / "shop" / "a.md", f"---\nid: n1\ntags: [money, audit]\n---\n{CENTS}\n")
+    old.run("export", tmp_path / "all.zip")
+    new.run("import", tmp_path / "all.zip")
+    [restored] = new.records("note")
+    assert '"tags": ["money", "audit"]' in restored.read_text("utf-8")

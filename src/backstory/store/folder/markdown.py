@@ -28,6 +28,7 @@ _HINTS = {  # by the words of the parser's complaint
     "character '\\t'": "indent with spaces, not tabs",
     "": "a value with a colon or a * needs quotes",
 }
+_KEYS = frozenset(Record.__struct_encode_fields__)
 _TEXT_FIELDS = (
     "id",
     "title",
@@ -63,7 +64,10 @@ def parse(text: str, *, project: str, id: str, modified: datetime) -> Record:
     given = {key: value for key, value in given.items() if value not in (None, "")}
     fields = given | {key: str(given[key]) for key in _TEXT_FIELDS if key in given}
     fields |= {key: redact(fields[key]) for key in _WORDED_FIELDS if key in given}
-    fields["metadata"] = redact_within(given.get("metadata", {}))
+    # As metadata, a person's own keys go along in an export or a sync, and can be forgotten.
+    own = {key: value for key, value in given.items() if key not in _KEYS}
+    metadata = given.get("metadata", {})
+    fields["metadata"] = redact_within(own | metadata if isinstance(metadata, dict) else metadata)
     for key in ("occurred_at", "updated_at"):
         if key in given:
             fields[key] = _instant(key, str(given[key]), modified)
@@ -126,12 +130,20 @@ def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     yaml.Constructor = _keeping_constructor()
     yaml.preserve_quotes, yaml.width = True, 4096
     document = yaml.load(head) or {}
+    old, new = (_with_own_keys(each, set(document) - _KEYS) for each in (old, new))
     for key in old.keys() - new.keys():
         document.pop(key, None)
     changed = {k: value for k, value in new.items() if k not in document or value != old.get(k)}
     document.update(yaml.load(_head(changed)) or {})
     yaml.dump(document, out := io.StringIO())
     return out.getvalue()
+
+
+def _with_own_keys(fields: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+    """With these keys of the metadata back at the top, where the person wrote them."""
+    rest = dict(fields.pop("metadata", {}))
+    own = {key: rest.pop(key) for key in keys & rest.keys()}
+    return fields | own | ({"metadata": rest} if rest else {})
 
 
 def _load(head: str) -> object:
