@@ -47,7 +47,7 @@ async def test_the_api_reads_all_projects_wherever_it_runs(repo, monkeypatch):
 async def test_an_idempotency_key_keeps_the_first_note_in_each_bank():
     memory = Memory()
     first = await memory.retain(NOTE, idempotency_key="k")
-    assert await memory.retain("We deploy by hand.", idempotency_key="k") == first
+    assert await memory.retain(NOTE, idempotency_key="k") == first
     assert await memory.retain(NOTE, idempotency_key="other") != first
     await memory.retain("We deploy by hand.", idempotency_key="k", bank_id="b")
     assert [hit.text for hit in (await memory.recall("deploy")).hits] == [NOTE, NOTE]
@@ -58,6 +58,8 @@ async def test_a_late_retry_does_not_bring_a_forgotten_note_back():
     kept = await Memory().retain(NOTE, idempotency_key="k")
     await Memory().forget(kept.id)
     await Memory().retain(NOTE, idempotency_key="k")
+    with pytest.raises(InvalidInput, match="was forgotten"):
+        await Memory().retain("We deploy by hand.", idempotency_key="k")
     assert not traces("Ansible")
     with pytest.raises(NotFound):
         await Memory().expand(kept.id)

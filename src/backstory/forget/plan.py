@@ -12,7 +12,7 @@ from backstory.core.records import DERIVED_TYPES, DISTILLED_TYPES, Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.forget.derived import Losses
 from backstory.forget.forks import Handover, hand_over, handovers
-from backstory.privacy.tombstones import by_key, of_session
+from backstory.privacy.tombstones import by_key, of_record, of_session
 from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter, is_untouched
 
@@ -49,7 +49,7 @@ class ForgetPlan(Struct):
         own = (record for record, _ in self.records.values() if record.type not in _REMADE)
         found = [
             *self.tombstones,
-            *(Tombstone(id=record.id, at=at) for record in own if record.id in gone),
+            *(of_record(record, at) for record in own if record.id in gone),
             *self.of_sessions,
         ]
         return tuple({tombstone.id: tombstone for tombstone in found}.values())

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from backstory.core.ids import Address, digest, gist_id
+from backstory.core.records import Record
 from backstory.core.sessions import Session, Tombstone, Turn
 from backstory.core.spans import Span, cut, sentences_of
 
@@ -74,6 +76,11 @@ def of_text(text: str, at: datetime) -> Tombstone:
         length=len(plain),
         checksum=int(_checksums(_sums(plain), len(plain))[0]),
     )
+
+
+def of_record(record: Record, at: datetime) -> Tombstone:
+    """Its checksum tells a late retry from other words, and is too small to confirm a guess."""
+    return Tombstone(id=record.id, at=at, checksum=crc32(record.body.encode()) % _CHECKSUMS + 1)
 
 
 def of_project(name: str, at: datetime) -> Tombstone:

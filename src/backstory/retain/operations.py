@@ -23,6 +23,7 @@ from backstory.home.bank import EMBEDDED_IN_PASSING, Bank
 from backstory.local.layout import GLOBAL
 from backstory.local.processes import start_worker
 from backstory.privacy.redact import redact, redact_within
+from backstory.privacy.tombstones import of_record
 from backstory.store import Store
 
 NOTE_CHARS = 1_000_000
@@ -48,7 +49,7 @@ def retain(
         note = make_note(text, place.project, metadata, occurred_at, idempotency_key, writer)
     id = _keep_note(bank, note, once=occurred_at is None and idempotency_key is None)
     if idempotency_key is not None:
-        _check_same(bank.read(lambda store: store.record(id)), note)
+        bank.read(lambda store: _check_same(store, note))
     if home.caller.checkout:  # a program's call starts no process
         _sync_if_automatic(bank)
     return Retained(id=id)
@@ -117,8 +118,11 @@ def _keep_note(bank: Bank, note: Record, *, once: bool) -> str:
     return (first or note).id
 
 
-def _check_same(kept: Record | None, note: Record) -> None:
-    if kept is None:
+def _check_same(store: Store, note: Record) -> None:
+    if (kept := store.record(note.id)) is None:
+        gone = store.tombstones().get(note.id)
+        if gone and gone.checksum in (0, of_record(note, gone.at).checksum):
+            return  # a late retry
         raise InvalidInput("The note with this idempotency key was forgotten. Use another key.")
     if (kept.body, kept.project, kept.metadata) != (note.body, note.project, note.metadata):
         raise InvalidInput(
