@@ -232,7 +232,7 @@ def test_an_empty_file_yields_nothing(path, content):
     [
         b"INFO: up\nWARN: slow\nINFO: up\nWARN: slow\n",
         b'{"from": "user", "value": "Hi"}\n',
-        b'{"type": "user.message", "id": "1", "timestamp": "", "data": {"content": "Hi"}}\n',
+        b'{"type": "person.message", "id": "1", "timestamp": "", "data": {"content": "Hi"}}\n',
         b'{\n "info": {},\n "messages": []\n}',
         b'[{"mapping": {}}]',
         bytes(range(256)),

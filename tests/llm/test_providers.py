@@ -189,7 +189,7 @@ def test_naming_a_model_imports_no_provider_library():
     program = (
         "import sys, backstory.llm as llm, backstory.core.settings as s;"
         "import backstory.reflect.answer, backstory.reflect.reflection;"
-        "import backstory.distill.rewriting, backstory.distill.summaries;"
+        "import backstory.distill.learning, backstory.distill.summaries;"
         "assert llm.configured_model('.', s.Settings(llm='openai:m')).room;"
         "assert not {'pydantic', 'pydantic_ai', 'openai', 'anthropic', 'httpx2'} & set(sys.modules)"
     )

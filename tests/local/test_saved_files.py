@@ -65,7 +65,7 @@ def test_a_plain_conversation(save):
         ("}", ",}", "column"),
         ('"user"', '"customer"', "its role must be"),
         ('"session": "s1", ', "", "names no session"),
-        ('"content"', '"text"', "its content must be"),
+        ('"content"', '"text"', "its words must be under `content`"),
         ("2026-03-01T10:00:00Z", "01/03/2026", "is not a date like"),
     ],
 )

@@ -214,6 +214,7 @@ def test_a_session_that_met_a_pause_keeps_no_recap(repo):
     assert not traces("quillwort")
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize("at", [None, "2026-03-01T10:00:00Z"])
 @pytest.mark.parametrize("together", [False, True])
 def test_conversations_that_share_a_session_value_stay_apart(tmp_path, at, together):
@@ -232,6 +233,7 @@ def test_conversations_that_share_a_session_value_stay_apart(tmp_path, at, toget
     assert (ask("status")["sessions"], ask("status")["turns"]) == (2, 10)
 
 
+@pytest.mark.folder_only
 @pytest.mark.parametrize(
     ("session", "at"), [("chat", "2026-03-01T10:05:00Z"), (UUID, "2026-04-01T10:00:00Z")]
 )

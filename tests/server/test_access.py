@@ -56,11 +56,11 @@ async def test_a_token_that_reads_changes_nothing(server, bank):
         lambda: reader.forget(old.id),
         lambda: reader.distill(),
         lambda: reader.reflect_session(save=True),
-        lambda: tools["memory_capture"]("x"),
-        lambda: tools["memory_reflect"](save=True),
     ):
         with pytest.raises(Denied, match="only read"):
             await write()
+    assert "only read" in await tools["memory_capture"]("x")
+    assert "only read" in await tools["memory_reflect"](save=True)
     assert "Puppet" in (await reader.expand(old.id)).text
     assert (await reader.reflect_session()).sections
     assert await reader.status() == before
