@@ -6,8 +6,9 @@ it, or one in the same words tells of a change. So a mark asks, and quotes the l
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cached_property
+from itertools import product
 
 from backstory.core.bullets import OVERTAKEN, unmarked
 from backstory.core.ids import Address
@@ -55,14 +56,42 @@ _ENDED_BY = {
 }
 
 
-class _Claim:
+class _Statement:
+    def __init__(self, text: str) -> None:
+        self.text, self.held = text, set(terms(text))
+        self.terms = self.held - STOP_TERMS
+
+    @cached_property
+    def tells_of_change(self) -> bool:
+        return bool(_CHANGE.search(self.text)) and not _UNCHANGED.search(self.text)
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for each in wording(self.text) for word in each} - STOP_TERMS
+
+
+class _Difference:
+    """To add to a statement, to shorten it or to reword it is not to change it."""
+
+    def __init__(self, new: _Statement, old: _Statement) -> None:
+        both = new.words - old.words, old.words - new.words  # added, and dropped
+        self.negates = bool(_NEGATION.search(new.text)) != bool(_NEGATION.search(old.text))
+        self.exists = self.negates or all(both)
+        self.in_value = all(any(map(_VALUE.search, words)) for words in both)
+        # "staging's port is 8443" and "production's port is 443"
+        self.in_name_too = self.in_value and not any(all(map(_VALUE.search, w)) for w in both)
+        self.likeness = len(new.terms & old.terms) / math.sqrt(len(new.terms) * len(old.terms) or 1)
+        is_slight = self.exists and max(map(len, both)) <= 1 + len(old.words) // 8
+        self.restates = self.likeness >= _RESTATED and (self.negates or self.in_value or is_slight)
+
+
+class _Claim(_Statement):
     """A sentence of a hit, or a whole note."""
 
     def __init__(self, choice: Choice, text: str, shares: dict[str, float], meaning: float) -> None:
-        self.choice, self.passage, self.text = choice, choice.passages[0], text
-        held = set(terms(text))
-        self.terms, self.meaning = held - STOP_TERMS, meaning
-        self.shares = {term: share for term, share in shares.items() if term in held}
+        super().__init__(text)
+        self.choice, self.passage, self.meaning = choice, choice.passages[0], meaning
+        self.shares = {term: share for term, share in shares.items() if term in self.held}
         self.at = self.passage.at, self.passage.turn or 0
         # An agent's note has a role, and counts for no more than its other words.
         self.is_curated = self.passage.type in CURATED_TYPES and not self.passage.role
@@ -72,17 +101,21 @@ class _Claim:
         return self.is_curated or not _NOT_STATED.search(self.text)
 
     @cached_property
-    def tells_of_change(self) -> bool:
-        return bool(_CHANGE.search(self.text)) and not _UNCHANGED.search(self.text)
-
-    @cached_property
     def is_of_oneself(self) -> bool:
         by_agent = self.passage.role == "assistant" and not self.passage.speaker
         return not by_agent and bool(_OF_ONESELF.search(self.text))
 
-    @cached_property
-    def words(self) -> set[str]:
-        return {word for each in wording(self.text) for word in each} - STOP_TERMS
+
+def conflict(subject: Set[str], one: str, other: str) -> bool:
+    """Whether a sentence of each speaks of the subject in like words, but with another value."""
+
+    def on_subject(text: str) -> list[_Statement]:
+        stated = (_Statement(each) for each in split(text) if not _NOT_STATED.search(each))
+        return [
+            each for each in stated if len(subject & each.held) > _ON_THE_SUBJECT * len(subject)
+        ]
+
+    return any(_Difference(*pair).restates for pair in product(on_subject(one), on_subject(other)))
 
 
 def settle(
@@ -187,25 +220,19 @@ def _changes(new: _Claim, old: _Claim) -> bool:
         return False  # a gist and the turns that it sums up
     if not (_same_subject(new, old) and new.states and old.states):
         return False
-    # To add to a statement, to shorten it or to reword it is not to change it.
-    added, dropped = new.words - old.words, old.words - new.words
-    negates = bool(_NEGATION.search(new.text)) != bool(_NEGATION.search(old.text))
-    if not (negates or (added and dropped)):
+    if not (difference := _Difference(new, old)).exists:
         return False
-    likeness = len(new.terms & old.terms) / math.sqrt(len(new.terms) * len(old.terms) or 1)
-    has_other_value = all(any(map(_VALUE.search, words)) for words in (added, dropped))
     is_named = len(new.shares.keys() & old.shares.keys()) > 1 and new.shares == old.shares
-    has_other_name = all(not all(map(_VALUE.search, words)) for words in (added, dropped))
-    if has_other_value and has_other_name and not (is_named or new.tells_of_change):
-        return False  # "staging's port is 8443" and "production's port is 443"
-    is_word_for_word = max(len(added), len(dropped)) <= 1 + len(old.words) // 8
-    if likeness >= _RESTATED and (negates or has_other_value or is_word_for_word):
+    if difference.in_name_too and not (is_named or new.tells_of_change):
+        return False
+    if difference.restates:
         return True
-    if is_one_source and new.passage.role != "user" and likeness < _RESTATED:
+    if is_one_source and new.passage.role != "user" and difference.likeness < _RESTATED:
         return False  # the agent, reporting on its work
-    if new.is_curated and (negates or has_other_value):
+    if new.is_curated and (difference.negates or difference.in_value):
         return True
-    return new.tells_of_change and (new.is_curated or likeness >= _ALIKE or _is_news(new, old))
+    is_alike = difference.likeness >= _ALIKE
+    return new.tells_of_change and (new.is_curated or is_alike or _is_news(new, old))
 
 
 def _remark(claim: _Claim) -> str:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import product
 
 from msgspec import Struct
 
@@ -11,17 +10,17 @@ from backstory.core.bullets import Bullet
 from backstory.core.ids import CITATION, Address
 from backstory.core.results import MemoryHit
 from backstory.core.strings import printable, shorten
+from backstory.recall.changes import conflict
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.question import Question, log_odds
 from backstory.text.cues import cues_of
 from backstory.text.sentences import split
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import terms
 
 _EXCERPTS = 4
 _CHARS, _LIST_CHARS = 500, 900
 _LONGEST = 700  # a single sentence is cut only beyond this
 _SAME = 0.7  # the share of an excerpt's words that an earlier one must hold to stand in for it
-_ALIKE = 0.7  # the share of their words that two sentences in conflict have in common
 _FULL_TERMS = 40
 
 # Each beside the share of the question that a run holds.
@@ -38,9 +37,6 @@ _FENCE = re.compile(r"^ *```[\w+-]* *$", re.MULTILINE)
 _BREAK = re.compile(r"\n…\n|^#+ .*$|^[- ─]{3,}$", re.MULTILINE)
 _ROW = re.compile(r"\s*(?:\||(?:[-*+•]|\d{1,2}[.)]) )")  # of a table or a list
 _TABLE = re.compile(r"^(\|.*\n\|[-|: ]+)\n(?:\|.*\n?)+", re.MULTILINE)
-# A number, code, a name in mid-sentence, or a negation.
-_VALUE = re.compile(r"`[^`]+`|\w*\d[\w.]*\b|(?<=[a-z,] )[A-Z]\w+|\b(?:not|never)\b|n't")
-_NEGATIONS = {"not", "never", "n't"}
 _GAP = "\n…\n"
 _SPEAKERS = {"": "user", "You": "user", "Agent": "assistant"}
 _WHY = re.compile(r"\b(?:why|how come|reason|caus|behind|wrong|what made)", re.IGNORECASE)
@@ -66,6 +62,14 @@ class Excerpt(Struct, frozen=True):
                 return f"{table[1]}\n{self.text}"
         return self.text
 
+    def is_rival(self, other: "Excerpt", question: Question) -> bool:
+        """Whether one changed the other. Recall has not compared the replies beside its hits."""
+        pairs = (self.hit, other.hit), (other.hit, self.hit)
+        is_marked = any(f" {new.id} " in remark for old, new in pairs for remark in old.remarks)
+        return self.hit.id != other.hit.id and (
+            is_marked or conflict(question.subject, self.text, other.text)
+        )
+
 
 def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
     """At most one of each hit, the best first. The hits come best first too."""
@@ -80,13 +84,13 @@ def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
             len(own.intersection(terms(other.text))) >= _SAME * len(own)
             or (other.hit.type == "gist" and other.text in excerpt.text)
             for other in chosen
-            if not conflict(question, excerpt, other)
+            if not excerpt.is_rival(other, question)
         )
         if is_related and not repeats and excerpt.worth >= found[0].worth - _BELOW_BEST:
             chosen.append(excerpt)
     chosen = chosen[:_EXCERPTS]
     # However it ranks, what changed the best answer belongs beside it.
-    rivals = [each for each in found if chosen and conflict(question, chosen[0], each)]
+    rivals = [each for each in found if chosen and each.is_rival(chosen[0], question)]
     if rivals and (latest := max(rivals, key=precedence)) not in chosen:
         chosen = [*chosen[: _EXCERPTS - 1], latest]
     return chosen
@@ -96,33 +100,6 @@ def precedence(excerpt: Excerpt) -> tuple[bool, datetime, int]:
     """The person's note holds, and between equals the later."""
     hit = excerpt.hit
     return hit.type == "note" and not hit.speaker, hit.occurred_at, Address.parse(hit.id).turn or 0
-
-
-def conflict(question: Question, one: Excerpt, other: Excerpt) -> bool:
-    """Whether a sentence of each speaks of the question in like words, but with another value."""
-    for old, new in (one.hit, other.hit), (other.hit, one.hit):
-        if any(f" {new.id} " in remark for remark in old.remarks):  # recall saw the change
-            return True
-    pairs = product(_claims(question, one.text), _claims(question, other.text))
-    for (words, values), (other_words, other_values) in pairs if one.hit.id != other.hit.id else ():
-        is_alike = len(words & other_words) >= _ALIKE * max(len(words), len(other_words))
-        negates = bool(values & _NEGATIONS) != bool(other_values & _NEGATIONS)
-        # One that only adds a value says more, and changes nothing.
-        if is_alike and (negates or (values - other_values and other_values - values)):
-            return True
-    return False
-
-
-def _claims(question: Question, text: str) -> Iterator[tuple[set[str], set[str]]]:
-    """The words and the values of each statement that has most of the question's subject."""
-    for sentence in split(text):
-        is_on_it = 2 * len(question.subject.intersection(terms(sentence))) > len(question.subject)
-        if is_on_it and not sentence.rstrip().endswith(("?", "？")):
-            words = set(terms(_VALUE.sub(" ", sentence))) - STOP_TERMS
-            yield (
-                words | question.subject.intersection(terms(sentence)),
-                set(_VALUE.findall(sentence)),
-            )
 
 
 def _best(question: Question, hit: MemoryHit) -> Excerpt | None:

@@ -10,7 +10,7 @@ from backstory.core.time import local
 from backstory.recall.query import parse_query
 from backstory.recall.rank import RELEVANT
 from backstory.recall.superseded import CLOSED
-from backstory.reflect.answer.excerpts import Excerpt, conflict, excerpts, precedence
+from backstory.reflect.answer.excerpts import Excerpt, excerpts, precedence
 from backstory.reflect.answer.question import Question, holds_answer, study
 from backstory.reflect.answer.reading import ScopedReader
 from backstory.text.topics import overlap
@@ -54,7 +54,7 @@ def _standing(question: Question, chosen: Sequence[Excerpt]) -> dict[str, str]:
     for excerpt in chosen:
         hit = excerpt.hit
         closed = [remark.removeprefix(CLOSED) for remark in hit.remarks if CLOSED in remark]
-        rivals = [other for other in chosen if conflict(question, excerpt, other)]
+        rivals = [other for other in chosen if excerpt.is_rival(other, question)]
         if any(overlap(thread, excerpt.text) > _OF_THREAD for thread in closed):
             marks[hit.id] = "closed since"
         elif rivals:
