@@ -60,7 +60,7 @@ class Source(Struct, frozen=True, kw_only=True):
 class Postings(Struct, frozen=True):
     """Where each of a query's terms occurs, with the sizes that weigh it."""
 
-    passages: dict[str, list[int]]
+    passages: dict[str, list[int]]  # in order
     sizes: dict[int, int]  # the number of passages of each source in scope, unless that is 1
     sources: int  # in scope
 

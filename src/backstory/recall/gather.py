@@ -1,10 +1,11 @@
 """Gather the passages that are worth ranking: by words, by meaning, by period, and beside those."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import nlargest
-from itertools import chain, filterfalse
+from itertools import chain, islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -43,14 +44,14 @@ class Matches:
 
     def __init__(self, weights: dict[str, float], postings: Postings) -> None:
         self._sizes = sizes = postings.sizes
-        self._holders = {term: set(postings.passages[term]) for term in weights}
+        self._holders = {term: postings.passages[term] for term in weights}
         # Most notes are one passage, so only the passages of longer sources are counted.
-        self._long = {
+        long = {
             t: [id for id in postings.passages[t] if id >> SOURCE_SHIFT in sizes] if sizes else []
             for t in weights
         }
-        counts = {t: Counter([id >> SOURCE_SHIFT for id in ids]) for t, ids in self._long.items()}
-        sources = {t: len(self._holders[t]) - len(self._long[t]) + len(counts[t]) for t in weights}
+        counts = {t: Counter([id >> SOURCE_SHIFT for id in ids]) for t, ids in long.items()}
+        sources = {t: len(self._holders[t]) - len(long[t]) + len(counts[t]) for t in weights}
         weights = {
             term: weight * ((len(self._holders[term]) + 1) / (sources[term] + 0.5)) ** _CLUSTERING
             for term, weight in weights.items()
@@ -75,34 +76,43 @@ class Matches:
         """BM25 of the passage's source, with passages in place of words."""
         if id >> SOURCE_SHIFT in self._sizes:
             return self._session.get(id >> SOURCE_SHIFT, 0)
-        return sum(gain for holders, gain in self._gains if id in holders)
+        return sum(gain for holders, gain in self._gains if _any_between(holders, id, id))
 
     def best(self, holders: Mapping[str, Sequence[int]], count: int) -> list[int]:
         """The most promising of these passages, by their own words and their session's."""
         promise: dict[int, float] = {}
         for term, share in sorted(self.shares.items(), key=lambda pair: -pair[1]):
-            ids: Iterable[int] = holders[term]
-            if len(promise) > count and len(promise) + len(holders[term]) > _CONTENDERS:
-                ids = promise.keys() & self._holders[term]  # too common to bring in any more
-            again = {id: promise[id] + share for id in promise.keys() & ids}
-            promise |= dict.fromkeys(ids, share) | again
-        contenders: Iterable[int] = promise
-        if len(promise) > _SINGLES * count:
-            long = set(chain(*self._long.values()))
-            if len(promise) - len(long & promise.keys()) > _SINGLES * count:
-                singles = filterfalse(long.__contains__, promise)
-                best = nlargest(_SINGLES * count, singles, key=promise.__getitem__)
-                contenders = [*filter(long.__contains__, promise), *best]
-        return nlargest(
-            count,
-            contenders,
-            key=lambda id: promise[id] + 0.5 * self.session(id) - 0.2 * (lane_of(id) == ASIDE),
-        )
+            keys = _spread(holders[term])
+            again = {key: promise[key] + share for key in promise.keys() & keys}
+            # Or it is too common to bring in any more.
+            if len(promise) <= count or len(promise) + len(keys) <= _CONTENDERS:
+                promise |= dict.fromkeys(keys, share)
+            promise |= again
+        long = [key for key in promise if key >> SOURCE_SHIFT in self._sizes] if self._sizes else []
+        keys = list(promise)
+        if len(keys) - len(long) > _SINGLES * count:
+            ranked = sorted(keys, key=promise.__getitem__, reverse=True)
+            singles = (key for key in ranked if key >> SOURCE_SHIFT not in self._sizes)
+            keys = [*long, *islice(singles, _SINGLES * count)]
+        scores = {
+            id: promise[key] + 0.5 * self.session(id) - 0.2 * (lane_of(id) == ASIDE)
+            for key, id in zip(keys, _spread(keys), strict=True)
+        }
+        return nlargest(count, scores, key=scores.__getitem__)
 
     def cover(self, first: int, last: int) -> float:
         """The share of the query that a run of passages holds between them."""
-        run = range(first, last + 1)
-        return sum(s for term, s in self.shares.items() if not self._holders[term].isdisjoint(run))
+        return sum(s for t, s in self.shares.items() if _any_between(self._holders[t], first, last))
+
+
+def _any_between(ordered: Sequence[int], first: int, last: int) -> bool:
+    place = bisect_left(ordered, first)
+    return place < len(ordered) and ordered[place] <= last
+
+
+def _spread(ids: Iterable[int]) -> list[int]:
+    """Ids as keys, and back. Those of notes all end in the same bits, and so collide in a dict."""
+    return [id ^ (id >> SOURCE_SHIFT & 0xFFFFF) for id in ids]
 
 
 def saturated(count: int, relative_length: float) -> float:
@@ -147,7 +157,8 @@ def gather(
     noted = postings.passages
     if long := {number for number, size in postings.sizes.items() if size > _NOTE_PASSAGES}:
         noted = {t: [i for i in ids if i >> SOURCE_SHIFT not in long] for t, ids in noted.items()}
-    chosen.update(matches.best(noted, _NOTES))
+    if long or where != timeless:
+        chosen.update(matches.best(noted, _NOTES))
     if then := in_period(query, where):
         gists = store.records(replace(then, types=("gist",)), _IN_PERIOD // 4)
         chosen.update(by_words(then, _IN_PERIOD), search.passages_of([g.id for g in gists]))
