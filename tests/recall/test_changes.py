@@ -126,3 +126,25 @@ def test_what_a_session_did_comes_before_what_it_set_out_to_change(repo):
     said(repo, 3, (plan, "An export now gives up after three attempts."))
     assert "three attempts" in recalled("How often is a failed export retried?")[0]
     assert "forever" in recalled("Why was a failed export retried?")[0]
+
+
+@pytest.mark.parametrize(
+    ("report", "is_marked"),
+    [
+        ("Updated the assertion from `etc/limit/` → `etc/limits/` (gateway quota).", True),
+        ("I renamed `etc/limit` to `etc/limits`, for the gateway quota.", True),
+        ("I renamed `etc/limit-test` to `etc/limits`, for the gateway quota.", False),
+        ("Each gateway quota is copied from `etc/limit` to `etc/limits`.", False),
+    ],
+)
+def test_a_report_that_names_the_old_value_marks_it_however_it_is_worded(repo, report, is_marked):
+    old = (
+        "The operators' guide, which new colleagues read on their first day, says in its second "
+        "chapter that each customer's gateway quota belongs in the `etc/limit/` folder."
+    )
+    said(repo, 20, ("Write it down.", old))
+    said(repo, 1, ("Go on.", report))
+    hits = turns("where is the gateway quota")
+    [before] = [hit for hit in hits if hit["text"] == old]
+    assert bool(before["remarks"]) == is_marked
+    assert not is_marked or hits[0]["text"] == report

@@ -40,6 +40,10 @@ _STARTING_POINT = re.compile(
     re.MULTILINE,
 )
 _REPORT = re.compile(r"\b(?:now|no longer|(?i:changed|added|removed|replaced|updated|fixed))\b")
+_NAME = r"""([`"][^`"\n]{2,80}[`"]|\b\d[\w.]{0,20}\b)"""
+_REPLACED = re.compile(
+    rf"(?:\b(?:from|[Rr]eplaced|[Rr]enamed) |(?=[^→]{{1,90}}→)){_NAME} (?:→|to|with|by) {_NAME}"
+)
 _NEGATION = re.compile(r"\b(?:not?|never|without|cannot)\b|n['’]t\b", re.IGNORECASE)
 _NOT_STATED = re.compile(
     r"[?？]\W*$|^\W*(?:if|let's|now(?! (?:i|we|it|the) )|\[ \])"
@@ -99,6 +103,12 @@ class _Claim(_Statement):
     @cached_property
     def states(self) -> bool:
         return self.is_curated or not _NOT_STATED.search(self.text)
+
+    @cached_property
+    def replaced(self) -> list[tuple[str, str]]:
+        """Old values, each with the new: "raised from 30 to 90", "renamed `a` to `b`"."""
+        pairs = _REPLACED.findall(self.text) if self.tells_of_change else []
+        return [(old.strip('`"/'), new.strip('`"/')) for old, new in pairs]
 
     @cached_property
     def is_of_oneself(self) -> bool:
@@ -193,7 +203,7 @@ def _claim(choice: Choice, shares: dict[str, float], cosines: Mapping[int, float
     return max(best, key=lambda claim: (claim.states, claim.tells_of_change))
 
 
-def _same_subject(new: _Claim, old: _Claim) -> bool:
+def _same_subject(new: _Claim, old: _Claim, *, by_name: bool = False) -> bool:
     ours, theirs = new.choice.source, old.choice.source
     if ours.project != theirs.project and GLOBAL not in (ours.project, theirs.project):
         return False
@@ -202,6 +212,8 @@ def _same_subject(new: _Claim, old: _Claim) -> bool:
     if not new.is_curated and new.passage.speaker != old.passage.speaker:
         return False
     shared = sum(share for term, share in old.shares.items() if term in new.shares)
+    if by_name:
+        return shared >= _NOTED
     least = _NOTED if new.is_curated else _ON_THE_SUBJECT
     return shared >= max(least, _SAME_SUBJECT * sum(old.shares.values())) or _is_news(new, old)
 
@@ -218,9 +230,13 @@ def _changes(new: _Claim, old: _Claim) -> bool:
     is_one_source = new.choice.source.id == old.choice.source.id
     if is_one_source and (new.passage.type, old.passage.type) != ("turn", "turn"):
         return False  # a gist and the turns that it sums up
-    if not (_same_subject(new, old) and new.states and old.states):
+    if not (new.states and old.states):
         return False
-    if not (difference := _Difference(new, old)).exists:
+    for gone, present in new.replaced:
+        is_kept = _has(old.text, gone) and not _has(old.passage.text, present)
+        if is_kept and _same_subject(new, old, by_name=not gone[0].isdigit()):
+            return True
+    if not (_same_subject(new, old) and (difference := _Difference(new, old)).exists):
         return False
     is_named = len(new.shares.keys() & old.shares.keys()) > 1 and new.shares == old.shares
     if difference.in_name_too and not (is_named or new.tells_of_change):
@@ -233,6 +249,10 @@ def _changes(new: _Claim, old: _Claim) -> bool:
         return True
     is_alike = difference.likeness >= _ALIKE
     return new.tells_of_change and (new.is_curated or is_alike or _is_news(new, old))
+
+
+def _has(text: str, value: str) -> bool:
+    return bool(value and re.search(rf"(?<![\w.]){re.escape(value)}(?!\w|\.\d)", text))
 
 
 def _remark(claim: _Claim) -> str:
