@@ -30,7 +30,7 @@ async def test_a_hit_is_the_passage_that_answers_and_not_the_whole_message():
     await talk("s1", "Explain the build", f"{before}\n\n{LESSON}.\n\n{after}")
     [hit, *_] = recall("why did the exporter leak?", "--type", "turn")
     assert LESSON in hit["text"]
-    assert len(hit["text"]) <= 1300
+    assert len(hit["text"]) <= 1700
 
 
 async def test_an_answer_is_found_beside_the_words_of_its_question():
@@ -155,3 +155,17 @@ PIECES = st.sampled_from(['"', "*", "(", "AND", "NOT", ":", "last", "999", "may"
 def test_no_query_is_an_error(query):
     capture("Anything at all.")
     assert isinstance(json.loads(run("recall", "--json", "--", query).stdout)["hits"], list)
+
+
+async def test_a_rare_word_of_grammar_weighs_less_than_the_subject():
+    await talk("s1", "Hello", "It drifts along without a care, and never stops.")
+    await talk("s2", "Hello", "The exporter keeps its cursor.")
+    first, *_ = recalled("exporter cursor along without never", "--type", "turn")
+    assert "exporter" in first
+
+
+async def test_two_long_passages_of_a_turn_that_both_match_are_both_given():
+    parts = [" ".join(f"The exporter {w} batch {n}." for n in range(25)) for w in ("gets", "puts")]
+    await talk("s1", "Explain", "\n\n".join(parts))
+    [hit] = recall("exporter", "--type", "turn")
+    assert all(part in hit["text"] for part in parts)

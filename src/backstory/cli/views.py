@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from backstory.core.sessions import Delivery
     from backstory.store.folder.sync_state import Link
 
-_HIT_CHARS = 1300
+_HIT_CHARS = 1700
 _REMARKS = 10
 _UNLEARNED = "{}, tried again after a later session; `backstory distill` tries now"
 

@@ -17,6 +17,7 @@ _USUAL_TERMS = 40  # in a passage
 _FEW_PASSAGES = 400
 _FULL_CHARS = 400
 _FEW_WORDS, _MOST_WORDS = 0.4, 0.7  # shares of the query
+_ON_THE_SUBJECT = 0.5
 _SURE_COSINES = 0.33, 0.5  # from perhaps chance, to surely not
 _SESSION_BESTS = {"session_density": "density", "session_phrase": "phrase"}
 
@@ -93,7 +94,8 @@ def _kind(passage: Passage, words: float) -> Features:
     return {
         "note": is_note * (0.5 if passage.role else 1.0),  # an agent's has a role
         "derived": float(passage.type in ("summary", "reflect", "mental_model")),
-        "gist": float(passage.type == "gist"),
+        # Or a stray word would put a session first, by whether its gist happens to quote it.
+        "gist": (passage.type == "gist") * _between(words, 0, _ON_THE_SUBJECT),
         "aside": aside * (1 - sought),
         "brevity": 0.0 if is_note else math.log(_FULL_CHARS / min(len(text), _FULL_CHARS)),
     }

@@ -16,7 +16,7 @@ from backstory.text.sentences import split
 from backstory.text.terms import terms
 
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it
-_HIT_CHARS = 1200  # passages of one record or turn are joined up to this
+_HIT_CHARS = 1600  # passages of one record or turn are joined up to this, which any two fit
 _CLOSE = 0.25  # in odds, how near its best passage another must come to join the hit
 _TOKEN = re.compile(r"\d[\d.,:]*\d|[^\s.,;:!?\"'`*#()\[\]|—-]+|-(?=\w)")
 

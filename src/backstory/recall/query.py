@@ -34,6 +34,15 @@ _ASKING_TERMS = frozenset(
     day week month year time since between passed
     """)
 )
+# Grammar that is no stop word, as it can matter: "logged out". In terse transcripts it is rare, and
+# would weigh as much as a subject.
+_GRAMMAR_TERMS = frozenset(
+    terms("""
+    across against along among around down off onto out over per through toward under up upon via
+    within without another anyone each either else every everyone itself one other several somebody
+    someone themselves already always even never sometimes unless way whether
+    """)
+)
 # With a period and nothing else, these ask for that period's sessions.
 _ACTIVITY_TERMS = frozenset(
     terms("""
@@ -116,7 +125,7 @@ def parse_query(text: str, now: datetime) -> Query:
             stems[found[0]] = other_stems(word)
         sequence += found if len(found) < 3 else found[1:]
         for place, term in enumerate(found):
-            minor = term in dating or term in _ASKING_TERMS
+            minor = term in dating or term in _ASKING_TERMS or term in _GRAMMAR_TERMS
             weight = _MINOR if minor else _PART if place and found[0].isascii() else 1.0
             every[term] = max(weight, every.get(term, 0))
     salient = {term: weight for term, weight in every.items() if term not in STOP_TERMS} or every
