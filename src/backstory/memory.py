@@ -24,6 +24,7 @@ from backstory.curate.observations import (
     decline_observation,
     edit_observation,
     observations,
+    reset_observation,
     rules,
 )
 from backstory.curate.supersede import restore, supersede, update
@@ -99,6 +100,7 @@ class Memory:
     rules = operation(rules)
     accept_observation = operation(accept_observation, writes=True)
     decline_observation = operation(decline_observation, writes=True)
+    reset_observation = operation(reset_observation, writes=True)
     edit_observation = operation(edit_observation, writes=True)
     mental_models = operation(mental_models)
     mental_model = operation(mental_model)
@@ -216,6 +218,7 @@ class SyncMemory:
     rules = blocking(Memory.rules)
     accept_observation = blocking(Memory.accept_observation)
     decline_observation = blocking(Memory.decline_observation)
+    reset_observation = blocking(Memory.reset_observation)
     edit_observation = blocking(Memory.edit_observation)
     mental_models = blocking(Memory.mental_models)
     mental_model = blocking(Memory.mental_model)

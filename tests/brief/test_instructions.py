@@ -39,6 +39,15 @@ def test_it_is_given_at_no_moment_but_reaches_a_client_that_does_not_load_it(rep
     assert RULE not in brief(repo, client="codex")
 
 
+def test_the_command_prints_the_brief_of_the_client_that_is_named(repo):
+    capture(RULE, cwd=repo)
+    write(repo / "CLAUDE.md", RULE)
+    assert RULE in context("--client", "codex", cwd=repo)
+    assert RULE not in context("--client", "claude-code", cwd=repo)
+    assert "Use claude-code, codex" in run("context", "--client", "claude", status=1).stderr
+    assert "Leave out --last" in run("context", "--client", "codex", "--last", status=1).stderr
+
+
 def test_neither_a_note_nor_a_sessions_quotation_repeats_it(repo):
     Session(repo).turn("Fix the totals", "Amended.").turn(RULE, "Sorry.").imported()
     Session(repo, "s2").turn("Fix the taxes", "Done.").imported()

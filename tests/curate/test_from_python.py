@@ -27,7 +27,7 @@ async def test_a_thread_is_listed_closed_and_reopened():
     assert await memory.reopen_thread(thread.id) == thread
 
 
-async def test_a_rule_is_accepted_and_declined():
+async def test_a_rule_is_accepted_declined_and_reset():
     memory = Memory()
     for day, said in enumerate(["No, never amend commits.", "Never amend commits."], 1):
         messages = talk("Tidy the branch", "I amended the last commit.", said, day=day)
@@ -39,6 +39,8 @@ async def test_a_rule_is_accepted_and_declined():
     assert "amend" in await memory.context(project="garden")
     assert (await memory.decline_observation(rule.id)).accepted_in is None
     assert await memory.rules() == []
+    assert await memory.reset_observation(rule.id) == rule
+    assert await memory.rules() == [rule]
     with pytest.raises(InvalidInput, match="no observation"):
         await memory.accept_observation((await memory.retain("A note.")).id)
 

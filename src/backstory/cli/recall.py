@@ -198,17 +198,26 @@ def show(id: str, bank: str | None, as_json: bool) -> None:
 
 @section.command()
 @click.option("--last", is_flag=True, help="All that the last session here was given, and why.")
+@click.option("--client", metavar="NAME", help="For this client: without what it loads by itself.")
 @project_option()
 @common_options
-def context(last: bool, project: str | None, bank: str | None, as_json: bool) -> None:
+def context(
+    last: bool, client: str | None, project: str | None, bank: str | None, as_json: bool
+) -> None:
     """Print the brief that a new session here would be given.
 
     \b
+    backstory context --client codex
     backstory context --last
     """
     from backstory.brief.operations import context, last_given
+    from backstory.clients.table import CLIENTS
 
-    home = open_home()
+    if client and last:
+        raise InvalidInput("--client is for the next session's brief. Leave out --last.")
+    if client and client not in CLIENTS:
+        raise InvalidInput(f"There is no client named {client!r}. Use {', '.join(CLIENTS)}.")
+    home = open_home().for_caller(client=client or "")
     name = home.locate(bank, project).project or HOME_FOLDER
     if last:
         given = last_given(home, bank_id=bank, project=project)
