@@ -42,12 +42,14 @@ phrases: work put off, unfinished or planned but not begun, a fault, gap or limi
 named and not fixed, a check that fails or could not be run, a question or choice that awaits the
 user, a step that the user must still take. A mere offer of more help is none, and neither is an
 open thread (h1…) that is listed already.
-stopped: always one line on the state that the work was left in, for whoever goes on with it.
-closed: the open threads that this session plainly finished or gave up.
+stopped: always one line for whoever goes on: what the user last asked for, and the state that
+the work was left in.
+closed: the open threads that this session finished, gave up, or shows to be over.
 outdated: the ids of earlier lines (b1…) that no longer hold. Repeat none of the others."""
 _CODING = """\
 observations: up to six things that would save a later session here from a mistake, a search or
-a repeated instruction. None is a fine answer. Not this task's progress. At most 45 words each.
+a repeated instruction. None is a fine answer. Not this task's progress, nor a slip whose error
+names its own cure. At most 45 words each.
 - rule: how the user wants work done, beyond this one task: a standing instruction, a
 correction, or a habit that their requests show. Quote the Person.
 - pitfall: "When X fails with Y, do Z", where Z was run and worked. Small ones count, as they

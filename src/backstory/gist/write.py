@@ -124,9 +124,8 @@ def _joined(
         return tuple(sorted(later.values(), key=lambda bullet: bullet.turn or 0))
 
     stopped = by_rules.stopped
-    if written.stopped and seal.learned == turns:  # in place of the agent's last words
-        asked = [bullet for bullet in stopped if bullet.label.startswith("You")]
-        stopped = (*asked, *written.stopped, *(b for b in stopped if not b.quotations))
+    if written.stopped and seal.learned == turns:  # in place of the last request and answer
+        stopped = (*written.stopped, *(b for b in stopped if not b.quotations))
     return replace(
         by_rules,
         title=written.title or by_rules.title,
