@@ -246,6 +246,7 @@ def test_a_linked_pull_request_is_kept_once(read):
         ("uv run pytest | tail", "==== 2 failed, 5 passed ====", "failed"),
         ("cd api && go test ./... 2>&1 | tail", "--- FAIL: TestRound", "failed"),
         ("pytest | tail", "==== 5 passed, 0 failed ====", "ok"),
+        ("bun test | tail", "error: Item 3 failed\n 12 pass\n 0 fail", "ok"),
         ("grep pytest old.log | tail", "FAILED test_round", "ok"),
     ],
 )

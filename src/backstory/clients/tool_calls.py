@@ -211,6 +211,8 @@ def _hides_failure(command: str, output: str) -> bool:
         return False
     if (misused := _MISUSED.match(output)) and (misused[1] or misused[2]) in command.split():
         return True
+    if " 0 fail" in output:  # then the errors are those that passing tests provoke
+        output = output.replace("error: ", "")
     return may_check(command) and _CHECK_FAILED.search("\n" + output) is not None
 
 
