@@ -159,6 +159,12 @@ def test_a_failed_command_and_the_variant_that_worked_are_a_pitfall(repo):
     assert any("command not found: vitest" in trigger for trigger in pitfall["triggers"])
 
 
+def test_a_pitfall_keeps_the_pipes_of_its_commands(repo):
+    session = ran(day(repo, 0), "cat -A src/a.ts | sed -n 3p", "cat: illegal option -- A")
+    [pitfall] = learned(repo, ran(session, "od -c src/a.ts | sed -n 9p"))
+    assert "`od -c src/a.ts | sed -n 9p` worked" in pitfall["text"]
+
+
 @pytest.mark.parametrize(
     ("between", "is_pitfall"),
     [("alembic merge heads", True), ("git fetch origin", False), ("rm -rf build", False)],

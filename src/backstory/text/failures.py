@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
+from operator import add
 from typing import NamedTuple
 
 from backstory.core.sessions import Turn
@@ -84,14 +85,14 @@ def workaround(failure: Failure) -> Workaround | None:
         if steps == failed and passed:
             if not (plainly and prepared):
                 return None
-            return Workaround(
-                failure, _line(failed), _line(_steps(prepared)), prepared.number, True
-            )
+            lines = _line(failed, failure.turn), _line(_steps(prepared), prepared)
+            return Workaround(failure, *lines, prepared.number, True)
         if not passed or _ASKS.search(turn.text):
             continue
         if plainly and _is_variant(failed, steps, is_misuse=is_misuse):
             old, new = [s for s in failed if s not in steps], [s for s in steps if s not in failed]
-            found = Workaround(failure, _line(old or failed), _line(new), turn.number, not old)
+            lines = _line(old or failed, failure.turn), _line(new, turn)
+            found = Workaround(failure, *lines, turn.number, not old)
             return found if new and found.failed != found.worked else None
         if _prepares(turn.text, failed):
             prepared = turn
@@ -154,8 +155,12 @@ def _prepares(line: str, failed: list[str]) -> bool:
     return bool(tool) and (tool in " ".join(failed).split() or bool(_SETS_UP.search(line)))
 
 
-def _line(steps: list[str]) -> str:
-    return shorten(_MESSAGE.sub('"…"', " && ".join(steps)).replace("`", "'"), 160)
+def _line(steps: list[str], turn: Turn) -> str:
+    """Some of the turn's commands, piped where they were."""
+    packed = "".join(turn.text.replace("||", ";").split())
+    joints = (" | " if "|" + step.replace(" ", "") in packed else " && " for step in steps[1:])
+    line = "".join(map(add, ["", *joints], steps))
+    return shorten(_MESSAGE.sub('"…"', line).replace("`", "'"), 160)
 
 
 def _is_variant(failed: list[str], steps: list[str], *, is_misuse: bool) -> bool:
