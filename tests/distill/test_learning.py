@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from scripted_model import Status
-from support import Session, ask, edit, gist, records, run, traces
+from support import Session, ask, configure, edit, gist, hook, records, run, traces
 
 from backstory import Memory
 
@@ -62,6 +62,22 @@ def known(repo):
 
 def shown(id="s0"):
     return ask("show", id)["text"]
+
+
+@pytest.mark.folder_only
+def test_a_prompt_calls_up_a_models_decision_unless_the_session_has_it(repo, scripted):
+    def told(session):
+        prompt = "Can the ledger round totals half-up instead of half-even?"
+        return hook("UserPromptSubmit", cwd=repo, session_id=session, prompt=prompt)
+
+    decision = "The ledger rounds totals half-even, as the auditors require."
+    scripted.play(reply(decisions=[line(decision, "The cause is float rounding")]))
+    configure("recall_on_prompt_seconds = 60")
+    learn(work(repo))
+    assert decision in told("new")
+    assert decision not in told("s0")
+    assert decision in hook("SessionStart", cwd=repo, session_id="briefed")
+    assert decision not in told("briefed")
 
 
 def test_one_call_writes_the_gist_and_the_observations(repo, scripted):

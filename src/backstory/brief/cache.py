@@ -32,7 +32,7 @@ from backstory.store import Current, Store
 from backstory.text.terms import STOP_TERMS, terms
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
     from backstory.brief.compose import BriefCache, CachedGist
     from backstory.brief.reminders import Line
@@ -44,6 +44,8 @@ _DOCUMENT_CHARS = 2000  # a longer note is a document, which recall finds and no
 _MODELS = 5
 _OBSERVATIONS = 40  # of each kind
 _LATEST_GISTS = 12
+_DECIDING = 40  # the latest gists, whose decisions a prompt can call up
+_RESTATED = 0.5  # the share of a decision's terms that an observation must have
 _FEW_GISTS = 3  # of automated sessions, and of those that a wrong clock dated ahead
 _BRANCHES = 20
 _LINE_CHARS = 240
@@ -102,14 +104,43 @@ def render_observations(store: Store, project: str) -> bytes:
         for trigger in {folded(unframed(each)) for each in record.triggers} - {""}:
             by_trigger[trigger].append(str(number))
         if record.kind != "command":
-            for term in set(terms(record.statement[:_STATEMENT_CHARS])) - STOP_TERMS:
+            for term in _terms(record.statement):
                 by_term[term].append(str(number))
+    for line, found in _decisions(store, project, accepted + others):
+        for term in found:
+            by_term[term].append(str(len(lines)))
+        lines.append(line)
     # Numbers are joined into text, which is quicker to parse than thousands of small lists.
     indexes = [{key: " ".join(v) for key, v in index.items()} for index in (by_trigger, by_term)]
     statuses = store.statuses()
     outdated = sorted({*statuses.replaced, *statuses.closed})
     values = [*indexes, rules, outdated, *lines]
     return msgspec.json.Encoder().encode_lines(values) if lines or outdated else b""
+
+
+def _decisions(
+    store: Store, project: str, observations: list[Record]
+) -> Iterator[tuple[Line, set[str]]]:
+    """Those that a model wrote, with their terms, unless it made an observation of the same.
+
+    Those that rules chose are quotations, which the first prompt finds among the passages.
+    """
+    stated = defaultdict(list)
+    for observation in observations:
+        for id in {Address.parse(source).base for source in observation.sources}:
+            stated[id].append(observation.statement)
+    for gist in Current(store).records(Filter(projects=(project,), types=("gist",)), _DECIDING):
+        known = list(map(_terms, stated[gist.id]))
+        day, session = f"{gist.latest_at.astimezone():%Y-%m-%d}", gist.session_id or gist.id
+        for bullet in (each for each in gist.bullets(DECISIONS) if each.is_stated):
+            found, id = _terms(bullet.text), _line(str(bullet.address), 80)
+            if not any(len(found & each) > len(found) * _RESTATED for each in known):
+                text = f"- {day}, {_cited(gist, bullet, _STOPPED_CHARS).removeprefix('- ')}"
+                yield {"text": text, "ids": [id], "files": [], "session": session}, found
+
+
+def _terms(text: str) -> set[str]:
+    return set(terms(text[:_STATEMENT_CHARS])) - STOP_TERMS
 
 
 def _notes(view: Current, projects: tuple[str, ...] | None) -> tuple[list[Record], list[Record]]:
@@ -279,6 +310,8 @@ def _gist(gist: Record, *, live: bool) -> CachedGist:
 
 
 def _cited(gist: Record, bullet: Bullet, limit: int) -> str:
+    if bullet.is_stated:  # whole, and under its own id, by which a reminder knows it was given
+        return f"- {_line(bullet.text, _STOPPED_CHARS)} [{_line(str(bullet.address), 80)}]"
     return f"- {Bullet.citing(_line(bullet.text, limit), Address(_id(gist), bullet.turn))}"
 
 

@@ -52,6 +52,8 @@ _LENGTH, _USUAL_CHARS = 0.35, 300  # a long text shares more words by chance
 _SUPPORT = 0.2  # the number of a session's passages among the leading ones
 
 _PASSAGE_BAR, _OBSERVATION_BAR = 0.8, 0.67
+# A decision is in its project's everyday words, so it must have most of a typed sentence's.
+_TYPED, _DECISION_TERMS, _DECISION_SHARE = 500, 4, 0.55
 _CLOSE = 0.8  # how much a passage must share, beside the best, to be as good
 _ROUTINE = 5  # what so many sessions match as well is a chore, and not a subject
 _AMENDING = 0.4  # and to be looked at as an amendment
@@ -85,7 +87,9 @@ class Prompt:
         self._sentences: list[tuple[set[str], float]] = []
         self.is_real = sum(self._shares.values()) >= _REAL_WORDS
 
-    def offer_observations(self, reminder: Reminder, known: list[Observations]) -> None:
+    def offer_observations(
+        self, reminder: Reminder, known: list[Observations], session: str
+    ) -> None:
         matches: list[Match] = []
         # A long prompt mentions many things in passing.
         least = SPECIFIC * (0.6 if len(self._text) < _SHORT_PROMPT else 1.5)
@@ -99,10 +103,15 @@ class Prompt:
                 for number in holders[term].split():
                     shared.setdefault(number, []).append(term)
             several = [(number, found) for number, found in shared.items() if len(found) > 1]
-            for number, found in sorted(several, key=lambda pair: -self._sum(pair[1]))[:_LEADING]:
+            several.sort(key=lambda pair: -self._sum(pair[1]) - _PART * len(pair[1]))
+            for number, found in several[:_LEADING]:
                 line = observations.line(int(number))
-                if (fit := self._fit(found, line["text"]) / _OBSERVATION_BAR) >= 1:
-                    matches.append((fit * SPECIFIC, line, "shares rare words"))
+                if "session" not in line:
+                    fit = self._fit(found, line["text"]) / _OBSERVATION_BAR
+                else:
+                    fit = self._share(found) / _DECISION_SHARE * (line["session"] != session)
+                if fit >= 1:
+                    matches.append((fit * SPECIFIC, line, "shares its words"))
         # Cut before those already given are dropped, or each repeat would dig up weaker ones.
         best = {m[1]["text"]: m for m in sorted(matches, key=lambda m: (m[0], m[1]["text"]))}
         ranked = sorted(best.values(), key=lambda match: -match[0])
@@ -234,6 +243,13 @@ class Prompt:
             if len(found := span.intersection(shared)) >= min(_REAL_WORDS, len(shared))
         )
         return best * math.pow(_USUAL_CHARS / max(len(text), _USUAL_CHARS / 3), _LENGTH)
+
+    def _share(self, shared: list[str]) -> float:
+        """The most that these terms are of any one sentence."""
+        typed = _SENTENCE_END.split(self._text) if len(self._text) <= _TYPED else []
+        said = [self._shares.keys() & terms(sentence) for sentence in typed]
+        held = ((len(each.intersection(shared)), len(each)) for each in said)
+        return max((part / whole for part, whole in held if part >= _DECISION_TERMS), default=0)
 
     def _sum(self, found: Collection[str]) -> float:
         return sum(map(self._weight, found))

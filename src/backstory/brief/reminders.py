@@ -2,7 +2,7 @@
 
 This runs before every command, so it reads one file that the writer has prepared, and imports
 next to nothing. The file has a JSON value on each line: the triggers, the terms, the rules, the
-ids of what is superseded or closed, and then each observation.
+ids of what is superseded or closed, and then each observation and each recent decision.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from backstory.local.given import REMINDER
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import Any, TypedDict
+    from typing import Any, NotRequired, TypedDict
 
     from backstory.local.given import Given
     from backstory.local.instructions import Instructions
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         text: str
         ids: list[str]  # its own, and then that of the gist it came from
         files: list[str]
+        session: NotRequired[str]  # of a decision, which that session need not be told
 
     # How well it matches, the line, and why it is given.
     Match = tuple[float, Line, str]

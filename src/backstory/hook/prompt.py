@@ -30,7 +30,7 @@ def remind_of_prompt(call: HookCall) -> None:
             if is_first:
                 given.add(ASKED)
                 prompt.offer_passages(reminder, known, (call.project, GLOBAL), call.session_id)
-            prompt.offer_observations(reminder, known)
+            prompt.offer_observations(reminder, known, call.session_id)
             text = reminder.record("on the first prompt" if is_first else "on a prompt")
     except Unavailable:
         return
