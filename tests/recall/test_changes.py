@@ -143,6 +143,7 @@ def test_a_report_that_names_the_old_value_marks_it_however_it_is_worded(repo, r
         "chapter that each customer's gateway quota belongs in the `etc/limit/` folder."
     )
     said(repo, 20, ("Write it down.", old))
+    report = f"After lint, build and every browser check passed on both platforms: {report}"
     said(repo, 1, ("Go on.", report))
     hits = turns("where is the gateway quota")
     [before] = [hit for hit in hits if hit["text"] == old]
