@@ -1,4 +1,7 @@
-"""Each function's name, docstring and annotations are what the model is told about it."""
+"""Each function's name, docstring and annotations are what the model is told about it.
+
+Each imports its operation when it is called, so that a server starts quickly.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -81,172 +84,161 @@ def readable_scope(home: "Home", scope: str | None) -> str | None:
     return scope or None
 
 
+def memory_recall(
+    home: "Home",
+    query: Annotated[
+        str, Field(description="A question or keywords; none for the latest."), _OPTIONAL
+    ] = "",
+    scope: Scope = None,
+    since: Time = None,
+    until: Time = None,
+    file: Annotated[Text, Field(description="A path: what to know before editing it.")] = None,
+    limit: Annotated[int, Field(ge=1, le=50), _OPTIONAL] = 8,
+    max_tokens: Budget = 2000,
+) -> str:
+    """Search earlier sessions and notes. Returns ranked passages, from which to write your own
+    answer. For a finished one, use memory_reflect."""
+    from backstory.curate.observations import about_file
+    from backstory.recall.operations import recall
+
+    within = readable_scope(home, scope)
+    result = recall(home, query, scope=within, since=since, until=until, file=file, limit=limit)
+    result = replace(result, other_projects=[]) if home.confined_to() else result
+    known = about_file(home, file) if file and scope in (None, "all") else []
+    return views.recalled(result, known, home.locate().project, max_tokens)
+
+
+def memory_expand(
+    home: "Home",
+    id: Annotated[str, Field(description="ID, ID#section-slug, ID:t12, or ID:end.")],
+    offset: Annotated[int, Field(ge=0, description="To read on after a cut."), _OPTIONAL] = 0,
+    max_tokens: Budget = 3000,
+) -> str:
+    """Read a whole record, one section, a turn with those around it, or a session's end."""
+    from backstory.recall.operations import expand
+
+    return views.expanded(expand(home, id), offset, max_tokens)
+
+
+def memory_list(
+    home: "Home", kind: Literal["threads", "rules", "observations"], max_tokens: Budget = 2000
+) -> str:
+    """List this project's open threads, the user's rules, or all that it has learned."""
+    from backstory.curate.observations import observations, rules
+    from backstory.curate.threads import threads
+
+    if kind == "threads":
+        return views.threads(threads(home), max_tokens)
+    return views.observations((rules if kind == "rules" else observations)(home), max_tokens)
+
+
+def memory_close_thread(home: "Home", id: str) -> str:
+    """Mark an open thread as finished."""
+    from backstory.curate.threads import close_thread
+
+    return f"{close_thread(home, id).id} is closed."
+
+
+def memory_reflect(
+    home: "Home",
+    query: Annotated[Text, Field(description="A question; none for a reflection.")] = None,
+    scope: Scope = None,
+    since: Time = None,
+    style: Annotated[
+        str, Field(description="full, brief, or a section: friction."), _OPTIONAL
+    ] = "full",
+    save: Annotated[bool, Field(description="Keep the reflection."), _OPTIONAL] = False,
+    template: Annotated[Text, Field(description="standup, or the user's own.")] = None,
+    sections: Annotated[
+        dict[str, str] | SkipJsonSchema[None],
+        Field(description="To save one that you wrote."),
+        _OPTIONAL,
+    ] = None,
+) -> str:
+    """With a query, returns a cited answer. If it is marked final, pass it on, and do not
+    synthesise it again; otherwise weigh its quotations. With no query, reflects on this
+    session, or on the sessions since a time."""
+    from backstory.reflect.operations import reflect, reflect_session
+
+    within = readable_scope(home, scope)
+    if not query:
+        made = reflect_session(
+            home, within, since, style, save, template=template, sections=sections
+        )
+        return views.reflection(made)
+    if save:
+        raise InvalidInput("Only a reflection can be saved. Leave out `query` or `save`.")
+    found = reflect(home, query, scope=within, since=since)
+    return views.answer(replace(found, other_projects=[]) if home.confined_to() else found)
+
+
+def memory_capture(
+    home: "Home",
+    text: Annotated[str, Field(description="One fact or rule that makes sense alone.")],
+    scope: Annotated[
+        Literal["project", "global"],
+        Field(description="global needs the user's consent."),
+        _OPTIONAL,
+    ] = "project",
+) -> str:
+    """Keep a note, word for word. Later sessions get it in their brief."""
+    from backstory.retain.operations import retain
+
+    kept, project = retain(home, text), home.locate().project or GLOBAL
+    told = f"Kept as {kept.id}, in {project}."
+    if scope == "global" and project != GLOBAL:
+        told += " It holds elsewhere only if the user runs `backstory capture --global`."
+    return told
+
+
+def memory_supersede(
+    home: "Home",
+    id: Annotated[str, Field(description="The record or bullet that no longer holds.")],
+    by: Annotated[str, Field(description="The id of what replaces it; capture that first.")],
+    reason: str,
+) -> str:
+    """Replace a memory that is wrong or outdated. It is kept as history."""
+    from backstory.curate.supersede import supersede
+
+    done = supersede(home, id, by, reason)
+    return f"{done.id} is superseded by {done.superseded_by}."
+
+
+def memory_status(
+    home: "Home",
+) -> str:
+    """Say what is remembered, and whether capture works."""
+    from backstory.status import status
+
+    return views.status(status(home), home.locate().project)
+
+
+_TOOLS: tuple[Callable[..., str], ...] = (
+    memory_recall,
+    memory_expand,
+    memory_reflect,
+    memory_capture,
+    memory_supersede,
+    memory_status,
+    memory_list,
+    memory_close_thread,
+)
+
+
 def make_tools(open_home: Callable[[], "Home"]) -> list[Tool]:
-    """Each tool imports its operation when it is called, so that a server starts quickly."""
+    """Each runs in a thread, in an agent's home, which the model does not see as an argument."""
 
-    async def as_agent(work: Callable[["Home"], str]) -> str:
-        return await asyncio.to_thread(lambda: work(open_home().for_caller(is_agent=True)))
-
-    async def memory_recall(
-        query: Annotated[
-            str, Field(description="A question or keywords; none for the latest."), _OPTIONAL
-        ] = "",
-        scope: Scope = None,
-        since: Time = None,
-        until: Time = None,
-        file: Annotated[Text, Field(description="A path: what to know before editing it.")] = None,
-        limit: Annotated[int, Field(ge=1, le=50), _OPTIONAL] = 8,
-        max_tokens: Budget = 2000,
-    ) -> str:
-        """Search earlier sessions and notes. Returns ranked passages, from which to write your own
-        answer. For a finished one, use memory_reflect."""
-
-        def work(home: "Home") -> str:
-            from backstory.curate.observations import about_file
-            from backstory.recall.operations import recall
-
-            within = readable_scope(home, scope)
-            result = recall(
-                home, query, scope=within, since=since, until=until, file=file, limit=limit
-            )
-            result = replace(result, other_projects=[]) if home.confined_to() else result
-            known = about_file(home, file) if file and scope in (None, "all") else []
-            return views.recalled(result, known, home.locate().project, max_tokens)
-
-        return await as_agent(work)
-
-    async def memory_expand(
-        id: Annotated[str, Field(description="ID, ID#section-slug, ID:t12, or ID:end.")],
-        offset: Annotated[int, Field(ge=0, description="To read on after a cut."), _OPTIONAL] = 0,
-        max_tokens: Budget = 3000,
-    ) -> str:
-        """Read a whole record, one section, a turn with those around it, or a session's end."""
-
-        def work(home: "Home") -> str:
-            from backstory.recall.operations import expand
-
-            return views.expanded(expand(home, id), offset, max_tokens)
-
-        return await as_agent(work)
-
-    async def memory_list(
-        kind: Literal["threads", "rules", "observations"], max_tokens: Budget = 2000
-    ) -> str:
-        """List this project's open threads, the user's rules, or all that it has learned."""
-
-        def work(home: "Home") -> str:
-            from backstory.curate.observations import observations, rules
-            from backstory.curate.threads import threads
-
-            if kind == "threads":
-                return views.threads(threads(home), max_tokens)
-            return views.observations(
-                (rules if kind == "rules" else observations)(home), max_tokens
+    def bound(function: Callable[..., str]) -> Tool:
+        async def tool(*positional: Any, **arguments: Any) -> str:
+            return await asyncio.to_thread(
+                lambda: function(open_home().for_caller(is_agent=True), *positional, **arguments)
             )
 
-        return await as_agent(work)
+        shape = signature(function)
+        tool.__name__ = tool.__qualname__ = function.__name__
+        tool.__doc__ = " ".join(str(function.__doc__).split())
+        tool.__annotations__ = {k: v for k, v in function.__annotations__.items() if k != "home"}
+        vars(tool)["__signature__"] = shape.replace(parameters=[*shape.parameters.values()][1:])
+        return tool
 
-    async def memory_close_thread(id: str) -> str:
-        """Mark an open thread as finished."""
-
-        def work(home: "Home") -> str:
-            from backstory.curate.threads import close_thread
-
-            return f"{close_thread(home, id).id} is closed."
-
-        return await as_agent(work)
-
-    async def memory_reflect(
-        query: Annotated[Text, Field(description="A question; none for a reflection.")] = None,
-        scope: Scope = None,
-        since: Time = None,
-        style: Annotated[
-            str, Field(description="full, brief, or a section: friction."), _OPTIONAL
-        ] = "full",
-        save: Annotated[bool, Field(description="Keep the reflection."), _OPTIONAL] = False,
-        template: Annotated[Text, Field(description="standup, or the user's own.")] = None,
-        sections: Annotated[
-            dict[str, str] | SkipJsonSchema[None],
-            Field(description="To save one that you wrote."),
-            _OPTIONAL,
-        ] = None,
-    ) -> str:
-        """With a query, returns a cited answer. If it is marked final, pass it on, and do not
-        synthesise it again; otherwise weigh its quotations. With no query, reflects on this
-        session, or on the sessions since a time."""
-
-        def work(home: "Home") -> str:
-            from backstory.reflect.operations import reflect, reflect_session
-
-            within = readable_scope(home, scope)
-            if not query:
-                made = reflect_session(
-                    home, within, since, style, save, template=template, sections=sections
-                )
-                return views.reflection(made)
-            if save:
-                raise InvalidInput("Only a reflection can be saved. Leave out `query` or `save`.")
-            found = reflect(home, query, scope=within, since=since)
-            return views.answer(replace(found, other_projects=[]) if home.confined_to() else found)
-
-        return await as_agent(work)
-
-    async def memory_capture(
-        text: Annotated[str, Field(description="One fact or rule that makes sense alone.")],
-        scope: Annotated[
-            Literal["project", "global"],
-            Field(description="global needs the user's consent."),
-            _OPTIONAL,
-        ] = "project",
-    ) -> str:
-        """Keep a note, word for word. Later sessions get it in their brief."""
-
-        def work(home: "Home") -> str:
-            from backstory.retain.operations import retain
-
-            kept, project = retain(home, text), home.locate().project or GLOBAL
-            told = f"Kept as {kept.id}, in {project}."
-            if scope == "global" and project != GLOBAL:
-                told += " It holds elsewhere only if the user runs `backstory capture --global`."
-            return told
-
-        return await as_agent(work)
-
-    async def memory_supersede(
-        id: Annotated[str, Field(description="The record or bullet that no longer holds.")],
-        by: Annotated[str, Field(description="The id of what replaces it; capture that first.")],
-        reason: str,
-    ) -> str:
-        """Replace a memory that is wrong or outdated. It is kept as history."""
-
-        def work(home: "Home") -> str:
-            from backstory.curate.supersede import supersede
-
-            done = supersede(home, id, by, reason)
-            return f"{done.id} is superseded by {done.superseded_by}."
-
-        return await as_agent(work)
-
-    async def memory_status() -> str:
-        """Say what is remembered, and whether capture works."""
-
-        def work(home: "Home") -> str:
-            from backstory.status import status
-
-            return views.status(status(home), home.locate().project)
-
-        return await as_agent(work)
-
-    tools: list[Tool] = [
-        memory_recall,
-        memory_expand,
-        memory_reflect,
-        memory_capture,
-        memory_supersede,
-        memory_status,
-        memory_list,
-        memory_close_thread,
-    ]
-    for tool in tools:
-        tool.__doc__ = " ".join(str(tool.__doc__).split())
-    return tools
+    return list(map(bound, _TOOLS))
