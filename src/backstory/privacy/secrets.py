@@ -6,9 +6,8 @@ at, so the time is linear. Most text holds none of the literals and meets no pat
 
 import re
 import string
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import groupby
 
 from backstory.core.ids import ID, RECORD_ID
 from backstory.privacy.secret_formats import find_keys
@@ -42,8 +41,7 @@ def find_secrets(text: str) -> Sequence[Span]:
     if "<private" in lower:
         spans += _private(lower)
     narrow = lower.encode("ascii", "ignore").decode()  # quicker to look through
-    starts = {narrow[hit.start() : hit.end() + 1] for hit in _ANY_ASCII_LITERAL.finditer(narrow)}
-    literals = [x for start in sorted(starts) for x in _ASCII_LITERALS[start] if x in narrow]
+    literals = [literal for literal in _ASCII_LITERALS if literal in narrow]
     if not text.isascii() and _OTHER_LETTER.search(lower):
         literals += [literal for literal in _OTHER_LITERALS if literal in lower]
     for literal in literals:
@@ -194,22 +192,7 @@ _KEY_WORDS = {
     **dict.fromkeys(("令牌", "키", "토큰", "시크릿"), ""),
 }
 _WORDS = _PASSWORD_WORDS | _KEY_WORDS
-
-
-def _by_start(literals: Iterable[str], length: int) -> dict[str, list[str]]:
-    groups = groupby(sorted(literals), lambda literal: literal[:length])
-    return {start: list(group) for start, group in groups}
-
-
-_ASCII = [literal for literal in _PLACES | _KEY_PLACES | _WORDS if literal.isascii()]
-_ASCII_LITERALS = _by_start(_ASCII, 2)
-# One pass finds them all. It takes only the first character of each, since they may overlap.
-_ANY_ASCII_LITERAL = re.compile(
-    "|".join(
-        f"{re.escape(first)}(?={'|'.join(re.escape(literal[1:]) for literal in group)})"
-        for first, group in _by_start(_ASCII, 1).items()
-    )
-)
+_ASCII_LITERALS = [literal for literal in _PLACES | _KEY_PLACES | _WORDS if literal.isascii()]
 _OTHER_LITERALS = [literal for literal in _WORDS if not literal.isascii()]
 _OTHER_LETTER = re.compile(r"[\xe0-\u1fff\u3040-\ud7ff]")  # not just a dash or an arrow
 
