@@ -18,6 +18,7 @@ from backstory.store.folder.watch import Watch, watch_of
 from backstory.store.index import (
     Garbled,
     Rows,
+    Sql,
     SqlIndexer,
     SqlSearch,
     all_of,
@@ -29,12 +30,17 @@ Revision = tuple[int, int]
 
 _REVISIONS = 10_000  # that are kept
 _LAST_CHANGED = 10
+_HELD_PASSAGES = 2000
 _FILES = "SELECT path, stamp, id, problem FROM files"
 _tombstone = msgspec.json.Decoder(Tombstone)
 
 
 class SqliteIndexer(SqlIndexer):
     """It also knows the files that the records came from."""
+
+    def __init__(self, db: Sql) -> None:
+        super().__init__(db)
+        self.unposted: dict[int, str] = {}  # until a search, or the end of the transaction
 
     def stamps(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT path, stamp FROM files"))
@@ -96,9 +102,18 @@ class SqliteIndexer(SqlIndexer):
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _post(self, terms: dict[int, str]) -> None:
-        self._db.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", terms.items())
+        self.unposted |= terms
+        if len(self.unposted) > _HELD_PASSAGES:
+            self.flush()
+
+    def flush(self) -> None:
+        """FTS5 writes a segment at nearly any other statement, so it is given many at once."""
+        rows, self.unposted = sorted(self.unposted.items()), {}
+        if rows:
+            self._db.executemany("INSERT INTO postings (rowid, terms) VALUES (?, ?)", rows)
 
     def _unpost(self, first: int, last: int) -> None:
+        self.flush()
         listing = "SELECT id, context, text FROM passages WHERE id BETWEEN ? AND ?"
         rows = self._db.execute(listing, [first, last]).fetchall()
         self._db.executemany(
@@ -114,6 +129,10 @@ class SqliteIndexer(SqlIndexer):
 
 class SqliteSearch(SqlSearch):
     _JSON_ARRAY = "json_group_array({})"
+
+    def __init__(self, db: Sql, indexer: SqliteIndexer) -> None:
+        super().__init__(db)
+        self._indexer = indexer
 
     def revisions_since(self, known: Revision | None) -> tuple[Revision, set[int] | None]:
         """The latest, and the sources changed since: None if this index is not that one's heir."""
@@ -151,6 +170,7 @@ class SqliteSearch(SqlSearch):
         )
 
     def _holders(self, terms: Sequence[str], where: Filter) -> dict[str, list[int]]:
+        self._indexer.flush()
         conditions, values = passage_conditions(where)
         join = "CROSS JOIN passages ON id = postings.rowid" if conditions else ""
         query = (

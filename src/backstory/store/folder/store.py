@@ -83,7 +83,7 @@ class FolderStore(Store):
         self._indexed, self._db = db is not None, db or database.open_empty()
         self._indexer = SqliteIndexer(self._db)
         self._drop_caches()
-        self.search = SqliteSearch(self._db)
+        self.search = SqliteSearch(self._db, self._indexer)
         self._status_log = StatusLog(self._layout.marks, self._db)
         self._file_indexer = FileIndexer(
             self._record_files, self._indexer, self.search, self._is_forgotten
@@ -152,6 +152,7 @@ class FolderStore(Store):
             db = self._begin(interrupted)
             try:
                 yield self._file_indexer.touched
+                self._indexer.flush()
                 db.execute("COMMIT")
             except BaseException:
                 db.rollback()
@@ -164,6 +165,7 @@ class FolderStore(Store):
             files.remove(self._layout.unfinished)
         finally:
             self._on_commit = None
+            self._indexer.unposted.clear()  # if it failed
             lock.release()
 
     def _begin(self, interrupted: bool) -> sqlite3.Connection:
@@ -207,6 +209,7 @@ class FolderStore(Store):
     def reindex(self) -> None:
         assert self._db
         database.create_tables(self._db)
+        self._indexer.unposted.clear()
         self._catch_up()
         self._later(self._prune_vectors)
 
