@@ -15,11 +15,12 @@ RECORD_ID = rf"[gnrsom][{_ALPHABET}]{{9}}"
 PART_OF_ID = r"(?::t\d{1,9}|:b\w{4}|#[\w-]+)"
 ID = f"{RECORD_ID}{PART_OF_ID}?"
 CITATION = re.compile(rf"\[(t\d{{1,9}}|{ID})\]")
+_SPELLING = _ALPHABET.encode() * 8  # a letter for each byte
 
 
 def digest(*parts: str, length: int = 10) -> str:
     data = hashlib.sha256("\0".join(parts).encode(errors="replace")).digest()
-    return "".join(_ALPHABET[byte % 32] for byte in data[:length])
+    return data[:length].translate(_SPELLING).decode()
 
 
 def gist_id(session_id: str) -> str:

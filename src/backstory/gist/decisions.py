@@ -6,6 +6,8 @@ hold in any language. Its weight is the sum of theirs, which benchmarks/fit_gist
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import repeat
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -41,14 +43,16 @@ TELLING: set[Cue] = {"cause", "reason", "change", "hedge", "errand", "tests"}
 _ASIDES: set[Cue] = {"narration", "offer", "relayed"}
 _LASTING = {"report", "person", "chosen", "choice"}  # features that later edits do not date
 # A commit's hash, a pull request, a link or a remote branch: the state of a moment.
-PASSING = re.compile(r"\b(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[0-9a-f]{7,40}\b|#\d|://|\borigin/")
+_PASSING = r"\b(?=[a-f]{0,39}\d)(?=\d{0,39}[a-f])[0-9a-f]{7,40}\b|#\d|://|\borigin/"
+# A pattern that opens with plain characters is tried only where they stand, which is far quicker.
+PASSING = re.compile(rf"[0-9a-f#:o](?<!\w\w)(?<=(?={_PASSING}).)")
 _SHAPES = {
     "opens with a file": re.compile(r"^\S*\w\.[a-z]{1,4}\b(?!\()"),
     "hash or link": PASSING,
-    "line number": re.compile(r"\w:\d|\blines? ~?\d"),
+    "line number": re.compile(r":\d(?<=\w:\d)|l(?<!\wl)ines? ~?\d"),
     "clauses": re.compile("[,、，—]"),
     "quotation": re.compile('["“「]'),
-    "first person": re.compile(r"\bI\b"),
+    "first person": re.compile(r"I\b(?<!\wI)"),
     "full stop": re.compile("[.。]$"),
     "two sentences": re.compile(r"\. [A-Z`]|。."),
 }
@@ -74,9 +78,7 @@ class Quote(Struct, array_like=True):
 
     @property
     def weight(self) -> float:
-        fitted = BASE + sum(FITTED.get(feature, 0) for feature in self.features)
-        weight = max([fitted, *(FLOORS[name] for name in FLOORS.keys() & self.features)])
-        return round(weight - _OBJECTED * ("objected to" in self.features), 2)
+        return _weight(*self.features)
 
     def mark(self, feature: str) -> None:
         if feature not in self.features:
@@ -87,15 +89,20 @@ class Quote(Struct, array_like=True):
         return Bullet.citing(text, self.turn)
 
 
+@lru_cache(maxsize=4096)  # the kept quotes are ranked again after each message
+def _weight(*features: str) -> float:
+    fitted = BASE + sum(map(FITTED.get, features, repeat(0.0)))
+    weight = max([fitted, *(FLOORS[name] for name in FLOORS.keys() & features)])
+    return round(weight - _OBJECTED * ("objected to" in features), 2)
+
+
 def _passages(said: list[Sentence], asides: set[Cue]) -> Iterator[list[Sentence]]:
     """The runs of a paragraph's statements that fit on a line. They stand alone far more often."""
     run: list[Sentence] = []
     for sentence in said:
         states = sentence.whole and not sentence.question and asides.isdisjoint(sentence.cues)
-        joined = " ".join(s.text for s in [*run, sentence])
-        fits = len(joined) <= LONGEST and length(joined) <= _PASSAGE
         continues = sentence.follows and not sentence.gap and "status" not in sentence.cues
-        if run and not (states and fits and continues):
+        if run and not (states and continues and _fit([*run, sentence])):
             yield run
             run = []
         # "Done." and "Found it!" are no way to begin.
@@ -110,6 +117,11 @@ def _passages(said: list[Sentence], asides: set[Cue]) -> Iterator[list[Sentence]
                 run = []
     if run:
         yield run
+
+
+def _fit(run: list[Sentence]) -> bool:
+    joined = " ".join([sentence.text for sentence in run])
+    return len(joined) <= LONGEST and length(joined) <= _PASSAGE
 
 
 def _lead(first: Sentence, text: str) -> str:
@@ -141,6 +153,12 @@ def _place(first: Sentence, place: int) -> Iterator[str]:
     return (name for name, holds in facts.items() if holds)
 
 
+@lru_cache(maxsize=1)
+def _telling(request: str) -> set[Cue]:
+    asked = cues_of(request) & {"tests"}  # then they are the subject, and no routine
+    return {*TELLING, "choice", "status"} - asked
+
+
 class Decisions(Struct):
     """The best candidates so far, in the order they were said."""
 
@@ -149,14 +167,14 @@ class Decisions(Struct):
     def take(self, said: list[Sentence], message: Quote, request: str = "") -> None:
         """Take a message's statements, which all have its label, turn and features."""
         quotes: list[Quote] = []
-        asked = cues_of(request) & {"tests"}  # then they are the subject, and no routine
+        telling = _telling(request)
         for run in _passages(said, set() if "person" in message.features else _ASIDES):
             text = " ".join(sentence.text for sentence in run)
             if length(text) < 5:
                 continue
             cues = set[Cue]().union(*(sentence.cues for sentence in run))
             features = [*message.features, *shape(text), *_place(run[0], len(quotes))]
-            features += sorted(cues & {*TELLING, "choice", "status"} - asked)
+            features += sorted(cues & telling)
             features += ["on the request"] * (len(topic(text) & topic(request)) > 1)
             features += _plainly(text, cues, features)
             lead = _lead(run[0], text) if run[0].marker or (run[0].opens and quotes) else ""

@@ -178,6 +178,8 @@ def _call(draft: Draft, turn: Turn, call: Call) -> None:
 def _read(draft: Draft, step: Step) -> None:
     """Take a message of the agent's."""
     turn, since = step.turn, step.since
+    if step.kind != "answer" and len(turn.text) < _REMARK:
+        return
     said = sentences(turn.text)
     is_long = len(turn.text) >= _REPORT
     answers = step.kind == "answer" and (is_long or not said or "begins" not in said[-1].cues)

@@ -51,6 +51,8 @@ def folder_name(name: str, *, fold_safe: bool = False) -> str:
 
     With `fold_safe`, names stay apart on a file system that ignores case and Unicode forms.
     """
+    if name.isascii() and name.isalnum() and name.islower() and name not in _DEVICES:
+        return name  # as every id is
 
     def escaped(position: int, char: str) -> str:
         plain = char.isprintable() and char not in _UNSAFE

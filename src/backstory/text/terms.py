@@ -29,6 +29,7 @@ _LATIN_WORD = r"\w+(?:'[a-zA-Z]{1,2}\b|\+\+|#\B)?"  # the same, but quicker
 _ASCII_WORD = re.compile(_LATIN_WORD, re.ASCII)
 _BLANKS = bytes(c if chr(c).isalnum() or c in b"_'+#" else 32 for c in range(256))
 _UNSPACED_RANGES = list(zip(UNSPACED[::3], UNSPACED[2::3], strict=True))
+_UNUSUAL = re.compile(r"[^\0-\x7f—–…→←‘’“”✅✓─│├└]")
 _INVISIBLE = re.compile("[\u00ad\u0640\u200c\u200d]")  # and Arabic's stretching stroke
 # Unicode's combining classes of accents, nuktas and vowel points. The rest spell the word.
 _OPTIONAL_MARKS = frozenset([1, 7, *range(10, 37), *range(200, 241)])
@@ -57,9 +58,15 @@ written:write indices:index
 _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 
 
+def has_ascii_words(text: str) -> bool:
+    """Whether it has nothing else but the usual dashes, arrows and quotation marks."""
+    return text.isascii() or not _UNUSUAL.search(text)
+
+
 def words(text: str, *, in_order: bool = True) -> list[str]:
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("’", "'")
+    text = text.replace("’", "'")
+    if not has_ascii_words(text):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
         others = {c for c in set(text) if c > "\x7f" and (c.isalnum() or "\u0300" <= c < "\u1e00")}
         if others:
             return re.findall(_LATIN_WORD if max(others) < "\u0300" else _WORD, text)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from backstory.core.memo import Memo
-from backstory.text.terms import stem
+from backstory.text.terms import has_ascii_words, stem
 
 
 def vocabulary(words: str) -> frozenset[str]:
@@ -30,8 +30,9 @@ _stems = Memo(lambda word: "" if len(word) < 3 or word in _COMMON else stem(word
 @lru_cache(maxsize=1024)
 def topic(text: str) -> frozenset[str]:
     """What a text is about: the stems of its uncommon words."""
-    if text.isascii():  # far quicker than the pattern
-        pairs, words = [], text.lower().encode().translate(_LETTERS).decode().split()
+    if has_ascii_words(text):  # far quicker than the patterns
+        pairs, narrow = [], text.encode("ascii", "replace").lower()
+        words = narrow.translate(_LETTERS).decode().split()
     else:
         pairs, words = _PAIR.findall(text), _WORD.findall(_UNSPACED.sub(" ", text).lower())
     return frozenset([*filter(None, map(_stems.__getitem__, words)), *pairs])
@@ -39,7 +40,7 @@ def topic(text: str) -> frozenset[str]:
 
 def substance(text: str) -> float:
     """How many uncommon words it has. A word with no spaces round it gives two pairs or so."""
-    pairs = () if text.isascii() else set(_PAIR.findall(text))
+    pairs = () if has_ascii_words(text) else set(_PAIR.findall(text))
     return len(topic(text)) - len(pairs) / 2
 
 
