@@ -118,7 +118,9 @@ def route(
 def _worked_in(batch: Batch) -> str | None:
     """Its folder or, if it began above the one repository that it edited, that repository."""
     folder = batch.origin.folder
-    if not (folder and batch.from_start) or (began := read_checkout(folder)).fingerprint:
+    if not (folder and batch.from_start and os.path.isdir(folder)):
+        return folder
+    if (began := read_checkout(folder)).fingerprint:
         return folder
     made = (made for turn in batch.turns if turn.call for made in turn.call.artefacts)
     edited = {os.path.dirname(os.path.join(folder, each.name)) for each in made if is_edit(each)}
