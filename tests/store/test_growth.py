@@ -22,6 +22,7 @@ NOW = datetime(2026, 3, 1, tzinfo=UTC)
 @pytest.fixture
 def memory(monkeypatch):
     monkeypatch.setattr(watch, "FEWEST_FILES", 0)
+    monkeypatch.setattr(watch, "FIRST_WALKS", 0)
     return SyncMemory()
 
 

@@ -19,6 +19,7 @@ from backstory.core.strings import encodable
 from backstory.store.folder.record_files import walk
 
 FEWEST_FILES = 200  # looking at fewer takes no longer than watching them
+FIRST_WALKS = 4  # a command needs no more, and ending a watch would hold it up for 20 ms
 
 _BANKS = 32  # a user may have 128 watchers, in all their programs
 _SECONDS = 3600  # an edit through a hard link that was made since makes no event
@@ -40,7 +41,7 @@ class Watch:
         self._events: FileIO | None = None
         self._folders: dict[int, str] = {}
         self._tops: dict[str, object] = {}
-        self._began = 0.0
+        self._began, self._walks = 0.0, 0
 
     def __del__(self) -> None:
         self._end()
@@ -49,7 +50,8 @@ class Watch:
         """Walk the folders, and watch them from then on if that is possible and worth it."""
         self._end()
         self.suspects, self.links, self._folders = set(), set(), {}
-        if sys.platform != "linux" or files < FEWEST_FILES:
+        self._walks += 1
+        if sys.platform != "linux" or files < FEWEST_FILES or self._walks <= FIRST_WALKS:
             return walk(tops)
         if (events := _libc().inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) >= 0:
             self._events, self._began = FileIO(events), time.monotonic()
