@@ -104,14 +104,20 @@ async def warm_recall(queries: list[str]) -> float:
     return median(seconds[1:])
 
 
-def measure(store: Path, queries: list[str]) -> dict[str, float]:
-    os.environ["BACKSTORY_EMBEDDINGS"] = "off"
+def cold_recall(kind: str, queries: list[str]) -> float:
     command = [BACKSTORY, "recall", "--project", "bench", "--"]
     runs = [(cost(BARE).seconds, cost([*command, query]).seconds) for query in queries[::4]]
     bare, cold = map(median, zip(*runs, strict=True))
-    report("cold keyword recall, against python -c pass", cold, bare)
+    report(f"cold {kind} recall, against python -c pass", cold, bare)
+    return cold
+
+
+def measure(store: Path, queries: list[str]) -> dict[str, float]:
+    os.environ["BACKSTORY_EMBEDDINGS"] = "off"
+    cold = cold_recall("keyword", queries)
     os.environ["BACKSTORY_EMBEDDINGS"] = "on"
     cost([sys.executable, __file__, "--vectors"])
+    cold_recall("hybrid", queries)
     found = store.parent / "warm.json"
     process = cost([sys.executable, __file__, "--warm", found], stdin=queries)
     warm = json.loads(found.read_text())

@@ -6,7 +6,7 @@ from datetime import timedelta
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter
-from backstory.core.results import Delivered, Status
+from backstory.core.status_results import Delivered, Status
 from backstory.core.strings import count
 from backstory.distill.schedule import Queue
 from backstory.home import Home

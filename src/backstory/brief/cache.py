@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from backstory.brief.compose import BriefCache, CachedGist
     from backstory.brief.reminders import Line
-    from backstory.core.results import MemoryHit
+    from backstory.core.recall_results import MemoryHit
 
 _NOTES = 60
 _MEMORIES = 15  # of each client

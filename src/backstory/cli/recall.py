@@ -211,12 +211,14 @@ def context(
     backstory context --last
     """
     from backstory.brief.operations import context, last_given
-    from backstory.clients.table import CLIENTS
 
     if client and last:
         raise InvalidInput("--client is for the next session's brief. Leave out --last.")
-    if client and client not in CLIENTS:
-        raise InvalidInput(f"There is no client named {client!r}. Use {', '.join(CLIENTS)}.")
+    if client:
+        from backstory.clients.table import CLIENTS  # slow to import
+
+        if client not in CLIENTS:
+            raise InvalidInput(f"There is no client named {client!r}. Use {', '.join(CLIENTS)}.")
     home = open_home().for_caller(client=client or "")
     name = home.locate(bank, project).project or HOME_FOLDER
     if last:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import sys
 
@@ -63,6 +62,8 @@ def capture(
 
 def _expand(path: str) -> list[str]:
     """The shells of Windows leave `~` and `*` to the program."""
+    import glob
+
     path = os.path.expanduser(path)
     if os.path.lexists(path):
         return [path]

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
+from backstory.core.recall_results import Expansion, MemoryHit, Page, RecallResult
+from backstory.core.status_results import Delivered, Spending, Status
 from backstory.core.time import local
 
 # These are public, as names of the package itself.
@@ -29,66 +30,6 @@ __all__ = [
     "Superseded",
     "Thread",
 ]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class MemoryHit:
-    """One memory that recall found."""
-
-    id: str  # for `expand`
-    type: str  # a record's type, or "turn"
-    text: str
-    score: float  # from 0 to 1, and comparable between queries
-    bank_id: str
-    session_id: str | None  # the client's own
-    project: str
-    occurred_at: datetime
-    metadata: dict[str, Any] = field(default_factory=dict)  # as given to `retain`
-    title: str | None = None  # of the record, or of the turn's session
-    section: str | None = None
-    speaker: str | None = None  # of a turn: a name, "user", "assistant" or "tool"
-    client: str | None = None
-    branch: str | None = None
-    remarks: list[str] = field(default_factory=list)  # what it replaces, or why it may not hold
-    elected: bool = False  # a fresh mental model that answers the query
-    features: dict[str, float] = field(default_factory=dict)  # with `explain`, what each one added
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RecallResult:
-    hits: list[MemoryHit]
-    relevant: bool  # False if the hits are only the nearest things, and probably hold no answer
-    other_projects: list[str] = field(default_factory=list)  # where matches lie outside the scope
-    omitted: int = 0  # a period's earlier gists, for which the limit left no room
-
-    @property
-    def worth_showing(self) -> list[MemoryHit]:
-        return self.hits if self.relevant else self.hits[:3]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Expansion:
-    """A record, a section, a bullet, or a turn among its neighbours."""
-
-    id: str
-    type: str
-    title: str | None
-    text: str
-    project: str
-    occurred_at: datetime
-    session_id: str | None = None
-    client: str | None = None
-    branch: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    bullets: dict[str, str] = field(default_factory=dict)  # by id
-    remarks: list[str] = field(default_factory=list)
-    resume_command: str | None = None  # reopens the session in its client
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Page:
-    items: list[Expansion]
-    next: str | None  # the cursor of the page after it, if there is one
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -287,47 +228,3 @@ def conflict_remark(id: str) -> str:
         f'{id} was edited on both sides. It now holds both: see "Another version" in '
         f"`backstory show {id}`, and keep one by editing the file that it names."
     )
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Spending:
-    """What a bank has spent, on whichever models."""
-
-    model: str | None
-    calls_today: int
-    tokens_today: int
-    calls: int
-    tokens: int
-    failed_calls: int
-    daily_cap: int
-    last_failure: str | None
-    last_failure_at: datetime | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Delivered:
-    """What hooks gave sessions unasked."""
-
-    sessions: int = 0
-    reminders: int = 0
-    chars: int = 0  # of briefs and reminders together
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Status:
-    home: str
-    bank_id: str
-    projects: list[str]
-    sessions: int
-    turns: int
-    records: dict[str, int]  # by type
-    latest_gist_at: datetime | None
-    recall: str  # "hybrid" or "keyword-only", and with which model or why
-    vectors_missing: int
-    spending: Spending
-    unlearned: int = 0  # finished sessions that the language model has yet to read
-    delivered: Delivered = Delivered()  # in the last seven days
-    paused_since: datetime | None = None
-    pending: int
-    failed: int
-    problems: list[str]

@@ -15,7 +15,8 @@ from backstory.text.commands import checks, has_own_status, program
 from backstory.text.exchanges import Step, walk
 from backstory.text.failures import Failure, explanation, failures, misuse, signatures, workaround
 from backstory.text.pasted import typed_and_pasted
-from backstory.text.sentences import sentences, split
+from backstory.text.sentences import sentences
+from backstory.text.split import split
 
 VERSION = 6  # raise it with any change to what is extracted, so that saved facts are made again
 

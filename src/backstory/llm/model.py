@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
-from urllib.parse import urlsplit
 
 from backstory.core.errors import BackstoryError, InvalidInput
 from backstory.core.settings import Settings
@@ -157,6 +156,8 @@ def _clients() -> list[str]:
 
 
 def _checked(url: str) -> str:
+    from urllib.parse import urlsplit
+
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

@@ -8,8 +8,8 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from backstory.core.results import Spending
 from backstory.core.settings import Settings
+from backstory.core.status_results import Spending
 from backstory.llm.model import ModelUnavailable, model_name
 from backstory.local.files import make_folder, read_file, write_file
 from backstory.local.layout import DEFAULT_BANK, folder_name, local

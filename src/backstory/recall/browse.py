@@ -16,8 +16,8 @@ from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.filters import EVERY, Filter, check_query
 from backstory.core.ids import Address
+from backstory.core.recall_results import Expansion, MemoryHit
 from backstory.core.records import Record, Section, sections
-from backstory.core.results import Expansion, MemoryHit
 from backstory.core.sessions import Turn
 from backstory.core.spans import turn_at
 from backstory.core.statuses import Statuses

@@ -19,7 +19,7 @@ from backstory.core.time import from_timestamp
 from backstory.local.layout import GLOBAL
 from backstory.recall.hits import Choice, wording
 from backstory.recall.query import Query
-from backstory.text.sentences import split
+from backstory.text.split import split
 from backstory.text.terms import STOP_TERMS, terms
 
 _ON_THE_SUBJECT = 0.5  # the share of the query that both sentences must hold

@@ -5,8 +5,8 @@ from itertools import islice
 from backstory.core.bullets import Bullet
 from backstory.core.errors import InvalidInput, NotFound
 from backstory.core.ids import Address, gist_id
+from backstory.core.recall_results import Expansion
 from backstory.core.records import Record, sections
-from backstory.core.results import Expansion
 from backstory.core.sessions import Session, Turn
 from backstory.core.strings import one_line, shorten
 from backstory.recall.superseded import remarks

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from backstory.core.bullets import unmarked
 from backstory.core.ids import Address
 from backstory.core.passages import Passage, Source
+from backstory.core.recall_results import MemoryHit
 from backstory.core.records import DERIVED_TYPES, Record
-from backstory.core.results import MemoryHit
 from backstory.core.strings import CHARS_PER_TOKEN, shorten
 from backstory.core.time import from_timestamp
 from backstory.recall.query import Query
-from backstory.text.sentences import split
+from backstory.text.split import split
 from backstory.text.terms import terms
 
 _SAME = 0.8  # the share of a passage's word triples that another must hold to stand in for it

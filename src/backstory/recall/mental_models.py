@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from backstory.core.filters import EVERY, Filter, parse_scope
 from backstory.core.ids import Address
+from backstory.core.recall_results import MemoryHit
 from backstory.core.records import Record
-from backstory.core.results import MemoryHit
 from backstory.core.strings import shorten
 from backstory.local.layout import GLOBAL
 from backstory.recall import hits, rank

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from backstory.core import time
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY, HITS, check_query
-from backstory.core.results import Expansion, Page, RecallResult
+from backstory.core.recall_results import Expansion, Page, RecallResult
 from backstory.home import Home
 from backstory.privacy.policy import check_may_read
 from backstory.recall.expand import expansion, resolve, whole_record

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from backstory.core.filters import EVERY, HITS, Filter
 from backstory.core.ids import Address
 from backstory.core.passages import SOURCE_SHIFT, Passage, Source
+from backstory.core.recall_results import MemoryHit, RecallResult
 from backstory.core.records import CURATED_TYPES, Record, sections
-from backstory.core.results import MemoryHit, RecallResult
 from backstory.home.bank import Bank
-from backstory.recall import changes, hits, rank, story
+from backstory.recall import changes, hits, rank
 from backstory.recall.features import describe
 from backstory.recall.gather import gather, in_period
 from backstory.recall.mental_models import elect, outdated_by
@@ -171,7 +171,9 @@ class Finder:
     def _fix(self, hit: MemoryHit, passage: Passage, where: Filter) -> list[Passage]:
         if passage.via != "failed" or passage.turn is None:
             return []
-        turn = story.fix_of(self.store, Address.parse(hit.id).base, passage.turn)
+        from backstory.recall.story import fix_of  # slow to import
+
+        turn = fix_of(self.store, Address.parse(hit.id).base, passage.turn)
         if turn is None or (where.until and turn.at and turn.at > where.until):
             return []
         return turn_passages(turn)[:1]
@@ -187,9 +189,9 @@ class Finder:
         for record in self.store.records(where, limit):
             text = record.body
             if where.file and record.id in first_edits:
-                text = story.reason_for_edit(
-                    self.store, record.id, first_edits[record.id], where.file
-                )
+                from backstory.recall.story import reason_for_edit
+
+                text = reason_for_edit(self.store, record.id, first_edits[record.id], where.file)
             elif where.section:
                 part = sections(record.body).get(where.section)
                 if not (text := part.text if part else ""):  # all of it is closed or superseded

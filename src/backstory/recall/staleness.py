@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backstory.core.results import MemoryHit
+from backstory.core.recall_results import MemoryHit
 from backstory.core.strings import count
 from backstory.home.bank import Bank
 from backstory.store import Reader

@@ -4,7 +4,7 @@ import os
 from datetime import datetime
 
 from backstory.core.filters import Filter
-from backstory.core.results import Expansion, MemoryHit
+from backstory.core.recall_results import Expansion, MemoryHit
 from backstory.core.strings import printable
 from backstory.home import Home
 from backstory.local.team import FOLDER, Shared, shared_for

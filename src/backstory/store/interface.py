@@ -13,8 +13,8 @@ from backstory.core.events import Event
 from backstory.core.filters import Filter
 from backstory.core.passages import Passage, Postings, Source
 from backstory.core.records import Record
-from backstory.core.results import Delivered
 from backstory.core.sessions import Delivery, OpenSession, Session, Tombstone, Turn
+from backstory.core.status_results import Delivered
 from backstory.core.statuses import Statuses
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from backstory.core.sessions import Turn
 
 PASSAGE_CHARS = 600
 
-# Not `sentences.split`: every index and its vectors depend on exactly where passages end.
+# Not `split`: every index and its vectors depend on exactly where passages end.
 _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"\n", r"(?<=[.!?])\s+|(?<=[。！？])", r"\s+")]
 
 # An assistant's one line about its next step. There are many, and they answer no question.

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 from backstory.core.strings import shorten, unlinked
 from backstory.text.cues import Cue, cues_of
+from backstory.text.split import split
 from backstory.text.topics import length
 
 LONGEST = 360  # characters of a quotation
@@ -18,16 +18,9 @@ _NOT_PROSE = ("::", ">", "|", "---", "<", "{", "//", "$ ", "❯", "⏺", "⎿")
 _WRAPPED = re.compile(r"\n(?<=[^\n]{60}[\w,]\n) {0,8}(?=[a-z])")
 _LETTER = re.compile(r"\w")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) +(?:\[.\] )?")
-# These two open with plain characters, since a pattern is then tried only where one stands.
+# It opens with plain characters, since a pattern is then tried only where one stands.
 # Stars between two letters or digits are a power, and stay. The others match the empty group.
 _CODE_OR_BOLD = re.compile(r"`[^`]*`|\*\*(?a:(?<=[\w)]\*\*)(?=[\w(])|())")
-_CODE_OR_STOP = re.compile(
-    r"""[`".!?。！？\n] (?:
-      (?<=`) [^`\n]*` | (?<=") [^"\n]{0,120}[^".!?\n]"  # a stop inside either ends nothing
-    | ( (?<=[.!?]) (?<!e\.g\.) (?<!i\.e\.) (?<!vs\.) (?<!etc\.) (?<!\.\.) (?<!^\d\.) ["')*]* [ ]
-      | (?<=[。！？\n]) ))""",
-    re.VERBOSE | re.MULTILINE,
-)
 _INTERJECTION = re.compile(
     r"(?:(?:yes|yeah|ok|okay|right|done|sure|exactly|actually|ah|oh|i see|got it|good|perfect|great"
     r"|also|you're right|(?:good|great|fair) \w+)(?:[,!:]| [-—–]+|—) ?)+",
@@ -69,14 +62,6 @@ class Sentence:
     @property
     def words(self) -> int:
         return length(self.text)
-
-
-def split(text: str) -> list[str]:
-    """Its sentences and lines as they stand, so that joined they are the text again."""
-    stops = [stop.end() for stop in _CODE_OR_STOP.finditer(text) if stop.lastindex]
-    if not stops:
-        return [text]
-    return [text[start:end] for start, end in pairwise([0, *stops, len(text)])]
 
 
 def abridge(message: str) -> str:

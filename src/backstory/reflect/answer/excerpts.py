@@ -14,7 +14,7 @@ from backstory.recall.changes import conflict
 from backstory.recall.rank import RELEVANT
 from backstory.reflect.answer.question import Question, log_odds
 from backstory.text.cues import cues_of
-from backstory.text.sentences import split
+from backstory.text.split import split
 from backstory.text.terms import terms
 
 _EXCERPTS = 4

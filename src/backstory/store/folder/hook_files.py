@@ -8,8 +8,8 @@ from datetime import datetime
 
 import msgspec
 
-from backstory.core.results import Delivered
 from backstory.core.sessions import Delivery, OpenSession
+from backstory.core.status_results import Delivered
 from backstory.core.time import from_timestamp
 from backstory.local import files
 from backstory.local.given import REMINDER, given_words, read_log
