@@ -522,7 +522,7 @@ CLIENT = Client(
         },
         matchers={
             "PreToolUse": "Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit",
-            "PostToolUseFailure": "Bash|PowerShell",
+            "PostToolUseFailure": "Bash|PowerShell|Edit|MultiEdit|Write",
         },
         has_shell_field=True,  # or it takes Git Bash, where that is installed
         off=(("disableAllHooks",), True),
