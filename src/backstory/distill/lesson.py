@@ -61,7 +61,7 @@ choice, what was tried and backed out, failures that are not ours.
 triggers: two to five short, exact substrings at which it is worth saying, such as the start of
 a command that is about to run ("git commit", "cargo clippy"), distinctive words of its error,
 or the name of a file or folder that is about to be edited. Nothing that most commands or paths
-contain."""
+contain. Leave out "vital"."""
 _CHAT = """\
 observations: what will matter in later conversations, one fact in each.
 - fact: about a person: who they are, their health, family, home, work, plans and tastes, with
