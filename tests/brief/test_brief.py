@@ -214,3 +214,12 @@ def test_a_resumed_session_is_told_only_what_is_new(repo):
     told = brief(repo, source="resume")
     assert "depot" in told
     assert "cents" not in told
+
+
+def test_it_leads_with_the_last_request_its_answer_and_what_is_not_committed(repo):
+    answer = "I added the CSV export to export.py; the header row is still missing."
+    session = Session(repo).turn("Add pagination to the orders list.", "It now pages by cursor.")
+    session.user("Now do the CSV export.").call("Edit", {"file_path": f"{repo}/export.py"})
+    session.assistant(answer).imported()
+    stopped = context(cwd=repo).split("\n## ")[1]
+    assert all(words in stopped for words in ("Now do the CSV", answer, "session: export.py"))

@@ -55,7 +55,7 @@ def test_a_session_that_is_cut_off_keeps_its_request_and_not_what_was_announced(
 
     assert stopped(*turns) == [
         f'You, unfinished: "{REQUEST}"',
-        "Edits not committed: billing/webhooks.py",
+        "Edits not committed by this session: billing/webhooks.py",
     ]
 
 
@@ -65,10 +65,6 @@ def test_only_the_projects_files_edited_after_the_last_commit_are_left():
     assert stopped(*turns) == ["Edits not committed: b.py"]
     assert stopped(*turns, commit("Another")) == []
     assert stopped(*turns, tool("git commit -q -m Another")) == []
-
-
-def test_nothing_is_said_of_commits_if_a_finished_session_made_none():
-    assert stopped(edit(), agent("Done.")) == []
 
 
 def test_a_line_that_stands_above_is_not_repeated():

@@ -286,6 +286,9 @@ def _gist(gist: Record, *, live: bool) -> CachedGist:
     told = [] if is_plan or not adds else [Bullet(f"Opened with: {opening}", gist.id)]
     best = sorted(decisions, key=lambda bullet: bullet.id in gist.highlights)[::-1]
     pr = re.search(r"\bPR #\d+", " ".join(map(str, artefacts)))
+    if all(not each.quotations or each.label.endswith(", answered") for each in stopped):
+        # The gist has the last answer among its decisions, and does not repeat it.
+        stopped = sorted(stopped + decisions[-1:], key=lambda bullet: not bullet.quotations)
     said = [_cited(gist, bullet, _STOPPED_CHARS) for bullet in stopped]
 
     def unsaid(bullets: list[Bullet]) -> list[str]:

@@ -101,7 +101,8 @@ class Work(Struct):
         names = sorted(late, key=lambda name: -late[name].edits)
         rest = len(names) - _SHOWN_LEFT
         listed = ", ".join(sorted(names[:_SHOWN_LEFT])) + f" and {rest} more" * (rest > 0)
-        return Bullet.citing(f"{UNCOMMITTED}: {listed}", max(f.turn for f in late.values()))
+        by = "" if self.committed else " by this session"  # some people commit by hand
+        return Bullet.citing(f"{UNCOMMITTED}{by}: {listed}", max(f.turn for f in late.values()))
 
     def _history(self, current: str | None) -> Iterator[str]:
         # A detached checkout calls its branch HEAD.

@@ -100,9 +100,7 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     highlights = tuple(bullet.id for bullet in best[:_HIGHLIGHTS])
     above = [*filter(None, [opening]), *decisions, *threads]
     stop = draft.stop.bullet(draft.walk.since, above, _recap(draft, origin))
-    # Of a session that finished and never committed, nothing tells what became of its edits.
-    left = work.left(origin) if work.committed or not draft.stop.answered else None
-    stopped = () if chat else tuple(filter(None, [stop, left]))
+    stopped = () if chat else tuple(filter(None, [stop, work.left(origin)]))
     artefacts = tuple(work.bullets(origin))
     return Gist(title, opening, decisions, threads, artefacts, highlights, stopped)
 

@@ -58,7 +58,7 @@ class Stop(Struct):
             return None
         asked = self.asked if self.asked and self.asked.turn not in quoted else None
         if any(answer.turn == b.turn and overlap(answer.text, b.words) > _REPEATED for b in above):
-            if asked and substance(asked.text) > _TELLING and not asked.text.endswith("…"):
+            if asked and substance(asked.text) > 1 and not asked.text.endswith("…"):
                 return Bullet.quoting(f"{asked.label}, answered", asked.text, asked.turn)
             return None
         is_new = self.question and not any(self.question in bullet.line for bullet in above)
