@@ -6,8 +6,14 @@ from typing import Any
 from backstory.clients.client import (
     Format,
 )
-from backstory.clients.json_entries import moment, parse, string, text_of
-from backstory.clients.reader import Chat, Chats, Said, branch, fenced, fields
+from backstory.clients.json_entries import (
+    fields,
+    moment,
+    parse,
+    string,
+    text_of,
+)
+from backstory.clients.reader import Chat, Chats, Said, branch, fenced
 
 _AUTHORS = ("user", "assistant", "system", "developer", "tool")
 _SPOKEN = ("text", "multimodal_text")  # the rest is reasoning, custom instructions and tools

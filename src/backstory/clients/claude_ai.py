@@ -6,8 +6,8 @@ from typing import Any
 from backstory.clients.client import (
     Format,
 )
-from backstory.clients.json_entries import string
-from backstory.clients.reader import Chat, Chats, Said, branch, fenced, fields
+from backstory.clients.json_entries import fields, items_of, string
+from backstory.clients.reader import Chat, Chats, Said, branch, fenced
 from backstory.core.sessions import Role
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "assistant": "assistant"}
@@ -45,19 +45,17 @@ def read(entry: dict[str, Any]) -> Chat:
 
 def _pasted(message: dict[str, Any]) -> str:
     """A long paste becomes an attachment with no name of its own. Uploaded files are left out."""
-    listed = message.get("attachments")
     return "\n\n".join(
         string(attachment.get("extracted_content"))
-        for attachment in map(fields, listed if isinstance(listed, list) else ())
+        for attachment in map(fields, items_of(message.get("attachments")))
         if _PASTE.fullmatch(string(attachment.get("file_name")))
     )
 
 
 def _text(message: dict[str, Any]) -> str:
     """`text` has the reasoning run into the answer, so it serves only where no block does."""
-    blocks = message.get("content")
     texts = []
-    for block in blocks if isinstance(blocks, list) else ():
+    for block in items_of(message.get("content")):
         match block:
             case {"type": "tool_use", "name": "artifacts", "input": dict(artifact)}:
                 is_prose = artifact.get("type") == "text/markdown"

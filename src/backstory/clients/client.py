@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from backstory.clients.json_entries import fields
 from backstory.clients.memories import MemoryFile
 from backstory.clients.reader import AnyReader, Chats
 from backstory.core.sessions import Batch, Cursor
@@ -120,5 +121,5 @@ def matching(*patterns: str) -> Callable[[Path], Iterable[Path]]:
 
 
 def token_count(usage: Any, *keys: str) -> int:
-    counts = [usage.get(key) for key in keys] if isinstance(usage, dict) else []
+    counts = map(fields(usage).get, keys)
     return sum(count for count in counts if isinstance(count, int))

@@ -27,10 +27,10 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.json_entries import fields, parse, string, text_of
 from backstory.clients.memories import INDEX, ClientMemory, MemoryFile, entries
 from backstory.clients.message_text import DELEGATION, delegated, inside, title_of
-from backstory.clients.reader import REMEMBERED, Reader, State, fields, remember
+from backstory.clients.reader import REMEMBERED, Reader, State, remember
 from backstory.local.files import decode, decode_output
 
 _BOOKKEEPING_HEADING = re.compile(r"Task (?:Group|\d)|rollout_summary_files|keywords")
@@ -161,8 +161,7 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
                     event, tool_calls.begin("shell", {"command": event.get("command")}, folder)
                 )
             case {"type": "patch_apply_end" | "FileChange"}:
-                changes = event.get("changes")
-                paths = list(changes) if isinstance(changes, dict) else []
+                paths = list(fields(event.get("changes")))
                 self._ended(event, tool_calls.edit("apply_patch", paths, folder))
             case {"type": "mcp_tool_call_end", "invocation": dict(tool)} | (
                 {"type": "McpToolCall"} as tool
@@ -237,7 +236,7 @@ class CodexReader(Reader[CodexState, dict[str, Any]]):
         if name == "request_user_input":
             self.say("assistant", tool_calls.questions(arguments))
         if name == "write_stdin":
-            process = arguments.get("session_id") if isinstance(arguments, dict) else None
+            process = fields(arguments).get("session_id")
             if started := state.waiting.pop(f"process {process}", None):
                 remember(state.waiting, key, started)
         elif not (state.paginated and tool_calls.action_of(name) in ("run", "edit")):

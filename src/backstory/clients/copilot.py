@@ -15,9 +15,9 @@ import msgspec
 
 from backstory.clients import tool_calls
 from backstory.clients.client import Client, Hooks, Server
-from backstory.clients.json_entries import parse, string
+from backstory.clients.json_entries import dicts_of, fields, items_of, parse, string
 from backstory.clients.message_text import title_of
-from backstory.clients.reader import Reader, State, fields, remember
+from backstory.clients.reader import Reader, State, remember
 from backstory.local.files import NotText, decode
 
 # Its own tools, each with a better-known one that does the same.
@@ -99,14 +99,13 @@ class CopilotReader(Reader[State, dict[str, Any]]):
     def _begin(self, key: str, name: str, arguments: Any, by_subagent: bool = False) -> None:
         given = fields(arguments)
         if name == "ask_user" and not by_subagent:
-            choices = given.get("choices")
-            options = [{"label": each} for each in choices] if isinstance(choices, list) else []
+            options = [{"label": each} for each in items_of(given.get("choices"))]
             asked = {"question": given.get("question") or given.get("message"), "options": options}
             self.say("assistant", tool_calls.questions({"questions": [asked]}))
         elif name == "exit_plan_mode" and not by_subagent:
             self.say("assistant", string(given.get("summary")), "plan")
         elif name == "multi_replace_string_in_file":
-            paths = [string(each.get("filePath")) for each in _objects(given.get("replacements"))]
+            paths = [string(each.get("filePath")) for each in dicts_of(given.get("replacements"))]
             remember(self.state.pending, key, tool_calls.edit(name, paths, self.state.folder))
             return
         self.begin(key, _ALIKE.get(name, name), arguments, by_subagent=by_subagent)
@@ -132,26 +131,22 @@ class CopilotReader(Reader[State, dict[str, Any]]):
             self.report(output)
 
     def _requests(self, requests: object) -> None:
-        for request in _objects(requests):
+        for request in dicts_of(requests):
             self.clock(request.get("timestamp"))
             self.prompt(string(fields(request.get("message")).get("text")))
             if not self._rounds(request.get("result")) and "result" in request:
-                parts = (part for part in _objects(request.get("response")) if "kind" not in part)
+                parts = (part for part in dicts_of(request.get("response")) if "kind" not in part)
                 self.say("assistant", "".join(string(part.get("value")) for part in parts))
 
     def _rounds(self, result: object) -> bool:
         """What the agent said and did for one request. How each call ended is not saved."""
-        rounds = _objects(fields(fields(result).get("metadata")).get("toolCallRounds"))
+        rounds = dicts_of(fields(fields(result).get("metadata")).get("toolCallRounds"))
         for each in rounds:
             self.say("assistant", string(each.get("response")))
-            for call in _objects(each.get("toolCalls")):
+            for call in dicts_of(each.get("toolCalls")):
                 self._begin("", string(call.get("name")), parse(string(call.get("arguments"))))
                 self._complete({})
         return bool(rounds)
-
-
-def _objects(items: object) -> list[dict[str, Any]]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _workspace_of(transcript: Path) -> str | None:

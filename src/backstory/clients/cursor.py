@@ -14,7 +14,7 @@ import msgspec
 
 from backstory.clients import tool_calls
 from backstory.clients.client import Client, Hooks, Server, matching
-from backstory.clients.json_entries import moment, string, text_of
+from backstory.clients.json_entries import items_of, moment, string, text_of
 from backstory.clients.message_text import clean, inside
 from backstory.clients.reader import Reader, State
 
@@ -58,7 +58,7 @@ class CursorReader(Reader[State, dict[str, Any]]):
                 if self.path.parent.name == self.path.stem:  # it has a folder of its own
                     self.read_subagents(sorted(self.path.parent.glob("subagents/*.jsonl")))
                 self.say("assistant", _THOUGHTS.sub("", text_of(content)))
-                for block in content if isinstance(content, list) else ():
+                for block in items_of(content):
                     match block:
                         case {"type": "tool_use" | "tool_call", "name": str(name)}:
                             self._call(name, block.get("input"))

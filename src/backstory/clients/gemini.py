@@ -26,7 +26,14 @@ from backstory.clients.client import (
     matching,
     token_count,
 )
-from backstory.clients.json_entries import moment, parse, string, text_of
+from backstory.clients.json_entries import (
+    dicts_of,
+    fields,
+    moment,
+    parse,
+    string,
+    text_of,
+)
 from backstory.clients.memories import ClientMemory, MemoryFile, entries, in_memory_folder
 from backstory.clients.message_text import clean, prose, title_of, typed_text, without_hooks
 from backstory.clients.reader import Reader, State, checksum, remember
@@ -74,8 +81,8 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
         match entry:
             case {"type": _}:
                 self._message(entry)
-            case {"$set": dict(fields)} | ({"sessionId": _} as fields):
-                self._fields(fields)
+            case {"$set": dict(header)} | ({"sessionId": _} as header):
+                self._header(header)
             case {"$rewindTo": key}:
                 self.rewind(self.find_checkpoint(checksum(string(key))))
             case {"$patch": _}:
@@ -88,13 +95,13 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             marker = self.path.absolute().parent.parent / ".project_root"
             self.state.folder = _project_root(marker) or None
 
-    def _fields(self, fields: dict[str, Any]) -> None:
+    def _header(self, header: dict[str, Any]) -> None:
         state = self.state
-        state.is_subagent = state.is_subagent or fields.get("kind") == "subagent"
-        state.title = title_of(fields.get("summary")) or state.title
-        if not isinstance(listed := fields.get("messages"), list):
+        state.is_subagent = state.is_subagent or header.get("kind") == "subagent"
+        state.title = title_of(header.get("summary")) or state.title
+        if not isinstance(listed := header.get("messages"), list):
             return
-        messages = [message for message in listed if isinstance(message, dict)]
+        messages = dicts_of(listed)
         self.skipped += len(listed) - len(messages)
         # A snapshot repeats the history, of which only the end is remembered.
         known = [
@@ -131,10 +138,8 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
                 self.prompt(text)
             case "gemini":
                 self.say("assistant", text)
-                requested = message.get("toolCalls")
-                for call in requested if isinstance(requested, list) else ():
-                    if isinstance(call, dict):
-                        self._call(key, call)
+                for call in dicts_of(message.get("toolCalls")):
+                    self._call(key, call)
             case "info" if text == "Request cancelled.":
                 self.add("user", "", "interruption")
             case "warning" | "info" if text.startswith(_BLOCKED):
@@ -188,10 +193,7 @@ class GeminiReader(Reader[GeminiState, dict[str, Any]]):
             if name := Path(self.state.session_id or "").name:
                 self.read_subagents(sorted((self.path.parent / name).glob("*.jsonl")))
             report = output.partition("\nResult:\n")[2]
-            fields = parse(report)
-            self.report(
-                string(fields.get("response") if isinstance(fields, dict) else "") or report
-            )
+            self.report(string(fields(parse(report)).get("response")) or report)
 
 
 def _project_root(marker: Path) -> str:

@@ -236,6 +236,18 @@ def string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def fields(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def items_of(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def dicts_of(value: object) -> list[dict[str, Any]]:
+    return [item for item in items_of(value) if isinstance(item, dict)]
+
+
 def moment(stamp: object) -> datetime | None:
     """The instant of an ISO date or a Unix time. A date without a zone is local."""
     try:

@@ -16,7 +16,7 @@ import msgspec
 
 from backstory.clients import tool_calls
 from backstory.clients.client import Client, Container, Hooks, Server
-from backstory.clients.json_entries import parse, string, text_of
+from backstory.clients.json_entries import fields, parse, string, text_of
 from backstory.clients.message_text import title_of
 from backstory.clients.reader import Reader, State, checksum
 from backstory.core.errors import UnreadableFile
@@ -165,7 +165,7 @@ class OpenCodeReader(Reader[State, dict[str, Any]]):
 
 def _at(value: Any, *keys: str) -> Any:
     for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
+        value = fields(value).get(key)
     return value
 
 

@@ -338,10 +338,6 @@ class Chats(NamedTuple):
     read: Callable[[dict[str, Any]], Chat]
 
 
-def fields(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def branch(nodes: dict[str, dict[str, Any]], leaf: str, parent_key: str) -> list[dict[str, Any]]:
     """The nodes from the root down to the leaf."""
     path: dict[str, dict[str, Any]] = {}

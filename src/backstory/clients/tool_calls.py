@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from backstory.clients.json_entries import string
+from backstory.clients.json_entries import dicts_of, fields, string
 from backstory.clients.message_text import clean
 from backstory.core.sessions import Artefact, Call
 from backstory.text.commands import may_check, runs_backstory
@@ -170,25 +170,19 @@ def relative(path: str, folder: str | None) -> str:
 def questions(arguments: Any) -> str:
     """The questions that an agent put through a tool, a line each, with their choices."""
     lines = []
-    for asked in _dicts(arguments, "questions"):
-        choices = " / ".join(str(option.get("label", "")) for option in _dicts(asked, "options"))
+    for asked in dicts_of(fields(arguments).get("questions")):
+        choices = " / ".join(str(each.get("label", "")) for each in dicts_of(asked.get("options")))
         lines.append(f"{asked.get('question', '')} ({choices})".removesuffix(" ()"))
     return "\n".join(lines)
 
 
 def answers(result: Any) -> str:
     """The person's replies, a line for each question."""
-    given = result.get("answers") if isinstance(result, dict) else None
     lines = []
-    for reply in given.values() if isinstance(given, dict) else ():
+    for reply in fields(fields(result).get("answers")).values():
         reply = reply.get("answers", "") if isinstance(reply, dict) else reply
         lines.append(", ".join(map(str, reply)) if isinstance(reply, list) else str(reply))
     return "\n".join(lines)
-
-
-def _dicts(parent: Any, key: str) -> list[dict[str, Any]]:
-    items = parent.get(key) if isinstance(parent, dict) else None
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _target(arguments: Any) -> str:
