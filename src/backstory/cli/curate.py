@@ -20,7 +20,7 @@ from backstory.cli.common import (
     yes_option,
 )
 from backstory.core.errors import InvalidInput
-from backstory.core.strings import count
+from backstory.core.strings import count, counts
 from backstory.core.time import local
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def distill(
         "mental model": done.mental_models,
         "rewritten gist": done.rewritten_gists,
     }
-    told = ", ".join(count(number, noun) for noun, number in parts.items() if number)
+    told = counts(parts)
     print_result(done, as_json, f"New or changed: {told}." if told else "Nothing has changed.")
     if done.why:
         tell(done.why)
@@ -284,10 +284,7 @@ def create(name: str, query: str, project: str | None, bank: str | None, as_json
     """Answer the question from memory, in a file that you can add to."""
     from backstory.curate.mental_models import create_mental_model
 
-    model = create_mental_model(open_home(), name, query, bank_id=bank, project=project)
-    print_result(model, as_json, _whole(model))
-    if model.why:
-        tell(model.why)
+    _print(create_mental_model(open_home(), name, query, bank_id=bank, project=project), as_json)
 
 
 @mental_model.command("list")
@@ -308,8 +305,7 @@ def show(name: str, project: str | None, bank: str | None, as_json: bool) -> Non
     """Print one."""
     from backstory.curate.mental_models import mental_model
 
-    model = mental_model(open_home(), name, bank_id=bank, project=project)
-    print_result(model, as_json, _whole(model))
+    _print(mental_model(open_home(), name, bank_id=bank, project=project), as_json)
 
 
 @mental_model.command()
@@ -319,10 +315,7 @@ def refresh(name: str, project: str | None, bank: str | None, as_json: bool) -> 
     """Answer its question again, keeping what you wrote in it."""
     from backstory.curate.mental_models import refresh_mental_model
 
-    model = refresh_mental_model(open_home(), name, bank_id=bank, project=project)
-    print_result(model, as_json, _whole(model))
-    if model.why:
-        tell(model.why)
+    _print(refresh_mental_model(open_home(), name, bank_id=bank, project=project), as_json)
 
 
 @mental_model.command()
@@ -348,5 +341,7 @@ def _head(model: MentalModel) -> str:
     return f"{model.id}  {local(model.refreshed_at):%Y-%m-%d} {model.project} · {state}"
 
 
-def _whole(model: MentalModel) -> str:
-    return f"{_head(model)}\n\n{model.text}"
+def _print(model: MentalModel, as_json: bool) -> None:
+    print_result(model, as_json, f"{_head(model)}\n\n{model.text}")
+    if model.why:
+        tell(model.why)

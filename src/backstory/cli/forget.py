@@ -17,7 +17,7 @@ from backstory.cli.common import (
     tell,
     yes_option,
 )
-from backstory.core.strings import count, one_line
+from backstory.core.strings import count, counts, one_line
 
 if TYPE_CHECKING:
     from backstory.core.results import Forgotten, Loss
@@ -113,5 +113,4 @@ def _outcome(forgotten: Forgotten) -> str:
 
 def _counted(losses: list[Loss]) -> str:
     sessions = sum(loss.type == "session" for loss in losses)
-    numbers = ((sessions, "session"), (len(losses) - sessions, "record"))
-    return " and ".join(count(number, noun) for number, noun in numbers if number)
+    return counts({"session": sessions, "record": len(losses) - sessions}, " and ")

@@ -15,7 +15,7 @@ from backstory.cli.common import (
     tell,
     yes_option,
 )
-from backstory.core.strings import count
+from backstory.core.strings import count, counts
 
 if TYPE_CHECKING:
     from backstory.core.results import Synced, Traffic
@@ -105,4 +105,4 @@ def _listed(traffic: Traffic) -> str:
         "mark": traffic.marks,
         "tombstone": traffic.tombstones,
     }
-    return ", ".join(count(number, noun) for noun, number in numbers.items() if number)
+    return counts(numbers)

@@ -110,6 +110,8 @@ class Statuses:
                 for span in change.spans:
                     self.spans.setdefault(Address.parse(span.turn).base, []).append((span, id))
         self.closed = {id for id, change in self.threads.items() if change.change == "closed"}
+        self.accepted = {id for id, change in self.rules.items() if change.change == "accepted"}
+        self.declined = self.rules.keys() - self.accepted
         marked = (*self.replaced, *self.closed, *self.spans)
         self._marked = {Address.parse(id).base for id in marked}
 

@@ -1,6 +1,7 @@
 """Make remembered text fit, and harmless, wherever it is shown."""
 
 import re
+from collections.abc import Mapping
 
 CHARS_PER_TOKEN = 4
 
@@ -63,3 +64,8 @@ def one_line(text: str, limit: int) -> str:
 def count(number: int, noun: str) -> str:
     plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def counts(numbers: Mapping[str, int], between: str = ", ") -> str:
+    """Each noun with its number, but for those of which there are none."""
+    return between.join(count(number, noun) for noun, number in numbers.items() if number)

@@ -229,11 +229,11 @@ def _report(store: Store, plan: ForgetPlan) -> Forgotten:
     elsewhere += [f"A file that was not searched: {why}" for why in unread]
     links = (path for id in sorted(gone) for path in (store.files.paths(id) if store.files else ()))
     elsewhere += [f"{realpath(path)}, which a link leads to." for path in links if islink(path)]
-    rules = store.statuses().rules
+    accepted = store.statuses().accepted
     elsewhere += [
         f'The rule {loss.id}, which you accepted, and which stays: "{loss.title}"'
         for loss in trimmed
-        if loss.id in rules and rules[loss.id].change == "accepted"
+        if loss.id in accepted
     ]
     listed = digest(repr(destroyed), repr(trimmed))
     return Forgotten(destroyed=destroyed, trimmed=trimmed, out_of_reach=elsewhere, plan=listed)

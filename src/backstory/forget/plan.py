@@ -102,7 +102,7 @@ def plan_among(
         if own[record.id] != record or record.id in plan.sessions:
             plan.records[record.id] = record, own[record.id]
 
-    accepted = {id for id, rule in store.statuses().rules.items() if rule.change == "accepted"}
+    accepted = store.statuses().accepted
     by_id = {record.id: record for record in records}
     derived = [r for r in records if r.type in DERIVED_TYPES or r.id in plan.turns]
     named = {t.id for t in tombstones if t.kind == "id"}

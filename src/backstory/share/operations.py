@@ -55,13 +55,15 @@ def proposals(home: Home, *, bank_id: str | None = None, project: str | None = N
 
     def listing(store: Store) -> list[Sharing]:
         where = Filter(projects=(repository.project,), types=("note", "observation"))
-        statuses = {id: change.change for id, change in store.statuses().rules.items()}
+        statuses = store.statuses()
         records = [
             record
             for record in Current(store).records(where, EVERY)
-            if statuses.get(record.id) != "declined" and _is_worth_sharing(record)
+            if record.id not in statuses.declined and _is_worth_sharing(record)
         ]
-        records.sort(key=lambda record: (record.id not in statuses, -(record.sessions or 1)))
+        records.sort(
+            key=lambda record: (record.id not in statuses.accepted, -(record.sessions or 1))
+        )
         found = (repository.sharing(store, record) for record in records)
         new = [each for each in found if each and each.text != each.was]
         return sorted(new, key=lambda each: each.action == "add")[:_PROPOSED]

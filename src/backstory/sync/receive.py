@@ -8,7 +8,7 @@ from backstory.core.events import Forget
 from backstory.core.records import REFRESHED_TYPES
 from backstory.core.results import Merged
 from backstory.core.sessions import Tombstone
-from backstory.core.strings import count
+from backstory.core.strings import counts
 from backstory.distill.operations import refresh_derived
 from backstory.forget.plan import ForgetPlan, plan_forgetting
 from backstory.home.bank import Bank
@@ -88,8 +88,7 @@ class Receiver:
         plan = plan_forgetting(store, list(wide.values()))
         held, ids = plan.records | plan.sessions, plan.gone - self._tombstones.keys()
         sessions = len(ids & plan.sessions.keys())
-        numbers = {"session": sessions, "record": len(ids) - sessions}
-        lost = " and ".join(count(number, noun) for noun, number in numbers.items() if number)
+        lost = counts({"session": sessions, "record": len(ids) - sessions}, " and ")
         if doomed := [held[id][0].project for id in ids]:
             raise InvalidInput(
                 f"{self._bundle.where} has forgotten a whole project or bank, and would take "

@@ -125,12 +125,12 @@ def _episodes(store: Reader, gists: list[Record], where: Filter) -> Iterator[Epi
 
 
 def _learned(store: Reader, where: Filter, sessions: set[str]) -> tuple[Record, ...]:
-    verdicts = store.statuses().rules
+    declined = store.statuses().declined
     return tuple(
         record
         for record in store.records(replace(where, types=("observation",), since=None), EVERY)
         if any(Address.parse(id).base in sessions for id in record.sources)
-        and not (record.id in verdicts and verdicts[record.id].change == "declined")
+        and record.id not in declined
     )
 
 
