@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from backstory.core.records import Record
 from backstory.core.sessions import Batch, Tombstone
@@ -60,7 +60,7 @@ class Revised(_Event, frozen=True, kw_only=True, tag="revised"):
 
 
 class StatusChanged(_Event, frozen=True, kw_only=True, tag="marked"):
-    mark: StatusChange
+    change: StatusChange = field(name="mark")
     reason: str = ""
 
 

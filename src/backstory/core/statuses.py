@@ -112,18 +112,18 @@ class Statuses:
         self.closed = {id for id, change in self.threads.items() if change.change == "closed"}
         self.accepted = {id for id, change in self.rules.items() if change.change == "accepted"}
         self.declined = self.rules.keys() - self.accepted
-        marked = (*self.replaced, *self.closed, *self.spans)
-        self._marked = {Address.parse(id).base for id in marked}
+        changed = (*self.replaced, *self.closed, *self.spans)
+        self._changed = {Address.parse(id).base for id in changed}
 
     def has_changes(self, record_id: str) -> bool:
         """Whether any of it is superseded or closed."""
-        return record_id in self._marked
+        return record_id in self._changed
 
     def title(self, record_id: str, title: str) -> str:
         """A gist's title may say what a superseded part of it did."""
         if record_id in self.replaced:
             return f"{title} (superseded)"
-        if record_id not in self._marked:
+        if record_id not in self._changed:
             return title
         turns = (self.turn(Address.parse(span.turn)) for span, _ in self.spans.get(record_id, ()))
         for turn in filter(None, turns):
@@ -134,7 +134,7 @@ class Statuses:
 
     def closed_threads(self, turn: Address) -> list[Bullet]:
         """Those that the turn raised. They have left its gist, but it still calls them open."""
-        gist = self._record(turn.base) if turn.turn and turn.base in self._marked else None
+        gist = self._record(turn.base) if turn.turn and turn.base in self._changed else None
         raised = (b for b in (gist.bullets(THREADS) if gist else ()) if turn.turn in b.turns)
         return [bullet for bullet in raised if str(bullet.address) in self.closed]
 
@@ -182,7 +182,7 @@ class Statuses:
     def outdated(self, record_id: str, type: str, line: str) -> str | None:
         """The id of what is superseded or closed, if this line of a record is or quotes that."""
         bullet = Bullet.parse(line, record_id)
-        if bullet and record_id in self._marked:
+        if bullet and record_id in self._changed:
             id = str(bullet.address)
             if id in self.replaced or id in self.closed:
                 return id
@@ -207,7 +207,7 @@ class Statuses:
         return sum(map(_length, hidden)) * 2 >= sum(_length(span.sentences) for span in spans)
 
     def current_text(self, record_id: str, type: str, text: str) -> str:
-        if not self._marked or (type in ("gist", "note") and record_id not in self._marked):
+        if not self._changed or (type in ("gist", "note") and record_id not in self._changed):
             return text
         lines, dropping, in_old_section = [], False, False
         for line in text.split("\n"):

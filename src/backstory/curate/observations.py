@@ -102,7 +102,7 @@ def edit_observation(home: Home, id: str, text: str, *, bank_id: str | None = No
 def _change(bank: Bank, id: str, change: Change, holds_in: str | None) -> Observation:
     record = _find(bank, id)
     made = StatusChange(change=change, id=record.id, at=time.now(), by=holds_in)
-    bank.submit(StatusChanged(mark=made))
+    bank.submit(StatusChanged(change=made))
     return _described(record, made)
 
 

@@ -120,7 +120,7 @@ def _reason(bank: Bank, given: str) -> str:
 
 
 def _submit(bank: Bank, change: StatusChange, reason: str = "") -> None:
-    bank.submit(StatusChanged(mark=change, reason=reason))
+    bank.submit(StatusChanged(change=change, reason=reason))
     refresh_derived(bank, distilled_near(bank, change.id))
 
 

@@ -58,7 +58,7 @@ def reopen_thread(home: Home, id: str, *, bank_id: str | None = None) -> Thread:
 
 def _change(bank: Bank, id: str, change: Change) -> Thread:
     whole = bank.read(lambda store: _find(store, id)).id
-    bank.submit(StatusChanged(mark=StatusChange(change=change, id=whole, at=time.now())))
+    bank.submit(StatusChanged(change=StatusChange(change=change, id=whole, at=time.now())))
     return bank.read(lambda store: _find(store, whole))
 
 

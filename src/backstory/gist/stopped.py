@@ -15,7 +15,7 @@ _REQUEST, _ANSWER, _SHORT = 240, 260, 140  # characters
 _WORDS = 60
 _REPEATED = 0.5  # an overlap
 _ROUTINE = {"status", "narration", "offer"}
-_TELLING = 5  # uncommon words; "Committed and pushed." and "try again" have fewer
+_SALIENT = 5  # uncommon words; "Committed and pushed." and "try again" have fewer
 
 
 class Stop(Struct):
@@ -41,7 +41,7 @@ class Stop(Struct):
         if errand or not said or ("narration" in said[-1].cues and len(said) < 4):
             return
         words = _opening(said)
-        if substance(words) >= (_TELLING if self.answer else 1):
+        if substance(words) >= (_SALIENT if self.answer else 1):
             self.asked, self.answer = self.prompt, Quote("Agent", words, turn)
             asks = said[-1].question and len(said[-1].text) <= _SHORT
             self.question = said[-1].text if asks else ""

@@ -116,9 +116,9 @@ def _joined(
 
     def lines(section: str, own: Sequence[Bullet], others: Sequence[Bullet]) -> tuple[Bullet, ...]:
         # What was closed or superseded stays in the file, and does not come back in other words.
-        marked = [b for b in old.bullets(section) if statuses.outdated(old.id, "gist", f"- {b}")]
-        settled = {bullet.turn for bullet in marked if not bullet.is_stated}
-        all = [*marked, *(bullet for bullet in own if bullet.turn not in settled)]
+        outdated = [b for b in old.bullets(section) if statuses.outdated(old.id, "gist", f"- {b}")]
+        settled = {bullet.turn for bullet in outdated if not bullet.is_stated}
+        all = [*outdated, *(bullet for bullet in own if bullet.turn not in settled)]
         all += [bullet for bullet in others if (bullet.turn or 0) > seal.learned]
         later = {bullet.id: bullet for bullet in all if (bullet.turn or 0) > seal.kept_turns}
         return tuple(sorted(later.values(), key=lambda bullet: bullet.turn or 0))

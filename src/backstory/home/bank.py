@@ -134,7 +134,7 @@ class Bank:
         """Queue the event and see it applied, so that the next read finds it."""
         self.policy.check(self.caller, event)
         if self.caller.is_agent and isinstance(event, StatusChanged):
-            change, own = event.mark, self.policy.project_of(self.caller)
+            change, own = event.change, self.policy.project_of(self.caller)
             self.read(lambda store: check_agents_change(store, own, change))
             # It is shown beside the replacement, which may be the person's.
             event = replace(event, reason=event.reason and f"{event.reason} (says an agent)")

@@ -106,7 +106,7 @@ class Writer:
                 self.keep(record, None)
             case Revised(record=record, before=before):
                 self.keep(record, before)
-            case StatusChanged(mark=change, reason=reason):
+            case StatusChanged(change=change, reason=reason):
                 self.change_status(change, reason)
             case Conversation(batch=batch, project=project, at=at, metadata=metadata):
                 arrival = Arrival(

@@ -1,4 +1,4 @@
-"""What the rest of backstory asks of a back end. It speaks of no paths, locks or SQL."""
+"""Name the project that a checkout belongs to, and keep the aliases by which it is known."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ WIDE = ""  # the key of those that could concern any session or record
 
 _CHECKSUMS = 1021
 _DIGEST_CHARS = 16
-_TELLING = 20  # bytes; fewer, such as a "yes", are said again without meaning the same
+_SALIENT = 20  # bytes; fewer, such as a "yes", are said again without meaning the same
 _LINEAGE = "lineage-"
 
 
@@ -54,7 +54,7 @@ def of_span(session: Session, span: Span, at: datetime) -> Tombstone:
     """By its words alone: a hook and a fork give them under no number, and a merge changes that."""
     id, text, lineage = f"{span.session}#{_random_id()}", span.turn.text, session.origin.lineage
     is_whole = span.turn.call or not cut(text, span.sentences)
-    is_short = len("".join(span.sentences).encode()) < _TELLING
+    is_short = len("".join(span.sentences).encode()) < _SALIENT
     return Tombstone(
         id=id,
         at=at,
@@ -123,8 +123,8 @@ def sentences_in(tombstone: Tombstone, text: str) -> set[str]:
     if not tombstone.sentences:
         return set()
     found = {s for s in sentences_of(text) if salted(tombstone.id, s) in tombstone.sentences}
-    is_telling = len("".join(found).encode()) >= _TELLING
-    return found if is_telling or len(found) == len(tombstone.sentences) else set()
+    is_salient = len("".join(found).encode()) >= _SALIENT
+    return found if is_salient or len(found) == len(tombstone.sentences) else set()
 
 
 class Texts:

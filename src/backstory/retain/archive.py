@@ -149,7 +149,7 @@ class Archiver:
             self._revise(session, [feedback if turn is last else turn for turn in turns])
 
     def _revise(self, session: Session, turns: list[Turn]) -> None:
-        """Store turns whose standing has changed. The gist goes first: a crash then repeats all."""
+        """Store turns whose status has changed. The gist goes first: a crash then repeats all."""
         id = gist_id(session.id)
         self._store.put_state("draft", id, b"")
         # Distillation is then due at once, and takes back what it learned from them.

@@ -45,9 +45,9 @@ def new_turns(
         if batch.lacks_rewound:  # so the same words, said later, are no repeat of those
             given = {(turn.words, turn.at) for turn in batch.turns}
             unread = (turn for turn in unread if not turn.rewound or (turn.words, turn.at) in given)
-        ahead.update(map(_mark, unread))
+        ahead.update(map(_key, unread))
     if ahead:
-        new = [turn for turn in new if not _take(ahead, _mark(turn))]
+        new = [turn for turn in new if not _take(ahead, _key(turn))]
     bookmark.cursor, bookmark.ahead = batch.cursor, list(ahead.elements())
     bookmark.read += len(batch.turns)
     bookmark.archived = archived + len(new)
@@ -79,9 +79,9 @@ def new_messages(
     Gives the new turns, and whether they came as a part. In doubt, a turn is new.
     """
     archived, turns = list(store.turns(gist_id(session.id))), batch.turns
-    mark = _plain_mark if is_sent else _mark  # the latter is too slow for every message
-    marks = old = list(map(mark, archived))
-    given = list(map(mark, turns))
+    key = _plain_key if is_sent else _key  # the latter is too slow for every message
+    keys = old = list(map(key, archived))
+    given = list(map(key, turns))
     is_timed = all(turn.at for turn in turns)
     # A sender may stamp the whole history anew each time.
     if is_timed and not (len(old) > _OPENING + 1 and given[: len(old)] == old and given != old):
@@ -104,13 +104,13 @@ def new_messages(
         start, known = len(old), [index < overlap for index in range(len(given))]
     new = [turn for turn, is_known in zip(turns, known, strict=True) if not is_known]
     # The rest of a long file is matched as a transcript's is.
-    bookmark.ahead = marks[start + sum(known) :] if any(known) else []
+    bookmark.ahead = keys[start + sum(known) :] if any(known) else []
     bookmark.read, bookmark.archived = len(turns), session.turns + len(new)
     return new, is_sent and bool(new) and start == len(old)
 
 
-def _with_times(turns: Sequence[Turn], marks: list[str]) -> list[str]:
-    return [f"{mark} {t.at and t.at.timestamp()}" for t, mark in zip(turns, marks, strict=True)]
+def _with_times(turns: Sequence[Turn], keys: list[str]) -> list[str]:
+    return [f"{key} {t.at and t.at.timestamp()}" for t, key in zip(turns, keys, strict=True)]
 
 
 def _times_tell(archived: Sequence[Turn], given: Sequence[Turn]) -> bool:
@@ -123,7 +123,7 @@ def _times_tell(archived: Sequence[Turn], given: Sequence[Turn]) -> bool:
 
 def _in_any_order(old: list[str], given: list[str]) -> list[bool]:
     counts = Counter(old)
-    return [_take(counts, mark) for mark in given]
+    return [_take(counts, key) for key in given]
 
 
 def _in_resent(old: list[str], given: list[str], shared: int) -> list[bool]:
@@ -144,9 +144,9 @@ def _shared(one: Iterable[str], other: Iterable[str]) -> int:
     return len(list(takewhile(bool, map(eq, one, other))))
 
 
-def _find(run: list[str], marks: list[str]) -> int | None:
-    starts = (index for index, mark in enumerate(marks) if [mark] == run[:1])
-    return next((index for index in starts if marks[index : index + len(run)] == run), None)
+def _find(run: list[str], keys: list[str]) -> int | None:
+    starts = (index for index, key in enumerate(keys) if [key] == run[:1])
+    return next((index for index in starts if keys[index : index + len(run)] == run), None)
 
 
 def _overlap(old: list[str], given: list[str]) -> int:
@@ -157,7 +157,7 @@ def _overlap(old: list[str], given: list[str]) -> int:
 def possible_ids(turns: Sequence[Turn], name: str) -> list[str]:
     """The id that its words give a conversation, and then those it had while shorter."""
     ids, running = [], ""
-    for words in _with_times(turns, list(map(_mark, turns))):
+    for words in _with_times(turns, list(map(_key, turns))):
         running = digest(running, words, length=16)
         ids.append(f"{name}-{running}")
     return ids[::-1]
@@ -167,9 +167,9 @@ def is_version(store: Store, id: str, turns: Sequence[Turn]) -> bool:
     """Whether the turns are an archived session's, as it was earlier or as it has gone on."""
     archived = list(store.turns(gist_id(id)))
     pairs = zip(archived, turns, strict=False)
-    if all(old.via == "forgotten" or _mark(old) == _mark(new) for old, new in pairs):
+    if all(old.via == "forgotten" or _key(old) == _key(new) for old, new in pairs):
         return True
-    return all(_in_any_order(list(map(_mark, archived)), list(map(_mark, turns))))
+    return all(_in_any_order(list(map(_key, archived)), list(map(_key, turns))))
 
 
 def is_unique(session_id: str) -> bool:
@@ -183,7 +183,7 @@ def belongs_to(store: Store, session: Session, turns: Sequence[Turn], project: s
     if is_next and project == session.project:
         return True
     archived = list(store.turns(gist_id(session.id)))
-    old, given = list(map(_plain_mark, archived)), list(map(_plain_mark, turns))
+    old, given = list(map(_plain_key, archived)), list(map(_plain_key, turns))
     if _overlap(old, given) >= (1 if began and began == session.updated_at else _OPENING):
         return True
     # It may have been edited. Neither greetings nor one long opening are most of it on both counts.
@@ -201,9 +201,9 @@ def _copied(store: Store, batch: Batch) -> int:
     """How many of a new session's leading turns are copies from the session that it forked."""
     if not (lineage := batch.origin.lineage):
         return 0
-    seen = Counter(_mark(t) for id in store.search.relatives(lineage) for t in store.turns(id))
+    seen = Counter(_key(t) for id in store.search.relatives(lineage) for t in store.turns(id))
     forgotten = store.forgotten.copies(lineage, batch.turns)
-    copies = (_take(seen, _mark(turn)) or n < forgotten for n, turn in enumerate(batch.turns))
+    copies = (_take(seen, _key(turn)) or n < forgotten for n, turn in enumerate(batch.turns))
     return len(list(takewhile(bool, copies)))
 
 
@@ -212,16 +212,16 @@ def holder(store: Store, origin: Origin, turn: Sequence[Turn], place: int) -> st
     for id in store.search.relatives(origin.lineage or ""):
         if (other := store.session(id)) and other.inherited < place:
             own = islice(store.turns(id, place - other.inherited - 1), 1)
-            if turn and list(map(_mark, own)) == list(map(_mark, turn)):
+            if turn and list(map(_key, own)) == list(map(_key, turn)):
                 return id
     return None
 
 
-def _plain_mark(turn: Turn) -> str:
+def _plain_key(turn: Turn) -> str:
     return digest(*turn.words, length=12)
 
 
-def _mark(turn: Turn) -> str:
+def _key(turn: Turn) -> str:
     """Of its words as they would be read today, since they may have been archived long ago."""
     role, speaker, text = turn.words
     if role == "user" and text.startswith(DELEGATION):
@@ -231,8 +231,8 @@ def _mark(turn: Turn) -> str:
     return digest(role, speaker, clean(text), length=12)
 
 
-def _take(counts: Counter[str], mark: str) -> bool:
-    if counts[mark] <= 0:
+def _take(counts: Counter[str], key: str) -> bool:
+    if counts[key] <= 0:
         return False
-    counts[mark] -= 1
+    counts[key] -= 1
     return True

@@ -58,8 +58,8 @@ def _first_deleted(turns: list[Turn], batch: Batch) -> int | None:
         return None
     if old[0].at and given[0].at and given[0].at < old[0].at:  # an older copy
         return None
-    telling = [old[0], *(turn for turn in old if turn.role == "user")]
-    if not set(map(key, telling)).isdisjoint(map(key, given)):
+    salient = [old[0], *(turn for turn in old if turn.role == "user")]
+    if not set(map(key, salient)).isdisjoint(map(key, given)):
         return None
     return turns.index(old[0])
 

@@ -34,7 +34,7 @@ FILE_BYTES = 1_000_000_000  # a file is read whole
 MANIFEST = "backstory.json"
 PROJECTS = "projects.json"
 TOMBSTONES = "logs/forgotten.jsonl"
-MARKS = "logs/marks.jsonl"
+STATUS_CHANGES = "logs/marks.jsonl"
 RECORDS, SESSIONS, TEMPLATES = "records/", "sessions/", "templates/"
 
 _encoder = msgspec.json.Encoder(order="deterministic")
@@ -110,7 +110,7 @@ class Bundle:
             return tombstones
 
     def status_changes(self) -> list[StatusChange]:
-        with self._decoding(MARKS) as data:
+        with self._decoding(STATUS_CHANGES) as data:
             status_changes = msgspec.json.Decoder(StatusChange).decode_lines(data)
             _check_times(change.at for change in status_changes)
             return status_changes

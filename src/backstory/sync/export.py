@@ -87,7 +87,7 @@ def _files(bank: Bank, store: Store, counts: Counter[str]) -> Iterator[tuple[str
             yield bundle.session_name(id), bundle.encode_session(session, turns)
     aliases = bank.projects.table.aliases()
     yield bundle.PROJECTS, bundle.encode({name: aliases.get(name, {}) for name in projects})
-    yield bundle.MARKS, bundle.encode_log(store.status_changes())
+    yield bundle.STATUS_CHANGES, bundle.encode_log(store.status_changes())
     yield bundle.TOMBSTONES, bundle.encode_log(store.tombstones().values())
     for name in names_in(bank.layout.templates, ".md"):
         if os.path.isfile(path := os.path.join(bank.layout.templates, name)):
@@ -128,7 +128,7 @@ def restore(bank: Bank, path: Path, result: ImportResult) -> None:
 
 def _checked(given: Bundle) -> list[str]:
     given.manifest()
-    if missing := {bundle.PROJECTS, bundle.MARKS, bundle.TOMBSTONES} - set(given.names):
+    if missing := {bundle.PROJECTS, bundle.STATUS_CHANGES, bundle.TOMBSTONES} - set(given.names):
         raise Damaged(f"{given.where} lacks {min(missing)}.")
     given.status_changes()
     sessions, records = given.under(bundle.SESSIONS), given.under(bundle.RECORDS)
@@ -145,7 +145,7 @@ def _restore_templates(folder: str, given: Bundle) -> Iterator[str]:
     for name in given.under(bundle.TEMPLATES):
         base = name.removeprefix(bundle.TEMPLATES)
         path, data = os.path.join(folder, folder_name(base)), given.read(name)
-        if (standing := read_file(path)) is None:
+        if (existing := read_file(path)) is None:
             write_file(path, data)
-        elif standing != data:
+        elif existing != data:
             yield f"{path} is kept as it is. The export has another version, as {name}."

@@ -211,7 +211,7 @@ def _likeness(one: Record, other: Record) -> float:
 
 
 class Supersessions:
-    """Where each store has marked a memory without the other's knowing, the latest mark holds."""
+    """Where each store changed a memory's status without the other's knowing, the latest holds."""
 
     def __init__(self, ours: set[StatusChange], theirs: set[StatusChange]) -> None:
         self._latest = {change.id: change for change in _in_order(ours | theirs)}

@@ -30,7 +30,7 @@ _ATTEMPTS = 8  # each is lost only to another machine's push
 _KINDS = {
     bundle.SESSIONS: "sessions",
     bundle.RECORDS: "records",
-    bundle.MARKS: "marks",
+    bundle.STATUS_CHANGES: "marks",
     bundle.TOMBSTONES: "tombstones",
 }
 
@@ -210,7 +210,7 @@ class Round:
         return merged
 
     def send(self, *, purge: bool) -> Counter[str]:
-        """Returns how many sessions, records, marks and tombstones went."""
+        """Returns how many sessions, records, status changes and tombstones went."""
         sent: Counter[str] = Counter()
         merge_base = self._merge_base
 

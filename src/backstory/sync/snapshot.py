@@ -95,7 +95,7 @@ class Snapshot:
         if sent := [t for id, t in self.shared_tombstones().items() if id not in known]:
             yield bundle.TOMBSTONES, bundle.encode_log(tombstones + sent), len(sent)
         if new := self._status_changes - status_changes:
-            yield bundle.MARKS, bundle.encode_log(status_changes | new), len(new)
+            yield bundle.STATUS_CHANGES, bundle.encode_log(status_changes | new), len(new)
 
     def projects_with(self, theirs: Aliases, aliases: Aliases) -> Aliases:
         return {

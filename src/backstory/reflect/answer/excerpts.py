@@ -103,10 +103,10 @@ def precedence(excerpt: Excerpt) -> tuple[bool, datetime, int]:
 
 
 def _best(question: Question, hit: MemoryHit) -> Excerpt | None:
-    standing = _HIT * log_odds(hit.score)
+    of_hit = _HIT * log_odds(hit.score)
     runs = (
         Excerpt(
-            hit, _joined(run, is_code), who, standing + _worth(question, run, who) + _CODE * is_code
+            hit, _joined(run, is_code), who, of_hit + _worth(question, run, who) + _CODE * is_code
         )
         for who, block, is_code in _blocks(hit)
         for run in _runs(block)

@@ -43,26 +43,26 @@ def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
     if not holds_answer(question, hits):
         return _result("", [])
     chosen = excerpts(question, reader.with_closed_threads(reader.with_replies(hits)))
-    marks = _standing(question, chosen)
-    chosen.sort(key=lambda excerpt: marks.get(excerpt.hit.id) != "current")
-    return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen, marks)
+    statuses = _statuses(question, chosen)
+    chosen.sort(key=lambda excerpt: statuses.get(excerpt.hit.id) != "current")
+    return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen, statuses)
 
 
-def _standing(question: Question, chosen: Sequence[Excerpt]) -> dict[str, str]:
+def _statuses(question: Question, chosen: Sequence[Excerpt]) -> dict[str, str]:
     """By id, whether each still holds, where there is something to say of that."""
-    marks = {}
+    statuses = {}
     for excerpt in chosen:
         hit = excerpt.hit
         closed = [remark.removeprefix(CLOSED) for remark in hit.remarks if CLOSED in remark]
         rivals = [other for other in chosen if excerpt.is_rival(other, question)]
         if any(overlap(thread, excerpt.text) > _OF_THREAD for thread in closed):
-            marks[hit.id] = "closed since"
+            statuses[hit.id] = "closed since"
         elif rivals:
             holder = max([excerpt, *rivals], key=precedence)
             is_later = holder.hit.occurred_at >= hit.occurred_at
             lost = "earlier" if is_later else "a note says otherwise"
-            marks[hit.id] = "current" if holder is excerpt else lost
-    return marks
+            statuses[hit.id] = "current" if holder is excerpt else lost
+    return statuses
 
 
 def _curated(model: MemoryHit) -> ReflectResult:
@@ -85,19 +85,19 @@ def _titles(hits: list[MemoryHit]) -> ReflectResult:
     return _result(f"Quotations from memory, the titles of {which} in that period:", titles)
 
 
-def _line(excerpt: Excerpt, mark: str | None) -> str:
+def _line(excerpt: Excerpt, status: str | None) -> str:
     hit, text = excerpt.hit, excerpt.with_header
     head = f"- {local(hit.occurred_at):%Y-%m-%d}, {one_line(excerpt.who, 60)}"
-    head += f" ({mark})" if mark else ""
+    head += f" ({status})" if status else ""
     if "\n" not in text:
         return f'{head}: "{text}" [{hit.id}]'
     return "\n  > ".join([f"{head} [{hit.id}]:", *text.splitlines()])
 
 
 def _result(
-    head: str, chosen: Sequence[Excerpt], marks: Mapping[str, str] | None = None
+    head: str, chosen: Sequence[Excerpt], statuses: Mapping[str, str] | None = None
 ) -> ReflectResult:
-    lines = [_line(excerpt, (marks or {}).get(excerpt.hit.id)) for excerpt in chosen]
+    lines = [_line(excerpt, (statuses or {}).get(excerpt.hit.id)) for excerpt in chosen]
     return ReflectResult(
         answer=unframed("\n".join([head, *lines])) if chosen else NO_ANSWER,
         answered=bool(chosen),

@@ -238,11 +238,11 @@ def _errors(inputs: InputSet) -> Iterator[Finding]:
 
 
 def tooling(inputs: InputSet) -> Iterator[Finding]:
-    before = _chores(inputs.earlier)
-    for chore, ids in _chores(inputs.episodes).items():
-        if len(ids) >= _OFTEN or len(before[chore]) >= _OFTEN:
-            text = f"You {chore} {times(len(ids))}{across(ids)}{_earlier(before[chore])}"
-            yield Finding(text, [*ids, *before[chore][:1]], 4 + len(ids))
+    before = _routines(inputs.earlier)
+    for routine, ids in _routines(inputs.episodes).items():
+        if len(ids) >= _OFTEN or len(before[routine]) >= _OFTEN:
+            text = f"You {routine} {times(len(ids))}{across(ids)}{_earlier(before[routine])}"
+            yield Finding(text, [*ids, *before[routine][:1]], 4 + len(ids))
     for group in errors(inputs.episodes).values():
         if _MISSING.search(line := complaint(group[0][2].error)):
             yield Finding(f"A tool was missing: {quote(line)}", [run[0] for run in group], 8)
@@ -266,7 +266,7 @@ def _commands(inputs: InputSet) -> Iterator[Finding]:
             yield Finding(text, ids, repeats**0.5 + len(form) / 40)
 
 
-def _chores(episodes: Iterable[Episode]) -> dict[str, list[str]]:
+def _routines(episodes: Iterable[Episode]) -> dict[str, list[str]]:
     """Requests that came in the very same words, or that led to nothing but version control."""
     found: dict[str, list[str]] = defaultdict(list)
     for exchange in (e for episode in episodes for e in episode.exchanges):
