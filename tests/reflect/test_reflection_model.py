@@ -11,12 +11,10 @@ from backstory.core.filters import parse_scope
 from backstory.core.ids import gist_id
 from backstory.core.records import sections
 from backstory.local.layout import Layout
-from backstory.reflect.reflection import (
-    from_sections,
-    gather_input,
-    load_template,
-    prompt_for_caller,
-)
+from backstory.reflect.reflection.by_model import prompt_for_caller
+from backstory.reflect.reflection.inputs import gather_input
+from backstory.reflect.reflection.template import load_template
+from backstory.reflect.reflection.writing import from_sections
 from backstory.store import FolderStore
 
 pytestmark = pytest.mark.on_postgres_if_asked

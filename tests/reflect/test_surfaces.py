@@ -7,7 +7,7 @@ import pytest
 from support import Session, ask, capture, hook, records, run, serving, traces
 
 from backstory import InvalidInput, Memory
-from backstory.setup import set_setting
+from backstory.setup.settings_files import set_setting
 
 pytestmark = pytest.mark.on_postgres_if_asked
 

@@ -7,7 +7,7 @@ import pytest
 from support import COMMAND, HOOK, ask, run, write
 
 from backstory.clients import CLIENTS
-from backstory.setup import plan_setup, plan_uninstall, wired
+from backstory.setup.plan import plan_setup, plan_uninstall, wired
 
 OPENCODE = Path(".config/opencode")
 PLUGIN = OPENCODE / "plugins/backstory.js"

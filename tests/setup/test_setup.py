@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from backstory.core.errors import BackstoryError, InvalidInput
-from backstory.setup import installed_clients, plan_setup, plan_uninstall
 from backstory.setup.entries import our_hook_words
+from backstory.setup.plan import installed_clients, plan_setup, plan_uninstall
 from backstory.text.shell import shell_line
 
 ALL = ["claude-code", "codex", "gemini"]

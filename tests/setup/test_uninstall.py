@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from backstory.setup import plan_setup, plan_uninstall
+from backstory.setup.plan import plan_setup, plan_uninstall
 
 ALL = ["claude-code", "codex", "gemini", "cursor", "opencode"]
 CLAUDE, CONFIG = Path(".claude/settings.json"), Path(".codex/config.toml")

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from setup.test_uninstall import ALL, CLAUDE, CONFIG, GEMINI, OPENCODE, THEIRS, read, write
 
-from backstory.setup import plan_setup, plan_uninstall
+from backstory.setup.plan import plan_setup, plan_uninstall
 
 
 def some(**members):

@@ -22,7 +22,8 @@ from backstory.core.strings import count
 
 if TYPE_CHECKING:
     from backstory.core.results import ImportResult, Observation
-    from backstory.setup import Installation, Plan
+    from backstory.setup.installation import Installation
+    from backstory.setup.plan import Plan
 
 
 _OTHERS = "For any other MCP client, `backstory setup --client other` prints what to paste."
@@ -79,7 +80,7 @@ def setup(
     backstory setup --client other
     """
     from backstory.home import Home
-    from backstory.setup import Installation
+    from backstory.setup.installation import Installation
 
     home = Home()
     work = Installation(home, clients, bank=bank, with_history=not no_import, llm=llm)
@@ -134,7 +135,7 @@ def uninstall(yes: bool, bank: str | None, as_json: bool) -> None:
     from pathlib import Path
 
     from backstory.local.layout import find_home
-    from backstory.setup import plan_uninstall
+    from backstory.setup.plan import plan_uninstall
 
     plan = plan_uninstall(home := Path(find_home()))
     _show(plan, otherwise="No client is wired to backstory.")
@@ -163,7 +164,7 @@ def _apply(work: Installation, *, yes: bool) -> ImportResult | None:
 
 def _offer_model(work: Installation, home: str, *, ask: bool) -> None:
     """Only the person's own answer counts as consent, never --yes."""
-    from backstory.setup import set_setting
+    from backstory.setup.settings_files import set_setting
 
     tell(
         "\nbackstory learns far more when a language model reads each finished session. The client "

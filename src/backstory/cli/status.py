@@ -21,7 +21,7 @@ from backstory.cli.common import (
 from backstory.core.strings import count, printable
 
 if TYPE_CHECKING:
-    from backstory.doctor import Finding
+    from backstory.doctor.finding import Finding
 
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}

@@ -6,9 +6,7 @@ from backstory.core.errors import BackstoryError
 from backstory.doctor import clients, missed, models, stores
 from backstory.doctor.finding import Finding
 from backstory.home import Home
-from backstory.setup import installed_clients
-
-__all__ = ["Finding", "examine", "mend"]
+from backstory.setup.plan import installed_clients
 
 
 def examine(bank: str | None) -> list[Finding]:

@@ -17,7 +17,7 @@ from backstory.home import Home
 from backstory.local import files
 from backstory.local.layout import HOME_FOLDER, Layout, find_home
 from backstory.local.processes import OWN_CALL_VARIABLE
-from backstory.setup import Plan, installed_clients, plan_setup, wired
+from backstory.setup.plan import Plan, installed_clients, plan_setup, wired
 from backstory.setup.receipt import read_receipt
 
 HOOK_SECONDS = 10  # as long as clients allow

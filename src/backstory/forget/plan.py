@@ -17,7 +17,7 @@ from backstory.store import Store
 from backstory.store.tombstone_filter import TombstoneFilter, is_untouched
 
 if TYPE_CHECKING:
-    from backstory.gist.templating import Templates
+    from backstory.gist.write import Templates
 
 _REMADE = (*DISTILLED_TYPES, "reflect", "gist")  # so that they need no tombstone of their own
 

@@ -1,9 +1,15 @@
 """Keep a session's gist up to date, without ever overwriting what a person wrote in it."""
 
+import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
 import msgspec
+from jinja2 import StrictUndefined, Template
+from jinja2.sandbox import SandboxedEnvironment
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,11 +20,44 @@ from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import Statuses
 from backstory.core.strings import printable
 from backstory.gist.draft import Draft, Gist, advance, compose
-from backstory.gist.templating import Templates
+from backstory.local.files import decode, read_file
+from backstory.local.problems import log_problem
 from backstory.privacy.redact import redact
 from backstory.store import Store
 
+_OURS = os.path.join(os.path.dirname(__file__), "templates")
+
 _VERSION = 7  # raise it with any change to a draft's fields, so that saved ones are made again
+
+
+class Templates:
+    def __init__(self, home: str, folders: Sequence[str]) -> None:
+        self._home, self._folders = home, folders
+        self._broken: set[str] = set()
+
+    def render(self, event: str, values: dict[str, Any]) -> str:
+        for path in (os.path.join(folder, f"{event}.md") for folder in self._folders):
+            try:
+                if path not in self._broken and (data := read_file(path)):
+                    return _compile(data).render(values)
+            except Exception as error:  # a template can raise anything, and must not cost a gist
+                self._broken.add(path)
+                line = f" at line {error.lineno}" if hasattr(error, "lineno") else ""
+                log_problem(
+                    self._home,
+                    f"The template {path} fails{line}: {error}. "
+                    "The built-in one is used until it is mended.",
+                )
+        return _compile(read_file(os.path.join(_OURS, f"{event}.md"))).render(values)
+
+
+@lru_cache(maxsize=8)
+def _compile(data: bytes) -> Template:
+    # Unseen spaces after a tag would keep its line, as a blank one amid the bullets.
+    source = re.sub(r"%}[ \t]+\n", "%}\n", decode(data))
+    # Sandboxed, since a template can come with an export that someone else made.
+    jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    return jinja.from_string(source)
 
 
 class _Saved(Struct):

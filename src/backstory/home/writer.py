@@ -27,7 +27,7 @@ from backstory.core.sessions import Bookmark
 from backstory.core.statuses import StatusChange
 from backstory.curate.status_changes import apply_status_change
 from backstory.forget.plan import ForgetPlan, apply_plan, plan_forgetting
-from backstory.gist.templating import Templates
+from backstory.gist.write import Templates
 from backstory.home.bank import Bank
 from backstory.local.files import open_private, read_file, remove
 from backstory.local.layout import GLOBAL, local, tag

@@ -22,7 +22,7 @@ from backstory.recall.staleness import with_staleness
 from backstory.store import Current, Reader, Store
 
 if TYPE_CHECKING:
-    from backstory.reflect.reflection import InputSet
+    from backstory.reflect.reflection.inputs import InputSet
 
 PROMPT_CHARS = 60_000
 _RECENT = 20  # sessions
@@ -79,24 +79,25 @@ def reflect_session(
     `style` is `full`, `brief`, or a word of one section's heading, such as `friction`.
     `sections` are what the caller's own model wrote, in place of ours.
     """
-    from backstory.reflect import reflection
+    from backstory.reflect.reflection import writing
+    from backstory.reflect.reflection.template import load_template
 
     place, now = home.locate(bank_id, project, scope), time.given_or_now(now)
     bank = place.bank
     if save:  # before a model is paid for
         check_may_write(home.caller)
-    model, chosen = bank.model(), reflection.load_template(template, bank.template_folders)
+    model, chosen = bank.model(), load_template(template, bank.template_folders)
     inputs = _inputs(place, scope, since, now)
     with bank.policy.redacting():
         if sections is not None:
-            made, writer = reflection.from_sections(sections, inputs, chosen), "agent"
+            made, writer = writing.from_sections(sections, inputs, chosen), "agent"
         else:
-            made = reflection.reflect(inputs, chosen, style, model)
+            made = writing.reflect(inputs, chosen, style, model)
             writer = model.name if model and made.made_by == "model" else "rules"
             made = made if model else replace(made, why=made.why or NO_MODEL)
     if not save:
         return made
-    record = reflection.as_record(made, inputs, chosen, writer, now)
+    record = writing.as_record(made, inputs, chosen, writer, now)
     if model and writer == "rules" and (old := bank.read(lambda store: _by_model(store, record))):
         return replace(made, why=f"Nothing was saved, and the reflection {old} stays. {made.why}")
     if record.id in bank.read(lambda store: store.tombstones()):  # saved anew
@@ -118,16 +119,17 @@ def reflection_prompt(
     home: Home, scope: str | None = None, since: str | None = None, template: str | None = None
 ) -> str:
     """A reflection's input and its template, for the caller's own model."""
-    from backstory.reflect import reflection
+    from backstory.reflect.reflection.by_model import prompt_for_caller
+    from backstory.reflect.reflection.template import load_template
 
     place = home.locate(scope=scope)
-    chosen = reflection.load_template(template, place.bank.template_folders)
+    chosen = load_template(template, place.bank.template_folders)
     inputs = _inputs(place, scope, since, time.now())
-    return reflection.prompt_for_caller(inputs, chosen, PROMPT_CHARS)
+    return prompt_for_caller(inputs, chosen, PROMPT_CHARS)
 
 
 def _inputs(place: Place, scope: str | None, since: str | date | None, now: datetime) -> "InputSet":
-    from backstory.reflect.reflection import gather_input
+    from backstory.reflect.reflection.inputs import gather_input
 
     bank = place.bank
     where = bank.read(

@@ -9,8 +9,13 @@ from msgspec.structs import asdict, replace
 
 from backstory.core.ids import gist_id
 from backstory.core.sessions import Batch, Bookmark, Origin, Session, Turn, context_turn
-from backstory.gist.templating import Templates
-from backstory.gist.write import drop_fallen_lines, is_written, write_gist, write_gist_anew
+from backstory.gist.write import (
+    Templates,
+    drop_fallen_lines,
+    is_written,
+    write_gist,
+    write_gist_anew,
+)
 from backstory.privacy.policy import CapturePolicy
 from backstory.retain import repeats, rewinds
 from backstory.store import Store

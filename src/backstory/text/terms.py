@@ -8,11 +8,14 @@ short to tell its language, so it asks for the stems of every one.
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import filterfalse
+from typing import TypeVar
 
-from backstory.core.memo import Memo
 from backstory.text.languages import languages_of, stem_as, written_like
+
+T = TypeVar("T")
 
 VERSION = 4  # raise it with any change to terms or passages, so that indexes are rebuilt
 
@@ -41,6 +44,7 @@ _SHORTEST_STEM = 3
 _PART = re.compile(r"[A-Z]{2,}s?(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
 _LONGEST = 64
+_MEMO_WORDS, _MEMO_CHARS = 100_000, 100
 
 # Forms that a stemmer cannot reach. Those that are other words too (left, saw, bit) are not here.
 _IRREGULAR_FORMS = """
@@ -61,6 +65,21 @@ _BASE_FORMS = dict(pair.split(":") for pair in _IRREGULAR_FORMS.split())
 def has_ascii_words(text: str) -> bool:
     """Whether it has nothing else but the usual dashes, arrows and quotation marks."""
     return text.isascii() or not _UNUSUAL.search(text)
+
+
+class Memo(dict[str, T]):
+    """Most words have been seen before, and mapping a dict's own lookup is the quickest cache."""
+
+    def __init__(self, work_out: Callable[[str], T]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, word: str) -> T:
+        found = self._work_out(word)
+        if len(self) > _MEMO_WORDS:
+            self.clear()
+        if len(word) <= _MEMO_CHARS:
+            self[word] = found
+        return found
 
 
 def words(text: str, *, in_order: bool = True) -> list[str]:

@@ -3,8 +3,7 @@
 import re
 from functools import lru_cache
 
-from backstory.core.memo import Memo
-from backstory.text.terms import has_ascii_words, stem
+from backstory.text.terms import Memo, has_ascii_words, stem
 
 
 def vocabulary(words: str) -> frozenset[str]:

@@ -1,5 +1,9 @@
 """The pages that look things up."""
 
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
@@ -12,6 +16,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import Address
 from backstory.core.records import RECORD_TYPES, sections
+from backstory.core.time import local
 from backstory.curate.mental_models import mental_models
 from backstory.curate.observations import observations
 from backstory.curate.threads import threads
@@ -20,7 +25,6 @@ from backstory.recall.operations import recall
 from backstory.reflect.operations import reflect
 from backstory.share.operations import proposals
 from backstory.status import status
-from backstory.web.chart import Axis
 from backstory.web.page import (
     Field,
     Page,
@@ -31,6 +35,8 @@ from backstory.web.page import (
     page_of,
 )
 
+_FEWEST_BARS, _MOST_BARS = 28, 91
+
 router = APIRouter()
 
 _LATEST = 6
@@ -38,6 +44,33 @@ _RECORDS = 40
 _HITS, _MOST_HITS = 20, 200
 _THREADS = 50
 _REFLECTIONS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    first: date
+    last: date
+    sessions: int
+
+
+class Axis:
+    """Days, or weeks where those would be too many. It ends with the latest session."""
+
+    def __init__(self, sessions: list[datetime]) -> None:
+        earliest, self._end = (local(pick(sessions)).date() for pick in (min, max))
+        is_long = (self._end - earliest).days >= _MOST_BARS
+        self.unit, self._days = ("week", 7) if is_long else ("day", 1)
+        if is_long:
+            self._end += timedelta(6 - self._end.weekday())
+        self._bars = min(max(self._place(earliest) + 1, _FEWEST_BARS), _MOST_BARS)
+
+    def bars(self, sessions: Iterable[datetime]) -> list[Bar]:
+        counts = Counter(self._place(local(at).date()) for at in sessions)
+        ends = {n: self._end - timedelta(n * self._days) for n in reversed(range(self._bars))}
+        return [Bar(end - timedelta(self._days - 1), end, counts[n]) for n, end in ends.items()]
+
+    def _place(self, day: date) -> int:
+        return (self._end - day).days // self._days
 
 
 @router.get("/")

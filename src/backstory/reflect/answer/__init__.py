@@ -12,8 +12,6 @@ from backstory.reflect.answer.by_model import model_answer
 from backstory.reflect.answer.quotation import quoted_answer
 from backstory.reflect.answer.reading import ScopedReader
 
-__all__ = ["answer"]
-
 
 def answer(
     finder: Finder,

@@ -14,8 +14,7 @@ from backstory.llm.grounding import Entry, Line, VerifiedLine, fit
 from backstory.llm.model import size
 from backstory.local.layout import GLOBAL
 from backstory.reflect.reflection import evidence
-from backstory.reflect.reflection.episodes import Episode
-from backstory.reflect.reflection.inputs import InputSet
+from backstory.reflect.reflection.inputs import Episode, InputSet
 from backstory.reflect.reflection.template import Template
 from backstory.text.passages import cut
 

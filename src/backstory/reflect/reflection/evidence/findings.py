@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from backstory.core.ids import Address
 from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
-from backstory.reflect.reflection.episodes import Episode, Exchange
-from backstory.reflect.reflection.inputs import InputSet
+from backstory.reflect.reflection.inputs import Episode, Exchange, InputSet
 from backstory.text.commands import program
 from backstory.text.sentences import sentences
 from backstory.text.topics import overlap, topic

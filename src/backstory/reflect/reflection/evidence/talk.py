@@ -10,7 +10,6 @@ from backstory.core.ids import Address
 from backstory.core.records import DECISIONS
 from backstory.core.strings import count, one_line
 from backstory.core.time import local
-from backstory.reflect.reflection.episodes import Episode, Exchange, Manner
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     asked,
@@ -22,7 +21,7 @@ from backstory.reflect.reflection.evidence.findings import (
     reply,
     runs,
 )
-from backstory.reflect.reflection.inputs import InputSet
+from backstory.reflect.reflection.inputs import Episode, Exchange, InputSet, Manner
 from backstory.text.commands import bare
 from backstory.text.cues import cues_of
 from backstory.text.exchanges import firsthand, is_edit, is_stop, walk

@@ -9,7 +9,6 @@ from backstory.core.bullets import OVERTAKEN, UNSTARTED, Bullet
 from backstory.core.records import ARTEFACTS, DECISIONS, THREADS
 from backstory.core.sessions import Turn
 from backstory.core.strings import count
-from backstory.reflect.reflection.episodes import Episode
 from backstory.reflect.reflection.evidence.findings import (
     Finding,
     across,
@@ -25,7 +24,7 @@ from backstory.reflect.reflection.evidence.findings import (
     sessions,
     times,
 )
-from backstory.reflect.reflection.inputs import InputSet
+from backstory.reflect.reflection.inputs import Episode, InputSet
 from backstory.text.commands import bare
 from backstory.text.cues import cues_of
 from backstory.text.exchanges import is_edit, is_stop
