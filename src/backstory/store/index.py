@@ -430,7 +430,7 @@ class SqlSearch(ABC):
             conditions.append("latest <= ? AND (latest < ? OR id > ?)")
             values += [where.after[0], *where.after]
         if not where.superseded:
-            conditions.append("id NOT IN (SELECT id FROM sources WHERE superseded_by IS NOT NULL)")
+            conditions.append("(SELECT superseded_by FROM sources WHERE id = records.id) IS NULL")
         newest = (
             f"SELECT id FROM records WHERE {all_of(conditions)} ORDER BY latest DESC, id LIMIT ?"
         )
