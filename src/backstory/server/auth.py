@@ -29,6 +29,7 @@ class Auth:
 
     async def admit(self, request: Request, *, any_bank: bool = False) -> Home:
         """With `any_bank`, a request that names none is bound to none, and may only list them."""
+        self.queues.arrive()
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else ""
         bank = request.query_params.get("bank")

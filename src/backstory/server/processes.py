@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from threading import Event, Thread
 
@@ -17,6 +18,7 @@ _GRACE_SECONDS = 25  # for requests under way; a container is killed after 30
 
 _AGAIN_SECONDS = CHAT_QUIET_SECONDS + 1
 _IDLE_SECONDS = 1
+_SWITCH_SECONDS = 0.0005  # that a request waits for a busy thread, after each step of its own
 _AFTER_FAILURE_SECONDS = 3
 
 
@@ -60,6 +62,7 @@ def serve(
             )
         if worker:
             Thread(target=work, args=(home, jobs, Event()), daemon=True).start()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         uvicorn.Server(config).run([listener])
 
 
