@@ -16,9 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import psycopg
-from measure import report, scratch_home, unpack
+from measure import add_random_vectors, report, scratch_home, unpack
 
-from backstory.core.filters import Filter
 from backstory.home import Home
 from backstory.recall.operations import recall
 from backstory.retain.imports import import_files
@@ -32,7 +31,8 @@ SETTINGS = {"shared_buffers": "1GB", "maintenance_work_mem": "512MB", "max_wal_s
 COPIES = {  # table -> the columns of a copy for the bank `copy`, and what keeps rows together
     "sessions": ("id, json", "id"),
     "turns": ("session, number, json", "number / 8"),
-    "records": ("id, type, project, branch, started, latest, digest, json", "id"),
+    "records": ("id, type, project, branch, started, latest, digest, json, writer", "id"),
+    "totals": ("project, kind, count", "kind"),
     "sources": (
         "number, id, project, session_id, lineage, title, client, branch, metadata, superseded_by,"
         " supersedes, turns, size",
@@ -53,25 +53,20 @@ COPIES = {  # table -> the columns of a copy for the bank `copy`, and what keeps
 
 def fill(url: str, transcripts: list[Path]) -> None:
     home = Home(url)
-    bank, random = home.bank("measured"), np.random.default_rng(0)
+    bank = home.bank("measured")
     for path in transcripts:
         import_files(home, [path], bank_id=bank.name, project="bench")
         if sql(url, "SELECT count(*) FROM backstory.passages")[0][0] >= PASSAGES:
             break
-    bank.embedder.fetch(retry=True)
-    encoder = bank.embedder.encoder()
-    with bank.open() as store:
-        vectors = store.vectors(encoder.key)
-        digests = dict(store.search.digests(vectors.missing(Filter())))
-        rows = random.standard_normal((len(digests), len(encoder.encode("a"))), np.float32)
-        vectors.add(digests, rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    add_random_vectors(bank)
 
 
 def crowd(url: str, banks: int) -> None:
     """The measured bank's own rows are written again too, so they lie as scattered as any."""
     with psycopg.connect(url, autocommit=True) as db:
         db.execute(
-            "INSERT INTO backstory.banks (name, indexed) SELECT 'copy-' || copy, indexed"
+            "INSERT INTO backstory.banks (name, indexed, format)"
+            " SELECT 'copy-' || copy, indexed, format"
             f" FROM backstory.banks, generate_series(2, {banks}) AS copy ORDER BY copy"
         )
         [(name, inverted)] = db.execute(

@@ -41,6 +41,23 @@ def unpack(data: Path, scratch: Path) -> Path:
     return scratch / "set"
 
 
+def add_random_vectors(bank) -> None:
+    """To the passages that lack one. They cost a search as much as real ones."""
+    import numpy as np
+
+    from backstory.core.filters import Filter
+
+    bank.embedder.fetch(retry=True)
+    encoder, generator = bank.embedder.encoder(), np.random.default_rng(0)
+    with bank.open() as store:
+        vectors, length = store.vectors(encoder.key), len(encoder.encode("a"))
+        missing = vectors.missing(Filter())
+        for start in range(0, len(missing), 5000):
+            digests = dict(store.search.digests(missing[start : start + 5000]))
+            rows = generator.standard_normal((len(digests), length), np.float32)
+            vectors.add(digests, rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
 def cost(command: list, stdin: object = None, cwd: Path | None = None) -> Cost:
     quiet = subprocess.DEVNULL
     started = time.perf_counter()

@@ -20,7 +20,7 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-from measure import BACKSTORY, BARE, cost, report, scratch_home, unpack
+from measure import BACKSTORY, BARE, add_random_vectors, cost, report, scratch_home, unpack
 
 PROSE = {"text", "content", "plan"}
 
@@ -55,23 +55,6 @@ def write_copy(originals: list[Path], copy: int, folder: Path) -> None:
                     at = datetime.fromisoformat(entry["timestamp"]) - timedelta(days=50 * copy)
                     entry["timestamp"] = at.isoformat()
                 file.write(json.dumps(entry) + "\n")
-
-
-def add_random_vectors() -> None:
-    import numpy as np
-
-    from backstory.core.filters import Filter
-    from backstory.home import Home
-    from backstory.store import FolderStore
-
-    bank, random = Home().bank(), np.random.default_rng(0)
-    bank.embedder.fetch(retry=True)
-    encoder = bank.embedder.encoder()
-    with FolderStore(bank.layout) as store:
-        vectors = store.vectors(encoder.key)
-        digests = dict(store.search.digests(vectors.missing(Filter())))
-        rows = random.standard_normal((len(digests), len(encoder.encode("a"))), np.float32)
-        vectors.add(digests, rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def plain_fts5(store: Path, queries: list[str]) -> float:
@@ -154,7 +137,9 @@ if __name__ == "__main__":
     # Parts run in processes of their own, so that memory is theirs alone.
     match sys.argv[1:]:
         case ["--vectors"]:
-            add_random_vectors()
+            from backstory.home import Home
+
+            add_random_vectors(Home().bank())
         case ["--warm", path]:
             Path(path).write_text(json.dumps(asyncio.run(warm_recall(json.load(sys.stdin)))))
         case [data, *times]:
