@@ -87,6 +87,7 @@ def time_hooks(scratch: Path, repo: Path) -> None:
     triggers = write_observations(scratch / "store/projects/repo")
     cost([BACKSTORY, "capture", "A note, so that the project is known."], cwd=repo)
     cost([BACKSTORY, "normalize"])
+    (repo / "CLAUDE.md").write_text("".join(f"- {prose(2)}\n" for _ in range(200))[:20_000])
 
     def command(event: str, text: str, **more: str) -> dict:
         return payload(event, repo, tool_name="Bash", tool_input={"command": text}, **more)
