@@ -55,9 +55,9 @@ def time_import(corpus: Path, store: Path) -> None:
     ours, parsing = [], []
     for _ in range(3):
         shutil.rmtree(store, ignore_errors=True)
-        parsing.append(cost([sys.executable, "-c", PARSE, corpus]).seconds)
+        parsing.append(cost([sys.executable, "-c", PARSE, corpus]).cpu)
         ours.append(cost([BACKSTORY, "import", corpus, "--project", "repo"]))
-    report("import, against json.loads", median(c.seconds for c in ours), median(parsing), "s")
+    report("CPU of import, against json.loads", median(c.cpu for c in ours), median(parsing), "s")
     print(f"import's peak memory: {max(c.megabytes for c in ours):.0f} MB")
 
 
