@@ -138,7 +138,9 @@ def test_the_timeline_pages_through_every_session_and_the_chart_counts_them(clie
 def test_the_timeline_leads_with_a_line_that_the_brief_quotes(client, tmp_path, bank):
     session = Session(tmp_path).user("Speed up the export.")
     session.call("Edit", {"file_path": str(tmp_path / "export.py")})
-    session.assistant("Changed the invoice download so that it streams compressed rows.")
+    session.assistant(
+        "The invoice download now streams compressed rows, because the proxy cuts off a slow reply."
+    )
     session.turn(
         "Never buffer the ledger, because it outgrows memory.",
         "The root cause is that the cursor fetches every row before it returns the first.",
