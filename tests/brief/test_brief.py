@@ -223,3 +223,13 @@ def test_it_leads_with_the_last_request_its_answer_and_what_is_not_committed(rep
     session.assistant(answer).imported()
     stopped = context(cwd=repo).split("\n## ")[1]
     assert all(words in stopped for words in ("Now do the CSV", answer, "session: export.py"))
+
+
+@pytest.mark.parametrize("has_fetched", [False, True])
+def test_it_gives_the_rest_of_the_last_answer_unless_that_retells_a_page(repo, has_fetched):
+    session = Session(repo).user("Plan the move of the orders table to the new cluster.")
+    if has_fetched:
+        session.call("WebFetch", {"url": "https://example.com/moving"})
+    steps = (f"Table {n} of the orders schema moves in the night of week {n}." for n in range(12))
+    session.assistant("\n\n".join(steps)).imported()
+    assert ("Table 11 " in context(cwd=repo)) != has_fetched

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -86,6 +86,12 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
         "note_count": counts.get("note", 0),
         "gist_count": counts.get("gist", 0),
     }
+    for gist, cached in islice(zip(gists, brief_cache["gists"], strict=True), _FEW_GISTS):
+        if gist.client and not gist.learned:
+            from backstory.brief.last_answer import rest_of_last_answer  # slow to import
+
+            rest = rest_of_last_answer(store, gist.id)
+            cached["answer"] = [f"- {unframed(rest.line)}"] if rest else []
     observed = [record for group in groups.values() for record in group]
     quoted = accepted + observed + models + notes + memories + gists
     return brief_cache, [record.id for record in quoted]
@@ -307,6 +313,7 @@ def _gist(gist: Record, *, live: bool) -> CachedGist:
         "automated": gist.automated,
         "opening": unsaid(told),
         "stopped": said,
+        "answer": [],
         "threads": unsaid(gist.bullets(THREADS)),
         "decisions": unsaid(best[:5]),
     }

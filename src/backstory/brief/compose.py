@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         automated: bool
         opening: list[str]  # left out where the title says as much
         stopped: list[str]
+        answer: list[str]  # the rest of the last one
         threads: list[str]
         decisions: list[str]  # best first
 
@@ -193,6 +194,8 @@ def compose(
         page.offer(stopped, lead["opening"], rank=1)
         page.offer(DECIDED, _dated(lead, lead["decisions"][: 5 if stopped == OWN else 2]))
     page.offer(GISTS, titles[:3])
+    if lead and lead["at"] > now - EARLIER_DAYS * DAY:
+        page.offer(stopped, lead["answer"], rank=4)
     earlier = (line for gist in recent[1:] for line in _dated(gist, gist["threads"][:2]))
     page.offer(THREADS, earlier, 0.15)
     page.offer(NOTES, notes)
