@@ -232,7 +232,7 @@ class Decisions(Struct):
             if quote.weight < _BARS[0]:
                 break
             # A chatbot's advice is general knowledge, unless it states a choice or a cause.
-            if chat and quote.label == "Agent" and {"cause", "choice"}.isdisjoint(quote.features):
+            if chat and quote.label == "Agent" and not _decides(quote):
                 continue
             if any(t.turn == quote.turn and overlap(quote.text, t.words) > 0.8 for t in threads):
                 continue
@@ -241,12 +241,18 @@ class Decisions(Struct):
             own = [
                 line for line in lines if (line[0].turn, line[0].label) == (quote.turn, quote.label)
             ]
-            if _fill(own, quote):
+            # Each cause or choice has a line, so that it can be superseded or forgotten alone.
+            is_apart = _decides(quote) and any(_decides(each) for line in own for each in line)
+            if not is_apart and _fill(own, quote):
                 continue
-            weight = quote.weight - _AGAIN * len(own)
+            weight = quote.weight - _AGAIN * len(own) * (not is_apart)
             if len(lines) < len(_BARS) and weight >= _BARS[len(lines)] and _may_lead(quote):
                 lines.append([quote])
         return list(map(_joined, lines))
+
+
+def _decides(quote: Quote) -> bool:
+    return not {"cause", "choice"}.isdisjoint(quote.features)
 
 
 def _may_lead(quote: Quote) -> bool:
