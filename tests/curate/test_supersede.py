@@ -139,12 +139,7 @@ def test_a_turn_stands_for_the_bullet_that_quotes_it(repo):
     assert ask("supersede", "ship:t2", "--undo")["id"] == bullet
 
 
-CAUSE = (  # too long to share a line of the gist
-    "The root cause of the timeouts is that the Zanzibar gateway drops idle connections after "
-    "ninety seconds without telling either side, so the pool hands a dead socket to the next "
-    "upload, which then waits for the full read timeout before it reconnects and sends the whole "
-    "archive to the storage cluster for a second time."
-)
+CAUSE = "The root cause of the timeouts is that the Zanzibar gateway drops idle connections."
 
 
 def bullet_with(word):
@@ -153,11 +148,7 @@ def bullet_with(word):
 
 @pytest.mark.parametrize("gap", ["\n\n", "\n- "])
 def test_a_bullet_takes_its_own_sentence_and_no_other_of_its_turn(repo, gap):
-    choice = (
-        "The release process now ships with **Fabric**, because the billing hosts run no agent, "
-        "allow only SSH from the build machine, and must restart their workers in a fixed order."
-    )
-    answer = gap.join(["Done.", choice, CAUSE])
+    answer = gap.join(["Done.", CHOICE.replace("Fabric", "**Fabric**"), CAUSE])
     Session(repo, "ship").turn("Set up the release process", answer).imported()
     by = ("--by", capture(NEW, cwd=repo), "--reason", "unmaintained")
     run("supersede", old := bullet_with("Fabric"), *by)
