@@ -15,7 +15,6 @@ from support import COMMAND, run
 from backstory import Memory
 from backstory.cli import backstory
 from backstory.core.settings import Settings
-from backstory.recall.rank import HYBRID_WEIGHTS, KEYWORD_WEIGHTS
 
 ROOT = Path(__file__).parents[2]
 PAGES = {p.name: p.read_text("utf-8") for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -57,7 +56,6 @@ def test_the_python_example_runs():
     ("page", "names"),
     [
         ("configuration.md", Settings.__struct_fields__),
-        ("recall.md", HYBRID_WEIGHTS | KEYWORD_WEIGHTS),
         ("python.md", [name for name in vars(Memory) if name[0] != "_" and name != "bank"]),
         ("python.md", [tool.__name__ for tool in Memory().tools()]),
     ],

@@ -1,4 +1,22 @@
-"""Describe each gathered passage by named features. docs/recall.md says what each one is for."""
+"""Describe each gathered passage by named features, which `recall --explain` prints.
+
+`words`, `density`      the share of the query that it holds, by rarity; the same as BM25
+`phrase`, `verbatim`    the query's words next to each other; the whole query as typed
+`words_around`          the share held within three passages on either side
+`session_words`         BM25 of the whole session
+`session_density`, `session_phrase`, `session_meaning`    the session's best passage by each
+`meaning`, `meaning_around`, `opening_meaning`    the cosine of it, its neighbours, its opening
+`meaning_among_few`     the cosine again, while memory is too small for a near one to be chance
+`meaning_alone`         a high cosine, with none of the query's words
+`other_words`           the cosine again, when nothing matches well
+`later`                 how many good matches it comes after, for a question in the present tense
+`speaker`               the query names who said it
+`note`, `gist`, `aside`, `brevity`    its kind; an aside is a command or a subagent's report
+`derived`, `overview`   a summary ranks below its sources, unless the question is broad
+`activation`            how often it was opened or cited; a use is worth half after 30 days
+`in_period`, `near_period`, `recency`    its time
+`unknown_words`         the share of the query that memory has never seen
+"""
 
 import math
 from collections import defaultdict
