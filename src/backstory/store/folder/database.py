@@ -52,7 +52,7 @@ CREATE TABLE passages (
     section TEXT, context TEXT, digest INTEGER, text TEXT
 );
 CREATE INDEX passages_by_section ON passages (section) WHERE section IS NOT NULL;
-CREATE INDEX passages_to_embed ON passages (digest, at) WHERE digest IS NOT NULL;
+CREATE INDEX passages_to_embed ON passages (digest, at, type) WHERE digest IS NOT NULL;
 
 -- The latest changes to the passages, so that what a process has made from them can follow.
 CREATE TABLE revisions (number INTEGER PRIMARY KEY, token INTEGER, source INTEGER);

@@ -111,7 +111,11 @@ class FileVectors:
             return table
         stored = np.append(stored, rows["digest"][len(stored) :])
         lacking, places = np.flatnonzero(table.rows < 0), table.rows.copy()
-        if len(found := np.flatnonzero(np.isin(stored, table.digests[lacking]))):
+        if len(lacking) > len(stored) // 2:  # as at first, when sifting would only cost time
+            found = np.arange(len(stored))
+        else:
+            found = np.flatnonzero(np.isin(stored, table.digests[lacking]))
+        if len(found):
             found, wanted = found[np.argsort(stored[found])], table.digests[lacking]
             found = found[np.searchsorted(stored[found], wanted) % len(found)]
             places[lacking] = np.where(stored[found] == wanted, found, -1)
