@@ -126,8 +126,8 @@ def run(args: argparse.Namespace, scratch: Path) -> dict:
     opened, before = Home(home, **overrides), spending(home, settings)
     by_kind, answers = defaultdict(list), []
     for question in questions:
-        spent, result = spending(home, settings).tokens, ask(opened, question)
-        tokens = spending(home, settings).tokens - spent
+        spent, result = spending(home, settings, question["bank"]).tokens, ask(opened, question)
+        tokens = spending(home, settings, question["bank"]).tokens - spent
         by_kind[question["kind"]].append(scored(question, result, judge) | {"tokens": tokens})
         answers.append(
             {
