@@ -49,12 +49,13 @@ def test_a_closing_question_stays_until_the_person_speaks():
     assert stopped(answer, you("no")) == ['Agent: "It is the queue."']
 
 
-def test_a_session_that_is_cut_off_keeps_its_request_and_not_what_was_announced():
+def test_a_session_that_is_cut_off_keeps_its_request_and_the_step_under_way():
     step = "Now I'll store the gateway's event id with each refund message in the queue."
     turns = [agent("Done."), you(REQUEST), edit(), agent(step), tool("git diff")]
 
     assert stopped(*turns) == [
         f'You, unfinished: "{REQUEST}"',
+        f'Agent, unfinished: "{step}"',
         "Edits not committed by this session: billing/webhooks.py",
     ]
 

@@ -100,7 +100,8 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     highlights = tuple(bullet.id for bullet in best[:_HIGHLIGHTS])
     above = [*filter(None, [opening]), *decisions, *threads]
     stop = draft.stop.bullet(draft.walk.since, above, _recap(draft, origin))
-    stopped = () if chat else tuple(filter(None, [stop, work.left(origin)]))
+    step = draft.stop.step(draft.walk.since, above)
+    stopped = () if chat else tuple(filter(None, [stop, step, work.left(origin)]))
     artefacts = tuple(work.bullets(origin))
     return Gist(title, opening, decisions, threads, artefacts, highlights, stopped)
 
@@ -176,6 +177,8 @@ def _call(draft: Draft, turn: Turn, call: Call) -> None:
 def _read(draft: Draft, step: Step) -> None:
     """Take a message of the agent's."""
     turn, since = step.turn, step.since
+    if not (since.fetched or since.recalled):  # an answer takes it back
+        draft.stop.remark = Quote("Agent, unfinished", turn.text[:_REPORT], turn.number)
     if step.kind != "answer" and len(turn.text) < _REMARK:
         return
     said = sentences(turn.text)

@@ -25,9 +25,11 @@ class Stop(Struct):
     asked: Quote | None = None  # the prompt that the answer is to
     answer: Quote | None = None  # the last of substance, until the code changes or a request comes
     question: str = ""  # that it ends with, until the person speaks
+    remark: Quote | None = None  # the agent's latest words, until it answers
 
     def hear(self, said: list[Sentence], message: Quote) -> None:
         words = Quote(message.label, one_line(typed_part(message.text), _REQUEST), message.turn)
+        self.remark = None
         self.question, self.prompt = "", words if substance(words.text) > 1 else None
         if any(substance(s.text) > (4 if "errand" in s.cues else 1) for s in said[:3]):
             self.request, self.answered, self.answer = words, False, None
@@ -36,7 +38,7 @@ class Stop(Struct):
         """Take an answer. One to an errand, such as a commit, tells nothing that lasts."""
         is_aside = self.prompt and self.prompt != self.request
         errand = "committed" in done and (is_aside or "report" not in done)
-        self.answered = True
+        self.answered, self.remark = True, None
         # A few words that end by announcing the next step were cut off.
         if errand or not said or ("narration" in said[-1].cues and len(said) < 4):
             return
@@ -45,6 +47,17 @@ class Stop(Struct):
             self.asked, self.answer = self.prompt, Quote("Agent", words, turn)
             asks = said[-1].question and len(said[-1].text) <= _SHORT
             self.question = said[-1].text if asks else ""
+
+    def step(self, since: SincePrompt, above: Sequence[Bullet]) -> Bullet | None:
+        """What was under way, if the session was cut off."""
+        remark = self.remark
+        if not remark or since.recalled or any(remark.turn in each.turns for each in above):
+            return None
+        words = " ".join(sentence.text for sentence in firsthand(sentences(remark.text), since))
+        is_said = substance(words) > 1
+        return (
+            Bullet.quoting(remark.label, one_line(words, _ANSWER), remark.turn) if is_said else None
+        )
 
     def bullet(self, since: SincePrompt, above: Sequence[Bullet], recap: str) -> Bullet | None:
         """Without what the lines `above` quote already."""

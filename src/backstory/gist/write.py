@@ -27,7 +27,7 @@ from backstory.store import Store
 
 _OURS = os.path.join(os.path.dirname(__file__), "templates")
 
-_VERSION = 7  # raise it with any change to a draft's fields, so that saved ones are made again
+_VERSION = 8  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class Templates:
