@@ -81,6 +81,22 @@ def test_talk_of_it_or_work_beside_it_closes_nothing(turn):
     assert closed(BREAKER, made("file", "refunds.py"), turn) is None
 
 
+def test_a_plan_is_started_by_the_session_that_is_handed_it_and_then_edits():
+    thread = 'Planned, not started: "Retry refunds with a backoff" [t4]'
+    edit, draft = made("file", "refunds.py"), made("file", "/u/.claude/plans/backoff.md")
+
+    def handed(heading):
+        text = f"Implement the following plan:\n\n# {heading}\n\nWait longer each time."
+        return Turn(role="user", via="plan", text=text)
+
+    plan = handed("Retry refunds with a backoff")
+    assert closed(thread, plan, ran("ls"), edit, edit) == "g2:t3"
+    assert closed(thread, plan, draft) is None
+    assert closed(thread, edit, plan) is None
+    assert closed(thread, plan, edit, days=-1) is None
+    assert closed(thread, handed("Retry payouts with a backoff"), edit) is None
+
+
 def test_an_earlier_session_closes_nothing():
     commit = made("commit", "4be91c0", "Add a circuit breaker to the refund endpoint")
     assert closed(BREAKER, commit, days=-1) is None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from backstory.core.bullets import AWAITING, FAILED, Bullet
+from backstory.core.bullets import AWAITING, FAILED, UNSTARTED, Bullet
 from backstory.core.records import Record
 from backstory.distill.session_facts import SessionFacts
 from backstory.text.commands import checks
@@ -27,8 +27,11 @@ def _closing(gist: Record, thread: Bullet, later: SessionFacts) -> int | None:
         return _passes(failed[1], gist, later) if gist.branch == later.branch else None
     if thread.label == AWAITING:  # its words name the options, and no work
         return None
-    # The very thing, and nothing beside it: to test or to describe a thing is not to make it.
     left = topic(thread.words)
+    for plan in later.started if thread.label == UNSTARTED else ():
+        if plan.at > gist.latest_at and topic(plan.text) == left:
+            return plan.turn
+    # The very thing, and nothing beside it: to test or to describe a thing is not to make it.
     return next(
         (
             done.turn

@@ -11,14 +11,15 @@ from backstory.core.records import Record
 from backstory.core.sessions import Call, Turn
 from backstory.core.strings import one_line
 from backstory.distill.statements import is_correction, is_instruction, is_passing, is_standing
+from backstory.gist.title import plan_heading
 from backstory.text.commands import checks, has_own_status, program
-from backstory.text.exchanges import Step, walk
+from backstory.text.exchanges import Step, is_edit, walk
 from backstory.text.failures import Failure, explanation, failures, misuse, signatures, workaround
 from backstory.text.pasted import typed_and_pasted
 from backstory.text.sentences import sentences
 from backstory.text.split import split
 
-VERSION = 6  # raise it with any change to what is extracted, so that saved facts are made again
+VERSION = 7  # raise it with any change to what is extracted, so that saved facts are made again
 
 _KEPT = 40
 _SENTENCE, _SHORT = 240, 70  # characters of a rule, and of a request that may be a habit
@@ -81,6 +82,7 @@ class SessionFacts(Struct, kw_only=True, omit_defaults=True):
     undone: list[int] = []  # those that were rewound or superseded
     checks: list[Check] = []
     done: list[Said] = []  # commits' subjects, and requests and reports on either side of edits
+    started: list[Said] = []  # plans' headings, each at the first edit that followed it
 
     def cite(self, turn: int) -> str:
         return str(Address(self.id, turn))
@@ -92,11 +94,16 @@ def extract_facts(gist: Record, turns: Sequence[Turn]) -> SessionFacts:
     found.undone = sorted(
         set(range(1, gist.seal.turns + 1 if gist.seal else 0)) - {turn.number for turn in turns}
     )
-    request = ""
+    request = plan = ""
     for step in walk(turns):
         turn, since, at = step.turn, step.since, step.turn.at or gist.occurred_at
-        if turn.call:
+        if turn.via == "plan":
+            plan = plan_heading(turn.text)
+        elif turn.call:
             _call(found, turn, turn.call, at)
+            if plan and any(map(is_edit, turn.call.artefacts)):
+                found.started.append(Said(turn.number, at, plan))
+                plan = ""
         elif step.by_person and turn.via in (None, "rejection"):
             typed = typed_and_pasted(turn.text)[0]
             if unread and turn.number >= unread[0].number:
