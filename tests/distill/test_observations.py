@@ -193,6 +193,22 @@ def test_an_error_that_two_sessions_explained_is_a_pitfall(repo, said, sessions,
     assert [(each["text"], each["triggers"]) for each in found] == [pitfall] * is_pitfall
 
 
+@pytest.mark.parametrize(
+    ("error", "pitfalls"),
+    [
+        ("String to replace not found in file.", 0),
+        ("Found 3 matches of the string to replace, but replace_all is false.", 0),
+        ("apply_patch verification failed: Failed to find expected lines", 0),
+        ("Generated files may not be changed by hand", 1),
+    ],
+)
+def test_an_edit_that_did_not_match_its_file_is_no_pitfall(repo, error, pitfalls):
+    edit = "Edit", {"file_path": f"{repo}/schema.py"}, error
+    why = "The schema module is generated from the database models."
+    sessions = (day(repo, n).call(*edit, failed=True).assistant(why) for n in range(2))
+    assert len(learned(repo, *sessions)) == pitfalls
+
+
 def test_a_check_that_passes_after_an_edit_is_no_pitfall(repo):
     session = ran(day(repo, 0), "pytest tests", "assert 2 == 1, in the test of refunds")
     session.call("Edit", {"file_path": f"{repo}/refunds.py"})

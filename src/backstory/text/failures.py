@@ -34,7 +34,12 @@ _MISUSE = re.compile(
 # A command or an address in an explanation may be the error's own advice, which nobody has tried.
 _ADVICE = re.compile(r"`[^`\s]+ [^`]*`(?!\w)|://")
 # The client's own refusals, which say nothing about the project.
-_NEVER_RAN = re.compile(r"Cancelled|InputValidationError|File has |Exit code \d+$|Interrupted")
+_NEVER_RAN = re.compile(
+    r"Cancelled|InputValidationError|File has |Exit code \d+$|Interrupted"
+    # An edit that did not match its file.
+    r"|String to replace not found|Found \d+ matches of the string|No changes to make"
+    r"|apply_patch verification failed|Failed to edit,|Could not find oldString|oldString not found"
+)
 # What differs from one occurrence of an error to the next.
 _VARYING = re.compile(
     r"\S*\w\.\w{1,4}[:(]\d\S*|(?<!\w)[/~]\S+|\b[0-9a-f]{7,}\b|\b\d[\w.:]*|[^\w -~]+"
