@@ -65,7 +65,7 @@ def distill(
 @section.command()
 @click.argument("id")
 @click.option("--by", metavar="ID", help="The record, bullet or turn that replaces it.")
-@click.option("--reason", metavar="TEXT", default="", help="Why it no longer holds.")
+@click.option("--reason", metavar="TEXT", default="", help="Why it no longer holds. --by needs it.")
 @click.option("--undo", is_flag=True, help="Let it hold again.")
 @common_options
 def supersede(

@@ -48,7 +48,7 @@ def forget(
     """Destroy a memory, a project, or all that holds some text.
 
     ID is a record's, a session's, a bullet's or a turn's. A gist stands for its whole session,
-    and a bullet takes along the sentences that it quotes. What would go is listed first.
+    and a bullet takes along the sentences that it quotes. Without --yes, it first lists what goes.
 
     \b
     backstory forget g7k2qm4xw9
