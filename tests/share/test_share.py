@@ -17,8 +17,10 @@ from support import (
     git,
     hook,
     make_repo,
+    observe,
     recall,
     run,
+    serving,
     write,
 )
 
@@ -103,6 +105,34 @@ def test_they_follow_the_working_tree_and_keep_to_their_project(repo, tmp_path):
     assert "no merge now" in context(cwd=repo)
     path.unlink()
     assert context(cwd=repo) == ""
+
+
+def test_a_hit_is_named_as_the_teams(repo):
+    write(repo / ".backstory/heads.md", PITFALL)
+    with serving(repo) as client:
+        to_agent = client.call("recall", query="alembic heads")
+    for shown in (to_agent, run("recall", "alembic heads", cwd=repo).stdout):
+        assert "the team" in shown
+        assert "agent's note" not in shown
+
+
+def test_reflect_quotes_them_where_ones_own_memory_has_no_answer(repo):
+    write(repo / ".backstory/buffer.md", "The export buffer holds 128 messages.")
+    found = ask("reflect", "how big is the export buffer?", cwd=repo)
+    assert 'the team: "The export buffer holds 128 messages." [.backstory/' in found["answer"]
+    assert not ask("reflect", "who wrote the invoice parser?", cwd=repo)["answered"]
+
+    own = capture("The export buffer is as big as a page.", cwd=repo)
+    found = ask("reflect", "how big is the export buffer?", cwd=repo)
+    assert [source["id"] for source in found["sources"]] == [own]
+
+
+def test_a_command_that_one_shared_is_given_once_and_written_once(repo):
+    observe("Tests: `make check`", kind="command")
+    [command] = ask("observations", cwd=repo)["observations"]
+    assert "Wrote" in run("share", command["id"], cwd=repo).stdout
+    assert context(cwd=repo).count("`make check`") == 1
+    assert run("share", command["id"], cwd=repo).stdout.startswith("Nothing was written")
 
 
 def test_a_person_declines_one_for_themselves(repo):

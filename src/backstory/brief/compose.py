@@ -171,7 +171,8 @@ def compose(
     notes = _alternate(part["notes"] for part in parts)
     remembered = (part.get("memories", ()) for part in parts)
     memories = _alternate([x for its, x in each if its != loaded.client] for each in remembered)
-    shared = texts([without_repeats(team, accepted + rules + known + notes)])
+    commands = texts(part["commands"] for part in parts)[:3]
+    shared = texts([without_repeats(team, accepted + rules + known + notes + commands)])
     profile = texts(part["profile"] for part in parts)
 
     page.offer(PROFILE, texts(part["vital"] for part in parts))
@@ -186,7 +187,7 @@ def compose(
         page.offer(stopped, lead["threads"][:3] if lead in here + itself else [], 0.4, rank=3)
     page.offer(RULES, rules, 0.25, rank=1)
     page.offer(TEAM, shared, 0.25)
-    page.offer(COMMANDS, texts(part["commands"] for part in parts)[:3], 0.1)
+    page.offer(COMMANDS, commands, 0.1)
     page.offer(MODELS, [line for part in parts for line in part["models"]], 0.15)
     page.offer(KNOWN, known, 0.3)
     page.offer(MEMORIES, memories, 0.2)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 section = click.Group("Share it")
 
 _DONE = {"add": "Wrote", "edit": "Updated", "remove": "Removed"}
+_UNCHANGED = "Nothing was written: the file says that already, or someone has changed it since."
 
 
 @section.command()
@@ -51,7 +52,7 @@ def share(
     elif ids:
         done = share(home, ids, bank_id=bank, project=project)
         lines = [f"{_DONE[each.action]} {each.path}\n  {each.text}" for each in done]
-        lines.append("Read the change, and commit it." if done else "That file has changed since.")
+        lines.append("Read the change, and commit it." if done else _UNCHANGED)
         print_result({"shared": done}, as_json, "\n".join(lines))
     else:
         found = proposals(home, bank_id=bank, project=project)

@@ -30,8 +30,8 @@ _UNLEARNED = "{}, tried again after a later session; `backstory distill` tries n
 
 
 def hit(hit: MemoryHit, *, with_project: bool, query: str = "") -> str:
-    kind = hit.speaker if hit.type == "turn" else hit.type
-    kind = "agent's note" if hit.type == "note" and hit.speaker else kind
+    kind = hit.speaker if hit.type == "turn" or hit.speaker == "the team" else hit.type
+    kind = "agent's note" if kind == "note" and hit.speaker else kind
     facts = (hit.project * with_project, hit.client, hit.branch, kind)
     head = f"{local(hit.occurred_at):%Y-%m-%d} " + one_line(" · ".join(filter(None, facts)), 120)
     lines = [f"{_id(hit)}  {click.style(head, dim=True)}"]

@@ -45,7 +45,7 @@ def recalled(
     room -= sum(len(text) + 2 for text in first)
     shown: list[str] = []
     for hit in hits:
-        is_agents = hit.type == "note" and hit.speaker
+        is_agents = hit.type == "note" and hit.speaker not in (None, "the team")
         head = _head(hit, "an agent's note" if is_agents else hit.speaker or hit.type, project)
         if (first or shown) and room < len(head) + min(len(hit.text), _SHORTEST_TEXT):
             break

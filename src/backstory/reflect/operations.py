@@ -19,6 +19,7 @@ from backstory.privacy.policy import check_may_write
 from backstory.recall.filters import make_filter
 from backstory.recall.search import Finder
 from backstory.recall.staleness import with_staleness
+from backstory.recall.team import team_hits
 from backstory.store import Current, Reader, Store
 
 if TYPE_CHECKING:
@@ -45,20 +46,21 @@ def reflect(
     With no model, or one that fails, it is quotations to weigh, and `why` says so.
     """
     from backstory.reflect.answer import answer
+    from backstory.reflect.answer.quotation import with_team
 
     place, now = home.locate(bank_id, project, scope), time.given_or_now(now)
     bank, agentic = place.bank, home.settings.agentic_reflect
     model = bank.model()
 
-    def ask(store: Store) -> ReflectResult:
+    def ask(store: Store) -> tuple[ReflectResult, Filter]:
         finder = Finder.of(bank, store, now)
         where = make_filter(store, now, scope=scope, project=place.project, since=since)
         found = answer(finder, where, check_query(question), model, agentic, trace=trace)
-        return replace(found, sources=with_staleness(bank, store, found.sources))
+        return replace(found, sources=with_staleness(bank, store, found.sources)), where
 
-    result = bank.read(ask)
+    result, where = bank.read(ask)
     bank.note_use([hit.id for hit in result.sources], now)
-    return result
+    return with_team(result, team_hits(home, question, where, bank.name, now))
 
 
 def reflect_session(

@@ -80,7 +80,10 @@ def proposals(home: Home, *, bank_id: str | None = None, project: str | None = N
 def share(
     home: Home, ids: Sequence[str], *, bank_id: str | None = None, project: str | None = None
 ) -> list[Sharing]:
-    """Write these notes and observations to the working tree: all of them, or none."""
+    """Write these notes and observations to the working tree: all of them, or none.
+
+    Returns those that changed a file.
+    """
     repository = _Repository(home, bank_id, project)
 
     def chosen(store: Store) -> Iterator[tuple[Sharing, Record]]:
@@ -98,9 +101,7 @@ def share(
     found = repository.bank.read(lambda store: list(chosen(store)))
     if links := [each.path for each, _ in found if (repository.top / each.path).is_symlink()]:
         raise InvalidInput(f"{links[0]} is a link, so nothing was shared. Remove it.")
-    for sharing, record in found:
-        repository.write(sharing, record)
-    return [sharing for sharing, _ in found]
+    return [sharing for sharing, record in found if repository.write(sharing, record)]
 
 
 def decline_shared(
@@ -152,19 +153,22 @@ class _Repository:
             was=old.text if old else None,
         )
 
-    def write(self, sharing: Sharing, record: Record) -> None:
+    def write(self, sharing: Sharing, record: Record) -> bool:
+        """Whether that changed the file."""
         path = self.top / sharing.path
         if sharing.action == "remove":
             path.unlink(missing_ok=True)
-            return
+            return True
         lines = ["---", f"kind: {sharing.kind}"]
         for key, values in (("triggers", record.triggers), ("files", record.files)):
             # One on each line, so that two people's additions merge.
             items = [f"  - {json.dumps(self._public(x), ensure_ascii=False)}" for x in values]
             lines += [f"{key}:", *items] if items else []
         path.parent.mkdir(exist_ok=True)
-        content = "\n".join([*lines, "---", self._public(_words(record)), ""])
-        path.write_text(content, encoding="utf-8", newline="\n")
+        content = "\n".join([*lines, "---", self._public(_words(record)), ""]).encode()
+        if is_new := not path.is_file() or path.read_bytes() != content:
+            path.write_bytes(content)
+        return is_new
 
     def _file_of(self, store: Store, record: Record) -> Shared | None:
         """The file that says this, or what this has taken the place of."""

@@ -76,7 +76,7 @@ def share_chosen(page: Page, ids: Annotated[list[str], Form(default_factory=list
             raise InvalidInput("Tick those that you want to share.")
         if share(page.in_folder, ids, project=page.one_project()):
             return page.done("shared", _within(page, "/sharing"))
-        page.refuse("share", "That file has changed since, so nothing was written.")
+        page.refuse("share", "Nothing was written: the file says that, or has changed since.")
     except (InvalidInput, NotFound) as error:
         page.refuse("share", str(error))
     return lookups.sharing(page)

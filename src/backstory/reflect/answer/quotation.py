@@ -1,5 +1,6 @@
 """The answer that needs no model: the best few sentences, quoted, or an abstention."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ _OF_THREAD = 0.5  # the overlap with a thread from which an excerpt states it
 NO_ANSWER = "Memory holds no answer to this."
 _SURE = "Quotations from memory:"
 _UNSURE = "Quotations from memory. They match loosely, and may not hold the answer:"
+_TEAM = "Quotations from what the team shared in the repository. They may not hold the answer:"
 
 
 def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
@@ -46,6 +48,14 @@ def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
     statuses = _statuses(question, chosen)
     chosen.sort(key=lambda excerpt: statuses.get(excerpt.hit.id) != "current")
     return _result(_SURE if hits[0].score >= RELEVANT else _UNSURE, chosen, statuses)
+
+
+def with_team(found: ReflectResult, team: Sequence[MemoryHit]) -> ReflectResult:
+    """The team's files are in no store, so they are quoted where the store held no answer."""
+    if found.answered or not team:
+        return found
+    quoted = _result(_TEAM, [Excerpt(hit, one_line(hit.text, 500), "the team") for hit in team])
+    return dataclasses.replace(quoted, why=found.why, trace=found.trace)
 
 
 def _statuses(question: Question, chosen: Sequence[Excerpt]) -> dict[str, str]:
