@@ -26,8 +26,11 @@ from support import (
     write,
 )
 
+from backstory.core.ids import digest
+from backstory.core.records import Record
 from backstory.home import Home
 from backstory.privacy.tombstones import of_project
+from backstory.sync.versions import merge_records
 
 KEPT = Path(__file__).parents[1] / "stores" / "format-1"
 SHOP = "--project", "shop"
@@ -128,6 +131,15 @@ def test_what_cannot_be_rebuilt_leaves_the_local_folder(home):
     assert json.loads((home / "projects.json").read_bytes()) == aliases
     assert (home / "tokens/a.json").exists()
     assert "/srv/memory.git" in run("status").stdout
+
+
+def test_the_first_sync_does_not_put_back_a_gist_that_was_written_anew():
+    base = {"project": "325crcea9a", "text": "3egmgbarhe"}  # as format 1 saved it
+    old = msgspec.json.decode((KEPT / "export/records/gyye0az0fg.json").read_bytes(), type=Record)
+    body = f"{old.body}\n- Branch main"
+    seal = msgspec.structs.replace(old.seal, hash=digest(old.title, body))
+    new = msgspec.structs.replace(old, body=body, seal=seal)
+    assert merge_records(new, old, base, we_lead=False) == (new, False)
 
 
 @pytest.fixture(params=["folder", "database"])

@@ -24,12 +24,15 @@ Base = dict[str, str]
 
 OTHER_VERSION = "## Another version"
 _APART = ("project", "metadata", "superseded_by", "supersedes")
+# Bases were saved before records had these, so an empty one must not alter a digest.
+_ADDED = ("automated", "triggers", "files", "quotations")
 
 
 def base_of(version: Record | Session) -> Base:
     parts = asdict(version)
     if isinstance(version, Record):
         apart = {name: parts.pop(name) for name in _APART}
+        parts = {name: part for name, part in parts.items() if part or name not in _ADDED}
         parts = apart | {"own": _own_words(version), "text": parts}
     else:
         parts = {name: parts[name] for name in ("project", "metadata", "origin")}
