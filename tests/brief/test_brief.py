@@ -57,8 +57,10 @@ def test_context_shows_what_a_session_would_be_told_and_what_the_last_was(repo):
     assert context("--last", cwd=repo) == ""
     told = brief(repo)
     assert context(cwd=repo).splitlines()[1:] == told.splitlines()[1:]
-    capture("A later note.", cwd=repo)
+    note = capture("A later note.", cwd=repo)
     assert context("--last", cwd=repo) == told
+    run("forget", note, "--yes", cwd=repo)
+    assert "`forget` has cleared" in run("context", "--last", cwd=repo).stderr
 
 
 @pytest.mark.parametrize(

@@ -233,7 +233,7 @@ def context(
     elif text:
         print_text(text)
     elif last:
-        tell(f"No session of the project {name} has been given a brief yet.")
+        tell(f"No brief of {name} is on record: none was given yet, or `forget` has cleared them.")
     else:
         tell(
             f"There is nothing to tell of the project {name} yet. `backstory status` lists others."
