@@ -26,7 +26,7 @@ from backstory.gist.draft import Draft, advance, ended
 RIDGE = 5
 LEAST = 12  # labelled passages that a feature must have
 SHOWN = 0.3  # the share of a project's labelled passages, best first, that is scored
-CUES = {*decisions.TELLING, "first person", "under cause", "under option"}
+CUES = {*decisions.SALIENT, "first person", "under cause", "under option"}
 UNWEIGHED = {*decisions.FLOORS, "after a stop", "choice", "committed", "revisited", "status"}
 
 HEADER = '''"""What each feature adds to the log-odds that a passage is worth a line of a gist.

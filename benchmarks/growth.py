@@ -76,7 +76,9 @@ def fill_folder(folder: Path, size: int) -> None:
             writer.store.put_record(note)
     used = chance.choices(notes, k=size)
     logs = {
-        bank.layout.marks: [StatusChange(change="used", id=n.id, at=within_a_year()) for n in used],
+        bank.layout.status_changes: [
+            StatusChange(change="used", id=n.id, at=within_a_year()) for n in used
+        ],
         bank.layout.tombstones: [Tombstone(id=f"n{n:09}", at=NOW) for n in range(size // 10)],
     }
     for path, entries in logs.items():

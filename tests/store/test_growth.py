@@ -114,7 +114,7 @@ def test_uses_add_up_the_same_wherever_they_are_kept(memory, back_end):
     bank.reindex()
     assert activation() == expected
     if back_end == "folder":
-        [log] = Path(bank.layout.marks).iterdir()
+        [log] = Path(bank.layout.status_changes).iterdir()
         log.write_bytes(log.read_bytes().splitlines(keepends=True)[-1])
         assert activation() == {id: pytest.approx(1 - math.exp(-0.125))}
         log.unlink()

@@ -80,8 +80,8 @@ class Prompt:
                 if not _is_empty(term):
                     self._shares.setdefault(term, _PART if is_part else 1)
         # Each takes a query. Short words are the common ones, but short numbers and codes are not.
-        telling = sorted(self._shares, key=lambda term: (term.isalpha(), -len(term.encode())))
-        self._shares = {term: self._shares[term] for term in telling[:_TERMS]}
+        salient = sorted(self._shares, key=lambda term: (term.isalpha(), -len(term.encode())))
+        self._shares = {term: self._shares[term] for term in salient[:_TERMS]}
         self._rarities: dict[str, float] = {}
         self._size = 0
         self._sentences: list[tuple[set[str], float]] = []

@@ -24,9 +24,9 @@ from backstory.core.results import Distilled
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import StatusChange
 from backstory.core.strings import one_line
-from backstory.distill import lesson, observations
+from backstory.distill import by_model, observations
+from backstory.distill.by_model import Change, Known, Lesson
 from backstory.distill.evidence import number_of
-from backstory.distill.lesson import Change, Known, Lesson
 from backstory.distill.schedule import Queue
 from backstory.distill.statements import is_standing
 from backstory.gist.write import Written, write_learned_gist, written_by_model
@@ -86,7 +86,7 @@ def _learn(
     earlier = written_by_model(gist)
     shared = _shared(bank, session)
     known = _known(store, gist, session, turns, earlier, list(shared.values()))
-    found = lesson.ask(model, turns, known, _about(gist, session), is_chat=is_chat)
+    found = by_model.ask(model, turns, known, _about(gist, session), is_chat=is_chat)
     with writer.batch() as touched:
         # Its paraphrases would slip past the tombstones of what was forgotten meanwhile.
         if len(store.tombstones()) != forgotten or (latest := store.session(id)) is None:
@@ -205,11 +205,11 @@ def _known(
     likeness = _relevance([bullet.words for _, bullet in threads], words)
     likeness = [score + 0.2 * here for score, (here, _) in zip(likeness, threads, strict=True)]
     current = statuses.current(gist) or gist
-    standing = {bullet.id for bullet in current.bullets(DECISIONS) + current.bullets(THREADS)}
+    held = {bullet.id for bullet in current.bullets(DECISIONS) + current.bullets(THREADS)}
     return Known(
         [known[place] for place in _best(scores)],
         [threads[place][1] for place in _best(likeness)],
-        [b for b in (earlier.decisions + earlier.threads if earlier else ()) if b.id in standing],
+        [b for b in (earlier.decisions + earlier.threads if earlier else ()) if b.id in held],
         frozenset(store.files.briefed(session.id) if store.files else ()),
     )
 
@@ -256,7 +256,7 @@ def _apply(
     numbers = [number_of(each.entry) for each in change.quotations]
     at: datetime = max(times[number] for number in numbers)
     lines = [
-        observations.evidence(times[number], lesson.cited(each, str(Address(gist.id, number))))
+        observations.evidence(times[number], by_model.cited(each, str(Address(gist.id, number))))
         for number, each in sorted(zip(numbers, change.quotations, strict=True), key=lambda p: p[0])
     ]
     old = change.old and store.record(change.old.id)

@@ -65,10 +65,9 @@ def _from_statements(record: Record, reader: ScopedReader, question: str) -> Rec
     """A turn that shares the question's words is seldom its answer, so none is quoted."""
     finder, lines = reader.finder, dict[str, str]()
     statuses = finder.store.statuses()
-    declined = {id for id, change in statuses.rules.items() if change.change == "declined"}
     for hit in reader.narrowed(None, None, _STATED_TYPES).recall(question, _HITS):
         source = finder.store.record(Address.parse(hit.id).base)
-        if source and source.id not in declined and hit.score >= RELEVANT:
+        if source and source.id not in statuses.declined and hit.score >= RELEVANT:
             words = one_line(hit.text if source.type == "note" else source.statement, _LINE_CHARS)
             lines.setdefault(source.id, f"- {words} ({source.latest_at:%Y-%m-%d}) [{source.id}]")
     new = _with_answer(record, list(lines.values()) or [_NONE], list(lines), "rules", finder)

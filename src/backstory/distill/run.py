@@ -18,8 +18,8 @@ from backstory.core.results import Distilled
 from backstory.core.settings import AgenticReflect
 from backstory.core.statuses import StatusChange, Statuses
 from backstory.distill import mental_models, schedule
+from backstory.distill.by_rules import observe
 from backstory.distill.closing import closings
-from backstory.distill.fallback import observe
 from backstory.distill.session_facts import VERSION, SessionFacts, extract_facts
 from backstory.distill.summaries import summarize
 from backstory.home.writer import Writer
@@ -116,7 +116,6 @@ class Run:
             if not (old.superseded_by and any(map(statuses.superseded_in, old.sources)))
         ]
         found = observe(self._project, session_facts, existing)
-        accepted = {id for id, change in statuses.rules.items() if change.change == "accepted"}
         others = [old for old in existing if old.id not in found and not old.superseded_by]
         others = [old for old in others if old.seal and not old.is_edited]
         undone = {facts.cite(turn) for facts in session_facts for turn in facts.undone}
@@ -130,7 +129,9 @@ class Run:
             elif old.written_by == "rules":  # it is kept as history, and gives way to its evidence
                 found[old.id] = replace(old, superseded_by=old.sources[-1])
         # Only a person takes a rule back.
-        kept = [new for new in found.values() if not (new.superseded_by and new.id in accepted)]
+        kept = [
+            new for new in found.values() if not (new.superseded_by and new.id in statuses.accepted)
+        ]
         return [(new, old) for new, old in _changes(kept, existing) if new != old], unfounded
 
     def _records(self, type: str) -> list[Record]:

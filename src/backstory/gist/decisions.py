@@ -39,7 +39,7 @@ FLOORS = {
 _OBJECTED = 1.5
 
 # The cues that paid on projects which the fit had not seen.
-TELLING: set[Cue] = {"cause", "reason", "change", "hedge", "errand", "tests"}
+SALIENT: set[Cue] = {"cause", "reason", "change", "hedge", "errand", "tests"}
 _ASIDES: set[Cue] = {"narration", "offer", "relayed"}
 _LASTING = {"report", "person", "chosen", "choice"}  # features that later edits do not date
 # A commit's hash, a pull request, a link or a remote branch: the state of a moment.
@@ -154,9 +154,9 @@ def _place(first: Sentence, place: int) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1)
-def _telling(request: str) -> set[Cue]:
+def _salient(request: str) -> set[Cue]:
     asked = cues_of(request) & {"tests"}  # then they are the subject, and no routine
-    return {*TELLING, "choice", "status"} - asked
+    return {*SALIENT, "choice", "status"} - asked
 
 
 class Decisions(Struct):
@@ -167,14 +167,14 @@ class Decisions(Struct):
     def take(self, said: list[Sentence], message: Quote, request: str = "") -> None:
         """Take a message's statements, which all have its label, turn and features."""
         quotes: list[Quote] = []
-        telling = _telling(request)
+        salient = _salient(request)
         for run in _passages(said, set() if "person" in message.features else _ASIDES):
             text = " ".join(sentence.text for sentence in run)
             if length(text) < 5:
                 continue
             cues = set[Cue]().union(*(sentence.cues for sentence in run))
             features = [*message.features, *shape(text), *_place(run[0], len(quotes))]
-            features += sorted(cues & telling)
+            features += sorted(cues & salient)
             features += ["on the request"] * (len(topic(text) & topic(request)) > 1)
             features += _plainly(text, cues, features)
             lead = _lead(run[0], text) if run[0].marker or (run[0].opens and quotes) else ""

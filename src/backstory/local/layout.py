@@ -93,7 +93,7 @@ class Layout:
         self.projects = self._at("projects")
         self.templates = self._at("templates")
         self.tombstones = self._at("logs", "forgotten")
-        self.marks = self._at("logs", "marks")
+        self.status_changes = self._at("logs", "marks")
         self.index = self._at("index.db")
         self.spool = self._at("local", "spool")
         self.bookmarks = self._at("local", "bookmarks")

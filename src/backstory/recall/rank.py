@@ -15,7 +15,6 @@ from backstory.recall.features import Features
 
 # Scores mean the same for every query.
 RELEVANT = 0.3  # with no hit above it, memory probably holds no answer
-STRONG = 0.85  # sure enough to be offered unasked
 
 CHOSEN = {
     "note": 2.0,

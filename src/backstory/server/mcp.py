@@ -31,7 +31,7 @@ class Mcp:
             stateless_http=True,
             json_response=True,
             max_request_body_size=REQUEST_BYTES,
-            # The gate checks the host and the origin wherever no token does.
+            # Auth checks the host and the origin wherever no token does.
             transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
         )
         self._manager = server.session_manager

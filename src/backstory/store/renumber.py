@@ -54,9 +54,12 @@ class Renumbering:
             of = " ".join(lines.get(each, each) for each in seal.of.split(" "))
             seal = replace(seal, of=of, kept_chars=len(text(record.body[: seal.kept_chars])))
             if first := self.names.get(f"{record.id}:t1"):  # all of them have moved up
-                by, marks = (Address.parse(first).turn or 1) - 1, ("turns", "kept_turns", "learned")
+                by, counts = (
+                    (Address.parse(first).turn or 1) - 1,
+                    ("turns", "kept_turns", "learned"),
+                )
                 seal = replace(
-                    seal, **{m: getattr(seal, m) and getattr(seal, m) + by for m in marks}
+                    seal, **{m: getattr(seal, m) and getattr(seal, m) + by for m in counts}
                 )
         new = replace(
             record,
@@ -76,7 +79,7 @@ class Renumbering:
         self, outdated: Iterable[StatusChange], others: Iterable[StatusChange] = ()
     ) -> Iterator[StatusChange]:
         """What to add to the log. `others` go by the new numbers, and may mean the same ids."""
-        standing, moved = _latest(others), dict[str, StatusChange]()
+        theirs, moved = _latest(others), dict[str, StatusChange]()
         for old in _latest(outdated).values():
             new = replace(
                 old,
@@ -89,7 +92,7 @@ class Renumbering:
                 moved[new.id] = replace(new, at=old.at + 2 * _TICK)
             if new.id != old.id and old.change == "superseded":
                 undo = StatusChange(change="restored", id=old.id, at=old.at)
-                yield replace(standing.get(old.id, undo), at=old.at + _TICK)
+                yield replace(theirs.get(old.id, undo), at=old.at + _TICK)
         yield from moved.values()
 
     def _name(self, id: str) -> str:

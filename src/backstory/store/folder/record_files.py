@@ -99,8 +99,8 @@ class RecordFiles:
         write_file(os.path.realpath(self.absolute(path)), text.encode(errors="replace"))
 
     def write(self, record: Record, before: tuple[File, Record] | None, *, durable: bool) -> File:
-        standing = before and (before[1], self._text(before[0].path))
-        data = markdown.render(record, standing).encode(errors="replace")
+        existing = before and (before[1], self._text(before[0].path))
+        data = markdown.render(record, existing).encode(errors="replace")
 
         def put(path: str) -> File:
             write_file(os.path.realpath(self.absolute(path)), data, durable=durable)

@@ -84,7 +84,7 @@ class FolderStore(Store):
         self._indexer = SqliteIndexer(self._db)
         self._drop_caches()
         self.search = SqliteSearch(self._db, self._indexer)
-        self._status_log = StatusLog(self._layout.marks, self._db)
+        self._status_log = StatusLog(self._layout.status_changes, self._db)
         self._file_indexer = FileIndexer(
             self._record_files, self._indexer, self.search, self._is_forgotten
         )
@@ -314,7 +314,7 @@ class FolderStore(Store):
         return self._status_log.uses(ids)
 
     def _log_folder(self, log: Log) -> str:
-        return self._layout.marks if log == "marks" else self._layout.tombstones
+        return self._layout.status_changes if log == "marks" else self._layout.tombstones
 
     def _is_forgotten(self, id: str) -> bool:
         return self.forgotten.names(id)

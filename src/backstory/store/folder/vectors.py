@@ -62,8 +62,8 @@ class FileVectors:
         rows["vector"] = np.clip(np.rint(vectors * _SCALE), -127, 127)
         with self._locked():
             # Some may have been forgotten while they were being embedded.
-            standing = set(self._search.digests(digests))
-            rows = rows[[pair in standing for pair in digests.items()]]
+            indexed = set(self._search.digests(digests))
+            rows = rows[[pair in indexed for pair in digests.items()]]
             whole_rows = len(self._rows())
             with open_private(self._path) as file:
                 file.write(vectors.shape[1].to_bytes(_HEADER, "little"))

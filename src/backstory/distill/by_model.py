@@ -225,7 +225,7 @@ def _change(
     *,
     is_chat: bool,
 ) -> Change | None:
-    """None unless the session's own words and deeds bear it out."""
+    """None unless the session's own words and calls bear it out."""
     old = olds.get(said.id)
     action = "add" if said.action == "replace" and old is None else said.action
     text = grounding.plain(said.text, STATEMENT_CHARS).lstrip("#-*> ")
