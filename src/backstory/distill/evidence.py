@@ -7,9 +7,8 @@ from backstory.core.sessions import Turn
 from backstory.core.strings import one_line, shorten
 from backstory.llm.grounding import Entry, fit
 from backstory.text.commands import bare, program
-from backstory.text.exchanges import Step, firsthand, is_edit, walk
+from backstory.text.exchanges import Step, firsthand, is_edit, typed_and_pasted, walk
 from backstory.text.failures import failures, workaround
-from backstory.text.pasted import typed_and_pasted
 from backstory.text.sentences import sentences
 
 PERSON, PASTED, PLAN = "Person", "Pasted by the person", "Plan"

@@ -13,9 +13,8 @@ from backstory.core.strings import one_line
 from backstory.distill.statements import is_correction, is_instruction, is_passing, is_standing
 from backstory.gist.title import plan_heading
 from backstory.text.commands import checks, has_own_status, program
-from backstory.text.exchanges import Step, is_edit, walk
+from backstory.text.exchanges import Step, is_edit, typed_and_pasted, walk
 from backstory.text.failures import Failure, explanation, failures, misuse, signatures, workaround
-from backstory.text.pasted import typed_and_pasted
 from backstory.text.sentences import sentences
 from backstory.text.split import split
 

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from backstory.core import time
 from backstory.core.errors import InvalidInput
-from backstory.core.filters import Filter, parse_scope
+from backstory.core.filters import Filter, conditions, parse_scope
 from backstory.core.ids import gist_id, slug
-from backstory.core.metadata import conditions
 from backstory.core.records import RECORD_TYPES
 from backstory.core.time import from_timestamp, parse_time
 from backstory.local.repository import repository_path

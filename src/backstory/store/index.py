@@ -17,9 +17,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from backstory.core.filters import Filter
+from backstory.core.filters import Filter, meets
 from backstory.core.ids import digest, gist_id
-from backstory.core.metadata import meets
 from backstory.core.passages import (
     ASIDE,
     RECORD,

@@ -35,6 +35,12 @@ Kind = Literal[
 _FETCHING_TOOL = re.compile(r"fetch|brows|playwright|puppeteer|scrape|crawl|web_?search", re.I)
 _CLIENTS_OWN = re.compile(r"(?:^|/)\.(?:claude/(?:plans|projects|todos)|gemini/tmp|git)/")
 
+_FENCED = re.compile(
+    r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.MULTILINE
+)
+# A line that ends with a colon hands over to other words, unless a list of the person's follows.
+_HANDING_OVER = re.compile(r"[:：][ \t]*\n(?!\s*(?:[-*•・]|\d+[.)]) ?\S)")
+
 
 class SincePrompt(Struct, frozen=True):
     """What has happened since the person's latest prompt."""
@@ -207,3 +213,14 @@ def _is_retyped(last: Exchange, prompt: Turn) -> bool:
 
 def _reports_edit(sentence: Sentence) -> bool:
     return "change" in sentence.cues and not sentence.cues & {"directive", "history", "forbids"}
+
+
+def typed_and_pasted(message: str, most: int = TYPED) -> tuple[str, str]:
+    """Of a message that is longer than `most`, only the first line was surely typed."""
+    blocks = [found[0] for found in _FENCED.finditer(message)]
+    prose = _FENCED.sub("", message).strip()
+    end = found.end() if (found := _HANDING_OVER.search(prose)) else len(prose)
+    if end > most:
+        line = len(prose.partition("\n")[0])
+        end = line if line <= most else 0
+    return prose[:end].strip(), "\n".join([prose[end:], *blocks]).strip()
