@@ -27,7 +27,7 @@ from backstory import BackstoryError, Memory, ReflectResult
 from backstory.core.filters import Filter
 from backstory.core.settings import Settings, load_settings
 from backstory.home import Home
-from backstory.llm import Model, configured_model
+from backstory.llm.model import Model, configured_model
 from backstory.llm.usage import spending
 from backstory.recall.search import Finder
 from backstory.reflect.answer import answer

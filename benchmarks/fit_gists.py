@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.errors import UnreadableFile
 from backstory.core.ids import digest
 from backstory.gist import decisions, weights

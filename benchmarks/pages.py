@@ -39,7 +39,7 @@ def measure(queries: list[str]) -> None:
     from fastapi.testclient import TestClient
 
     from backstory.home import Home
-    from backstory.web import create_app
+    from backstory.web.app import create_app
 
     home = Home()
     gists = [hit.id for hit in recall(home, limit=RUNS).hits]

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from measure import report, scratch_home, unpack
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.errors import UnreadableFile
 from backstory.privacy.redact import REDACTED, redact
 from backstory.privacy.secrets import find_secrets

@@ -110,7 +110,7 @@ def shared_database(postgres):
 @pytest.fixture
 def database(postgres):
     """The URL of an empty database, which is this test's own."""
-    from backstory.store.postgres import connect
+    from backstory.store.postgres.database import connect
 
     yield (url := postgres.create_database())
     connect(url).close()

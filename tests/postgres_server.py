@@ -122,7 +122,7 @@ def sql(url, query, values=None):
 
 
 def empty(url):
-    from backstory.store.postgres import connect
+    from backstory.store.postgres.database import connect
 
     database = connect(url)
     listing = "SELECT tablename FROM pg_tables WHERE schemaname = 'backstory'"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import archived, ask, gist, recall, records, run, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 PROMPT, ANSWER = "When does the depot close?", "The depot closes at four."
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)

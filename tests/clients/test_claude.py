@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.sessions import Artefact
 
 REFUSAL = "The user doesn't want to proceed with this tool use. The tool use was rejected."

@@ -5,7 +5,7 @@ from importlib import import_module
 import pytest
 from support import archived, ask, json_lines, run, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.sessions import Artefact
 
 COMMIT = "git commit -m Fix"

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from support import Session, ask, finish, gist, hook, json_lines, records, run, spawn_hook, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 PROMPT, ANSWER = "Why is the invoice a cent off?", "The cause was float rounding in total()."
 

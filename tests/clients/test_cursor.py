@@ -19,7 +19,7 @@ from support import (
     write,
 )
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 PROMPT, ANSWER = "Why is the invoice a cent off?", "The cause was float rounding in total()."
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from support import json_lines, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.sessions import Artefact
 
 HEADER = {"sessionId": "g1", "projectHash": "abc"}

@@ -1,7 +1,7 @@
 import pytest
 from support import ask, run, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 SAID = [
     ("Chair", "We ship on Friday, with one condition: tests."),

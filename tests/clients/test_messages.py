@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from backstory.clients import read_exchange, read_messages, read_transcript
+from backstory.clients.messages import read_exchange, read_messages
+from backstory.clients.transcript import read_transcript
 from backstory.core.errors import InvalidInput
 
 OPENAI = [

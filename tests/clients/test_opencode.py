@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import archived, ask, gist, hook, recalled, run, settle, write
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 PROMPT, ANSWER = "Why is the invoice a cent off?", "The cause was float rounding in total()."
 SESSION = "id PRIMARY KEY, parent_id, directory, title, time_created, time_updated"

@@ -1,6 +1,6 @@
 import pytest
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 
 
 @pytest.mark.parametrize(

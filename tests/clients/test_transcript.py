@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.core.errors import UnreadableFile
 
 TEXT = "Đã sửa 🎉 上\u0a0a"  # in UTF-16, the last two hold the byte of a newline

@@ -12,7 +12,7 @@ from backstory.core.ids import digest, gist_id
 from backstory.core.records import Record, Seal
 from backstory.core.settings import Settings
 from backstory.distill.summaries import summarize
-from backstory.llm import configured_model
+from backstory.llm.model import configured_model
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 ROUNDING = "Totals round half-even because the ledger does."

@@ -27,7 +27,7 @@ from support import (
     write,
 )
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.doctor import clients
 
 PROMPT, ANSWER = "Find the leak in the exporter", "The root cause was the unclosed cursor."

@@ -2,7 +2,7 @@ import json
 
 from gist.sessions import CAUSE, agent, commit, edit, numbered, stopped, tool, you
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 from backstory.gist.draft import Draft, advance, compose
 
 REQUEST = "Why do refunds fire twice?"

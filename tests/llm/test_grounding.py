@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backstory.core.settings import Settings
-from backstory.llm import configured_model
 from backstory.llm.grounding import Entry, Line, ask, fit, frame, keep_ids, stands_in, without_ids
+from backstory.llm.model import configured_model
 
 ENTRIES = [
     Entry("t1", "You", "Always show the SQL first."),

@@ -11,8 +11,8 @@ import support
 from filelock import FileLock, Timeout
 
 from backstory.core.settings import Settings
-from backstory.llm import ModelUnavailable, NoTools, configured_model
 from backstory.llm.grounding import ask_with_tools
+from backstory.llm.model import ModelUnavailable, NoTools, configured_model
 from backstory.llm.usage import spending
 from backstory.local.processes import OWN_CALL_MARKER
 
@@ -241,7 +241,7 @@ def test_our_own_call_is_not_briefed_or_captured_and_starts_no_other(fake):
 sys.path.insert(0, {os.path.dirname(support.__file__)!r})
 import support
 from backstory.core.settings import Settings
-from backstory.llm import configured_model
+from backstory.llm.model import configured_model
 assert support.brief(Path.cwd()) == ""
 support.Session(Path.cwd()).turn(prompt, "Larkspur.").hook(last_assistant_message="Larkspur.")
 assert configured_model(".", Settings(llm="client:claude-code")) is None

@@ -12,8 +12,9 @@ from scripted_model import Call, Reasoned, Refusal, Status
 
 from backstory.core.errors import InvalidInput
 from backstory.core.settings import Settings
-from backstory.llm import BadReply, ModelUnavailable, configured_model, providers
+from backstory.llm import providers
 from backstory.llm.grounding import Entry, ask_with_tools
+from backstory.llm.model import BadReply, ModelUnavailable, configured_model
 
 PROVIDERS = ("openai", "ollama", "anthropic")
 

@@ -10,8 +10,9 @@ from scripted_model import Call, Cut, Hang, Status
 
 from backstory.core.settings import Settings
 from backstory.home import Home
-from backstory.llm import ModelUnavailable, NoTools, configured_model, requests, usage
+from backstory.llm import requests, usage
 from backstory.llm.grounding import ask_with_tools
+from backstory.llm.model import ModelUnavailable, NoTools, configured_model
 from backstory.llm.usage import spending
 from backstory.status import status
 

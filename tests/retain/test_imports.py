@@ -23,7 +23,7 @@ from support import (
     write,
 )
 
-from backstory.clients import read_transcript
+from backstory.clients.transcript import read_transcript
 
 pytestmark = pytest.mark.on_postgres
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import COMMAND, HOOK, ask, run, write
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.setup.plan import plan_setup, plan_uninstall, wired
 
 OPENCODE = Path(".config/opencode")

@@ -258,7 +258,7 @@ def test_kept_connections_survive_a_restart(url, postgres):
 
 
 def test_a_pool_that_cannot_grow_says_why(url, postgres):
-    from backstory.store.postgres import connect
+    from backstory.store.postgres.database import connect
 
     name = url.rpartition("/")[2]
     with connect(url).transaction(lambda connection: None):
@@ -276,7 +276,7 @@ def test_a_wrong_password_is_named(url, postgres):
 
 @needs_fork
 def test_a_forked_child_makes_connections_of_its_own(url):
-    from backstory.store.postgres import connect
+    from backstory.store.postgres.database import connect
 
     def backend():
         return connect(url).execute("SELECT pg_backend_pid()")
@@ -358,7 +358,8 @@ def test_a_newer_schema_is_refused_untouched_even_by_a_running_process(url):
 
 
 def test_steps_that_are_due_are_taken_all_or_none(url, monkeypatch):
-    from backstory.store.postgres import Database, migrations
+    from backstory.store.postgres import migrations
+    from backstory.store.postgres.database import Database
 
     def upgrade(*steps):
         with monkeypatch.context() as patch:

@@ -10,7 +10,7 @@ from support import capture, hidden_fields, recalled, write
 
 from backstory.curate.threads import threads
 from backstory.home import Home
-from backstory.web import create_app
+from backstory.web.app import create_app
 
 
 def admit(request):

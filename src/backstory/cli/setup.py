@@ -119,7 +119,7 @@ def setup(
             tell(_OTHERS)
         _show_best(best)
     if work.others:
-        from backstory.clients import CLIENTS
+        from backstory.clients.table import CLIENTS
 
         tell(f"Setup wires only {', '.join(CLIENTS)}. Any other client can recall and")
         tell("write notes, though its sessions are not captured. Add this to its MCP settings:\n")

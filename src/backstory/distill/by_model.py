@@ -12,8 +12,9 @@ from backstory.distill import evidence
 from backstory.distill.evidence import EDITED, ERROR, FAILED, PASTED, RAN, is_persons, number_of
 from backstory.distill.observations import STATEMENT_CHARS
 from backstory.gist.write import Written
-from backstory.llm import BadReply, Model, grounding
+from backstory.llm import grounding
 from backstory.llm.grounding import Entry, Line, Quotation, Quote, Reply
+from backstory.llm.model import BadReply, Model
 from backstory.text.terms import STOP_TERMS, terms
 
 Action = Literal["add", "confirm", "replace", "retire"]

@@ -31,7 +31,7 @@ from backstory.distill.schedule import Queue
 from backstory.distill.statements import is_standing
 from backstory.gist.write import Written, write_learned_gist, written_by_model
 from backstory.home.bank import Bank
-from backstory.llm import BadReply, Model, ModelUnavailable
+from backstory.llm.model import BadReply, Model, ModelUnavailable
 from backstory.local import team
 from backstory.local.layout import GLOBAL
 from backstory.local.repository import read_checkout

@@ -6,7 +6,7 @@ from backstory.core.ids import Address, digest, line_digest, slug
 from backstory.core.records import Record, Seal
 from backstory.core.settings import AgenticReflect
 from backstory.core.strings import one_line, unframed
-from backstory.llm import Model, ModelUnavailable
+from backstory.llm.model import Model, ModelUnavailable
 from backstory.privacy.redact import redact
 from backstory.recall.mental_models import evidence_of
 from backstory.recall.rank import RELEVANT

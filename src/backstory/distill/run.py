@@ -23,7 +23,7 @@ from backstory.distill.closing import closings
 from backstory.distill.session_facts import VERSION, SessionFacts, extract_facts
 from backstory.distill.summaries import summarize
 from backstory.home.writer import Writer
-from backstory.llm import Model
+from backstory.llm.model import Model
 from backstory.recall.search import Finder
 from backstory.store import Current
 

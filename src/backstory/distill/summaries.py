@@ -19,8 +19,9 @@ from backstory.core.ids import digest
 from backstory.core.records import ARTEFACTS, DECISIONS, Record, Seal
 from backstory.core.strings import count
 from backstory.gist.artefacts import TRUNKS
-from backstory.llm import BadReply, Model, ModelUnavailable, grounding
+from backstory.llm import grounding
 from backstory.llm.grounding import Entry, Line, VerifiedLine
+from backstory.llm.model import BadReply, Model, ModelUnavailable
 
 _FEWEST = 5  # gists in a period
 _BUSY = 15  # with this many, a period ends with its day rather than its week

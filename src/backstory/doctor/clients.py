@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.core.errors import UnreadableFile
 from backstory.core.strings import one_line
 from backstory.doctor.finding import Finding

@@ -6,7 +6,8 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from backstory.clients import CLIENTS, read_transcript
+from backstory.clients.table import CLIENTS
+from backstory.clients.transcript import read_transcript
 from backstory.core.errors import StoreError, UnreadableFile
 from backstory.core.ids import gist_id
 from backstory.core.sessions import Bookmark, Origin

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from functools import partial
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.core.errors import InvalidInput, StoreError
 from backstory.core.filters import Filter
 from backstory.core.strings import count
@@ -12,9 +12,8 @@ from backstory.core.time import local, now
 from backstory.doctor.finding import Finding
 from backstory.home import Home
 from backstory.home.bank import Bank
-from backstory.llm import configured_model
 from backstory.llm.embeddings import can_run
-from backstory.llm.model import model_name
+from backstory.llm.model import configured_model, model_name
 from backstory.llm.usage import spending
 
 _NEARLY_ALL = 0.95

@@ -27,7 +27,7 @@ from backstory.text.passages import prose_of
 
 if TYPE_CHECKING:
     from backstory.home.writer import Writer
-    from backstory.llm import Model
+    from backstory.llm.model import Model
 
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Bank:
 
     def model(self, client: str | None = None) -> Model | None:
         """The language model that may read a session of `client`, or else all sessions."""
-        from backstory.llm import configured_model
+        from backstory.llm.model import configured_model
 
         model = configured_model(self.layout.home, self.settings, client)
         return model and dataclasses.replace(model, bank=self.name)

@@ -16,7 +16,8 @@ from typing import Any
 from pydantic_ai import ModelMessage, ModelResponse, RequestUsage, TextPart
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
-from backstory.clients import CLIENTS, Client, ClientFailed, Headless, Output
+from backstory.clients.client import Client, ClientFailed, Headless, Output
+from backstory.clients.table import CLIENTS
 from backstory.llm.model import Failure, Model
 from backstory.local.files import decode_output
 from backstory.local.layout import local

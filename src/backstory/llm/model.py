@@ -150,7 +150,7 @@ def too_long(model: Model, detail: str = "") -> Failure:
 
 
 def _clients() -> list[str]:
-    from backstory.clients import CLIENTS  # only here, as it slows a start
+    from backstory.clients.table import CLIENTS  # only here, as it slows a start
 
     return [name for name, client in CLIENTS.items() if client.headless]
 

@@ -151,7 +151,7 @@ def _told(turn: Turn, *, whole: bool) -> str:
 
 
 def _resume_command(session: Session) -> str | None:
-    from backstory.clients import CLIENTS
+    from backstory.clients.table import CLIENTS
     from backstory.text.shell import in_folder
 
     if (client := CLIENTS.get(session.origin.client or "")) is None:

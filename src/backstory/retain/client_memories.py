@@ -15,9 +15,9 @@ from filelock import FileLock
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.clients import CLIENTS
 from backstory.clients.memories import ClientMemory, MemoryFile
 from backstory.clients.message_text import clean
+from backstory.clients.table import CLIENTS
 from backstory.core import time
 from backstory.core.ids import digest, gist_id, note_id
 from backstory.core.records import TITLE_CHARS, Record, Seal, title_of

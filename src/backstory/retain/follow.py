@@ -5,7 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from backstory.clients import CLIENTS, read_exchange, read_transcript
+from backstory.clients.messages import read_exchange
+from backstory.clients.table import CLIENTS
+from backstory.clients.transcript import read_transcript
 from backstory.core import time
 from backstory.core.errors import UnreadableFile
 from backstory.core.events import (

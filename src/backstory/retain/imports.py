@@ -9,7 +9,9 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from backstory.clients import CLIENTS, files_in, is_fork, read_transcript
+from backstory.clients.file_kinds import files_in, is_fork
+from backstory.clients.table import CLIENTS
+from backstory.clients.transcript import read_transcript
 from backstory.core import time
 from backstory.core.errors import InvalidInput, UnreadableFile
 from backstory.core.ids import gist_id

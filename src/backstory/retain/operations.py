@@ -187,7 +187,7 @@ def make_conversation(
             f"{session_id!r} cannot be a session's id. Use text that can be printed."
         )
     origin = Origin(session_id=session_id)
-    from backstory.clients import read_messages  # slow to import
+    from backstory.clients.messages import read_messages  # slow to import
 
     return Conversation(
         batch=Batch(origin=origin, turns=read_messages(messages), from_start=True),

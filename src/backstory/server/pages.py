@@ -17,7 +17,7 @@ from backstory.home import Home
 from backstory.server.auth import Auth
 from backstory.server.errors import TooMany, message_for
 from backstory.server.limits import REQUEST_BYTES
-from backstory.web import create_app
+from backstory.web.app import create_app
 from backstory.web.page import Field, from_our_pages, render
 
 PATH = "/ui"

@@ -12,8 +12,8 @@ from importlib import metadata
 from itertools import takewhile
 from pathlib import Path
 
-from backstory.clients import CLIENTS, Client
-from backstory.clients.client import Server
+from backstory.clients.client import Client, Server
+from backstory.clients.table import CLIENTS
 from backstory.core.errors import BackstoryError, UnreadableFile
 from backstory.setup.documents import Keys, Malformed
 from backstory.setup.receipt import Found, Site

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from itertools import chain, zip_longest
 from pathlib import Path
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.core.caller import OnProgress
 from backstory.core.errors import InvalidInput
 from backstory.core.results import Distilled, ImportResult, Observation

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.core.errors import BackstoryError, InvalidInput, UnreadableFile
 from backstory.local.layout import WIRING
 from backstory.setup import receipt

@@ -2,7 +2,7 @@
 
 from backstory.store.base import Store
 from backstory.store.current import Current
-from backstory.store.folder import FolderStore
+from backstory.store.folder.store import FolderStore
 from backstory.store.interface import (
     Busy,
     Health,

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from backstory.brief.operations import briefed_sessions, checkout_of, context, given_to, last_given
-from backstory.clients import CLIENTS
+from backstory.clients.table import CLIENTS
 from backstory.core.errors import InvalidInput
 from backstory.core.filters import EVERY
 from backstory.core.ids import Address

@@ -6,7 +6,7 @@ from backstory.core.errors import InvalidInput
 from backstory.core.filters import Filter
 from backstory.core.results import ReflectResult
 from backstory.core.settings import AgenticReflect
-from backstory.llm import Model, ModelUnavailable
+from backstory.llm.model import Model, ModelUnavailable
 from backstory.recall.search import Finder
 from backstory.reflect.answer.by_model import model_answer
 from backstory.reflect.answer.quotation import quoted_answer

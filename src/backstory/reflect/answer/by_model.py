@@ -12,9 +12,9 @@ from backstory.core.results import Citation, MemoryHit, ReflectResult
 from backstory.core.settings import AgenticReflect
 from backstory.core.strings import one_line, printable, shorten, unframed
 from backstory.core.time import local, parse_time
-from backstory.llm import Model, ModelUnavailable, NoTools, grounding
+from backstory.llm import grounding
 from backstory.llm.grounding import Entry, Quote, Reply
-from backstory.llm.model import size
+from backstory.llm.model import Model, ModelUnavailable, NoTools, size
 from backstory.reflect.answer.evidence import entries, gather
 from backstory.reflect.answer.quotation import NO_ANSWER
 from backstory.reflect.answer.reading import ScopedReader

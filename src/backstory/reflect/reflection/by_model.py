@@ -9,9 +9,9 @@ from backstory.core.errors import InvalidInput
 from backstory.core.ids import slug, with_whole_ids
 from backstory.core.records import Record
 from backstory.core.strings import one_line
-from backstory.llm import Model, ModelUnavailable, grounding
+from backstory.llm import grounding
 from backstory.llm.grounding import Entry, Line, VerifiedLine, fit
-from backstory.llm.model import size
+from backstory.llm.model import Model, ModelUnavailable, size
 from backstory.local.layout import GLOBAL
 from backstory.reflect.reflection import evidence
 from backstory.reflect.reflection.inputs import Episode, InputSet

@@ -12,8 +12,8 @@ from backstory.core.records import Record, Seal
 from backstory.core.results import Reflection
 from backstory.core.strings import count, one_line, printable, unframed
 from backstory.core.time import local
-from backstory.llm import Model, ModelUnavailable
 from backstory.llm.grounding import VerifiedLine, keep_ids
+from backstory.llm.model import Model, ModelUnavailable
 from backstory.privacy.redact import redact
 from backstory.reflect.reflection import by_model, evidence
 from backstory.reflect.reflection.inputs import InputSet

@@ -1,5 +1,1 @@
 """Banks in a folder: markdown records, an archive and logs, with an index of them in SQLite."""
-
-from backstory.store.folder.store import FolderStore
-
-__all__ = ["FolderStore"]

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from backstory.store.postgres import PostgresAliases, PostgresStore, connect
+from backstory.store.postgres.database import connect
 from backstory.store.postgres.serving import PostgresJobQueue, PostgresTokens
+from backstory.store.postgres.store import PostgresAliases, PostgresStore
 
 
 class PostgresBackend:
