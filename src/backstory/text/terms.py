@@ -11,11 +11,8 @@ import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import filterfalse
-from typing import TypeVar
 
 from backstory.text.languages import languages_of, stem_as, written_like
-
-T = TypeVar("T")
 
 VERSION = 4  # raise it with any change to terms or passages, so that indexes are rebuilt
 
@@ -67,13 +64,13 @@ def has_ascii_words(text: str) -> bool:
     return text.isascii() or not _UNUSUAL.search(text)
 
 
-class Memo(dict[str, T]):
+class Memo(dict[str, str]):
     """Most words have been seen before, and mapping a dict's own lookup is the quickest cache."""
 
-    def __init__(self, work_out: Callable[[str], T]) -> None:
+    def __init__(self, work_out: Callable[[str], str]) -> None:
         self._work_out = work_out
 
-    def __missing__(self, word: str) -> T:
+    def __missing__(self, word: str) -> str:
         found = self._work_out(word)
         if len(self) > _MEMO_WORDS:
             self.clear()
