@@ -188,8 +188,8 @@ def test_room_is_small_for_a_local_server_unless_its_context_is_given(named):
 
 def test_naming_a_model_imports_no_provider_library():
     program = (
-        "import sys, backstory.llm as llm, backstory.core.settings as s;"
-        "import backstory.reflect.answer, backstory.reflect.reflection;"
+        "import sys, backstory.llm.model as llm, backstory.core.settings as s;"
+        "import backstory.reflect.answer, backstory.reflect.reflection.writing;"
         "import backstory.distill.learning, backstory.distill.summaries;"
         "assert llm.configured_model('.', s.Settings(llm='openai:m')).room;"
         "assert not {'pydantic', 'pydantic_ai', 'openai', 'anthropic', 'httpx2'} & set(sys.modules)"
