@@ -17,6 +17,12 @@ from gist.sessions import (
 )
 
 
+def test_a_choice_that_the_person_states_is_kept_however_short():
+    choice = "We decided to use Redis for the queue instead of SQS."
+    turns = agent("There are several ways."), you(choice), agent("Noted.")
+    assert decisions(*turns) == [f'You: "{choice}"']
+
+
 def test_a_finding_is_quoted_whole_without_the_chatter_around_it():
     answer = f"## Summary\n\nGood catch! {CAUSE} All tests pass.\n\nWant me to open a PR?"
 
@@ -262,7 +268,7 @@ def test_a_finding_is_kept_in_any_language(chatter, finding):
 @pytest.mark.parametrize(
     "words",
     [
-        "Redisのロックではなく、データベースの一意制約で重複を防ぐ",
+        "課金の重複はデータベースの一意制約で確実に防ぐ",
         "Nimm lieber einen eindeutigen Index",
     ],
 )

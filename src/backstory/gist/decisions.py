@@ -298,7 +298,7 @@ def _plainly(text: str, cues: set[Cue], features: list[str]) -> Iterator[str]:
     elif "errand" not in cues:
         yield from ["ruling"] * ("refused" in features)
         yield from ["interrupted"] * ("after a stop" in features)
-        yield from ["explains"] * ("directive" in cues and "reason" in cues)
+        yield from ["explains"] * ("choice" in cues or {"directive", "reason"} <= cues)
     if "personal" in cues and "chatting" in features and "forbids" not in cues:
         yield "personal"
 
