@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from strategies import LONG_AGO, instants, many, pieced, values, zones
 
 from backstory import Memory
@@ -57,8 +58,8 @@ def test_a_record_survives_its_file(record):
 @given(records, records)
 def test_a_record_survives_being_written_over_a_file_that_a_person_added_to(old, new):
     edited = markdown.render(old).replace("---\n", "---\n# Checked\nowner: ops\n", 1)
-    text = markdown.render(new, (old, edited))
-    assert read(text, new.project) == new
+    text = markdown.render(new, (read(edited, old.project), edited))
+    assert read(text, new.project) == replace(new, metadata={"owner": "ops"} | new.metadata)
     assert "# Checked\nowner: ops\n" in text
 
 

@@ -131,7 +131,7 @@ def _amend(head: str, old: dict[str, Any], new: dict[str, Any]) -> str:
     yaml.preserve_quotes, yaml.width = True, 4096
     document = yaml.load(head) or {}
     old, new = (_with_own_keys(each, set(document) - _KEYS) for each in (old, new))
-    for key in old.keys() - new.keys():
+    for key in (old.keys() - new.keys()) & _KEYS:  # a record that is made anew knows no others
         document.pop(key, None)
     changed = {k: value for k, value in new.items() if k not in document or value != old.get(k)}
     document.update(yaml.load(_head(changed)) or {})
