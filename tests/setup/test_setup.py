@@ -349,7 +349,7 @@ def test_hooks_are_appended_to_older_wiring_so_that_codexs_approvals_hold(home):
     ("path", "event", "tools", "others"),
     [
         (CLAUDE, "PreToolUse", ["Bash", "Edit", "Write"], ["Read", "Grep"]),
-        (CLAUDE, "PostToolUseFailure", ["Bash"], ["Read", "Edit"]),
+        (CLAUDE, "PostToolUseFailure", ["Bash", "Edit"], ["Read"]),
         (CODEX, "PreToolUse", ["Bash", "apply_patch"], ["update_plan"]),
         (GEMINI, "AfterTool", ["run_shell_command", "replace"], ["read_file", "mcp_x_replace"]),
     ],
