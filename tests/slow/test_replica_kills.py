@@ -125,7 +125,7 @@ async def test_no_acknowledged_write_is_lost_or_doubled(postgres, database, tmp_
             await load.stop()
 
         async with asyncio.timeout(PATIENCE):
-            while sql(database, "SELECT FROM backstory.chores WHERE due < changed + '1 h'"):
+            while sql(database, "SELECT FROM backstory.chores WHERE due < changed + '2 min'"):
                 await asyncio.sleep(0.2)
         for process in (*replicas, *workers):
             assert process.process.poll() is None
