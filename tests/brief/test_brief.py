@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support import (
     Session,
+    ask,
     brief,
     capture,
     configure,
@@ -235,3 +236,13 @@ def test_it_gives_the_rest_of_the_last_answer_unless_that_retells_a_page(repo, h
     steps = (f"Table {n} of the orders schema moves in the night of week {n}." for n in range(12))
     session.assistant("\n\n".join(steps)).imported()
     assert ("Table 11 " in context(cwd=repo)) != has_fetched
+
+
+def test_a_declined_rule_does_not_come_back_as_a_quotation(repo):
+    session = Session(repo).turn("Set up the project.", "It uses pip.")
+    session.turn("No, never use pip here, always use poetry for installs.", "Done.").imported()
+    run("distill", cwd=repo)
+    [rule] = ask("rules", cwd=repo)["rules"]
+    assert "poetry" in context(cwd=repo)
+    run("rules", "decline", rule["id"], cwd=repo)
+    assert "poetry" not in context(cwd=repo)

@@ -45,6 +45,7 @@ _MODELS = 5
 _OBSERVATIONS = 40  # of each kind
 _LATEST_GISTS = 12
 _DECIDING = 40  # the latest gists, whose decisions a prompt can call up
+_DECLINED = 0.7  # the share of a declined observation's terms that a line must have
 _RESTATED = 0.5  # the share of a decision's terms that an observation must have
 _FEW_GISTS = 3  # of automated sessions, and of those that a wrong clock dated ahead
 _BRANCHES = 20
@@ -61,6 +62,7 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
     notes, memories = _notes(view, projects)
     models = view.records(Filter(projects=projects, types=("mental_model",)), _MODELS)
     gists, counts = _gists(view, project), store.search.counts(project)
+    gists = _without_declined(store, gists)
     latest = gists[:_LATEST_GISTS]
     accepted, others = _observations(store, project)
     groups: dict[str, list[Record]] = defaultdict(list)
@@ -135,7 +137,8 @@ def _decisions(
     for observation in observations:
         for id in {Address.parse(source).base for source in observation.sources}:
             stated[id].append(observation.statement)
-    for gist in Current(store).records(Filter(projects=(project,), types=("gist",)), _DECIDING):
+    gists = Current(store).records(Filter(projects=(project,), types=("gist",)), _DECIDING)
+    for gist in _without_declined(store, gists):
         known = list(map(_terms, stated[gist.id]))
         day, session = f"{gist.latest_at.astimezone():%Y-%m-%d}", gist.session_id or gist.id
         for bullet in (each for each in gist.bullets(DECISIONS) if each.is_stated):
@@ -143,6 +146,25 @@ def _decisions(
             if not any(len(found & each) > len(found) * _RESTATED for each in known):
                 text = f"- {day}, {_cited(gist, bullet, _STOPPED_CHARS).removeprefix('- ')}"
                 yield {"text": text, "ids": [id], "files": [], "session": session}, found
+
+
+def _without_declined(store: Store, gists: list[Record]) -> list[Record]:
+    """Without the lines that say what the person has declined as an observation."""
+    declined = defaultdict(list)
+    for id, change in store.statuses().rules.items():
+        if change.change == "declined" and (record := store.record(id)):
+            for source in record.sources:
+                declined[Address.parse(source).base].append(_terms(record.statement))
+
+    def says(line: str, statements: list[set[str]]) -> bool:
+        found = _terms(line) if line.startswith("- ") else set()
+        return any(len(each & found) > len(each) * _DECLINED for each in statements)
+
+    def without(gist: Record) -> Record:
+        lines = (line for line in gist.body.split("\n") if not says(line, declined[gist.id]))
+        return replace(gist, body="\n".join(lines))
+
+    return [without(gist) if gist.id in declined else gist for gist in gists]
 
 
 def _terms(text: str) -> set[str]:
