@@ -6,8 +6,9 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from backstory.brief.cache import render_brief_cache, render_hits
+from backstory.brief.cache import render_brief_cache
 from backstory.brief.compose import compose
+from backstory.brief.lines import render_hits
 from backstory.brief.team import team_lines
 from backstory.core import time
 from backstory.core.filters import Filter, check_query, parse_scope
