@@ -194,18 +194,13 @@ def test_an_error_that_two_sessions_explained_is_a_pitfall(repo, said, sessions,
 
 
 @pytest.mark.parametrize(
-    ("error", "pitfalls"),
-    [
-        ("String to replace not found in file.", 0),
-        ("Found 3 matches of the string to replace, but replace_all is false.", 0),
-        ("apply_patch verification failed: Failed to find expected lines", 0),
-        ("Generated files may not be changed by hand", 1),
-    ],
+    ("second", "pitfalls"),
+    [("The indentation here is made of tabs.", 1), ("Another process changed it meanwhile.", 0)],
 )
-def test_an_edit_that_did_not_match_its_file_is_no_pitfall(repo, error, pitfalls):
-    edit = "Edit", {"file_path": f"{repo}/schema.py"}, error
-    why = "The schema module is generated from the database models."
-    sessions = (day(repo, n).call(*edit, failed=True).assistant(why) for n in range(2))
+def test_a_missed_edit_is_a_pitfall_only_if_it_has_the_same_cause_again(repo, second, pitfalls):
+    edit = "Edit", {"file_path": f"{repo}/schema.py"}, "String to replace not found in file."
+    whys = enumerate(["The file is indented with tabs throughout.", second])
+    sessions = (day(repo, n).call(*edit, failed=True).assistant(why) for n, why in whys)
     assert len(learned(repo, *sessions)) == pitfalls
 
 

@@ -153,13 +153,16 @@ def _worked_round(met: list[tuple[SessionFacts, Failed]]) -> _Finding:
 
 
 def _recurring(sessions: Sequence[SessionFacts]) -> Iterator[_Finding]:
-    """Errors that two sessions had to explain. Met once, most are never met again."""
+    """Errors that two sessions explained alike. What differs each time was a slip of the moment."""
     met: defaultdict[tuple[str, str], dict[str, _Evidence]] = defaultdict(dict)
     for facts in sessions:
         for each in facts.explained:
             met[each.call, each.signature].setdefault(facts.id, _quoted(facts, each.said, "Agent"))
     for (call, signature), by_session in met.items():
-        evidence = list(by_session.values())
+        given = set(keys(f"{call} {signature}"))
+        causes = [(each, set(keys(each.said.text)) - given) for each in by_session.values()]
+        spread = Counter(word for _, words in causes for word in words)
+        evidence = [each for each, words in causes if any(spread[word] > 1 for word in words)]
         if len({each.said.at for each in evidence}) > 1:  # those at one instant are copies
             said = _typical([each.said.text for each in evidence])
             text = f'When `{call}` failed, the agent found: "{said}"'

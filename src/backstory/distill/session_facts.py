@@ -18,7 +18,7 @@ from backstory.text.failures import Failure, explanation, failures, misuse, sign
 from backstory.text.sentences import sentences
 from backstory.text.split import split
 
-VERSION = 8  # raise it with any change to what is extracted, so that saved facts are made again
+VERSION = 9  # raise it with any change to what is extracted, so that saved facts are made again
 
 _KEPT = 40
 _SENTENCE, _SHORT = 240, 70  # characters of a rule, and of a request that may be a habit

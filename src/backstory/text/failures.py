@@ -35,11 +35,6 @@ _MISUSE = re.compile(
 _ADVICE = re.compile(r"`[^`\s]+ [^`]*`(?!\w)|://")
 # The client's own refusals, which say nothing about the project.
 _NEVER_RAN = re.compile(r"Cancelled|InputValidationError|File has |Exit code \d+$|Interrupted")
-# A slip of the moment, unless a model finds a lasting cause, such as tabs or line endings.
-_MISSED_EDIT = re.compile(
-    r"String to replace not found|Found \d+ matches of the string|No changes to make"
-    r"|apply_patch verification failed|Failed to edit,|Could not find oldString|oldString not found"
-)
 # What differs from one occurrence of an error to the next.
 _VARYING = re.compile(
     r"\S*\w\.\w{1,4}[:(]\d\S*|(?<!\w)[/~]\S+|\b[0-9a-f]{7,}\b|\b\d[\w.:]*|[^\w -~]+"
@@ -109,8 +104,6 @@ def explanation(failure: Failure) -> tuple[int, str] | None:
 
     A check that it went on to mend found a fault of that session's, which no other will meet.
     """
-    if _MISSED_EDIT.match(failure.error):
-        return None
     is_run = bool(failure.turn.call and failure.turn.call.action == "run")
     if is_run and (not program(failure.turn.text) or any(map(_edits, failure.after))):
         return None
