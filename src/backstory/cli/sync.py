@@ -102,7 +102,7 @@ def _listed(traffic: Traffic) -> str:
     numbers = {
         "session": traffic.sessions,
         "record": traffic.records,
-        "mark": traffic.marks,
+        "status change": traffic.marks,
         "tombstone": traffic.tombstones,
     }
     return counts(numbers)
