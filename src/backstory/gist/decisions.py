@@ -164,21 +164,27 @@ class Decisions(Struct):
 
     kept: list[Quote] = []
 
-    def take(self, said: list[Sentence], message: Quote, request: str = "") -> None:
-        """Take a message's statements, which all have its label, turn and features."""
+    def take(
+        self, said: list[Sentence], message: Quote, request: str = "", advises: bool = False
+    ) -> None:
+        """Take a message's statements, which all have its label, turn and features.
+
+        Of a chatbot's advice, `best` wants only causes and choices, so the rest is not weighed.
+        """
         quotes: list[Quote] = []
         salient = _salient(request)
-        for run in _passages(said, set() if "person" in message.features else _ASIDES):
-            text = " ".join(sentence.text for sentence in run)
-            if length(text) < 5:
-                continue
+        runs = _passages(said, set() if "person" in message.features else _ASIDES)
+        passages = ((run, " ".join(sentence.text for sentence in run)) for run in runs)
+        for place, (run, text) in enumerate(each for each in passages if length(each[1]) >= 5):
             cues = set[Cue]().union(*(sentence.cues for sentence in run))
-            features = [*message.features, *shape(text), *_place(run[0], len(quotes))]
+            if advises and cues.isdisjoint(("cause", "choice")):
+                continue
+            features = [*message.features, *shape(text), *_place(run[0], place)]
             features += sorted(cues & salient)
             features += ["on the request"] * (len(topic(text) & topic(request)) > 1)
             features += _plainly(text, cues, features)
-            lead = _lead(run[0], text) if run[0].marker or (run[0].opens and quotes) else ""
-            quotes.append(Quote(message.label, text, message.turn, features, 0, lead, len(quotes)))
+            lead = _lead(run[0], text) if run[0].marker or (run[0].opens and place) else ""
+            quotes.append(Quote(message.label, text, message.turn, features, 0, lead, place))
         self.keep(quotes)
 
     def keep(self, quotes: list[Quote]) -> None:

@@ -42,6 +42,7 @@ class Draft(Struct):
     """Everything needed to write the gist so far. Its size is bounded, whatever the session's."""
 
     turns: int = 0  # the number of the last turn seen
+    is_app: bool = False  # of an application, where a session without tools is a chat
     subject: Subject = field(default_factory=Subject)
     decisions: Decisions = field(default_factory=Decisions)
     proposals: Proposals = field(default_factory=Proposals)
@@ -54,6 +55,10 @@ class Draft(Struct):
     used_tools: bool = False
     last_at: datetime | None = None
     tainted: bool = False  # a recap might retell a page, a memory or a forgotten turn
+
+
+def begin(origin: Origin) -> Draft:
+    return Draft(is_app=origin.is_chat or not origin.client)
 
 
 def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
@@ -193,9 +198,10 @@ def _read(draft: Draft, step: Step) -> None:
     if not answers and len(turn.text) < _REMARK:
         return
 
+    advises = draft.is_app and not draft.used_tools and draft.subject.opening is not None
     if answers:
         features = ["answer", *draft.unreported]
-        draft.stop.read(said, turn.number, done=draft.unreported)
+        draft.stop.read([] if advises else said, turn.number, done=draft.unreported)
         if worked := "report" in draft.unreported:
             draft.decisions.reverse(said)
         if draft.unreported:
@@ -207,7 +213,7 @@ def _read(draft: Draft, step: Step) -> None:
     if answers or is_long:
         draft.proposals = proposals(offered, turn.number)
     request = draft.stop.request.text if draft.stop.request else ""
-    draft.decisions.take(said, Quote("Agent", turn.text, turn.number, features), request)
+    draft.decisions.take(said, Quote("Agent", turn.text, turn.number, features), request, advises)
     if answers and draft.subject.opening is None and not draft.decisions.best((), chat=False):
         # A hook may hand over a summary and nothing else, so it is kept however plain.
         plain = [s for s in said if topic(s.text) and s.words > 2 and not s.cues & _NO_SUMMARY]

@@ -19,7 +19,7 @@ from backstory.core.records import DECISIONS, STOPPED, THREADS, Record, Seal
 from backstory.core.sessions import Session, Turn
 from backstory.core.statuses import Statuses
 from backstory.core.strings import printable
-from backstory.gist.draft import Draft, Gist, advance, compose
+from backstory.gist.draft import Draft, Gist, advance, begin, compose
 from backstory.local.files import decode, read_file
 from backstory.local.problems import log_problem
 from backstory.privacy.redact import redact
@@ -27,7 +27,7 @@ from backstory.store import Store
 
 _OURS = os.path.join(os.path.dirname(__file__), "templates")
 
-_VERSION = 8  # raise it with any change to a draft's fields, so that saved ones are made again
+_VERSION = 9  # raise it with any change to a draft's fields, so that saved ones are made again
 
 
 class Templates:
@@ -136,7 +136,7 @@ def _write(
         return
     saved = _saved(store, id)
     if saved is None or saved.after != seal.kept_turns or saved.draft.turns > session.turns:
-        saved = _Saved(_VERSION, seal.kept_turns, Draft())
+        saved = _Saved(_VERSION, seal.kept_turns, begin(session.origin))
     seen = max(saved.draft.turns, saved.after)
     at_hand = seen + len(latest) == session.turns
     saved.draft = advance(saved.draft, latest if at_hand else store.turns(id, seen))
@@ -179,7 +179,7 @@ def write_gist_anew(
     store: Store, templates: Templates, old: Record, session: Session, turns: Sequence[Turn]
 ) -> None:
     """From all of a session's turns, keeping none of the old gist's words."""
-    if gist := compose(advance(Draft(), turns), session.origin):
+    if gist := compose(advance(begin(session.origin), turns), session.origin):
         store.put_record(_record(old, Seal(""), gist, session, templates))
     else:
         store.discard(old.id)
@@ -192,7 +192,9 @@ def drop_fallen_lines(store: Store, old: Record, session: Session, turns: Sequen
     """
     fallen = {turn.number: " ".join(turn.text.split()) for turn in turns if not turn.stands}
     seal = _seal_to_keep(old)
-    gist = compose(advance(Draft(), list(store.turns(old.id))[: seal.kept_turns]), session.origin)
+    gist = compose(
+        advance(begin(session.origin), list(store.turns(old.id))[: seal.kept_turns]), session.origin
+    )
     generated = (*gist.decisions, *gist.threads, *gist.stopped, *gist.artefacts) if gist else ()
     known = {bullet.id for bullet in generated} | old.quotations.keys()
 
