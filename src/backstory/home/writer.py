@@ -33,7 +33,6 @@ from backstory.local.files import open_private, read_file, remove
 from backstory.local.layout import GLOBAL, local, tag
 from backstory.local.repository import Checkout
 from backstory.retain.archive import Archiver, Arrival
-from backstory.retain.follow import Follower
 from backstory.store import Store
 
 EVENTS_PER_BATCH = 25
@@ -47,7 +46,7 @@ class Writer:
         self._projects, self._home = bank.projects, bank.layout.home
         self.store, self.templates = store, Templates(self._home, bank.template_folders)
         self.archiver = Archiver(store, self.templates, bank.policy)
-        self._follower = Follower(store, self.archiver, bank.projects, bank.policy, bank.layout)
+        self._bank = bank
         self._touched: set[str] = set()
         self.applied = 0
         self.failures: dict[str, str] = {}  # event -> reason
@@ -96,7 +95,7 @@ class Writer:
     def _apply(self, event: Event) -> None:
         match event:
             case Stop() | PreCompact():
-                self._follower.follow(event)
+                self._follow(event)
             case Start(checkout=checkout):
                 project = self._projects.identify(Checkout.of_event(checkout), create=True)
                 self._touched |= {project, GLOBAL}
@@ -117,6 +116,12 @@ class Writer:
                 self.forget(plan_forgetting(self.store, tombstones))
             case _:
                 assert_never(event)
+
+    def _follow(self, event: Stop | PreCompact) -> None:
+        from backstory.retain.follow import Follower  # the readers are slow to import
+
+        bank = self._bank
+        Follower(self.store, self.archiver, bank.projects, bank.policy, bank.layout).follow(event)
 
     def forget(self, plan: ForgetPlan) -> None:
         apply_plan(self.store, self.templates, plan)

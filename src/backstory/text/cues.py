@@ -126,30 +126,24 @@ PHRASES: dict[Cue, str] = {
     "asks": "which approach|option|one|direction|do|would|way, do|would you prefer",
 }
 
-# Chinese, Japanese and Korean attach these to other words, so they are searched for.
-_ATTACHED: dict[Cue, re.Pattern[str]] = {
-    "cause": re.compile("原因|根因|问题(?:出?在|是)|원인"),
-    "choice": re.compile("方針|ではなく|代わりに|採用|决定|而不是|改[为用]|대신|결정"),
-    "reason": re.compile("ため|ので、|因为|由于|导致|避免|때문"),
-    "change": re.compile(
-        "(?:追加|修正|変更|削除|実装)しました|已(?:添加|修复|删除)|(?:추가|수정|변경)했"
-    ),
-    "narration": re.compile(
-        "(?:確認|調査|実行)します|みます|ましょう|让我|我(?:来|将|先)|겠습니다"
-    ),
-    "status": re.compile(
-        "(?:テスト|ビルド).{0,12}(?:パス|成功|通)|(?:コミット|プッシュ)しました|(?:测试|构建)(?:通过|成功)"
-    ),
-    "offer": re.compile("ますか|でしょうか|お知らせください|要我|告诉我"),
-    "assent": re.compile("^(?:はい|お願いします|それで|好|可以|是的|네|응|좋아)"),
-    "errand": re.compile("コミット|プッシュ|提交|推送|继续|커밋|푸시"),
-    "forbids": re.compile("ないで(?:ください|[。、]|$)|禁止|(?:^|[，。])(?:不要|别)|지 ?마"),
-    "refers": re.compile(
-        "^(?:[こそ][れの]|また|ただし|しかし|这|那|它|但|所以|另外|그리고|하지만)"
-    ),
+# Chinese, Japanese and Korean attach these to other words, so they are searched for. The
+# patterns are slow to compile, which waits until such text is met.
+_ATTACHED: dict[Cue, str] = {
+    "cause": "原因|根因|问题(?:出?在|是)|원인",
+    "choice": "方針|ではなく|代わりに|採用|决定|而不是|改[为用]|대신|결정",
+    "reason": "ため|ので、|因为|由于|导致|避免|때문",
+    "change": "(?:追加|修正|変更|削除|実装)しました|已(?:添加|修复|删除)|(?:추가|수정|변경)했",
+    "narration": "(?:確認|調査|実行)します|みます|ましょう|让我|我(?:来|将|先)|겠습니다",
+    "status": "(?:テスト|ビルド).{0,12}(?:パス|成功|通)|(?:コミット|プッシュ)しました"
+    "|(?:测试|构建)(?:通过|成功)",
+    "offer": "ますか|でしょうか|お知らせください|要我|告诉我",
+    "assent": "^(?:はい|お願いします|それで|好|可以|是的|네|응|좋아)",
+    "errand": "コミット|プッシュ|提交|推送|继续|커밋|푸시",
+    "forbids": "ないで(?:ください|[。、]|$)|禁止|(?:^|[，。])(?:不要|别)|지 ?마",
+    "refers": "^(?:[こそ][れの]|また|ただし|しかし|这|那|它|但|所以|另外|그리고|하지만)",
 }
 
-_ATTACHING = re.compile("[\u3040-\ud7af]")
+_ATTACHING = "[\u3040-\ud7af]"
 _MENTIONED = re.compile(r'`[^`]*`|"[^"]{1,60}"')
 _PUNCTUATION = b'!"#%&()*+,-./;<=>?@[\\]`{|}~'
 _BLANKS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))  # far quicker than a pattern
@@ -186,8 +180,8 @@ def cues_of(text: str) -> set[Cue]:
     )
     short, long = _index()
     cues: set[Cue] = set()
-    if not text.isascii() and _ATTACHING.search(text):
-        cues.update(cue for cue, pattern in _ATTACHED.items() if pattern.search(text))
+    if not text.isascii() and re.search(_ATTACHING, text):
+        cues.update(cue for cue, pattern in _ATTACHED.items() if re.search(pattern, text))
     for key in short.keys() & chain(words, pairwise(words)):
         cues.update(short[key])
         if key in long:

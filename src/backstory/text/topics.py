@@ -11,8 +11,9 @@ def vocabulary(words: str) -> frozenset[str]:
 
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
-_UNSPACED = re.compile(r"[\u3040-\u9fff]")  # Chinese and Japanese
-_PAIR = re.compile(r"(?=([\u30a0-\u9fff]{2}))")  # without hiragana, which is mostly grammar
+# These are slow to compile, which waits until such text is met.
+_UNSPACED = r"[\u3040-\u9fff]"  # Chinese and Japanese
+_PAIR = r"(?=([\u30a0-\u9fff]{2}))"  # without hiragana, which is mostly grammar
 _COMMON = vocabulary(
     """about add added additional adds after ahead all also and any are because been before bug but
     can change changed changes complete completed could does doesn don done during each fix fixed
@@ -33,19 +34,19 @@ def topic(text: str) -> frozenset[str]:
         pairs, narrow = [], text.encode("ascii", "replace").lower()
         words = narrow.translate(_LETTERS).decode().split()
     else:
-        pairs, words = _PAIR.findall(text), _WORD.findall(_UNSPACED.sub(" ", text).lower())
+        pairs, words = re.findall(_PAIR, text), _WORD.findall(re.sub(_UNSPACED, " ", text).lower())
     return frozenset([*filter(None, map(_stems.__getitem__, words)), *pairs])
 
 
 def substance(text: str) -> float:
     """How many uncommon words it has. A word with no spaces round it gives two pairs or so."""
-    pairs = () if has_ascii_words(text) else set(_PAIR.findall(text))
+    pairs = () if has_ascii_words(text) else set(re.findall(_PAIR, text))
     return len(topic(text)) - len(pairs) / 2
 
 
 def length(text: str) -> int:
     """In words, estimated for scripts that are written without spaces."""
-    return text.count(" ") + 1 + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
+    return text.count(" ") + 1 + (0 if text.isascii() else len(re.findall(_UNSPACED, text)) // 2)
 
 
 def overlap(one: str, other: str) -> float:
