@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from reflect.conversations import talk
 from scripted_model import Status
 
 from backstory import Memory
@@ -122,15 +123,6 @@ async def test_the_input_fits_a_small_context_and_what_was_left_out_cannot_be_ci
     assert (result.made_by, result.supported) == ("model", False)
     assert best.id in scripted.requests[0].text
     assert len(scripted.requests[0].text) < 3000
-
-
-async def talk(session, day, *texts):
-    at = datetime(2026, 3, day, 12, tzinfo=UTC).isoformat()
-    messages = [
-        {"role": ("user", "assistant")[n % 2], "content": text, "timestamp": at}
-        for n, text in enumerate(texts)
-    ]
-    return (await Memory().retain_conversation(messages, session_id=session)).id
 
 
 async def test_evidence_comes_by_session_in_time_order_with_the_deciding_turn(scripted):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
+from reflect.conversations import talk
 from support import Session, ask, capture, run, store
 
 from backstory import Memory
@@ -18,15 +19,6 @@ pytestmark = pytest.mark.on_postgres_if_asked
 
 NOW = datetime(2026, 3, 11, 12, tzinfo=UTC)
 NOTE = "We deploy with Ansible."
-
-
-async def talk(session, day, *texts):
-    at = datetime(2026, 3, day, 12, tzinfo=UTC).isoformat()
-    messages = [
-        {"role": ("user", "assistant")[n % 2], "content": text, "timestamp": at}
-        for n, text in enumerate(texts)
-    ]
-    return (await Memory().retain_conversation(messages, session_id=session)).id
 
 
 async def test_the_answer_is_a_dated_quotation_with_its_source():

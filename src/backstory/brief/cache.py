@@ -31,7 +31,7 @@ from backstory.core.records import (
 )
 from backstory.core.strings import unframed
 from backstory.store import Current, Store
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -149,8 +149,8 @@ def _decisions(
 def _without_declined(store: Store, gists: list[Record]) -> list[Record]:
     """Without the lines that say what the person has declined as an observation."""
     declined = defaultdict(list)
-    for id, change in store.statuses().rules.items():
-        if change.change == "declined" and (record := store.record(id)):
+    for id in store.statuses().declined:
+        if record := store.record(id):
             for source in record.sources:
                 declined[Address.parse(source).base].append(_terms(record.statement))
 
@@ -166,7 +166,7 @@ def _without_declined(store: Store, gists: list[Record]) -> list[Record]:
 
 
 def _terms(text: str) -> set[str]:
-    return set(terms(text[:STATEMENT_CHARS])) - STOP_TERMS
+    return content_terms(text[:STATEMENT_CHARS])
 
 
 def _notes(view: Current, projects: tuple[str, ...] | None) -> tuple[list[Record], list[Record]]:

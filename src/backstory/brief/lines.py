@@ -18,7 +18,7 @@ from backstory.core.records import (
 )
 from backstory.core.strings import one_line, unframed
 from backstory.store import Store
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms, terms
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -36,13 +36,13 @@ RULE_KINDS = ("rule", "preference", "convention")
 
 def render_hits(store: Store, hits: Iterable[MemoryHit], project: str | None) -> list[str]:
     """Lines for what a message called up. An observation or a note reads as it does in a brief."""
-    lines = []
+    lines, statuses = [], store.statuses()
     for hit in hits:
         record = store.record(hit.id)
-        change = store.statuses().rules.get(hit.id)
         if record and record.type == "observation":
-            if not change or change.change == "accepted":
-                lines.append(observation_line(record, project, accepted=bool(change))["text"])
+            if hit.id not in statuses.declined:
+                accepted = hit.id in statuses.accepted
+                lines.append(observation_line(record, project, accepted=accepted)["text"])
         elif record and record.type == "note" and len(record.body) <= _LINE_CHARS:
             lines.append(note_line(record))
         else:
@@ -78,7 +78,7 @@ def observation_line(record: Record, project: str | None, *, accepted: bool = Fa
 
 def model_line(model: Record, latest: list[Record]) -> str:
     question = model.query or model.title
-    asked = set(terms(question)) - STOP_TERMS
+    asked = content_terms(question)
     head = f"- {_line(question, 80)}"
     if any(r.latest_at > model.latest_at and asked <= set(terms(r.body)) for r in latest):
         return f"{head} (may be outdated) [{_id(model)}]"

@@ -16,7 +16,7 @@ from itertools import chain
 from backstory.brief.index import SOURCE_SHIFT, Index
 from backstory.brief.reminders import BUDGET_PROMPT, SPECIFIC, Observations, Reminder
 from backstory.core.strings import one_line, unframed
-from backstory.text.terms import STOP_TERMS, query_terms, terms, words
+from backstory.text.terms import STOP_TERMS, content_terms, query_terms, terms, words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ class Prompt:
 
     def _amends(self, later: Row, earlier: Row) -> bool:
         """An amendment may have few of the prompt's words, but it takes up the decision's."""
-        own, decided = (set(terms(each["text"])) - STOP_TERMS for each in (later, earlier))
+        own, decided = (content_terms(each["text"]) for each in (later, earlier))
         taken_up = own & decided
         return len(taken_up) > 1 and sum(map(self._rarity, taken_up)) >= len(own) * _TAKEN_UP
 
@@ -211,7 +211,7 @@ class Prompt:
         return answer and self._index.passage(answer["id"])
 
     def _adds(self, passage: Row) -> bool:
-        new = set(terms(passage["text"])) - STOP_TERMS - set(terms(self._text))
+        new = content_terms(passage["text"]) - set(terms(self._text))
         return passage["type"] == "note" or len(new) >= _NEW_TERMS
 
     def _line(self, passage: Row) -> Line:

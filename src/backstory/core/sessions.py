@@ -93,6 +93,11 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     parent: str | None = None  # the short id of the session that holds the last of those copies
     automated: bool = False  # a schedule, a script or an agent started it, and no person joined in
 
+    @property
+    def is_app(self) -> bool:
+        """Whether it is a chat app's or a plain conversation, and not a coding agent's."""
+        return self.is_chat or not self.client
+
 
 class Rewind(Struct, frozen=True):
     """The person went back to before a turn, which an earlier reading may have archived."""

@@ -15,7 +15,7 @@ from backstory.gist.write import Written
 from backstory.llm import grounding
 from backstory.llm.grounding import Entry, Line, Quotation, Quote, Reply
 from backstory.llm.model import BadReply, Model
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms, terms
 
 Action = Literal["add", "confirm", "replace", "retire"]
 Kind = Literal["rule", "pitfall", "fact"]
@@ -243,11 +243,19 @@ def _change(
             held = [q for q in held if q in typed or q.entry.label == FAILED]
     if action in ("add", "replace"):
         if said.kind == "rule":
-            held = typed if _terms(text) & _terms(" ".join(q.entry.text for q in typed)) else []
+            held = (
+                typed
+                if content_terms(text) & content_terms(" ".join(q.entry.text for q in typed))
+                else []
+            )
         elif said.kind == "pitfall" and not _has_run(text, held, reply.shown):
             held = []
         outside = (PASTED,) if said.kind == "pitfall" else (PASTED, ERROR)
-        if not _terms(text) or _copies(text, reply.shown, outside) or _advises(text, reply.shown):
+        if (
+            not content_terms(text)
+            or _copies(text, reply.shown, outside)
+            or _advises(text, reply.shown)
+        ):
             held = []
     triggers = (grounding.plain(trigger, 80).rstrip("…") for trigger in said.triggers[:_TRIGGERS])
     specific = [trigger for trigger in triggers if len(trigger.encode()) > 3]
@@ -289,7 +297,3 @@ def _advises(text: str, shown: Sequence[Entry]) -> bool:
     risky = re.findall(r"https?://[\w.-]+\w", text) + [s for s in _SPAN.findall(text) if " | " in s]
     others = "\n".join(entry.text for entry in shown if entry.label in (ERROR, PASTED))
     return any(each in others and each not in own for each in risky)
-
-
-def _terms(text: str) -> set[str]:
-    return set(terms(text)) - STOP_TERMS

@@ -37,7 +37,7 @@ from backstory.local.layout import GLOBAL
 from backstory.local.repository import read_checkout
 from backstory.store import Current, Store
 from backstory.text.exchanges import is_edit
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms, terms
 
 _OFFERED = 60  # observations and threads, of which the call takes as many as fit
 _THREADS_FROM = 40  # the latest gists
@@ -114,7 +114,7 @@ def _is_chat(session: Session, turns: Sequence[Turn]) -> bool:
     """An assistant may call tools, but only a coding agent edits files and runs commands."""
     calls = (turn.call for turn in turns if turn.call)
     codes = any(call.action in ("run", "edit") for call in calls)
-    return (session.origin.is_chat or not session.origin.client) and not codes
+    return session.origin.is_app and not codes
 
 
 def _is_trivial(turns: Sequence[Turn], *, is_chat: bool) -> bool:
@@ -216,7 +216,7 @@ def _known(
 
 def _relevance(texts: Sequence[str], words: set[str]) -> list[float]:
     """The share of each text's terms that are among the words, rare terms counting most."""
-    found = [set(terms(text)) - STOP_TERMS for text in texts]
+    found = [content_terms(text) for text in texts]
     spread = Counter(term for each in found for term in each)
 
     def weight(some: set[str]) -> float:

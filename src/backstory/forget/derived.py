@@ -11,7 +11,7 @@ from backstory.core.records import Record, Seal
 from backstory.core.sessions import Turn
 from backstory.core.spans import sentences_of, spans_of
 from backstory.store.tombstone_filter import is_untouched, resealed, trimmed
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms, terms
 
 
 class Losses:
@@ -43,7 +43,7 @@ class Losses:
 
         def tells(text: str) -> bool:
             """Whether it has a word that only the forgotten words had."""
-            found = set(terms(text)) - STOP_TERMS
+            found = content_terms(text)
             found &= {term for id in hit for term in self._terms(id)[0]}
             return bool(found and found.difference(*(self._terms(id)[1] for id in sources)))
 

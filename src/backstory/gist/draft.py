@@ -58,7 +58,7 @@ class Draft(Struct):
 
 
 def begin(origin: Origin) -> Draft:
-    return Draft(is_app=origin.is_chat or not origin.client)
+    return Draft(is_app=origin.is_app)
 
 
 def advance(draft: Draft, turns: Iterable[Turn]) -> Draft:
@@ -90,7 +90,7 @@ def compose(draft: Draft, origin: Origin) -> Gist | None:
     draft = ended(draft)
     subject, work = draft.subject, draft.work
     opening = subject.opening
-    chat = bool(opening) and (origin.is_chat or not origin.client) and not draft.used_tools
+    chat = bool(opening) and origin.is_app and not draft.used_tools
 
     threads = draft.threads.bullets(_unfinished(draft), chat=chat)
     chosen = draft.decisions.best(threads, chat=chat)

@@ -16,7 +16,7 @@ from backstory.local.layout import GLOBAL
 from backstory.recall import hits, rank
 from backstory.recall.query import Query
 from backstory.store import Reader
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms
 
 _EVIDENCE_TYPES = ("note", "observation", "gist", "turn")
 _OTHER_ASKING = re.compile(r"\b(?:why|who|when)\b")
@@ -62,7 +62,7 @@ def elect(
 def _asks_for(query: Query, model: Record) -> bool:
     """The query asks the model's question, or names it, and asks little else."""
     asked = {term for term, weight in query.weights.items() if weight >= 1}
-    ways = [set(terms(text)) - STOP_TERMS for text in (model.query or "", model.title)]
+    ways = [content_terms(text) for text in (model.query or "", model.title)]
     shared = len(asked & set().union(*ways))
     # "Why did the deploy fail?" is not "How do we deploy?", though half of it is.
     ours, its = (_OTHER_ASKING.findall(text.lower()) for text in (query.text, model.query or ""))

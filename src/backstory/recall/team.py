@@ -8,7 +8,7 @@ from backstory.core.recall_results import Expansion, MemoryHit
 from backstory.core.strings import printable
 from backstory.home import Home
 from backstory.local.team import FOLDER, Shared, shared_for
-from backstory.text.terms import STOP_TERMS, terms
+from backstory.text.terms import content_terms, terms
 
 _REMARK = "The team shared this in the repository. It is not the user's words."
 _MOST, _LEAST_SHARE = 3, 0.5
@@ -17,7 +17,7 @@ _MOST, _LEAST_SHARE = 3, 0.5
 def team_hits(home: Home, query: str, where: Filter, bank: str, now: datetime) -> list[MemoryHit]:
     """Those with at least half of the query's words, unless the filter asks for something else."""
     project, shared = _in_checkout(home)
-    asked = set(terms(query)) - STOP_TERMS if shared else set()
+    asked = content_terms(query) if shared else set()
     if not asked or where != Filter(projects=where.projects) or not where.admits(project, None, {}):
         return []
     shares = [(len(asked & set(terms(each.text))) / len(asked), each) for each in shared]

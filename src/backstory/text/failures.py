@@ -51,7 +51,6 @@ class Failure(NamedTuple):
 
 
 class Workaround(NamedTuple):
-    failure: Failure
     failed: str  # as much of the command as was changed, or all if something was run first
     worked: str
     turn: int  # in which that ran
@@ -86,13 +85,13 @@ def workaround(failure: Failure) -> Workaround | None:
             if not (plainly and prepared):
                 return None
             lines = _line(failed, failure.turn), _line(_steps(prepared), prepared)
-            return Workaround(failure, *lines, prepared.number, True)
+            return Workaround(*lines, prepared.number, True)
         if not passed or _ASKS.search(turn.text):
             continue
         if plainly and _is_variant(failed, steps, is_misuse=is_misuse):
             old, new = [s for s in failed if s not in steps], [s for s in steps if s not in failed]
             lines = _line(old or failed, failure.turn), _line(new, turn)
-            found = Workaround(failure, *lines, turn.number, not old)
+            found = Workaround(*lines, turn.number, not old)
             return found if new and found.failed != found.worked else None
         if _prepares(turn.text, failed):
             prepared = turn

@@ -183,3 +183,7 @@ STOP_TERMS = frozenset(
     why will with would you your yours
     """)
 )
+
+
+def content_terms(text: str) -> set[str]:
+    return set(terms(text)) - STOP_TERMS
