@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from backstory.brief.compose import BriefCache
     from backstory.brief.reminders import Line
 
+Ranked = tuple[list[Record], list[Record]]  # the accepted observations, and the others
+
 _NOTES = 60
 _MEMORIES = 15  # of each client
 _DOCUMENT_CHARS = 2000  # a longer note is a document, which recall finds and no brief quotes
@@ -52,7 +54,9 @@ _FEW_GISTS = 3  # of automated sessions, and of those that a wrong clock dated a
 _BRANCHES = 20
 
 
-def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, list[str]]:
+def render_brief_cache(
+    store: Store, project: str | None, observations: Ranked
+) -> tuple[BriefCache, list[str]]:
     """The brief cache of a project, or of all, and the ids of the records that it quotes."""
     view, projects = Current(store), (project,) if project else None
     notes, memories = _notes(view, projects)
@@ -60,7 +64,7 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
     gists, counts = _gists(view, project), store.search.counts(project)
     gists = _without_declined(store, gists)
     latest = gists[:_LATEST_GISTS]
-    accepted, others = _observations(store, project)
+    accepted, others = observations
     groups: dict[str, list[Record]] = defaultdict(list)
     for observation in others:
         if len(group := groups[_group(observation)]) < _OBSERVATIONS:
@@ -97,9 +101,9 @@ def render_brief_cache(store: Store, project: str | None) -> tuple[BriefCache, l
     return brief_cache, [record.id for record in quoted]
 
 
-def render_observations(store: Store, project: str) -> bytes:
+def render_observations(store: Store, project: str, observations: Ranked) -> bytes:
     """The file that `reminders.Observations` reads. Empty if it would say nothing."""
-    accepted, others = _observations(store, project)
+    accepted, others = observations
     by_trigger, by_term = defaultdict(list), defaultdict(list)
     lines, rules = [], []
     for number, record in enumerate(accepted + others):
@@ -206,7 +210,7 @@ def _gists(view: Current, project: str | None) -> list[Record]:
     return sorted(by_id.values(), key=lambda gist: gist.latest_at, reverse=True)
 
 
-def _observations(store: Store, project: str | None) -> tuple[list[Record], list[Record]]:
+def ranked_observations(store: Store, project: str | None) -> Ranked:
     """Those accepted here, and those neither accepted nor declined, the most confirmed first."""
     view, changes = Current(store), store.statuses().rules
     accepted = [

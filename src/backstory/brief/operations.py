@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from backstory.brief.cache import render_brief_cache
+from backstory.brief.cache import ranked_observations, render_brief_cache
 from backstory.brief.compose import compose
 from backstory.brief.lines import render_hits
 from backstory.brief.team import team_lines
@@ -64,10 +64,14 @@ def context(
         return render_hits(store, (hit for r in results if r.relevant for hit in r.hits), name)
 
     def brief(store: Store) -> str:
+        own, *others = (
+            render_brief_cache(store, each, ranked_observations(store, each))[0]
+            for each in (name, *wider)
+        )
         return compose(
             name or "",
-            render_brief_cache(store, name)[0],
-            [render_brief_cache(store, each)[0] for each in wider],
+            own,
+            others,
             now=at.timestamp(),
             # A program that only names a project has not read its files.
             loaded=Instructions(

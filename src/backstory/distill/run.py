@@ -71,7 +71,7 @@ class Run:
         for gist in reversed(gists):
             if (current_gist := statuses.current(gist)) is None:
                 continue
-            hidden = [id for id in sorted(statuses.replaced) if id.startswith(gist.id)]
+            hidden = sorted(id for id in statuses.replaced if id.startswith(gist.id))
             hidden += sorted(id for _, id in statuses.spans.get(gist.id, ()))
             key = digest(str(VERSION), gist.body, str(gist.seal), *hidden)
             if gist.id not in before or before[gist.id][0] != key:
@@ -98,7 +98,8 @@ class Run:
                     status_changes.append(
                         StatusChange(change="closed", id=id, at=time.now(), by=by)
                     )
-            waiting.append([(gist, thread) for thread in gist.bullets(THREADS)])
+            threads = gist.bullets(THREADS)
+            waiting.append([(gist, each) for each in threads if str(each.address) not in closed])
         if status_changes:
             with self._writer.batch():
                 for change in status_changes:

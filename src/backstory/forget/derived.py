@@ -21,14 +21,14 @@ class Losses:
         records: Mapping[str, Record],
         changed: Mapping[str, tuple[Record, Record | None]],
         turns: Mapping[str, list[tuple[Turn, Turn]]],
-        turns_of: Callable[[str], Iterable[Turn]],
+        turns_of: Callable[[str], list[Turn]],
     ) -> None:
         """`changed` and `turns` are those that lose something, each with what is left of it."""
         self._gone, self._records, self._changed = gone, records, changed
         self._turns = {
             str(Address(id, old.number)): (old, new) for id in turns for old, new in turns[id]
         }
-        self._sessions, self._all_turns = turns.keys(), cache(lambda id: list(turns_of(id)))
+        self._sessions, self._all_turns = turns.keys(), turns_of
         self._terms = cache(self._terms_of)
 
     def rest_of(self, record: Record, *, is_accepted: bool) -> Record | None:

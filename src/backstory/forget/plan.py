@@ -1,6 +1,7 @@
 """Find what new tombstones take from a bank, and take it."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -106,9 +107,10 @@ def plan_among(
     by_id = {record.id: record for record in records}
     derived = [r for r in records if r.type in DERIVED_TYPES or r.id in plan.turns]
     named = {t.id for t in tombstones if t.kind == "id"}
+    all_turns = cache(lambda id: list(turns_of(id)))
     while True:  # one derived record may be the source of another
         before, gone = dict(plan.records), named | plan.gone
-        losses = Losses(gone, by_id, before, plan.turns, turns_of)
+        losses = Losses(gone, by_id, before, plan.turns, all_turns)
         for record in derived:
             rest = plan.records.get(record.id, (record, record))[1]
             if rest and (left := losses.rest_of(rest, is_accepted=record.id in accepted)) != rest:

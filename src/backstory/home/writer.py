@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import assert_never
 
-from backstory.brief.cache import render_brief_cache, render_observations
+from backstory.brief.cache import ranked_observations, render_brief_cache, render_observations
 from backstory.core import time
 from backstory.core.events import (
     Conversation,
@@ -74,8 +74,9 @@ class Writer:
             yield self._touched
             if files := self.store.files:
                 for project in sorted(self._touched):
-                    files.put_brief_cache(project, *render_brief_cache(self.store, project))
-                    files.put_observations(project, render_observations(self.store, project))
+                    known = ranked_observations(self.store, project)
+                    files.put_brief_cache(project, *render_brief_cache(self.store, project, known))
+                    files.put_observations(project, render_observations(self.store, project, known))
 
     def _settle(self, name: str) -> Exception | None:
         """Apply an event, or set it aside and return why."""

@@ -100,25 +100,32 @@ def is_hit(features: Features, *, is_question: bool) -> bool:
     )
 
 
-def ordered(described: Mapping[int, Features]) -> dict[int, float]:
+def ordered(
+    described: Mapping[int, Features], times: Mapping[int, float] | None
+) -> dict[int, float]:
     """The scores, best first.
 
     What `ORDERING` names moves a passage up the list, where it takes the score of its place. Memory
     is no likelier to hold an answer for being late, or for having been read often.
     """
+    matches = {id: _match(features) for id, features in described.items()}
+    _add_ordering(described, matches, times)
     sums = {id: _sum(features) for id, features in described.items()}
-    matches = sorted(map(_match, described.values()), reverse=True)
-    scores = (1 / (1 + math.exp((_EVEN_ODDS - match) / _SPREAD)) for match in matches)
+    best_first = sorted(matches.values(), reverse=True)
+    scores = (1 / (1 + math.exp((_EVEN_ODDS - match) / _SPREAD)) for match in best_first)
     return dict(zip(sorted(sums, key=lambda id: (-sums[id], id)), scores, strict=True))
 
 
-def add_ordering(described: Mapping[int, Features], times: Mapping[int, float] | None) -> None:
+def _add_ordering(
+    described: Mapping[int, Features],
+    matches: Mapping[int, float],
+    times: Mapping[int, float] | None,
+) -> None:
     """Fill in the features that depend on how good the best match is.
 
     Good matches are about one thing, and if `times` is given the later of them should lead. Where
     there is none, the answer is in other words than the query's, and meaning is the better guide.
     """
-    matches = {id: _match(features) for id, features in described.items()}
     ranked = sorted(matches, key=lambda id: -matches[id])
     sources = list(dict.fromkeys(id >> SOURCE_SHIFT for id in ranked))[:_LEADING_SOURCES]
     best = max(matches.values(), default=0)

@@ -107,8 +107,7 @@ class Finder:
             id: f for id, f in features.items() if rank.is_hit(f, is_question=query.is_question)
         }
         times = {id: passage.at for id, passage in gathered.passages.items()}
-        rank.add_ordering(features, times if query.tense == "present" else None)
-        scores = rank.ordered(features)
+        scores = rank.ordered(features, times if query.tense == "present" else None)
         covered: set[str] = set()
 
         def choices(ids: Iterable[int]) -> Iterator[hits.Choice]:

@@ -16,9 +16,11 @@ _MOST, _LEAST_SHARE = 3, 0.5
 
 def team_hits(home: Home, query: str, where: Filter, bank: str, now: datetime) -> list[MemoryHit]:
     """Those with at least half of the query's words, unless the filter asks for something else."""
+    if where != Filter(projects=where.projects):
+        return []
     project, shared = _in_checkout(home)
     asked = content_terms(query) if shared else set()
-    if not asked or where != Filter(projects=where.projects) or not where.admits(project, None, {}):
+    if not asked or not where.admits(project, None, {}):
         return []
     shares = [(len(asked & set(terms(each.text))) / len(asked), each) for each in shared]
     return [

@@ -60,6 +60,8 @@ def reflect(
 
     result, where = bank.read(ask)
     bank.note_use([hit.id for hit in result.sources], now)
+    if result.answered:
+        return result
     return with_team(result, team_hits(home, question, where, bank.name, now))
 
 

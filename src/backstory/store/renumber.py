@@ -79,6 +79,8 @@ class Renumbering:
         self, outdated: Iterable[StatusChange], others: Iterable[StatusChange] = ()
     ) -> Iterator[StatusChange]:
         """What to add to the log. `others` go by the new numbers, and may mean the same ids."""
+        if not self.names:
+            return
         theirs, moved = _latest(others), dict[str, StatusChange]()
         for old in _latest(outdated).values():
             new = replace(

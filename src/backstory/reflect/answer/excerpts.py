@@ -81,10 +81,10 @@ def excerpts(question: Question, hits: Sequence[MemoryHit]) -> list[Excerpt]:
         is_related = hit.score >= min(RELEVANT, hits[0].score) or own & question.subject
         # Two notes that differ in one word may be a rule and its correction.
         repeats = hit.type != "note" and any(
-            len(own.intersection(terms(other.text))) >= _SAME * len(own)
-            or (other.hit.type == "gist" and other.text in excerpt.text)
+            not excerpt.is_rival(other, question)
             for other in chosen
-            if not excerpt.is_rival(other, question)
+            if len(own.intersection(terms(other.text))) >= _SAME * len(own)
+            or (other.hit.type == "gist" and other.text in excerpt.text)
         )
         if is_related and not repeats and excerpt.worth >= found[0].worth - _BELOW_BEST:
             chosen.append(excerpt)

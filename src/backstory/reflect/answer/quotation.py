@@ -52,7 +52,7 @@ def quoted_answer(reader: ScopedReader, text: str) -> ReflectResult:
 
 def with_team(found: ReflectResult, team: Sequence[MemoryHit]) -> ReflectResult:
     """The team's files are in no store, so they are quoted where the store held no answer."""
-    if found.answered or not team:
+    if not team:
         return found
     quoted = _result(_TEAM, [Excerpt(hit, one_line(hit.text, 500), "the team") for hit in team])
     return dataclasses.replace(quoted, why=found.why, trace=found.trace)
